@@ -16,7 +16,7 @@ SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: chaos help build tools demo test test-unit test-e2e node-tools test-nodes simulate mutate lint generate check-generated image dist
+.PHONY: bench chaos help build tools demo test test-unit test-e2e node-tools test-nodes simulate mutate lint generate check-generated image dist
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -55,6 +55,9 @@ simulate: ## Run a million simulated schedules of faults on all cores, or SCHEDU
 
 chaos: build tools ## Inject 100 seeded faults into a sandbox, or FAULTS of them from SEED.
 	go test ./test/e2e -v -count 1 -timeout 0 -run TestChaos -faults $(or $(FAULTS),100) -seed $(or $(SEED),1)
+
+bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about 90 minutes.
+	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -json "$$PWD/bin/bench.json" -minutes $(or $(MINUTES),30)
 
 mutate: tools ## Remove each safety rule in turn, and require that a test fails.
 	go test ./test/mutation -v -count 1 -timeout 0 -mutate
