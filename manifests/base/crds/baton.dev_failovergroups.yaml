@@ -297,8 +297,11 @@ spec:
                             if every sample is out of bounds.
                           properties:
                             duration:
+                              description: Duration is how far back the window reaches.
+                                It is rounded down to whole steps.
                               type: string
                             step:
+                              description: Step is the time between two samples.
                               type: string
                           required:
                           - duration
@@ -338,14 +341,18 @@ spec:
                         selector's values may hold ${cluster}, which stands for the cluster's name.
                       properties:
                         apiVersion:
+                          description: APIVersion is the objects' group and version,
+                            such as apps/v1.
                           maxLength: 317
                           pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
                           type: string
                         kind:
+                          description: Kind is the objects' kind, such as Deployment.
                           maxLength: 63
                           minLength: 1
                           type: string
                         name:
+                          description: Name picks one object.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -355,10 +362,7 @@ spec:
                           maxLength: 63
                           type: string
                         selector:
-                          description: |-
-                            A label selector is a label query over a set of resources. The result of matchLabels and
-                            matchExpressions are ANDed. An empty label selector matches all objects. A null
-                            label selector matches no objects.
+                          description: Selector picks objects by their labels.
                           properties:
                             matchExpressions:
                               description: matchExpressions is a list of label selector
@@ -679,10 +683,7 @@ spec:
                     that match a selector.
                   properties:
                     selector:
-                      description: |-
-                        A label selector is a label query over a set of resources. The result of matchLabels and
-                        matchExpressions are ANDed. An empty label selector matches all objects. A null
-                        label selector matches no objects.
+                      description: Selector matches the workloads' own labels.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -762,7 +763,9 @@ spec:
             - message: followDNS names one cluster, so maxActive must be 1
               rule: '!has(self.followDNS) || self.maxActive == 1'
           status:
-            description: FailoverGroupStatus is the group as this cluster sees it.
+            description: |-
+              FailoverGroupStatus is the group as this cluster last saw it. It stays as it
+              is if Baton stops here; kubectl baton status says whether it is current.
             properties:
               active:
                 description: Active names the clusters that hold a seat.
@@ -787,13 +790,17 @@ spec:
                   description: ClusterStatus is one cluster's standing in a group.
                   properties:
                     checks:
+                      description: Checks are the results that the cluster last reported.
                       items:
                         description: CheckStatus is a check's result, as of when that
                           last changed.
                         properties:
                           message:
+                            description: Message says what the check saw.
                             type: string
                           name:
+                            description: Name is the check's name in spec.checks,
+                              or that of a default check.
                             type: string
                           result:
                             description: Result is Pass, Fail or Unknown.
@@ -813,6 +820,7 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     name:
+                      description: Name is the cluster's name in the Fleet.
                       type: string
                     phase:
                       description: Phase is the phase that the cluster last reported.
@@ -838,9 +846,13 @@ spec:
                             such as CannotPark or WebhookUnreachable.
                           type: string
                         ready:
+                          description: Ready counts those of the running that do their
+                            work.
                           format: int32
                           type: integer
                         running:
+                          description: Running counts those that are neither parked
+                            nor stopped on purpose.
                           format: int32
                           type: integer
                         stopTime:
@@ -848,9 +860,7 @@ spec:
                             exit if its lease lapsed.
                           type: string
                         total:
-                          description: |-
-                            Total counts its workloads, Running those that are neither parked nor
-                            stopped on purpose, and Ready those of the running that do their work.
+                          description: Total counts its workloads.
                           format: int32
                           type: integer
                         unguardedPods:
@@ -887,6 +897,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
+                description: |-
+                  Conditions are Available, Healthy, FailoverReady, PolicyValid, SpecValid, InSync,
+                  WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -951,6 +964,8 @@ spec:
                   description: Move records that a cluster took a seat.
                   properties:
                     at:
+                      description: At is when the cluster took the seat, by its own
+                        clock.
                       format: date-time
                       type: string
                     cause:
@@ -958,12 +973,15 @@ spec:
                         or Force.
                       type: string
                     from:
+                      description: From is the cluster that had the seat before. It
+                        is absent if none had.
                       type: string
                     input:
                       description: Input is the policy's input as JSON, for kubectl
                         baton policy eval.
                       type: string
                     message:
+                      description: Message says why, for people.
                       type: string
                     number:
                       description: Number counts the group's moves.
@@ -1023,6 +1041,7 @@ spec:
                       format: int64
                       type: integer
                     to:
+                      description: To is the cluster that took the seat.
                       type: string
                     unknownUntil:
                       description: |-
@@ -1048,6 +1067,8 @@ spec:
                 - Observe
                 type: string
               observedGeneration:
+                description: ObservedGeneration is the metadata.generation that Baton
+                  last acted on.
                 format: int64
                 type: integer
               phase:
@@ -1083,6 +1104,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   ready:
+                    description: Ready counts those that are not parked and do their
+                      work, or are stopped on purpose.
                     format: int32
                     type: integer
                   rollablePods:
@@ -1093,9 +1116,12 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   running:
+                    description: Running counts those that are neither parked nor
+                      stopped on purpose.
                     format: int32
                     type: integer
                   total:
+                    description: Total counts them all.
                     format: int32
                     type: integer
                   unguardedPods:

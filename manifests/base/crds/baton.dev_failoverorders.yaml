@@ -160,9 +160,11 @@ spec:
             description: FailoverOrderStatus says what became of an order.
             properties:
               message:
+                description: Message says what the order waits for, what it did or
+                  why it failed.
                 type: string
               phase:
-                description: OrderPhase is how far an order has got.
+                description: Phase is Running, Done or Failed. The last two are final.
                 type: string
             type: object
         required:

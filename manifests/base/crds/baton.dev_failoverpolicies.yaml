@@ -67,6 +67,8 @@ spec:
             description: FailoverPolicyStatus says whether the policy compiled.
             properties:
               conditions:
+                description: Conditions has one entry, Compiled, whose message holds
+                  any error.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -125,9 +125,14 @@ spec:
               rule: '!has(self.voters) || self.voters.all(v, self.members.exists(m,
                 m.name == v))'
           status:
-            description: FleetStatus is the fleet as this cluster sees it.
+            description: |-
+              FleetStatus is the fleet as this cluster last saw it. It stays as it is if
+              Baton stops here; kubectl baton status says whether it is current.
             properties:
               conditions:
+                description: |-
+                  Conditions are Quorum, VotersSettled, StoreValid, SpecValid and InSync.
+                  Each is True when all is well.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -187,6 +192,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               members:
+                description: Members has an entry for each member, this cluster included.
                 items:
                   description: MemberStatus is one member as this cluster sees it.
                   properties:
@@ -200,6 +206,7 @@ spec:
                         reachable.
                       type: string
                     name:
+                      description: Name is the member's name in the spec.
                       type: string
                     reachesRest:
                       description: |-
@@ -218,8 +225,10 @@ spec:
                         description: Unreached is a member that another cannot reach.
                         properties:
                           cause:
+                            description: Cause is the error of the call to it.
                             type: string
                           name:
+                            description: Name is the member that is not reached.
                             type: string
                         required:
                         - name

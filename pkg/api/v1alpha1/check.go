@@ -177,8 +177,10 @@ type PrometheusCheck struct {
 // QueryRange is a window that ends now.
 // +kubebuilder:validation:XValidation:rule="duration(self.step) >= duration('1s') && duration(self.duration) >= duration(self.step) && duration(self.duration).getSeconds() <= 1000 * duration(self.step).getSeconds()",message="step must be at least 1s, and duration from 1 to 1000 steps"
 type QueryRange struct {
+	// Duration is how far back the window reaches. It is rounded down to whole steps.
 	Duration metav1.Duration `json:"duration"`
-	Step     metav1.Duration `json:"step"`
+	// Step is the time between two samples.
+	Step metav1.Duration `json:"step"`
 }
 
 // ResourceCheck hands Kubernetes objects to the policy. Its namespace, name and
@@ -186,9 +188,11 @@ type QueryRange struct {
 // +kubebuilder:validation:XValidation:rule="has(self.name) != has(self.selector)",message="set name or selector"
 // +kubebuilder:validation:XValidation:rule="self.apiVersion != 'v1' || !self.kind.matches('^(?i)secrets?$')",message="a check never reads Secrets"
 type ResourceCheck struct {
+	// APIVersion is the objects' group and version, such as apps/v1.
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:Pattern=`^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$`
 	APIVersion string `json:"apiVersion"`
+	// Kind is the objects' kind, such as Deployment.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Kind string `json:"kind"`
@@ -196,10 +200,12 @@ type ResourceCheck struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Namespace string `json:"namespace,omitempty"`
+	// Name picks one object.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name,omitempty"`
+	// Selector picks objects by their labels.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }

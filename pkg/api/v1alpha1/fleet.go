@@ -66,7 +66,8 @@ type Member struct {
 	Witness bool `json:"witness,omitempty"`
 }
 
-// FleetStatus is the fleet as this cluster sees it.
+// FleetStatus is the fleet as this cluster last saw it. It stays as it is if
+// Baton stops here; kubectl baton status says whether it is current.
 type FleetStatus struct {
 	// Self is this cluster's name.
 	// +optional
@@ -74,10 +75,13 @@ type FleetStatus struct {
 	// Speaker is the replica that votes and writes for this cluster.
 	// +optional
 	Speaker string `json:"speaker,omitempty"`
+	// Members has an entry for each member, this cluster included.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	Members []MemberStatus `json:"members,omitempty"`
+	// Conditions are Quorum, VotersSettled, StoreValid, SpecValid and InSync.
+	// Each is True when all is well.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -86,6 +90,7 @@ type FleetStatus struct {
 
 // MemberStatus is one member as this cluster sees it.
 type MemberStatus struct {
+	// Name is the member's name in the spec.
 	Name string `json:"name"`
 	// State is Reachable, Indirect (only others reach it), Down (nobody whom
 	// this cluster reaches does) or Unknown (this cluster reaches nobody).
@@ -111,7 +116,9 @@ type MemberStatus struct {
 
 // Unreached is a member that another cannot reach.
 type Unreached struct {
+	// Name is the member that is not reached.
 	Name string `json:"name"`
+	// Cause is the error of the call to it.
 	// +optional
 	Cause string `json:"cause,omitempty"`
 }

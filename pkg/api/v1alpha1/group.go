@@ -150,6 +150,7 @@ type FailoverGroupSpec struct {
 
 // StrategyOverride gives a strategy to the workloads that match a selector.
 type StrategyOverride struct {
+	// Selector matches the workloads' own labels.
 	Selector metav1.LabelSelector `json:"selector"`
 	Strategy Strategy             `json:"strategy"`
 }

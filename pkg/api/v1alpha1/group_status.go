@@ -2,8 +2,10 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// FailoverGroupStatus is the group as this cluster sees it.
+// FailoverGroupStatus is the group as this cluster last saw it. It stays as it
+// is if Baton stops here; kubectl baton status says whether it is current.
 type FailoverGroupStatus struct {
+	// ObservedGeneration is the metadata.generation that Baton last acted on.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Mode is the mode that the rest was decided in.
@@ -49,6 +51,8 @@ type FailoverGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	History []Move `json:"history,omitempty"`
+	// Conditions are Available, Healthy, FailoverReady, PolicyValid, SpecValid, InSync,
+	// WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -57,9 +61,12 @@ type FailoverGroupStatus struct {
 
 // WorkloadsStatus counts a group's workloads in one cluster.
 type WorkloadsStatus struct {
-	Total   int32 `json:"total"`
+	// Total counts them all.
+	Total int32 `json:"total"`
+	// Running counts those that are neither parked nor stopped on purpose.
 	Running int32 `json:"running"`
-	Ready   int32 `json:"ready"`
+	// Ready counts those that are not parked and do their work, or are stopped on purpose.
+	Ready int32 `json:"ready"`
 	// UnguardedPods counts the pods that should have a guard and do not.
 	// +optional
 	UnguardedPods int32 `json:"unguardedPods,omitempty"`
@@ -80,6 +87,7 @@ type WorkloadsStatus struct {
 
 // ClusterStatus is one cluster's standing in a group.
 type ClusterStatus struct {
+	// Name is the cluster's name in the Fleet.
 	Name string `json:"name"`
 	// Phase is the phase that the cluster last reported.
 	// +optional
@@ -98,6 +106,7 @@ type ClusterStatus struct {
 	// +optional
 	// +listType=atomic
 	Unfit []string `json:"unfit,omitempty"`
+	// Checks are the results that the cluster last reported.
 	// +optional
 	// +listType=atomic
 	Checks []CheckStatus `json:"checks,omitempty"`
@@ -116,11 +125,12 @@ type ClusterStatus struct {
 
 // ClusterReport is what runs in a cluster, whatever was decided.
 type ClusterReport struct {
-	// Total counts its workloads, Running those that are neither parked nor
-	// stopped on purpose, and Ready those of the running that do their work.
-	Total   int32 `json:"total"`
+	// Total counts its workloads.
+	Total int32 `json:"total"`
+	// Running counts those that are neither parked nor stopped on purpose.
 	Running int32 `json:"running"`
-	Ready   int32 `json:"ready"`
+	// Ready counts those of the running that do their work.
+	Ready int32 `json:"ready"`
 	// Exclusive counts those of the running that are DestroyBeforeCreate.
 	// +optional
 	Exclusive int32 `json:"exclusive,omitempty"`
@@ -137,9 +147,11 @@ type ClusterReport struct {
 
 // CheckStatus is a check's result, as of when that last changed.
 type CheckStatus struct {
+	// Name is the check's name in spec.checks, or that of a default check.
 	Name string `json:"name"`
 	// Result is Pass, Fail or Unknown.
 	Result string `json:"result"`
+	// Message says what the check saw.
 	// +optional
 	Message string `json:"message,omitempty"`
 }
@@ -151,13 +163,17 @@ type Move struct {
 	// Seat is the seat's number, from 0.
 	Seat int32 `json:"seat"`
 	// Term is the term that the cluster won.
-	Term int64       `json:"term"`
-	At   metav1.Time `json:"at"`
+	Term int64 `json:"term"`
+	// At is when the cluster took the seat, by its own clock.
+	At metav1.Time `json:"at"`
+	// From is the cluster that had the seat before. It is absent if none had.
 	// +optional
 	From string `json:"from,omitempty"`
-	To   string `json:"to"`
+	// To is the cluster that took the seat.
+	To string `json:"to"`
 	// Cause is First, Lost, Unhealthy, Policy, DNS, Order or Force.
-	Cause   string `json:"cause"`
+	Cause string `json:"cause"`
+	// Message says why, for people.
 	Message string `json:"message"`
 	// Settled says that the move no longer counts against the attempts.
 	// +optional

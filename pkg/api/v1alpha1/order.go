@@ -102,8 +102,10 @@ const (
 
 // FailoverOrderStatus says what became of an order.
 type FailoverOrderStatus struct {
+	// Phase is Running, Done or Failed. The last two are final.
 	// +optional
 	Phase OrderPhase `json:"phase,omitempty"`
+	// Message says what the order waits for, what it did or why it failed.
 	// +optional
 	Message string `json:"message,omitempty"`
 }

@@ -30,6 +30,7 @@ type FailoverPolicySpec struct {
 
 // FailoverPolicyStatus says whether the policy compiled.
 type FailoverPolicyStatus struct {
+	// Conditions has one entry, Compiled, whose message holds any error.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -38,12 +39,12 @@ func writeAPI(out io.Writer, dir string) error {
 	fmt.Fprintf(out, "# API reference\n\n%s\n\n", strings.Join(links, ", "))
 	fmt.Fprintln(out, "`[]` stands for each item of a list. A required field is needed only where its parent is given. The API server enforces the limits.")
 	for _, crd := range crds {
-		writeKind(out, crd.Spec)
+		err = errors.Join(err, writeKind(out, crd.Spec))
 	}
-	return nil
+	return err
 }
 
-func writeKind(out io.Writer, crd apiextensions.CustomResourceDefinitionSpec) {
+func writeKind(out io.Writer, crd apiextensions.CustomResourceDefinitionSpec) (err error) {
 	fmt.Fprintf(out, "\n## %s\n", crd.Names.Kind)
 	for _, version := range crd.Versions {
 		root := *version.Schema.OpenAPIV3Schema
@@ -55,7 +56,7 @@ func writeKind(out io.Writer, crd apiextensions.CustomResourceDefinitionSpec) {
 			if !ok {
 				continue
 			}
-			fmt.Fprintf(out, "\n### %s %s\n", crd.Names.Kind, part)
+			fmt.Fprintf(out, "\n### %s %s\n\n%s\n", crd.Names.Kind, part, prose(s.Description))
 			rules := limits(s)
 			if part == "spec" {
 				rules = append(limits(root), rules...)
@@ -64,12 +65,16 @@ func writeKind(out io.Writer, crd apiextensions.CustomResourceDefinitionSpec) {
 				fmt.Fprintf(out, "\n- %s\n", strings.Join(rules, "\n- "))
 			}
 			writeHeader(out, "Field", "Type", "Default", "Limits", "Description")
-			writeFields(out, "", s)
+			for _, path := range writeFields(out, "", s) {
+				err = errors.Join(err, fmt.Errorf("%s's %s.%s has no description: give the field a comment in pkg/api", crd.Names.Kind, part, path))
+			}
 		}
 	}
+	return err
 }
 
-func writeFields(out io.Writer, prefix string, parent schema) {
+// writeFields returns the paths of the fields that have no description.
+func writeFields(out io.Writer, prefix string, parent schema) (undescribed []string) {
 	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
 		s, path, usual := parent.Properties[name], prefix+name, ""
 		if s.Default != nil {
@@ -78,13 +83,17 @@ func writeFields(out io.Writer, prefix string, parent schema) {
 			usual = "required"
 		}
 		writeRow(out, code(path), typeName(s), usual, strings.Join(limits(s), "; "), prose(s.Description))
+		if s.Description == "" {
+			undescribed = append(undescribed, path)
+		}
 		if s.Items != nil {
 			s, path = *s.Items.Schema, path+"[]"
 		}
 		if standardType(s) == "" {
-			writeFields(out, path+".", s)
+			undescribed = append(undescribed, writeFields(out, path+".", s)...)
 		}
 	}
+	return undescribed
 }
 
 // standardType names those of Kubernetes' own types whose fields are not worth repeating.
