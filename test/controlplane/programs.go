@@ -67,11 +67,22 @@ func (p *ControlPlane) Kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.api.Kill()
+	p.killControllers()
+	p.etcd.Kill()
+}
+
+// StopControllers kills the controller manager, the scheduler and kwok.
+func (p *ControlPlane) StopControllers() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.killControllers()
+}
+
+func (p *ControlPlane) killControllers() {
 	for _, c := range p.controllers {
 		c.Kill()
 	}
 	p.controllers = nil
-	p.etcd.Kill()
 }
 
 // Restart starts whichever programs do not run.

@@ -57,7 +57,12 @@ var (
 		}},
 		{"stop the API server of", func(f fleet, c, _ *sandbox.Cluster) func() {
 			c.StopAPIServer()
-			return func() { f.must(c.StartAPIServer(f.ctx)) }
+			// For a kubelet the outage lasts until its watch's back-off ends, up to two minutes
+			// more. Only a guard could stop its pods meanwhile, so the next fault must not come first.
+			return func() {
+				c.StopControllers()
+				f.must(c.Restart(f.ctx))
+			}
 		}},
 		{"roll Baton in", func(f fleet, c, _ *sandbox.Cluster) func() {
 			f.must(c.RollingRestart(f.ctx))
