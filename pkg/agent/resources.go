@@ -68,7 +68,7 @@ func (c *Cluster) connect(config *rest.Config) error {
 	events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 0.2}))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: c.kube.CoreV1().Events("")})
 	c.writer = status.Writer{Logger: c.log, Recorder: events.NewRecorder(scheme, corev1.EventSource{Component: "baton"})}
-	if c.metadata, err = metadata.NewForConfig(config); err != nil {
+	if c.metadata, err = metadata.NewForConfig(watching); err != nil {
 		return err
 	}
 	c.writer.Client, err = client.New(config, client.Options{Scheme: scheme, Mapper: mapper})
