@@ -60,6 +60,7 @@ type Cluster struct {
 	follower  *dns.Follower
 	verdicts  *verdict.Server
 	guards    *guards
+	leases    leaseMetrics
 
 	// sources has the Rego that each policy in the registry was compiled from.
 	sources atomic.Pointer[map[string]string]
@@ -91,6 +92,7 @@ func NewCluster(config Config) (*Cluster, error) {
 		registered: make(chan struct{}), wakeResources: make(signal, 1), wakeReport: make(signal, 1),
 		groups: map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
+	c.leases = newLeaseMetrics(config.Registerer)
 	c.sources.Store(&map[string]string{})
 	c.markRegistered = sync.OnceFunc(func() { close(c.registered) })
 	c.engine, err = newEngine(config.Replica, mesh.Config{
@@ -206,6 +208,7 @@ func (c *Cluster) prepare(now clock.Time) {
 
 // dispatch does the part of a step's work that a witness does not have.
 func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
+	c.leases.observe(w)
 	for _, name := range w.Withdrawn {
 		c.verdicts.Remove(name)
 	}

@@ -69,6 +69,8 @@ type group struct {
 	permit           verdict.Permit
 	look             uint64
 	dropped          handover.Tenure
+	// lapsedAt is the end of the last lease that was counted as lapsed.
+	lapsedAt clock.Time
 }
 
 // New returns a replica that has read nothing yet. Give it the groups before the store.

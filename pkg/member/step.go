@@ -35,6 +35,11 @@ type Work struct {
 	// Permits go to the guards.
 	Permits []verdict.Permit
 
+	// Gaps has, for each lease that was extended, how long ago the renewal before
+	// was sent. Lapses counts the leases that ran out while their seat was held.
+	Gaps   []time.Duration
+	Lapses int
+
 	// Questions go to the groups' policies. Call Placed with each answer.
 	Questions []Question
 
@@ -93,7 +98,7 @@ func (m *Member) Step(now clock.Time, wall time.Time) Work {
 		m.markChangedSeats()
 	}
 	m.checkSynced(now)
-	m.collect(&w)
+	m.collect(now, &w)
 	w.Requests, w.Next = m.node.Tick(now)
 	w.Next = min(w.Next, m.nextSweep)
 	if !m.synced {
@@ -152,15 +157,17 @@ func (m *Member) checkSynced(now clock.Time) {
 }
 
 // collect takes the verdicts and gossip out of the groups that were stepped.
-func (m *Member) collect(w *Work) {
+func (m *Member) collect(now clock.Time, w *Work) {
 	w.Synced = m.synced
 	for _, g := range m.dirty {
 		if m.synced {
 			m.show(g, w)
 		}
-		if p, ok := g.Permit(); ok && p != g.permit {
-			g.permit = p
-			w.Permits = append(w.Permits, p)
+		if p, ok := g.Permit(); ok {
+			if g.timeLease(now, p, w); p != g.permit {
+				g.permit = p
+				w.Permits = append(w.Permits, p)
+			}
 		}
 		if m.speaking {
 			m.announce(g, w)
@@ -176,6 +183,22 @@ func (m *Member) collect(w *Work) {
 	}
 	w.Republish = m.speaking && m.publishAll
 	m.ordersChanged, m.publishAll = false, false
+}
+
+// timeLease notes how the lease of the last permit has fared, given the next.
+func (g *group) timeLease(now clock.Time, next verdict.Permit, w *Work) {
+	last := g.permit
+	until := last.Lease.RunUntil
+	if until == 0 || last.Claim.Holder == "" || last.Pinned {
+		return
+	}
+	if now >= until && g.lapsedAt != until {
+		g.lapsedAt = until
+		w.Lapses++
+	}
+	if next.Lease.RunUntil > until && next.Claim.Holder != "" {
+		w.Gaps = append(w.Gaps, now.Sub(until)+last.TTL)
+	}
 }
 
 func (m *Member) show(g *group, w *Work) {
