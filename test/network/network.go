@@ -78,6 +78,7 @@ type Network struct {
 	cuts     []*Cut
 	healed   chan struct{} // closed and replaced when a cut goes
 	services map[string]*Service
+	path     Path
 }
 
 // New returns a network with no cuts.

@@ -30,7 +30,7 @@ func (n *Network) Proxy(addr string, from Endpoint) (stop func(), err error) {
 			return
 		}
 		backend := n.route(target.String())
-		server, err := n.dial(from, backend)
+		server, err := n.dialAcross(from, backend)
 		if err != nil {
 			_ = reply(socksRefused)
 			return
