@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,10 +12,13 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/install"
 	"github.com/baton-k8s/baton/pkg/overview"
 )
 
@@ -45,7 +49,7 @@ func doctorCommand(c cluster) *cobra.Command {
 				return err
 			}
 			v := r.view()
-			local := []overview.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api)}
+			local := []overview.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
 			report := doctorReport{overview.Version, v.Self, v.Stale, append(local, v.Diagnose(time.Now())...)}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err
@@ -64,7 +68,7 @@ func skipped(check string, err error) overview.Finding {
 
 func checkReplicas(ctx context.Context, api client.Client) overview.Finding {
 	var pods corev1.PodList
-	if err := api.List(ctx, &pods, client.InNamespace(batonNamespace), client.MatchingLabels{"app.kubernetes.io/name": "baton"}); err != nil {
+	if err := api.List(ctx, &pods, client.InNamespace(install.Namespace), client.MatchingLabels{"app.kubernetes.io/name": "baton"}); err != nil {
 		return skipped("replicas", err)
 	}
 	var nodes []string
@@ -105,4 +109,23 @@ func checkWebhook(ctx context.Context, api client.Client) overview.Finding {
 		return skipped("webhook", fmt.Errorf("the dry run did not get as far as the webhook: %w", err))
 	}
 	return f
+}
+
+// checkWebhookCertificate reads cert-manager's record of it, as the Secret holds the key too.
+func checkWebhookCertificate(ctx context.Context, api client.Client) overview.Finding {
+	const what, remedy = "the webhook's certificate", "See that cert-manager runs, and: kubectl -n baton-system describe certificate baton-webhook"
+	var certificate unstructured.Unstructured
+	certificate.SetAPIVersion("cert-manager.io/v1")
+	certificate.SetKind("Certificate")
+	if err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: "baton-webhook"}, &certificate); meta.IsNoMatchError(err) {
+		return skipped("certificates", errors.New("this cluster has no cert-manager, to say when "+what+" expires"))
+	} else if err != nil {
+		return skipped("certificates", fmt.Errorf("cannot tell when %s expires: %w", what, err))
+	}
+	notAfter, _, _ := unstructured.NestedString(certificate.Object, "status", "notAfter")
+	expires, err := time.Parse(time.RFC3339, notAfter)
+	if err != nil {
+		return overview.Finding{Check: "certificates", Severity: overview.Failure, Message: "cert-manager has not issued " + what, Remedy: remedy}
+	}
+	return overview.Expiry(what, expires, time.Now(), overview.CertificateNotice, remedy)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/cli"
+	"github.com/baton-k8s/baton/test/host"
 )
 
 // speak renews the speaker's Lease as replica "one", until stop or the test's end.
@@ -99,5 +100,34 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 	writtenBy("one")
 	wantExit(t, "status shop --as reader", 3, "allowed to get Lease")
 	stop()
-	wantExit(t, "status shop", 3, "STALE", "has been silent")
+	var waiting sync.WaitGroup
+	waiting.Go(func() { wantExit(t, "status shop", 3, "STALE", "was Running", "has been silent") })
+	waiting.Go(func() {
+		if out := wantExit(t, "doctor", 3, "has been silent"); strings.Contains(out, "every group runs") {
+			t.Errorf("doctor believes a stale status:\n%s", out)
+		}
+	})
+	waiting.Wait()
+}
+
+func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
+	speak(t)
+	wantExit(t, "doctor", 2, "skipped  certificates  this cluster has no cert-manager")
+	must(t, plane.ApplyYAML(t.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io},
+  spec: {group: cert-manager.io, scope: Namespaced, names: {plural: certificates, kind: Certificate},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
+	in := func(days time.Duration) string {
+		return time.Now().Add(days*24*time.Hour + time.Hour).UTC().Format(time.RFC3339)
+	}
+	for notAfter, want := range map[string]string{
+		"":                     "failure  certificates  cert-manager has not issued the webhook's certificate\n",
+		"2020-01-02T00:00:00Z": "failure  certificates  the webhook's certificate expired on 2020-01-02\n",
+		in(20):                 "warning  certificates  the webhook's certificate expires in 20d\n                       -> See that cert-manager runs",
+		in(22):                 "ok       certificates  the webhook's certificate expires on ",
+	} {
+		must(t, host.Wait(t.Context(), "the Certificate", func(ctx context.Context) error {
+			return plane.ApplyYAML(ctx, `{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: baton-webhook, namespace: baton-system}, status: {notAfter: "`+notAfter+`"}}`)
+		}))
+		wantExit(t, "doctor", 2, want)
+	}
 }

@@ -14,13 +14,13 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/install"
 	"github.com/baton-k8s/baton/pkg/overview"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/speaker"
 )
 
 const (
-	batonNamespace = "baton-system"
 	// pulseTimeout outlasts a change of speaker.
 	pulseTimeout = speaker.LeaseDuration + 3*speaker.RenewInterval
 )
@@ -71,11 +71,11 @@ func pulse(ctx context.Context, api client.Client) (fleet *v1alpha1.Fleet, stale
 			return nil, "", err
 		}
 		var lease coordinationv1.Lease
-		switch err := api.Get(ctx, client.ObjectKey{Namespace: batonNamespace, Name: speaker.LeaseName}, &lease); {
+		switch err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: speaker.LeaseName}, &lease); {
 		case apierrors.IsNotFound(err):
 			return fleet, "Baton does not run in this cluster, so any status here is out of date", nil
 		case apierrors.IsForbidden(err):
-			return fleet, "the status may be out of date: to tell, you need to be allowed to get Lease " + batonNamespace + "/" + speaker.LeaseName, nil
+			return fleet, "the status may be out of date: to tell, you need to be allowed to get Lease " + install.Namespace + "/" + speaker.LeaseName, nil
 		case err != nil:
 			return nil, "", err
 		case first == nil:

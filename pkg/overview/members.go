@@ -14,9 +14,10 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// cert-manager renews a certificate with 30 days left. A CA takes a change in every member.
-	certificateNotice = 21 * day
-	caNotice          = 60 * day
+	// CertificateNotice is less than the 30 days that are left when cert-manager renews.
+	CertificateNotice = 21 * day
+	// A CA takes a change in every member.
+	caNotice = 60 * day
 )
 
 func (e *exam) fleet() {
@@ -112,17 +113,29 @@ func openPath(from string, to Member) string {
 	return fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", from, to.Address, to.Name)
 }
 
+// Expiry judges one certificate, and warns from notice ahead.
+func Expiry(what string, expires, now time.Time, notice time.Duration, remedy string) Finding {
+	f, date := Finding{Check: "certificates", Remedy: remedy}, expires.UTC().Format(time.DateOnly)
+	switch left := expires.Sub(now); {
+	case left <= 0:
+		f.Severity, f.Message = Failure, what+" expired on "+date
+	case left < notice:
+		f.Severity, f.Message = Warning, what+" expires in "+duration.HumanDuration(left)
+	default:
+		f.Severity, f.Message, f.Remedy = OK, what+" expires on "+date, ""
+	}
+	return f
+}
+
 func (e *exam) certificates() {
 	var first time.Time
 	var whose string
 	before := len(e.findings)
 	look := func(what string, expires time.Time, notice time.Duration, remedy string) {
-		switch left := expires.Sub(e.now); {
+		switch f := Expiry(what, expires, e.now, notice, remedy); {
 		case expires.IsZero():
-		case left <= 0:
-			e.add(Failure, remedy, "%s expired on %s", what, expires.UTC().Format(time.DateOnly))
-		case left < notice:
-			e.add(Warning, remedy, "%s expires in %s", what, duration.HumanDuration(left))
+		case f.Severity != OK:
+			e.add(f.Severity, f.Remedy, "%s", f.Message)
 		case first.IsZero() || expires.Before(first):
 			first, whose = expires, what
 		}
@@ -137,7 +150,7 @@ func (e *exam) certificates() {
 		if m.CertificateExpires == nil {
 			unknown = append(unknown, m.Name)
 		} else {
-			look(m.Name+"'s certificate", m.CertificateExpires.Time, certificateNotice, remedy)
+			look(m.Name+"'s certificate", m.CertificateExpires.Time, CertificateNotice, remedy)
 		}
 	}
 	if len(e.findings) == before && whose != "" {
