@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -22,16 +21,10 @@ import (
 
 // readText reads a file, or standard input for "-", as UTF-8 or as its BOM says.
 func readText(cmd *cobra.Command, name string) ([]byte, error) {
-	in := cmd.InOrStdin()
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		in = file
+	if name == "-" {
+		return textfile.Read(name, cmd.InOrStdin())
 	}
-	return textfile.Read(name, in)
+	return textfile.ReadFile(name)
 }
 
 // document is one object of a YAML or JSON file.

@@ -266,3 +266,40 @@ func TestRotatingACALosesNoKey(t *testing.T) {
 		}
 	}
 }
+
+func TestANewKeyIsPrivateThoughItReplacesAFileThatWasNot(t *testing.T) {
+	initialized(t)
+	keys := []string{"baton-keys/eu/secret.yaml", "baton-keys/tiebreak/identity/tls.key"}
+	for _, path := range keys {
+		must(t, os.Chmod(path, 0o644)) // as a secret store gives it back
+	}
+	written := run(t, "", "rotate-ca eu") + run(t, "", "rotate-ca tiebreak")
+	for _, path := range keys {
+		wantPart(t, written, "Wrote "+path)
+		info, err := os.Stat(path)
+		if must(t, err); info.Mode().Perm() != 0o600 {
+			t.Errorf("%s has mode %s", path, info.Mode())
+		}
+	}
+}
+
+func TestAMemberThatComesBackWithNoCALosesItsOldIssuer(t *testing.T) {
+	initialized(t)
+	without := read(t, "baton/fleet.yaml")
+	ca, err := pki.NewCA("vault")
+	must(t, err)
+	run(t, string(ca.PEM), "init ap=ap.example.com --issuer ClusterIssuer/vault --ca-file - --service-annotation internal=yes")
+	must(t, os.WriteFile("baton/fleet.yaml", []byte(without), 0o600))
+
+	wantPart(t, run(t, "", "init ap=ap.example.com"), "apply -f baton-keys/ap/secret.yaml")
+	objects := read(t, "baton/ap/member.yaml")
+	if wantPart(t, objects, "internal:"); strings.Contains(objects, "vault") {
+		t.Errorf("its certificate would come from a CA that the Fleet does not pin:\n%s", objects)
+	}
+}
+
+func TestSettingsWithASlipGetItsLine(t *testing.T) {
+	initialized(t)
+	must(t, os.WriteFile("baton/settings.yaml", []byte("version: 1\nimage:\u00a0baton:dev\n"), 0o600))
+	wantPart(t, run(t, "", "init"), "Line 2 has a no-break space")
+}

@@ -216,6 +216,10 @@ func (f file) write() (bool, error) {
 		if err := replace(f.path+"."+fingerprint(old)+".old", old, 0o600); err != nil {
 			return false, err
 		}
+		// The new file takes the old one's mode.
+		if err := os.Chmod(f.path, 0o600); err != nil {
+			return false, err
+		}
 	}
 	if f.class == private {
 		return true, replace(f.path, f.data, 0o600)

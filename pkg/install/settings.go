@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
+
+	"github.com/baton-k8s/baton/pkg/textfile"
 )
 
 const (
@@ -57,14 +58,14 @@ type service struct {
 
 func readSettings(path string) (settings, error) {
 	var s settings
-	text, err := os.ReadFile(path)
+	text, err := textfile.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		s.Version = settingsVersion
 	} else if err != nil {
 		return s, err
 	}
 	if err := yaml.UnmarshalStrict(text, &s); err != nil {
-		return s, fmt.Errorf("%s: %w", path, err)
+		return s, textfile.YAMLError(path, text, err)
 	}
 	if s.Version != settingsVersion {
 		return s, fmt.Errorf("%s: it must say \"version: %d\", the format that this release reads", path, settingsVersion)

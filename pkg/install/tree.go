@@ -177,6 +177,11 @@ func (t *Tree) add(name string, c Change) (*v1alpha1.Member, error) {
 	} else if cas, err = t.newCAs(name, c.CABundle); err != nil {
 		return nil, err
 	}
+	// The settings outlast a member's removal, and its old issuer does not sign with this CA.
+	if old, found := t.settings.Clusters[name]; found {
+		old.Issuer = nil
+		t.settings.Clusters[name] = old
+	}
 	t.fleet.Spec.Members = append(t.Members(), v1alpha1.Member{Name: v1alpha1.MemberName(name), Witness: c.Witness, CABundle: bundle(cas...)})
 	return fleet.Member(t.fleet.Fleet, name), nil
 }

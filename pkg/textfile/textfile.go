@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
@@ -23,6 +24,16 @@ func Read(name string, in io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxSize>>20)
 	}
 	return text, nil
+}
+
+// ReadFile is Read for a path.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(path, file)
 }
 
 // slips are what editors and pasting leave behind, and the YAML parser's errors do not name.
