@@ -1,0 +1,131 @@
+package imports
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// A ban keeps some packages from using something. Its patterns match a whole path, or path#Name.
+type ban struct {
+	from, use, except string
+	// direct limits it to the packages' own files.
+	direct bool
+	reason string
+}
+
+// library matches any import from another module.
+const library = `[^/#]+\.[^#]+`
+
+func bans(purePackages []string) []ban {
+	pure := strings.Join(purePackages, "|")
+	return []ban{{
+		from: pure, direct: true,
+		use:    `(os|net|syscall|log|io/ioutil|k8s.io/client-go|k8s.io/klog|sigs.k8s.io/controller-runtime)(/[^#]+)?|fmt#Print.*`,
+		except: `net/netip|net/url`,
+		reason: "a pure package does no I/O, so that the simulation and property tests run the code that production does",
+	}, {
+		from: pure, direct: true,
+		use:    `(time|pkg/clock|k8s.io/apimachinery/pkg/apis/meta/v1)#(Now|NowMicro|Since|Until|Sleep|After|AfterFunc|Tick|NewTicker|NewTimer)|crypto/rand|math/rand(/v2)?#.*`,
+		except: `math/rand/v2#(Rand|Source|New.*)`,
+		reason: "a pure package is given its time and its randomness, so that a seed replays any failure",
+	}, {
+		from: pure, direct: true,
+		use:    `pkg/[^#]+|pkg/verdict#(New)?(Client|Server)|pkg/guard#(Run|Probe|Leaving|Canary|(New)?Server)`,
+		except: pure + `|pkg/(api/v1alpha1|clock|verdict|guard)`,
+		reason: "a pure package takes only types and constants from one that is not, or it would do I/O at second hand",
+	}, {
+		from: `pkg/verdict|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(verdict|clock|guard)`,
+		reason: "the guard runs in every pod, so it and what it imports keep to the standard library",
+	}, {
+		from: `pkg/admit|pkg/sweep|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
+		reason: "an enforcer obeys a verdict, so neither Rego nor gossip can delay an admission or a stop",
+	}, {
+		from: `cmd/webhook`, use: `pkg/(agent|member|seat|handover|mesh|store)`,
+		reason: "the webhook learns what was decided only from verdicts",
+	}, {
+		from: `cmd/gossip`, use: `pkg/(admit|sweep)`,
+		reason: "gossip changes no workload, so that no amount of sweeping can delay a renewal",
+	}, {
+		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|pkg/mesh/meshtest|testing`,
+		reason: "test code is not shipped",
+	}}
+}
+
+func whole(pattern string) *regexp.Regexp { return regexp.MustCompile("^(" + pattern + ")$") }
+
+// breaches returns the route of each banned use.
+func (b ban) breaches(s source) (routes []string) {
+	from, use, except := whole(b.from), whole(b.use), whole(b.except)
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if !from.MatchString(name) || name == "pkg/mesh/meshtest" {
+			continue
+		}
+		for used, route := range s.routes(name, !b.direct) {
+			if use.MatchString(used) && !except.MatchString(used) {
+				routes = append(routes, route)
+			}
+		}
+	}
+	slices.Sort(routes)
+	return routes
+}
+
+func TestNothingBannedIsUsed(t *testing.T) {
+	s := readSource(t)
+	_, pure := documented(t)
+	for _, b := range bans(pure) {
+		for _, route := range b.breaches(s) {
+			t.Errorf("%s: %s", route, b.reason)
+		}
+	}
+}
+
+func TestEachBanCatchesABreach(t *testing.T) {
+	s := readSource(t)
+	_, pure := documented(t)
+	all, tried := bans(pure), map[int]bool{}
+	for _, c := range []struct{ in, code, route string }{
+		{"pkg/seat", `import "os"`, "pkg/seat -> os"},
+		{"pkg/workload", `import "k8s.io/client-go/rest"`, "pkg/workload -> k8s.io/client-go/rest"},
+		{"pkg/handover", `import t "time"; var now = t.Now`, "pkg/handover -> time.Now"},
+		{"pkg/order", `import "` + module + `pkg/clock"; var _ = clock.Now()`, "pkg/order -> pkg/clock.Now"},
+		{"pkg/member", `import "math/rand/v2"; var _ = rand.IntN(2)`, "pkg/member -> math/rand/v2.IntN"},
+		{"pkg/member", `import "` + module + `pkg/store"`, "pkg/member -> pkg/store"},
+		{"pkg/clock", `import "golang.org/x/sys/unix"`, "cmd/guard -> pkg/guard -> pkg/clock -> golang.org/x/sys/unix"},
+		{"pkg/workload", `import "` + module + `pkg/policy"`, "pkg/sweep -> pkg/workload -> pkg/policy -> github.com/open-policy-agent/opa/v1/ast"},
+		{"pkg/admit", `import "` + module + `pkg/mesh"`, "pkg/admit -> pkg/mesh -> github.com/hashicorp/memberlist"},
+		{"pkg/sweep", `import "` + module + `pkg/seat"`, "cmd/webhook -> pkg/sweep -> pkg/seat"},
+		{"pkg/agent", `import "` + module + `pkg/sweep"`, "cmd/gossip -> pkg/agent -> pkg/sweep"},
+		{"pkg/cli", `import "` + module + `test/host"`, "pkg/cli -> test/host"},
+	} {
+		broken := maps.Clone(s)
+		broken.add(t, c.in+"/breach.go", "package p; "+c.code)
+		i := slices.IndexFunc(all, func(b ban) bool { return slices.Contains(b.breaches(broken), c.route) })
+		if tried[i] = true; i < 0 {
+			t.Errorf("no ban catches %s", c.route)
+		}
+	}
+	for i, b := range all {
+		if !tried[i] {
+			t.Errorf("no case breaks this ban: %s", b.reason)
+		}
+	}
+}
+
+func TestTheArchitectureListsEachPackage(t *testing.T) {
+	s := readSource(t)
+	listed, _ := documented(t)
+	for name := range s {
+		if strings.HasPrefix(name, "pkg/") && !slices.ContainsFunc(listed, func(l string) bool { return strings.HasPrefix(name+"/", l+"/") }) {
+			t.Errorf("docs/architecture.md does not list %s", name)
+		}
+	}
+	for _, name := range listed {
+		if s[name] == nil {
+			t.Errorf("docs/architecture.md lists %s, which is gone", name)
+		}
+	}
+}
