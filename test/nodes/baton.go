@@ -54,17 +54,3 @@ func (c *Cluster) AwaitBaton(ctx context.Context) error {
 		return nil
 	})
 }
-
-// Upgrade loads what `make image` last wrote under a new tag, rolls Baton to it, and waits until it is ready.
-func (c *Cluster) Upgrade(ctx context.Context, tag string) error {
-	image := "registry.example.com/baton:" + tag
-	if err := c.LoadBaton(ctx, image); err != nil {
-		return err
-	}
-	for _, command := range [][]string{{"set", "image", "deployment/baton", "*=" + image}, {"rollout", "status", "deployment/baton"}} {
-		if _, err := c.Kubectl(ctx, append(command, "--namespace", batonNamespace)...); err != nil {
-			return err
-		}
-	}
-	return c.AwaitBaton(ctx)
-}

@@ -65,7 +65,7 @@ func TestNodes(t *testing.T) {
 	}{
 		{"switch", plannedSwitch},
 		{"partition", partition},
-		{"upgrade", upgrade},
+		{"upgrade-and-new-cas", upgrade},
 		{"no-api-server", partitionWithoutAPIServer},
 		{"baton-killed", batonKilled},
 		{"outage", outage},
@@ -113,7 +113,7 @@ func hold(fleet *nodes.Fleet) {
 `, fleet.Logs, fleet.Bin(), os.Getpid())
 	for <-signals == syscall.SIGHUP {
 		tag := time.Now().Format("150405")
-		if err := fleet.Each(context.Background(), func(ctx context.Context, c *nodes.Cluster) error { return c.Upgrade(ctx, tag) }); err != nil {
+		if err := fleet.Upgrade(context.Background(), tag); err != nil {
 			fmt.Println(err)
 		} else {
 			fmt.Println("Baton runs the new image, tagged", tag)

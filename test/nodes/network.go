@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -89,18 +88,8 @@ func (f *Fleet) Heal(ctx context.Context) error {
 	return feed(ctx, "flush set bridge fleet severed", "nft", "-f", "-")
 }
 
-// Drop discards what the pods at these addresses send to a TCP or UDP port of
-// another pod, directly or through a Service. With no address it does so for all pods.
-func (c *Cluster) Drop(ctx context.Context, port int, from ...string) error {
-	source := c.podRange()
-	if len(from) > 0 {
-		source = strings.Join(from, ", ")
-	}
-	rule := fmt.Sprintf("add rule ip node dropped ip saddr { %s } meta l4proto { tcp, udp } th dport %d drop", source, port)
-	return feed(ctx, rule, c.inNetwork("nft", "-f", "-")...)
-}
-
-// DropNamespace is Drop for all the pods of a namespace, those yet to come included.
+// DropNamespace discards what the pods of a namespace, those yet to come included, send
+// to a TCP or UDP port of another pod, directly or through a Service.
 func (c *Cluster) DropNamespace(ctx context.Context, port int, namespace string) error {
 	return feed(ctx, fmt.Sprintf(`
 		add set ip node pods-%[1]s { type ipv4_addr; }
@@ -108,7 +97,7 @@ func (c *Cluster) DropNamespace(ctx context.Context, port int, namespace string)
 	`, namespace, port), c.inNetwork("nft", "-f", "-")...)
 }
 
-// Undrop ends every Drop and DropNamespace in the cluster.
+// Undrop ends every DropNamespace in the cluster.
 func (c *Cluster) Undrop(ctx context.Context) error {
 	return feed(ctx, "flush chain ip node dropped", c.inNetwork("nft", "-f", "-")...)
 }

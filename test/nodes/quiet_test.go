@@ -30,8 +30,9 @@ func (s *scene) everywhere(prefix string) []app {
 func upgrade(s *scene) {
 	apps := s.everywhere("upgrade")
 	mark := time.Now()
-	s.each(func(ctx context.Context, c *nodes.Cluster) error { return c.Upgrade(ctx, "next") })
+	s.must(s.Upgrade(s.Context(), "next"))
 	s.Log("Baton rolled in all three clusters at once in", since(mark))
+	s.replaceCAs()
 	time.Sleep(apps[0].group.Spec.TTL.Duration + time.Second) // Any lease that the old pods renewed last runs out.
 	s.undisturbed(apps...)
 }
