@@ -28,6 +28,7 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 	root := &cobra.Command{
 		Use:          "kubectl-baton",
 		Short:        "Inspect and move Baton's groups, and try policies",
+		Example:      "  kubectl baton status --context us    # In an incident, start here. Flags go after the command.",
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl baton"},
 		SilenceUsage: true,
 	}
@@ -39,18 +40,27 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	policy.AddCommand(policyTestCommand(), policyEvalCommand())
-	root.AddCommand(policy)
-	root.AddCommand(setupCommands(cluster{flags})...)
 
-	for _, newCommand := range []func(cluster) *cobra.Command{
-		statusCommand, historyCommand, doctorCommand, explainCommand,
-		rollCommand, switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand,
-	} {
-		command := newCommand(cluster{flags})
-		flags.AddFlags(command.Flags())
-		cluster{flags}.complete(command)
-		root.AddCommand(forgiving(command))
+	under := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+		}
+		root.AddCommand(commands...)
 	}
+	inCluster := func(makers ...func(cluster) *cobra.Command) (commands []*cobra.Command) {
+		for _, newCommand := range makers {
+			command := newCommand(cluster{flags})
+			flags.AddFlags(command.Flags())
+			cluster{flags}.complete(command)
+			commands = append(commands, forgiving(command))
+		}
+		return commands
+	}
+	under("See the fleet", inCluster(statusCommand, historyCommand, doctorCommand, explainCommand)...)
+	under("Act on groups", inCluster(switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
+	under("Set up and maintain", initCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
+	root.AddCommand(versionCommand())
 	return root
 }
 

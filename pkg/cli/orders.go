@@ -23,6 +23,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// answerTimeout is how long Baton has to take an order up. It outlasts a change of speaker.
 	answerTimeout = time.Minute
+	// answerNotice is when the user is told of that wait.
+	answerNotice = 3 * time.Second
 	// keptOrders is how many finished orders of the CLI's own stay, as a record.
 	keptOrders = 20
 )
@@ -130,8 +132,10 @@ func (o *operator) await(ctx context.Context, order *v1alpha1.FailoverOrder, wat
 		}
 		switch order.Status = fresh.Status; order.Status.Phase {
 		case "":
-			if time.Since(o.placed) > answerTimeout {
+			if waited := time.Since(o.placed); waited > answerTimeout {
 				return gaveUpError("Baton has not answered for " + answerTimeout.String() + "; is it running in this cluster?")
+			} else if waited > answerNotice {
+				o.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
 			}
 		case v1alpha1.OrderFailed:
 			return errors.New(policy.Clip(order.Status.Message))

@@ -70,7 +70,7 @@ func nothing(v1alpha1.FailoverOrderSpec) {}
 
 func TestAnOrderThatBatonNeverTookUpIsWithdrawn(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
-	wantPart(t, run(t, "", "drain eu --timeout 1s"+flags), "timed out after 1s. The order was withdrawn")
+	wantPart(t, run(t, "", "drain eu --timeout 5s"+flags), "ask another cluster, with --context\nError: timed out after 5s. The order was withdrawn")
 	if left := orders(t); len(left) > 0 {
 		t.Errorf("it would act when Baton comes back: %+v", left)
 	}

@@ -9,11 +9,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/install"
 )
 
-// setupCommands are those that install, maintain and remove Baton.
-func setupCommands(cluster) []*cobra.Command {
-	return []*cobra.Command{initCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), versionCommand()}
-}
-
 // treeFlags name the two folders that init writes.
 type treeFlags struct{ dir, keys string }
 
