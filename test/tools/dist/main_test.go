@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -97,5 +98,13 @@ func TestABadReleaseLeavesTheLastOne(t *testing.T) {
 	}
 	if entries, _ := os.ReadDir(dist); len(entries) != 1 || entries[0].Name() != "v1.0.0" {
 		t.Errorf("dist holds %v", entries)
+	}
+}
+
+func TestGoInstallAcceptsTheModule(t *testing.T) {
+	text, err := os.ReadFile("../../../go.mod")
+	must(t, err)
+	if line := regexp.MustCompile(`(?m)^\s*(replace|exclude)\b.*`).Find(text); line != nil {
+		t.Errorf("go install PACKAGE@VERSION refuses a module that has: %s", line)
 	}
 }
