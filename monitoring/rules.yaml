@@ -145,8 +145,13 @@ spec:
             summary: "{{ $labels.member }} cannot enforce {{ $labels.group }}: {{ $labels.reason }}."
             description: "Run there: kubectl baton doctor"
 
+        # While a group observes, its standbys must lack the workloads.
         - alert: BatonClustersDiffer
-          expr: min by (fleet, group, condition) (baton_group_condition{condition=~"InSync|WorkloadsMatch"}) == 0
+          expr: |
+            min by (fleet, group, condition) (
+              baton_group_condition{condition="InSync"}
+              or baton_group_condition{condition="WorkloadsMatch"} unless on (fleet, group) baton_group_condition{reason="Observing"}
+            ) == 0
           for: 30m
           labels: {severity: warning}
           annotations:

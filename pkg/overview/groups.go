@@ -129,7 +129,9 @@ func (e *exam) enforcement(g Group) {
 }
 
 func (e *exam) workloads(g Group) {
-	if c := unmet(g.Conditions, status.WorkloadsMatch); c != nil {
+	if c := unmet(g.Conditions, status.WorkloadsMatch); c != nil && g.Observe {
+		e.add(Warning, "Do not apply them there yet, as a second copy would run. First set spec.mode to Enforce, in every cluster", "%s", c.Message)
+	} else if c != nil {
 		e.add(Failure, "Apply the same workloads to every cluster, or a failover will leave them behind", "%s", c.Message)
 	}
 	for _, c := range g.Clusters {
@@ -172,6 +174,8 @@ func (e *exam) failover(g Group) {
 			remedy = "Bring back " + handover.Some(lost)
 		}
 		e.add(Warning, remedy, "if the active died now, too few voters would be left to take over without force")
+	case g.Observe:
+		e.add(Skipped, "", "it only observes, so no failover would start or stop anything")
 	case g.object.Spec.TTL != nil:
 		e.add(OK, "", "%s", g.worstCase())
 	}

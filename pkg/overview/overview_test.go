@@ -131,6 +131,20 @@ func TestTheWorstCaseCountsTheActivesStopTime(t *testing.T) {
 	}
 }
 
+func TestAGroupThatObservesIsNotToldToRunASecondCopy(t *testing.T) {
+	s := newScene()
+	s.group.Missing = []string{"us lacks Deployment/a/consumer"}
+	v := s.view()
+	v.Groups[0].Observe = true
+	findings := v.Diagnose(now)
+	if p := Problems(findings); len(p) != 1 || p[0].Severity != Warning || !strings.HasPrefix(p[0].Remedy, "Do not apply") {
+		t.Errorf("%+v", p)
+	}
+	if last := findings[len(findings)-1]; last.Check != "failover" || last.Severity != Skipped {
+		t.Errorf("it is promised a failover: %+v", last)
+	}
+}
+
 func TestOneFaultOfManyGroupsIsOneFinding(t *testing.T) {
 	s := newScene()
 	s.eu.Unguarded = 1

@@ -785,7 +785,9 @@ spec:
                   being able to.
                 type: string
               clusters:
-                description: Clusters are the group's clusters, the best ranked first.
+                description: |-
+                  Clusters are the group's clusters, the best ranked first. Of more than 32, it lists
+                  this one, the actives, those that run workloads, the best ranked and the troubled.
                 items:
                   description: ClusterStatus is one cluster's standing in a group.
                   properties:
@@ -856,8 +858,9 @@ spec:
                           format: int32
                           type: integer
                         stopTime:
-                          description: StopTime is how long its pods would get to
-                            exit if its lease lapsed.
+                          description: |-
+                            StopTime is how long it would need to stop the group if its lease lapsed: its
+                            pods' grace, or the time to park its workloads if that is longer.
                           type: string
                         total:
                           description: Total counts its workloads.

@@ -43,7 +43,8 @@ type FailoverGroupStatus struct {
 	// Workloads counts this cluster's workloads.
 	// +optional
 	Workloads *WorkloadsStatus `json:"workloads,omitempty"`
-	// Clusters are the group's clusters, the best ranked first.
+	// Clusters are the group's clusters, the best ranked first. Of more than 32, it lists
+	// this one, the actives, those that run workloads, the best ranked and the troubled.
 	// +optional
 	// +listType=atomic
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
@@ -137,7 +138,8 @@ type ClusterReport struct {
 	// UnguardedPods counts the pods that should have a guard and do not.
 	// +optional
 	UnguardedPods int32 `json:"unguardedPods,omitempty"`
-	// StopTime is how long its pods would get to exit if its lease lapsed.
+	// StopTime is how long it would need to stop the group if its lease lapsed: its
+	// pods' grace, or the time to park its workloads if that is longer.
 	// +optional
 	StopTime metav1.Duration `json:"stopTime,omitzero"`
 	// Problem is why it cannot enforce the group, such as CannotPark or WebhookUnreachable.

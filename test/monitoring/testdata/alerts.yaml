@@ -54,6 +54,8 @@ tests:
       - {series: 'baton_group_condition{member="eu", group="stuck", condition="Enforced", reason="CannotPark"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="well", condition="Enforced", reason="OK"}', values: 1x40}
       - {series: 'baton_group_condition{member="eu", group="observed", condition="Enforced", reason="Observing"}', values: 0x40}
+      - {series: 'baton_group_condition{member="eu", group="observed", condition="WorkloadsMatch", reason="Missing"}', values: 0x40}
+      - {series: 'baton_group_condition{member="eu", group="edited", condition="InSync", reason="Differs"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="stuck", condition="WorkloadsMatch", reason="Missing"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="deploying", condition="InSync", reason="Differs"}', values: _x20 0x20}
     alert_rule_test:
@@ -71,6 +73,8 @@ tests:
       - eval_time: 35m
         alertname: BatonClustersDiffer
         exp_alerts:
+          - exp_labels: {severity: warning, group: edited, condition: InSync}
+            exp_annotations: {summary: "The clusters of edited differ: InSync is False.", description: "Run: kubectl baton doctor"}
           - exp_labels: {severity: warning, group: stuck, condition: WorkloadsMatch}
             exp_annotations: {summary: "The clusters of stuck differ: WorkloadsMatch is False.", description: "Run: kubectl baton doctor"}
 
