@@ -2,15 +2,15 @@ package admit
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -30,6 +30,8 @@ type Cluster interface {
 	// Ready returns nil once the other methods can be trusted.
 	Ready() error
 	Groups() []string
+	// Labelled counts the workloads.
+	Labelled() int
 	Stance(group string) workload.Stance
 	// These return nil for what they do not know.
 	Kind(schema.GroupResource) *workload.Kind
@@ -77,26 +79,26 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 		return m.scale(ctx, req, k)
 	}
 
-	var u, old unstructured.Unstructured
-	var options metav1.UpdateOptions
-	if err := kjson.Unmarshal(req.Object.Raw, &u.Object); err != nil {
-		return admission.Errored(http.StatusBadRequest, err)
-	}
+	u := workload.Skim(k, string(req.Object.Raw))
 	u.SetNamespace(req.Namespace)
-	w := workload.Write{New: workload.Read(k, &u)}
+	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cluster.Labelled()}
+	manager := gjson.GetBytes(req.Options.Raw, "fieldManager").Str
 	if req.Operation == admissionv1.Update {
-		if err := kjson.Unmarshal(req.OldObject.Raw, &old.Object); err != nil {
-			return admission.Errored(http.StatusBadRequest, err)
+		w.Old = workload.Read(k, workload.Skim(k, string(req.OldObject.Raw)))
+		// Baton's own empty patches restate nothing.
+		if w.Old.Saved != "" && w.Old.Value == w.New.Value && manager != workload.ManagerSweep && manager != workload.ManagerLapse {
+			var old, updated unstructured.Unstructured
+			if err := errors.Join(kjson.Unmarshal(req.OldObject.Raw, &old.Object), kjson.Unmarshal(req.Object.Raw, &updated.Object)); err != nil {
+				return admission.Errored(http.StatusBadRequest, err)
+			}
+			w.Restated = workload.Restates(k, &old, &updated, manager)
 		}
-		_ = json.Unmarshal(req.Options.Raw, &options) // Without options there is no field manager.
-		w.Old = workload.Read(k, &old)
-		w.Restated = w.Old.Saved != "" && w.Old.Value == w.New.Value && workload.Restates(k, &old, &u, options.FieldManager)
 	} else if k.Once && w.New.Owned() {
 		return m.job(w.New)
 	}
 	w.Autoscaler = m.Cluster.Autoscaler(w.New.Ref)
 
-	stance := m.stance(w.New.Group, options.FieldManager)
+	stance := m.stance(w.New.Group, manager)
 	d := workload.Decide(w, stance)
 	if d.Refusal != "" {
 		return admission.Denied(d.Refusal)
@@ -104,7 +106,7 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 	if !stance.Known && w.New.Group != "" {
 		d.Warnings = append(d.Warnings, m.unknown(w.New.Group))
 	}
-	return admission.Patched("", d.Patch(k, &u)...).WithWarnings(d.Warnings...)
+	return admission.Patched("", d.Patch(k, u)...).WithWarnings(d.Warnings...)
 }
 
 // stance leaves it to the sweeper to say that a lease has lapsed or a drain has ended.

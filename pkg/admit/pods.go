@@ -31,11 +31,11 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 		return admission.Allowed("")
 	}
 	s := m.Cluster.Stance(o.Group)
+	if s.Exclusive(o) && !s.Verdict.Rules.Observe && m.tooLate(ctx, o, s.Verdict) {
+		return admission.Denied(o.Key + " has been parked since this pod was asked for")
+	}
 	if !s.Guards(o) {
 		return admission.Allowed("")
-	}
-	if m.tooLate(ctx, o, s.Verdict) {
-		return admission.Denied(o.Key + " has been parked since this pod was asked for")
 	}
 	// Under Hold there is no lease to give, and what runs must go on running.
 	plan := inject.NewPlan(&pod)
@@ -53,8 +53,8 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 	}
 }
 
-// tooLate catches a request that admission itself has held up past a park. It
-// asks the API server, as this replica's verdict may be the one that is behind.
+// tooLate catches a request that was held up past a park, or that comes from a controller
+// which has yet to get to it. It asks the API server, as this replica's verdict may be the one that is behind.
 func (m Mutator) tooLate(ctx context.Context, o *workload.Object, v verdict.Group) bool {
 	expired := v.Lease != nil && clock.Now() >= v.Lease.RunUntil
 	if !expired && (v.Actions.DestroyBeforeCreate != verdict.Park || time.Now().Before(v.DrainUntil)) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +19,13 @@ import (
 // A feed is one running watch.
 type feed struct {
 	// stop returns once the feed has delivered its last change.
-	stop   func()
-	listed atomic.Bool
-	fault  atomic.Pointer[string] // why it has never listed, or may no longer
-	watch  atomic.Pointer[watch.Interface]
+	stop func()
+	// prune forgets what its sink has called a stranger twice running, and says whether there was any.
+	prune   func() bool
+	restart atomic.Pointer[context.CancelFunc]
+	listed  atomic.Bool
+	fault   atomic.Pointer[string] // why it has never listed, or may no longer
+	watch   atomic.Pointer[watch.Interface]
 }
 
 func (f *feed) synced() bool { return f.listed.Load() }
@@ -34,6 +38,14 @@ func allSynced(feeds []*feed) bool {
 func (f *feed) reconnect() {
 	if w := f.watch.Load(); w != nil {
 		(*w).Stop()
+	}
+}
+
+// relist has the feed read everything again. It is not synced until then.
+func (f *feed) relist() {
+	f.listed.Store(false)
+	if restart := f.restart.Load(); restart != nil {
+		(*restart)()
 	}
 }
 
@@ -50,7 +62,9 @@ type sink[O metav1.Object, T any] struct {
 	set            func(T)
 	// remove gets the last value that set got for the name.
 	remove func(T)
-	// settled, unless nil, is told of the first list, and whenever the fault is set or cleared.
+	// stranger, which only prune needs, says that a value is of no use, and removes it if it is to be forgotten.
+	stranger func(value T, forget bool) bool
+	// settled, unless nil, is told when the feed becomes synced, and whenever the fault is set or cleared.
 	settled func()
 }
 
@@ -86,13 +100,18 @@ func follow[L runtime.Object, O metav1.Object, T any](ctx context.Context, s *Sw
 			return w, err
 		},
 	}
-	reflector := cache.NewReflectorWithOptions(lw, nil, &store[O, T]{sink: to, feed: f, last: map[cache.ObjectName]T{}}, cache.ReflectorOptions{
-		Name: name, TypeDescription: name,
-		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 4, Cap: time.Second},
-	})
+	kept := &store[O, T]{sink: to, feed: f, last: map[cache.ObjectName]T{}}
+	f.prune = kept.prune
 	s.running.Go(func() {
 		defer close(done)
-		reflector.RunWithContext(ctx)
+		for ctx.Err() == nil {
+			run, restart := context.WithCancel(ctx)
+			f.restart.Store(&restart)
+			cache.NewReflectorWithOptions(lw, nil, kept, cache.ReflectorOptions{
+				Name: name, TypeDescription: name,
+				Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 4, Cap: time.Second},
+			}).RunWithContext(run)
+		}
 	})
 	return f
 }
@@ -101,7 +120,31 @@ func follow[L runtime.Object, O metav1.Object, T any](ctx context.Context, s *Sw
 type store[O metav1.Object, T any] struct {
 	sink[O, T]
 	feed *feed
+
+	mu   sync.Mutex // guards the rest, against prune
 	last map[cache.ObjectName]T
+	// suspects were strangers at the last prune.
+	suspects map[cache.ObjectName]bool
+}
+
+func (s *store[O, T]) prune() (forgot bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	suspects := map[cache.ObjectName]bool{}
+	for name, value := range s.last {
+		switch forget := s.suspects[name]; {
+		case !s.stranger(value, forget):
+		case forget:
+			delete(s.last, name)
+			forgot = true
+		default:
+			suspects[name] = true
+		}
+	}
+	if s.suspects = suspects; forgot {
+		s.last = shrunk(s.last)
+	}
+	return forgot
 }
 
 // stripped stands in for an object while the reflector gathers a list.
@@ -125,6 +168,12 @@ func (s *store[O, T]) Transformer() cache.TransformFunc {
 }
 
 func (s *store[O, T]) Add(obj any) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.add(obj)
+}
+
+func (s *store[O, T]) add(obj any) error {
 	o, err := s.reduce(obj)
 	if err == nil {
 		s.last[cache.MetaObjectToName(o)] = o.value
@@ -136,6 +185,8 @@ func (s *store[O, T]) Add(obj any) error {
 func (s *store[O, T]) Update(obj any) error { return s.Add(obj) }
 
 func (s *store[O, T]) Delete(obj any) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	name, err := cache.ObjectToName(obj)
 	if value, ok := s.last[name]; ok {
 		delete(s.last, name)
@@ -145,10 +196,12 @@ func (s *store[O, T]) Delete(obj any) error {
 }
 
 func (s *store[O, T]) Replace(objs []any, _ string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	before := s.last
 	s.last = make(map[cache.ObjectName]T, len(objs))
 	for _, obj := range objs {
-		if err := s.Add(obj); err != nil {
+		if err := s.add(obj); err != nil {
 			return err
 		}
 	}

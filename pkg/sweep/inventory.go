@@ -70,6 +70,13 @@ func (s *Sweeper) Workload(ref workload.Ref) *workload.Object {
 	return nil
 }
 
+// Labelled counts the workloads.
+func (s *Sweeper) Labelled() int {
+	s.inventory.mu.RLock()
+	defer s.inventory.mu.RUnlock()
+	return len(s.inventory.workloads)
+}
+
 // Autoscaler returns the bounds of the HPA that targets a workload, or nil.
 func (s *Sweeper) Autoscaler(ref workload.Ref) *workload.Bounds {
 	s.inventory.mu.RLock()
@@ -91,7 +98,10 @@ func (v *inventory) update(ref workload.Ref, change func(old *entry) *entry) {
 	}
 	var groups []string
 	if e != nil {
-		v.enter(e)
+		if v.enter(e); old == nil || old.gone() || old.Target != e.Target {
+			v.spaces[ref.Namespace].recall()
+			v.s.unmanaged.Clear()
+		}
 		groups = append(groups, e.Group)
 	}
 	if old != nil {

@@ -221,7 +221,7 @@ func (c *catalog) watch(ctx context.Context, k *workload.Kind) *watched {
 		selectors = append(selectors, legacy)
 	}
 	for _, selector := range selectors {
-		w.feeds = append(w.feeds, follow(ctx, c.s, k.Resource, c.s.dynamic.Resource(k.GroupVersionResource), sink[*unstructured.Unstructured, *workload.Object]{
+		w.feeds = append(w.feeds, follow(ctx, c.s, k.Resource, c.s.skimmer(k), sink[*unstructured.Unstructured, *workload.Object]{
 			labels: selector,
 			strip:  func(u *unstructured.Unstructured) *workload.Object { return workload.Read(k, u) },
 			set:    c.s.inventory.set, remove: c.s.inventory.drop, settled: c.s.wakeAll,

@@ -8,44 +8,52 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// WorkloadOf returns the workload that a new pod belongs to, or nil. A pod can
-// come within moments of its owners, so it reads those that the cache lacks.
+const maxUnmanaged = 1024
+
+// WorkloadOf returns the workload that a new pod belongs to, or nil. A pod can come
+// within moments of its owners, so it reads those that the cache lacks, once for each controller.
 func (s *Sweeper) WorkloadOf(ctx context.Context, pod *corev1.Pod) (*workload.Object, error) {
+	var controller types.UID
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		controller = owner.UID
+	}
+	_, unmanaged := s.unmanaged.Get(controller)
 	kinds := s.catalog.kinds(false)
 	for ref, depth := workload.OwnerOf(pod), 0; depth < 2; depth++ {
 		o, owner := s.inventory.trace(ref, pod)
-		i := slices.IndexFunc(kinds, func(k *workload.Kind) bool { return k.Group == ref.Group && k.Kind == ref.Kind })
-		if o != nil || i < 0 {
+		if o != nil {
 			return o, nil
 		}
-		if owner == (workload.Ref{}) {
-			u, err := s.dynamic.Resource(kinds[i].GroupVersionResource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		i := slices.IndexFunc(kinds, func(k *workload.Kind) bool { return k.Group == ref.Group && k.Kind == ref.Kind })
+		if i < 0 {
+			break
+		}
+		if owner == (workload.Ref{}) && !unmanaged {
+			o, err := s.skimmer(kinds[i]).get(ctx, ref)
 			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 				return nil, nil
 			} else if err != nil {
 				return nil, fmt.Errorf("reading %s: %w", ref, err)
 			}
-			if o = workload.Read(kinds[i], u); o.Group != "" && !o.Owned() {
+			if o.Group != "" && !o.Owned() {
 				return o, nil
 			}
 			owner = o.Owner
 		}
 		ref = owner
 	}
+	s.unmanaged.Add(controller, nil)
 	return nil, nil
 }
 
 // Reread returns a workload as the API server has it.
 func (s *Sweeper) Reread(ctx context.Context, o *workload.Object) (*workload.Object, error) {
-	u, err := s.client(o).Get(ctx, o.Ref.Name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return workload.Read(o.Kind, u), nil
+	return s.skimmer(o.Kind).get(ctx, o.Ref)
 }
 
 // trace returns the workload that answers for the pods of ref, or else ref's owner if that is known.

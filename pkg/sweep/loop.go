@@ -19,8 +19,12 @@ import (
 const (
 	// maxTasks bounds a group's goroutines. Later passes start the rest.
 	maxTasks = 512
-	// maxRest caps the pause that keeps a large, busy group from taking a whole core.
-	maxRest = 100 * time.Millisecond
+	// A pass and its report cost more the larger the group is. So it rests between passes, for
+	// restEach a workload and at most maxRest. A handover that waits for its pods rests a tenth of that.
+	restEach = 250 * time.Microsecond
+	maxRest  = 2 * time.Second
+	// minRest is the shortest that is worth taking.
+	minRest = 5 * time.Millisecond
 
 	minBackoff = 25 * time.Millisecond
 	maxBackoff = 5 * time.Second
@@ -48,6 +52,10 @@ type loop struct {
 	// skipped holds the slots skipped in term, by workload.
 	skipped map[string]time.Time
 	term    uint64
+	// starved says that the last pass had more tasks than room.
+	starved bool
+	// lapseWrites is how many writes a lapse would need.
+	lapseWrites int64
 }
 
 // premise is what all of a round's tasks rest on.
@@ -90,15 +98,19 @@ func (l *loop) touch() {
 }
 
 func (l *loop) run(ctx context.Context) {
-	var due time.Time
+	var due, rested time.Time
 	for {
-		dirty := l.dirty.Swap(false)
-		stance, began := l.s.Stance(l.name), time.Now()
+		stance, now := l.s.Stance(l.name), time.Now()
 		l.mu.Lock()
-		if l.enterRound(ctx, stance) || dirty || !began.Before(due) {
+		urgent := l.enterRound(ctx, stance) || l.starved && len(l.busy) <= maxTasks/8
+		if urgent || !now.Before(rested) && (l.dirty.Load() || !now.Before(due)) {
+			// What changes from here on gets another pass.
+			l.dirty.Store(false)
+			stance, l.starved = l.s.Stance(l.name), false
+			l.enterRound(ctx, stance)
 			p := pass{loop: l, stance: stance, timer: newTimer()}
 			p.run()
-			due = p.now.Add(p.again)
+			due, rested = p.now.Add(p.again), p.now.Add(p.rest())
 			if !stance.Known && len(p.members) == 0 && len(l.busy) == 0 && l.s.retire(l) {
 				l.round.cancel()
 				l.mu.Unlock()
@@ -107,10 +119,10 @@ func (l *loop) run(ctx context.Context) {
 		}
 		l.mu.Unlock()
 
-		if rest := 2 * time.Since(began); rest > 5*time.Millisecond {
-			bell(nil).wait(ctx, min(rest, maxRest))
+		sleep := time.Until(rested)
+		if !l.dirty.Load() {
+			sleep = max(sleep, time.Until(due))
 		}
-		sleep := time.Until(due)
 		if lease := stance.Verdict.Lease; lease != nil && !stance.Lapsed && l.s.responsible() {
 			// Timers stop while the machine is suspended, and the lease's clock does not.
 			sleep = min(sleep, lease.RunUntil.Sub(clock.Now()), time.Second)
@@ -119,6 +131,18 @@ func (l *loop) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+func (p *pass) rest() time.Duration {
+	rest := min(time.Duration(len(p.members))*restEach, maxRest)
+	_, proving := p.busy[proofKey]
+	if p.round.responsible && p.stance.Stopping() && p.round.proven == running && (len(p.busy) == 0 || proving) {
+		rest /= 10
+	}
+	if rest < minRest {
+		return 0
+	}
+	return rest
 }
 
 // enterRound starts a new round if the premise has changed.
@@ -165,7 +189,11 @@ func (p *pass) start(t task) {
 			return
 		}
 	}
-	if _, busy := l.busy[t.key]; busy || len(l.busy) >= maxTasks {
+	if _, busy := l.busy[t.key]; busy {
+		return
+	}
+	if len(l.busy) >= maxTasks {
+		l.starved = true
 		return
 	}
 	l.busy[t.key] = l.round

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -55,6 +54,8 @@ func (p *pass) run() {
 	}
 	if p.stance.Known {
 		p.s.cfg.Verdicts.Report(p.report())
+	} else {
+		p.countWrites(0)
 	}
 	maps.DeleteFunc(p.failures, func(_ string, f *failure) bool {
 		wanted := f.wanted
@@ -103,11 +104,10 @@ func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
 				subresources = append(subresources, name)
 			}
 			s.writes.WithLabelValues("mark").Inc()
-			u, err := s.client(o).Patch(ctx, o.Ref.Name, types.MergePatchType, mark.Patch(o), metav1.PatchOptions{FieldManager: workload.ManagerDirect}, subresources...)
+			marked, err := s.skimmer(o.Kind).merge(ctx, o.Ref, mark.Patch(o), metav1.PatchOptions{FieldManager: workload.ManagerDirect}, subresources...)
 			if err != nil {
 				return err
 			}
-			marked := workload.Read(o.Kind, u)
 			if s.inventory.wrote(marked); !marked.LastRun.Equal(mark.Time) {
 				return errChanged
 			}
@@ -146,13 +146,13 @@ func (p *pass) mourn(m member) {
 		}
 	case !m.deleted:
 		p.start(task{key: "mourn " + m.Key, allowance: s.stops, do: func(ctx context.Context) error {
-			u, err := s.client(m.Object).Get(ctx, m.Ref.Name, metav1.GetOptions{})
+			live, err := s.Reread(ctx, m.Object)
 			switch {
 			case apierrors.IsNotFound(err):
 				s.inventory.bury(m.entry, &entry{Object: m.Object, left: m.left, deleted: true})
 			case err != nil:
 				return err
-			case workload.Read(m.Kind, u).Group != "":
+			case live.Group != "":
 				return errUnproven // A feed is about to bring it back.
 			default:
 				if err := s.releaseAll(ctx, m); err != nil {

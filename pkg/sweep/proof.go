@@ -229,7 +229,7 @@ func (s *Sweeper) readGroup(ctx context.Context, group string) (map[workload.Ref
 		}
 		for _, selector := range selectors {
 			reads.Go(func() error {
-				err := each(ctx, s.dynamic.Resource(k.GroupVersionResource), selector, func(u *unstructured.Unstructured) {
+				err := each(ctx, s.skimmer(k), selector, func(u *unstructured.Unstructured) {
 					if o := workload.Read(k, u); o.Group == group && o.Ref.Namespace != s.cfg.Namespace {
 						mu.Lock()
 						defer mu.Unlock()

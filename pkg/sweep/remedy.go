@@ -70,12 +70,12 @@ func (r *patrol) exempt(m member, pod *pod, e workload.Exemption) {
 // replace sets or removes a workload's exemption, and deletes a pod, if one is given, that is not running its program.
 func (s *Sweeper) replace(ctx context.Context, m member, pod *pod, exemption *string) error {
 	s.writes.WithLabelValues("exemption").Inc()
-	u, err := s.client(m.Object).Patch(ctx, m.Ref.Name, types.MergePatchType, annotate(m.UID, workload.AnnotationExemption, exemption),
+	result, err := s.skimmer(m.Kind).merge(ctx, m.Ref, annotate(m.UID, workload.AnnotationExemption, exemption),
 		metav1.PatchOptions{FieldManager: workload.ManagerSweep})
 	if err != nil {
 		return err
 	}
-	if s.inventory.wrote(workload.Read(m.Kind, u)); pod == nil || pod.finished {
+	if s.inventory.wrote(result); pod == nil || pod.finished {
 		return nil
 	}
 	return s.deletePod(ctx, m.Ref.Namespace, pod.name, pod.uid, nil)

@@ -17,6 +17,9 @@ const maxCases = 3
 func (p *pass) report() verdict.Report {
 	v := p.stance.Verdict
 	r := verdict.Report{Group: p.name, Seq: v.Seq, Guards: p.s.warden.seen.Load().reports[p.name]}
+	if len(p.members) > 0 {
+		r.Workloads = make([]verdict.Workload, 0, len(p.members))
+	}
 	cases := map[string][]string{}
 	for _, m := range p.members {
 		if reason, message := p.problem(m); reason != "" {
@@ -34,6 +37,9 @@ func (p *pass) report() verdict.Report {
 		if v.Rules.Observe && p.wouldPark(m.Object) {
 			r.WouldPark = append(r.WouldPark, m.Key)
 		}
+	}
+	if parking := p.parking(r.Guards.Unguarded); r.StopTime > 0 {
+		r.StopTime = max(r.StopTime, parking)
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.skipped)) {
 		r.Skipped = append(r.Skipped, verdict.SkippedSlot{Key: key, Slot: p.skipped[key]})

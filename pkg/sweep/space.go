@@ -21,8 +21,12 @@ type space struct {
 	groups      map[string]int              // how many workloads each has here
 	// indirect has the workloads that answer for pods which they do not own.
 	indirect map[*entry]struct{}
-	feeds    []*feed
-	cancel   context.CancelFunc
+	// lineage has the feeds of pods, ReplicaSets and Jobs, and scaling is that of the autoscalers.
+	lineage []*feed
+	scaling *feed
+	// partial says that it has forgotten some of what its feeds gave.
+	partial bool
+	cancel  context.CancelFunc
 }
 
 type autoscaler struct {
@@ -40,54 +44,77 @@ func (sp *space) bounds(ref workload.Ref) *workload.Bounds {
 	return nil
 }
 
-func (sp *space) synced() bool { return allSynced(sp.feeds) }
+func (sp *space) synced() bool { return allSynced(sp.lineage) && sp.scaling.synced() }
+
+func (v *inventory) pod(sp *space, name string) *pod {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return sp.pods[name]
+}
 
 // open starts a namespace's feeds.
 func (v *inventory) open(namespace string) *space {
 	ctx, cancel := context.WithCancel(v.ctx)
 	sp := &space{family: newFamily(), autoscalers: map[workload.Ref]autoscaler{}, groups: map[string]int{}, indirect: map[*entry]struct{}{}, cancel: cancel}
-	// change wakes the groups that wait on pods here, and that of the workload concerned.
-	change := func(concerns workload.Ref, apply func()) {
+	s, api := v.s, v.s.typed
+	settled := func() {
+		v.mu.RLock()
+		groups := slices.Collect(maps.Keys(sp.groups))
+		v.mu.RUnlock()
+		s.warden.alarm.ring()
+		s.wake(groups...)
+	}
+	// change wakes the groups that answered for ref's pods before it, or do after.
+	change := func(ref workload.Ref, labels map[string]string, wake func(...string), apply func()) {
 		v.mu.Lock()
+		groups := v.answering(sp, ref, labels)
 		apply()
-		groups, e := slices.Collect(maps.Keys(sp.groups)), v.workloads[concerns]
+		groups = append(groups, v.answering(sp, ref, labels)...)
 		v.mu.Unlock()
-		v.s.warden.alarm.ring()
-		if v.s.wakeForPods(groups); e != nil {
-			v.s.wake(e.Group)
+		if wake(groups...); len(groups) > 0 {
+			s.warden.alarm.ring()
 		}
 	}
-	var nobody workload.Ref
-	s, api := v.s, v.s.typed
-	sp.feeds = []*feed{
+	strangeChild := func(c child, forget bool) bool {
+		return v.stranger(sp, c.ref, nil, forget, func() { sp.removeChild(c) })
+	}
+	sp.lineage = []*feed{
 		follow(ctx, s, "pods", api.CoreV1().Pods(namespace), sink[*corev1.Pod, *pod]{
-			strip: readPod, settled: s.wakeAll,
+			strip: readPod, settled: settled,
 			set: func(p *pod) {
-				change(nobody, func() {
+				if old := v.pod(sp, p.name); old != nil && old.owner != p.owner {
+					change(old.owner, old.labels, s.wakeForPods, func() { sp.removePod(old) })
+				}
+				change(p.owner, p.labels, s.wakeForPods, func() {
 					if p.finished && (sp.pods[p.name] != nil || p.guard.Succeeded && p.guard.Group != "") {
 						s.warden.cases.end(p)
 					}
 					sp.setPod(p)
 				})
 			},
-			remove: func(p *pod) { change(nobody, func() { sp.removePod(p) }) },
+			remove: func(p *pod) { change(p.owner, p.labels, s.wakeForPods, func() { sp.removePod(p) }) },
+			stranger: func(p *pod, forget bool) bool {
+				return v.stranger(sp, p.owner, p.labels, forget, func() { sp.removePod(p) })
+			},
 		}),
 		follow(ctx, s, "replicasets", api.AppsV1().ReplicaSets(namespace), sink[*appsv1.ReplicaSet, child]{
-			strip: readReplicaSet, settled: s.wakeAll,
-			set:    func(c child) { change(nobody, func() { sp.setChild(c) }) },
-			remove: func(c child) { change(nobody, func() { sp.removeChild(c) }) },
+			strip: readReplicaSet, settled: settled, stranger: strangeChild,
+			set:    func(c child) { change(c.ref, nil, s.wakeForPods, func() { sp.setChild(c) }) },
+			remove: func(c child) { change(c.ref, nil, s.wakeForPods, func() { sp.removeChild(c) }) },
 		}),
 		follow(ctx, s, "jobs", api.BatchV1().Jobs(namespace), sink[*batchv1.Job, child]{
-			strip: readJob, settled: s.wakeAll,
-			set:    func(c child) { change(c.owner, func() { sp.setChild(c) }) },
-			remove: func(c child) { change(c.owner, func() { sp.removeChild(c) }) },
-		}),
-		follow(ctx, s, "horizontalpodautoscalers", api.AutoscalingV2().HorizontalPodAutoscalers(namespace), sink[*autoscalingv2.HorizontalPodAutoscaler, autoscaler]{
-			strip: readAutoscaler, settled: s.wakeAll,
-			set:    func(a autoscaler) { change(a.target, func() { sp.removeAutoscaler(a); sp.autoscalers[a.target] = a }) },
-			remove: func(a autoscaler) { change(a.target, func() { sp.removeAutoscaler(a) }) },
+			strip: readJob, settled: settled, stranger: strangeChild,
+			set:    func(c child) { change(c.ref, nil, s.wake, func() { sp.setChild(c) }) },
+			remove: func(c child) { change(c.ref, nil, s.wake, func() { sp.removeChild(c) }) },
 		}),
 	}
+	sp.scaling = follow(ctx, s, "horizontalpodautoscalers", api.AutoscalingV2().HorizontalPodAutoscalers(namespace), sink[*autoscalingv2.HorizontalPodAutoscaler, autoscaler]{
+		strip: readAutoscaler, settled: settled,
+		set: func(a autoscaler) {
+			change(a.target, nil, s.wake, func() { sp.removeAutoscaler(a); sp.autoscalers[a.target] = a })
+		},
+		remove: func(a autoscaler) { change(a.target, nil, s.wake, func() { sp.removeAutoscaler(a) }) },
+	})
 	return sp
 }
 

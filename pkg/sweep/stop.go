@@ -74,10 +74,14 @@ func (p *pass) hurry(m member, hurried map[types.UID]struct{}) {
 		switch {
 		case done, pod.terminating() && pod.grace <= max(lease.StopBy.Sub(clock.Now()), time.Second):
 			hurried[pod.uid] = struct{}{}
+		case pod.guard.Armed() && p.starved: // It would take the room of a park.
 		case early > 0 && !pod.terminating() && m.unsettled() != "":
 			p.recheck(early)
 		default:
 			t := p.deleting(m, pod, func() time.Duration { return min(pod.grace, lease.StopBy.Sub(clock.Now())) })
+			if pod.guard.Armed() {
+				t.allowance = p.s.extras
+			}
 			t.done = func() { round.hurried[pod.uid] = struct{}{} }
 			p.start(t)
 		}

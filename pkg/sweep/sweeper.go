@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/lru"
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -26,7 +27,8 @@ import (
 )
 
 // How many requests of each sort may be in flight. Stops have their own
-// allowance, so that a lapse never queues behind another group's restore.
+// allowance, so that a lapse never queues behind another group's restore, nor
+// behind the deletion of pods that their guards stop anyway.
 const (
 	writesAtOnce = 16
 	proofsAtOnce = 4
@@ -48,6 +50,7 @@ type Config struct {
 type Sweeper struct {
 	cfg     Config
 	typed   kubernetes.Interface
+	rest    rest.Interface
 	dynamic dynamic.Interface
 	meta    metadata.Interface
 	events  record.EventRecorder
@@ -61,9 +64,15 @@ type Sweeper struct {
 	supplies  *supplies
 	canaries  *canaries
 
-	stops, starts, proofs chan struct{}
-	writes, skipped       *prometheus.CounterVec
-	readings              prometheus.Counter
+	// unmanaged holds the controllers of pods, by UID, that a read has shown to be in no group.
+	unmanaged *lru.Cache
+
+	stops, starts, proofs, extras chan struct{}
+	writes, skipped               *prometheus.CounterVec
+	readings                      prometheus.Counter
+
+	// lapseWrites is the sum of the loops'.
+	lapseWrites atomic.Int64
 
 	ready   atomic.Bool
 	running sync.WaitGroup
@@ -88,7 +97,8 @@ func New(cfg Config) (*Sweeper, error) {
 		stops:  make(chan struct{}, writesAtOnce),
 		starts: make(chan struct{}, writesAtOnce),
 		proofs: make(chan struct{}, proofsAtOnce),
-		loops:  map[string]*loop{},
+		extras: make(chan struct{}, proofsAtOnce), unmanaged: lru.New(maxUnmanaged),
+		loops: map[string]*loop{},
 		writes: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_sweep_writes_total",
 			Help: "Writes by the sweeper: an empty patch for the webhook, a direct one, a schedule's mark, the stop of a job or a pod, a canary, or a guard's release or exemption.",
@@ -114,7 +124,8 @@ func New(cfg Config) (*Sweeper, error) {
 	protobuf.ContentType = runtime.ContentTypeProtobuf
 	var errs [3]error
 	s.typed, errs[0] = kubernetes.NewForConfigAndClient(protobuf, httpClient)
-	s.dynamic, errs[1] = dynamic.NewForConfigAndClient(cluster, httpClient)
+	s.rest, errs[1] = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(cluster), httpClient)
+	s.dynamic = dynamic.New(s.rest)
 	s.meta, errs[2] = metadata.NewForConfigAndClient(cluster, httpClient)
 	return s, errors.Join(errs[:]...)
 }
@@ -143,6 +154,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 	s.running.Go(func() { s.hooks.run(ctx) })
 	s.running.Go(func() { s.warden.run(ctx) })
 	s.running.Go(func() { s.reach.run(ctx) })
+	s.running.Go(func() { s.inventory.forgetStrangers(ctx) })
 	s.wake(append(s.cfg.Verdicts.Names(), s.inventory.groups()...)...)
 	<-ctx.Done()
 }
@@ -207,7 +219,7 @@ func (s *Sweeper) wake(groups ...string) {
 }
 
 // wakeForPods is wake for those of the groups that wait on pods.
-func (s *Sweeper) wakeForPods(groups []string) {
+func (s *Sweeper) wakeForPods(groups ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range groups {

@@ -21,7 +21,7 @@ import (
 const (
 	// patrolGap is the least time between two patrols, and patrolShare bounds their share of a core.
 	patrolGap   = 200 * time.Millisecond
-	patrolShare = 10
+	patrolShare = 50
 	maxRollable = 20
 )
 
@@ -40,7 +40,7 @@ type warden struct {
 
 type oversight struct {
 	reports map[string]verdict.Guards
-	// namespaces may get guarded pods, and owners are podOwners of the workloads that want them. Both are sorted.
+	// namespaces may get exclusive pods, and owners are podOwners of the workloads that want guards. Both are sorted.
 	namespaces, owners []string
 }
 
@@ -176,6 +176,9 @@ func (r *patrol) surveyGroup(name string, stance workload.Stance) verdict.Guards
 	for _, m := range r.s.inventory.members(name, true) {
 		if m.gone() || m.Owned() {
 			continue
+		}
+		if stance.Exclusive(m.Object) && !stance.Verdict.Rules.Observe {
+			r.fresh.namespaces = append(r.fresh.namespaces, m.Ref.Namespace)
 		}
 		wanted := stance.Guards(m.Object)
 		if wanted {

@@ -37,8 +37,8 @@ func (s *Sweeper) client(o *workload.Object) dynamic.ResourceInterface {
 
 // nudge sends an empty patch. Field ownership is settled before admission, so
 // what the webhook then changes stays with the user's tool.
-func (s *Sweeper) nudge(ctx context.Context, o *workload.Object, manager string, dryRun ...string) (*unstructured.Unstructured, error) {
-	return s.client(o).Patch(ctx, o.Ref.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{FieldManager: manager, DryRun: dryRun})
+func (s *Sweeper) nudge(ctx context.Context, o *workload.Object, manager string, dryRun ...string) (*workload.Object, error) {
+	return s.skimmer(o.Kind).merge(ctx, o.Ref, []byte("{}"), metav1.PatchOptions{FieldManager: manager, DryRun: dryRun})
 }
 
 // urgency is how hard a change presses.
@@ -64,12 +64,11 @@ func (s *Sweeper) correct(ctx context.Context, o *workload.Object, decide func(*
 		s.writes.WithLabelValues("webhook").Inc()
 		brief, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		u, err := s.nudge(brief, o, manager)
+		result, err := s.nudge(brief, o, manager)
 		switch {
 		case ctx.Err() != nil || apierrors.IsNotFound(err):
 			return err
 		case err == nil:
-			result := workload.Read(o.Kind, u)
 			s.inventory.wrote(result)
 			if !decide(result).Changes(result) {
 				return nil

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -110,7 +109,7 @@ func (c *Client) Names() []string {
 func (c *Client) Report(r Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, known := c.groups[r.Group]; known && !reflect.DeepEqual(c.reports[r.Group], r) {
+	if _, known := c.groups[r.Group]; known && !sameReport(c.reports[r.Group], r) {
 		c.reports[r.Group] = r
 		c.queue(r.Group)
 	}

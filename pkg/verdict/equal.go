@@ -17,6 +17,12 @@ func body(g Group) *Group {
 	return &g
 }
 
+func sameReport(a, b Report) bool {
+	same := sameWorkloads(a.Workloads, b.Workloads)
+	a.Workloads, b.Workloads = nil, nil
+	return same && reflect.DeepEqual(a, b)
+}
+
 func sameRemote(a, b []Remote) bool {
 	return slices.EqualFunc(a, b, func(a, b Remote) bool {
 		return a.Cluster == b.Cluster && a.Active == b.Active && a.Previous == b.Previous &&

@@ -21,7 +21,8 @@ type Report struct {
 	// Waiting names what keeps Stopped false, such as a running Job.
 	Waiting string `json:"waiting,omitempty"`
 	// StopTime is the longest termination grace of the DestroyBeforeCreate
-	// workloads, capped by the stop timeout. It is zero if there are none.
+	// workloads, capped by the stop timeout, or the time to park all such workloads
+	// of the cluster if that is longer. It is zero if the group has none.
 	StopTime time.Duration `json:"stopTime,omitempty"`
 
 	// Workloads are sorted by key.

@@ -14,8 +14,8 @@ const (
 	reportPath = "/report"
 
 	maxPollBytes   = 1 << 10
-	maxAnswerBytes = 64 << 20
-	maxReportBytes = 16 << 20
+	maxAnswerBytes = 256 << 20
+	maxReportBytes = 64 << 20
 
 	// pollWait is how long the server holds a poll when nothing changes.
 	pollWait = time.Second

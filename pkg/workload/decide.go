@@ -16,7 +16,12 @@ type Write struct {
 	Restated bool
 	// Autoscaler is nil unless an HPA targets the workload.
 	Autoscaler *Bounds
+	// Labelled counts the cluster's workloads.
+	Labelled int
 }
+
+// MaxWorkloads is how many may join groups in one cluster.
+const MaxWorkloads = 20000
 
 // Bounds are an autoscaler's limits.
 type Bounds struct{ Min, Max int32 }
@@ -190,6 +195,9 @@ func (w Write) check(s Stance) (refusal string, warnings []string) {
 	fault(o.Hazard, joins || old.Hazard == "")
 	if old == nil && o.Value == held(o, o.Value) {
 		fault(o.RecordFault, true)
+	}
+	if w.Labelled >= MaxWorkloads && o.Group != "" && (old == nil || old.Group == "") {
+		return fmt.Sprintf("this cluster has %d labelled workloads, and Baton manages at most %d; remove the label %s from some", w.Labelled, MaxWorkloads, LabelGroup), nil
 	}
 	if s.Known && !s.Admits(o) {
 		fault(fmt.Sprintf("namespace %s may not join group %s; add it to the FailoverGroup's spec.namespaces", o.Ref.Namespace, o.Group), joins)

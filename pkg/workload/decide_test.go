@@ -44,6 +44,27 @@ func TestHoldStartsNothing(t *testing.T) {
 	}
 }
 
+func TestAFullClusterRefusesOnlyNewcomers(t *testing.T) {
+	d := newDoc(t, kind("Deployment"), "1")
+	member := d.read()
+	d.SetLabels(nil)
+	outsider := d.read()
+	for name, tc := range map[string]struct {
+		write   Write
+		refused bool
+	}{
+		"the last that fits": {Write{New: member, Labelled: MaxWorkloads - 1}, false},
+		"one more":           {Write{New: member, Labelled: MaxWorkloads}, true},
+		"one more by label":  {Write{Old: outsider, New: member, Labelled: MaxWorkloads}, true},
+		"an update":          {Write{Old: member, New: member, Labelled: MaxWorkloads + 1}, false},
+		"one that leaves":    {Write{Old: member, New: outsider, Labelled: MaxWorkloads + 1}, false},
+	} {
+		if got := Decide(tc.write, stance(verdict.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
+			t.Errorf("%s: the refusal is %q", name, got)
+		}
+	}
+}
+
 func TestYieldWaitsForAReadyCopyOnAnActive(t *testing.T) {
 	o := newDoc(t, kind("Deployment"), "1").annotated(t, AnnotationStrategy, "CreateBeforeDestroy").read()
 	for _, tc := range []struct {

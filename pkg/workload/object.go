@@ -15,6 +15,8 @@ import (
 // DefaultGrace is the termination grace of a pod that names none.
 const DefaultGrace = 30 * time.Second
 
+const graceField = "terminationGracePeriodSeconds"
+
 // Ref names an object.
 type Ref struct {
 	schema.GroupKind
@@ -75,6 +77,8 @@ type Object struct {
 	Working  bool
 	Finished bool
 	Grace    time.Duration
+	// wantedPods is what the kind's WantedPods holds.
+	wantedPods int32
 
 	// Lines are its cron expressions, each with its time zone.
 	Lines   []string
@@ -129,7 +133,7 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		o.Hazard = fmt.Sprintf("%s leads through something that is not an object; correct the FailoverKind", k.Field)
 	}
 	if spec, ok := k.PodSpec.in(raw).(map[string]any); ok {
-		if seconds, ok := (Path{"terminationGracePeriodSeconds"}).number(spec); ok {
+		if seconds, ok := (Path{graceField}).number(spec); ok {
 			o.Grace = time.Duration(seconds) * time.Second
 		}
 	}
@@ -165,6 +169,7 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 		wanted := int64(o.Value.Count())
 		if k.WantedPods != nil {
 			wanted, _ = k.WantedPods.number(raw)
+			o.wantedPods = int32(wanted) //nolint:gosec // It is one in the API.
 		}
 		// A default rollout may take a quarter down, and one bad pod in many is no outage.
 		o.Working = o.Working && ready >= wanted-wanted/4
@@ -189,6 +194,17 @@ func (o *Object) Parked() bool { return o.Record != nil && o.Record.Held == o.Va
 
 // Running says that it is neither parked, stopped nor finished.
 func (o *Object) Running() bool { return !o.Parked() && !o.Stopped() && !o.Finished }
+
+// Pods is how many it has when it runs, as far as it tells.
+func (o *Object) Pods() int32 {
+	switch {
+	case !o.Kind.Counted():
+		return max(o.wantedPods, 1)
+	case o.Parked():
+		return max(o.Record.Asked.Count(), o.Record.Replicas, o.Settings.Floor)
+	}
+	return o.Value.Count()
+}
 
 // RunsOnStandby says that its user lets it run where the group is not active.
 func (o *Object) RunsOnStandby() bool {
