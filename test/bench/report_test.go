@@ -41,6 +41,7 @@ func record(b *testing.B, f figure) {
 	b.Helper()
 	f.Met = f.Target == "" || f.Value <= f.Limit
 	figures = append(figures, f)
+	b.Logf("%s: %s %s (baseline %s)", f.What, number(f.Value), f.Unit, number(f.Baseline))
 	b.ReportMetric(0, "ns/op") // The time of a whole benchmark means nothing.
 }
 
@@ -71,6 +72,10 @@ func number(v float64) string {
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard()) // Or controller-runtime prints a stack trace to ask for one.
+	if flag.Parse(); *idlePort != 0 {
+		fmt.Fprintln(os.Stderr, serveIdle())
+		os.Exit(1)
+	}
 	code := m.Run()
 	if len(figures) > 0 {
 		if err := report(os.Stdout); err != nil {

@@ -92,6 +92,11 @@ func (p *Process) Metrics(ctx context.Context) (Metrics, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ParseMetrics(text)
+}
+
+// ParseMetrics reads a scrape in Prometheus's text format.
+func ParseMetrics(text string) (Metrics, error) {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	return parser.TextToMetricFamilies(strings.NewReader(text))
 }

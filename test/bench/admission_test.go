@@ -1,0 +1,45 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// BenchmarkAdmission times stored updates of running Deployments. The two
+// webhooks take short turns, so that both meet the same noise.
+func BenchmarkAdmission(b *testing.B) {
+	const group, deployments = "shop", 128
+	s := newQuietScene(b)
+	s.addGroups([]string{group})
+	s.addIdleWebhook(s.eu)
+	s.deployEverywhere([]string{group}, 0, deployments)
+	s.deploy(s.eu, []string{idleNamespace}, 0, deployments, idling)
+
+	api := s.client(s.eu.Config).AppsV1()
+	for _, clients := range []int{1, 32} {
+		took := map[string][]time.Duration{}
+		for turn := range 1 + repeats(24) {
+			for _, namespace := range []string{idleNamespace, group} {
+				samples := make([]time.Duration, deployments)
+				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/release":"%d.%d"}}}`, clients, turn)
+				s.each(deployments, clients, func(i int) error {
+					began := time.Now()
+					_, err := api.Deployments(namespace).Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
+					samples[i] = time.Since(began)
+					return err
+				})
+				if turn > 0 { // The first warms up.
+					took[namespace] = append(took[namespace], samples...)
+				}
+			}
+		}
+		for _, target := range []struct{ p, times float64 }{{50, 1.1}, {99, 1.25}} {
+			record(b, within(fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms",
+				ms(percentile(took[group], target.p)), ms(percentile(took[idleNamespace], target.p)), target.times))
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/test/sandbox"
+)
+
+const (
+	mebibyte = 1 << 20
+	restTime = time.Minute
+)
+
+// BenchmarkFootprint takes the memory, CPU and writes of the replica that uses most.
+func BenchmarkFootprint(b *testing.B) {
+	const unmanaged = 20 * thousand
+	s := newScene(b)
+	groups := numbered("team", 100)
+	s.addGroups(groups)
+	s.deployEverywhere(groups, 0, thousand)
+	s.awaitAllKnown(groups, thousand)
+
+	cpu, writes := s.usage("process_cpu_seconds_total"), s.writes()
+	time.Sleep(restTime)
+	for i, now := range s.usage("process_cpu_seconds_total") {
+		cpu[i] = now - cpu[i]
+	}
+	record(b, atMost("At rest, 1,000 workloads in 100 groups: CPU", "% of a core", 100*slices.Max(cpu)/restTime.Seconds(), 2))
+	record(b, atMost("At rest: writes other than Leases", "writes", s.writes()-writes, 0))
+	small := s.resident()
+	record(b, atMost("Memory, 1,000 workloads", "MiB", small, 96))
+	if *many == 0 {
+		return
+	}
+
+	// Real controllers would take a quarter of an hour over the rest.
+	s.eu.StopControllers()
+	s.us.StopControllers()
+	s.must(s.eu.ApplyYAML(s.ctx, namespaceYAML("others")+"---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: others}}"))
+	unlabelled := func(string) map[string]string { return nil }
+	s.rollOut([]string{"others"}, 0, unmanaged/4, 2, unlabelled)
+	time.Sleep(restTime / 2)
+	apart := s.resident()
+	record(b, within("Memory, 20,000 unmanaged objects added elsewhere", "MiB", apart, small, 1.1))
+	s.rollOut(groups, *many, *many+unmanaged/4, 2, unlabelled)
+	time.Sleep(restTime / 2)
+	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.resident(), apart, 1.1))
+
+	s.rollOut(groups, thousand, *many, 1, joining)
+	s.deploy(s.us, groups, thousand, *many, joining)
+	s.awaitAllKnown(groups, *many)
+	time.Sleep(restTime / 2)
+	record(b, atMost(fmt.Sprintf("Memory, %s workloads and those 40,000", count(*many)), "MiB", s.resident(), 256))
+}
+
+func (s scene) awaitAllKnown(groups []string, workloads int) {
+	s.b.Helper()
+	for _, group := range groups {
+		s.awaitKnown(s.us, group, workloads/len(groups))
+	}
+	s.awaitActiveIn(s.eu, groups...)
+}
+
+func (s scene) replicas() []*sandbox.Replica { return slices.Concat(s.eu.Replicas(), s.us.Replicas()) }
+
+// usage has, for each replica, the sum of a metric over its two processes.
+func (s scene) usage(metric string) (sums []float64) {
+	s.b.Helper()
+	for _, r := range s.replicas() {
+		var parts [2]float64
+		for i, p := range []*sandbox.Process{r.Gossip, r.Webhook} {
+			metrics, err := p.Metrics(s.ctx)
+			s.must(err)
+			var found bool
+			if parts[i], found = metrics.Sum(metric); !found {
+				s.b.Fatalf("%s has no %s", r.Name, metric)
+			}
+		}
+		sums = append(sums, parts[0]+parts[1])
+		s.b.Logf("ZZ %s %s: %.4g %.4g", r.Name, metric, parts[0], parts[1])
+	}
+	return sums
+}
+
+func (s scene) resident() float64 {
+	s.b.Helper()
+	return slices.Max(s.usage("process_resident_memory_bytes")) / mebibyte
+}
+
+// writes counts what anyone has asked either API server to store, other than Leases.
+func (s scene) writes() (n float64) {
+	s.b.Helper()
+	for _, c := range s.Clusters() {
+		metrics := s.apiMetrics(c)
+		for _, verb := range []string{"POST", "PUT", "PATCH", "APPLY", "DELETE"} {
+			all, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "dry_run=")
+			leases, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "resource=leases")
+			n += all - leases
+		}
+	}
+	return n
+}
+
+// rollOut creates applications in eu, with the ReplicaSets, pods and status that their controllers would give them.
+func (s scene) rollOut(namespaces []string, from, to int, pods int32, labels func(namespace string) map[string]string) {
+	s.b.Helper()
+	api := s.client(s.eu.Config)
+	create, update := metav1.CreateOptions{}, metav1.UpdateOptions{}
+	child := func(owner metav1.Object, kind, name string, labels map[string]string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{
+			Namespace: owner.GetNamespace(), Name: owner.GetName() + "-" + name, Labels: labels,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind(kind))},
+		}
+	}
+	s.each(to-from, atOnce, func(i int) error {
+		namespace := namespaces[(from+i)%len(namespaces)]
+		d := application(namespace, from+i, labels(namespace))
+		d.Spec.Replicas = &pods
+		d, err := api.AppsV1().Deployments(namespace).Create(s.ctx, d, create)
+		if err != nil {
+			return err
+		}
+		template := d.Spec.Template
+		rs, err := api.AppsV1().ReplicaSets(namespace).Create(s.ctx, &appsv1.ReplicaSet{
+			ObjectMeta: child(d, "Deployment", "5c689d88bb", template.Labels),
+			Spec:       appsv1.ReplicaSetSpec{Replicas: &pods, Selector: d.Spec.Selector, Template: template},
+		}, create)
+		if err != nil {
+			return err
+		}
+		template.Spec.NodeName = s.eu.Nodes()[0]
+		for n := range pods {
+			pod, err := api.CoreV1().Pods(namespace).Create(s.ctx, &corev1.Pod{ObjectMeta: child(rs, "ReplicaSet", fmt.Sprint("x7k2", n), template.Labels), Spec: template.Spec}, create)
+			if err != nil {
+				return err
+			}
+			pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+			if _, err := api.CoreV1().Pods(namespace).UpdateStatus(s.ctx, pod, update); err != nil {
+				return err
+			}
+		}
+		d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: pods, ReadyReplicas: pods}
+		_, err = api.AppsV1().Deployments(namespace).UpdateStatus(s.ctx, d, update)
+		return err
+	})
+}

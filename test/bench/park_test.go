@@ -1,0 +1,75 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/test/sandbox"
+)
+
+const thousand = 1000
+
+var many = flag.Int("workloads", 10*thousand, "how many workloads the larger runs have; 0 skips them")
+
+// BenchmarkPark moves one large group to and fro. Each time is from the first
+// write to the last, as a watch shows them.
+func BenchmarkPark(b *testing.B) {
+	const group = "shop"
+	s := newQuietScene(b)
+	s.addGroups([]string{group}, "stopTimeout: 1s") // No controller will confirm the parks.
+	s.addIdleWebhook(s.eu)
+	s.deploy(s.eu, []string{idleNamespace}, 0, thousand, idling)
+	s.deployEverywhere([]string{group}, 0, thousand)
+
+	api := s.bareClient(s.eu).AppsV1().Deployments(idleNamespace)
+	bare := func(what change, record string, replicas int) time.Duration {
+		seen := s.expect(s.eu, idleNamespace, what, thousand)
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}},"spec":{"replicas":%d}}`, workload.AnnotationParked, record, replicas)
+		s.each(thousand, atOnce, func(i int) error {
+			_, err := api.Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		})
+		return span(seen())
+	}
+	move := func(from *sandbox.Cluster, n int) (park, restore time.Duration) {
+		to := s.other(from)
+		s.awaitKnown(to, group, n)
+		parks, restores := s.expect(from, group, parked, n), s.expect(to, group, restored, n)
+		s.orderSwitch(group, to)
+		return span(parks()), span(restores())
+	}
+
+	var parks, restores, bareParks, bareRestores []time.Duration
+	for turn := range repeats(6) {
+		bareParks = append(bareParks, bare(parked, `"{\"version\":1,\"asked\":1,\"held\":0}"`, 0))
+		bareRestores = append(bareRestores, bare(restored, "null", 1))
+		park, restore := move(s.Clusters()[turn%2], thousand)
+		parks, restores = append(parks, park), append(restores, restore)
+	}
+	median := func(samples []time.Duration) float64 { return percentile(samples, 50).Seconds() }
+	record(b, within("Park 1,000 Deployments", "s", median(parks), median(bareParks), 1.25))
+	record(b, within("Restore 1,000 Deployments", "s", median(restores), median(bareRestores), 1.25))
+	if *many == 0 {
+		return
+	}
+
+	s.deployEverywhere([]string{group}, thousand, *many)
+	park, restore := move(s.eu, *many)
+	times := 1.2 * float64(*many) / thousand
+	record(b, within(fmt.Sprintf("Park %s, against 1,000", count(*many)), "s", park.Seconds(), median(parks), times))
+	record(b, within(fmt.Sprintf("Restore %s, against 1,000", count(*many)), "s", restore.Seconds(), median(restores), times))
+	lapses, longest := renewals(b, s.replicas()...)
+	record(b, atMost("Meanwhile: longest time between two renewals, rounded up", "s", longest, 2*seat.Round.Seconds()))
+	if lapses > 0 {
+		b.Errorf("%g leases lapsed", lapses)
+	}
+}
+
+func count(n int) string { return fmt.Sprintf("%d,%03d", n/thousand, n%thousand) }
