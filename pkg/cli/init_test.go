@@ -303,3 +303,12 @@ func TestSettingsWithASlipGetItsLine(t *testing.T) {
 	must(t, os.WriteFile("baton/settings.yaml", []byte("version: 1\nimage:\u00a0baton:dev\n"), 0o600))
 	wantPart(t, run(t, "", "init"), "Line 2 has a no-break space")
 }
+
+func TestTheSetUpCommandsCompleteMembersAndContexts(t *testing.T) {
+	initialized(t)
+	wantPart(t, run(t, "", "__complete rotate-ca t"), "tiebreak\n:4")
+	must(t, os.WriteFile("kubeconfig", []byte("{apiVersion: v1, kind: Config, contexts: [{name: eu, context: {}}, {name: eu2, context: {}}]}"), 0o600))
+	if out := run(t, "", "__complete uninstall --kubeconfig kubeconfig eu e"); !strings.HasPrefix(out, "eu2\n:4") {
+		t.Errorf("want only the context that is not named yet, got %q", out)
+	}
+}

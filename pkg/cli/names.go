@@ -40,14 +40,19 @@ func (c cluster) complete(cmd *cobra.Command) {
 	default:
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
-	clusters := func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return c.offer(clusterNames)(cmd, nil, typed)
-	}
+	clusters := forFlag(c.offer(clusterNames))
 	for flag, offer := range map[string]cobra.CompletionFunc{
-		"to": clusters, "from": clusters, "in": clusters, "drained": clusters, "context": c.contexts,
+		"to": clusters, "from": clusters, "in": clusters, "drained": clusters, "context": forFlag(c.contexts),
 		"output": cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, offer) // It fails for a flag that this command lacks.
+	}
+}
+
+// forFlag offers also the names that are among the arguments.
+func forFlag(offer cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return offer(cmd, nil, typed)
 	}
 }
 
@@ -70,9 +75,9 @@ func (c cluster) offer(list func(context.Context, client.Client) []string) cobra
 	}
 }
 
-func (c cluster) contexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (c cluster) contexts(_ *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
 	config, _ := c.flags.ToRawKubeConfigLoader().RawConfig() // A broken one has none to offer.
-	return matching(slices.Sorted(maps.Keys(config.Contexts)), nil, typed)
+	return matching(slices.Sorted(maps.Keys(config.Contexts)), given, typed)
 }
 
 func matching(names, given []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -19,6 +19,17 @@ func (f *treeFlags) addTo(cmd *cobra.Command) {
 
 func (f *treeFlags) open() (*install.Tree, error) { return install.Open(f.dir, f.keys) }
 
+// members completes a member's name from fleet.yaml.
+func (f *treeFlags) members(_ *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	if tree, err := f.open(); err == nil {
+		for _, m := range tree.Members() {
+			names = append(names, string(m.Name))
+		}
+	}
+	return matching(names, given, typed)
+}
+
 // listChanges prints what a save wrote, also if it then failed, and returns its error.
 func listChanges(out io.Writer, changed []string, err error) error {
 	for _, path := range changed {

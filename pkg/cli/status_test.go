@@ -116,8 +116,8 @@ func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
 	must(t, plane.ApplyYAML(t.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io},
   spec: {group: cert-manager.io, scope: Namespaced, names: {plural: certificates, kind: Certificate},
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
-	in := func(days time.Duration) string {
-		return time.Now().Add(days*24*time.Hour + time.Hour).UTC().Format(time.RFC3339)
+	in := func(days int) string {
+		return time.Now().UTC().AddDate(0, 0, days).Add(time.Hour).Format(time.RFC3339)
 	}
 	for notAfter, want := range map[string]string{
 		"":                     "failure  certificates  cert-manager has not issued the webhook's certificate\n",

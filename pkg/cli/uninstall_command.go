@@ -44,7 +44,8 @@ Parked workloads stay stopped, with their saved values, unless you choose to wak
 			}
 			return nil
 		},
-		RunE: o.run,
+		ValidArgsFunction: cluster{o.flags()}.contexts,
+		RunE:              o.run,
 	}
 	o.flags().AddFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&o.yes, "yes", false, "Ask nothing. Parked workloads stay parked, except as --wake says")

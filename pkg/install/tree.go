@@ -22,11 +22,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/mesh/identity"
 )
 
-const (
-	maxMembers = 256
-	maxVoters  = 7
-)
-
 // Tree is a fleet's files.
 type Tree struct {
 	// Dir is for Git, and Keys is not.
@@ -164,8 +159,8 @@ func (t *Tree) add(name string, c Change) (*v1alpha1.Member, error) {
 	if c.Address == "" {
 		return nil, fmt.Errorf("a new member needs its address: %s=HOST:PORT", name)
 	}
-	if len(t.Members()) == maxMembers {
-		return nil, fmt.Errorf("a fleet has at most %d members", maxMembers)
+	if len(t.Members()) == v1alpha1.MaxMembers {
+		return nil, fmt.Errorf("a fleet has at most %d members", v1alpha1.MaxMembers)
 	}
 	if err := t.readKeys(name); err != nil {
 		return nil, err
@@ -252,8 +247,8 @@ func (t *Tree) check() error {
 	if !slices.ContainsFunc(t.Members(), func(m v1alpha1.Member) bool { return !m.Witness }) {
 		return fmt.Errorf("%s has no cluster; name each as NAME=HOST:PORT", t.FleetFile())
 	}
-	if voters := len(fleet.Voters(t.fleet.Fleet)); voters > maxVoters {
-		return fmt.Errorf("at most %d members can vote, not %d: start with up to %[1]d, list the voters under spec.voters in %[3]s, then add the rest", maxVoters, voters, t.FleetFile())
+	if voters := len(fleet.Voters(t.fleet.Fleet)); voters > v1alpha1.MaxVoters {
+		return fmt.Errorf("at most %d members can vote, not %d: start with up to %[1]d, list the voters under spec.voters in %[3]s, then add the rest", v1alpha1.MaxVoters, voters, t.FleetFile())
 	}
 	pinned := make([][]*x509.Certificate, len(t.Members()))
 	for i, m := range t.Members() {

@@ -21,6 +21,12 @@ type Fleet struct {
 	Status FleetStatus `json:"status,omitzero"`
 }
 
+// The limits of a Fleet, which FleetSpec's markers repeat.
+const (
+	MaxMembers = 256
+	MaxVoters  = 7
+)
+
 // FleetSpec says who the members are and which of them should vote.
 // +kubebuilder:validation:XValidation:rule="has(self.voters) || size(self.members) <= 7",message="a fleet of more than 7 members must name its voters in spec.voters"
 // +kubebuilder:validation:XValidation:rule="!has(self.voters) || self.voters.all(v, self.members.exists(m, m.name == v))",message="every name in spec.voters must be in spec.members"
