@@ -66,6 +66,8 @@ type engine struct {
 
 	token   uint64
 	waiting map[uint64]chan seat.Reply
+	// compact has the voters that take calls in the compact format.
+	compact map[string]bool
 	// asking has, for each other replica with a note in flight, whether another is due.
 	asking map[string]bool
 	// complained is when each kind of refusal was last logged.
@@ -86,7 +88,7 @@ func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine,
 	e := &engine{
 		log: meshConfig.Logger, replica: replica, store: st, wake: make(signal, 1), wakeStore: make(signal, 1),
 		fleetDigests: map[string]string{}, published: map[string]bool{}, waiting: map[uint64]chan seat.Reply{},
-		asking: map[string]bool{}, complained: map[string]time.Time{},
+		asking: map[string]bool{}, compact: map[string]bool{}, complained: map[string]time.Time{},
 		beforeStep: func(clock.Time) {}, afterStep: func(context.Context, clock.Time, member.Work) {},
 		refused: promauto.With(meshConfig.Registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_messages_refused_total", Help: "Messages from authenticated members that were refused.",

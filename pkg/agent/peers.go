@@ -63,27 +63,34 @@ func (e *engine) request(ctx context.Context, out seat.Outgoing) {
 
 func (e *engine) call(ctx context.Context, out seat.Outgoing) (seat.Reply, error) {
 	e.mu.Lock()
-	local := e.speaking && out.To == e.mesh.Name()
+	local, compact := e.speaking && out.To == e.mesh.Name(), e.compact[out.To]
 	e.mu.Unlock()
 	if local {
 		return e.vote(ctx, out.To, out.Request)
 	}
-	body, err := member.Encode(out.Request)
+	body, err := member.EncodeCall(out.Request, compact)
 	if err != nil {
 		return seat.Reply{}, err
 	}
 	if body, err = e.mesh.Call(ctx, out.To, seatCall, body); err != nil {
+		if _, refused := errors.AsType[*mesh.RemoteError](err); refused { // Its speaker may now be of an older release.
+			e.update(func(clock.Time) { delete(e.compact, out.To) })
+		}
 		return seat.Reply{}, err
 	}
-	reply, err := member.Decode[seat.Reply](body)
-	if err != nil {
-		e.update(func(clock.Time) { e.refuse(out.To, err) })
+	reply, reads, err := member.DecodeCall[seat.Reply](body)
+	if err != nil || reads != compact {
+		e.update(func(clock.Time) {
+			if e.compact[out.To] = reads; err != nil {
+				e.refuse(out.To, err)
+			}
+		})
 	}
 	return reply, err
 }
 
 func (e *engine) onCall(ctx context.Context, from, kind string, body []byte) ([]byte, error) {
-	req, err := member.Decode[seat.Request](body)
+	req, compact, err := member.DecodeCall[seat.Request](body)
 	if kind != seatCall {
 		err = fmt.Errorf("unknown call %.20q", kind)
 	}
@@ -95,7 +102,7 @@ func (e *engine) onCall(ctx context.Context, from, kind string, body []byte) ([]
 	if err != nil {
 		return nil, err
 	}
-	return member.Encode(reply)
+	return member.EncodeCall(reply, compact)
 }
 
 // vote has the Member answer a request, and waits until the reply may leave.

@@ -10,8 +10,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/seat"
 )
 
-// Version is the format of all that a member stores and sends. A new field that
-// an older reader may ignore does not change it.
+// Version is the format of all that a member stores and sends, though a Call has a
+// second. A new field that an older reader may ignore does not change it.
 const Version = 1
 
 // Message is anything that is stored or sent.
@@ -25,7 +25,9 @@ type Orders []order.Directive
 
 type envelope[T any] struct {
 	Version int `json:"version"`
-	Body    *T  `json:"body"`
+	// Reads is the latest format in which the sender of a call takes one.
+	Reads int `json:"reads,omitempty"`
+	Body  *T  `json:"body"`
 }
 
 // Encode returns a message's bytes.
@@ -35,6 +37,11 @@ func Encode[T Message](message T) ([]byte, error) {
 
 // Decode reads and checks a message.
 func Decode[T Message](data []byte) (T, error) {
+	message, _, err := decode[T](data)
+	return message, err
+}
+
+func decode[T Message](data []byte) (message T, reads int, _ error) {
 	var e envelope[T]
 	err := json.Unmarshal(data, &e)
 	switch {
@@ -45,11 +52,10 @@ func Decode[T Message](data []byte) (T, error) {
 		err = errors.New("it is empty")
 	default:
 		if err = (*e.Body).Validate(); err == nil {
-			return *e.Body, nil
+			return *e.Body, e.Reads, nil
 		}
 	}
-	var zero T
-	return zero, err
+	return message, 0, err
 }
 
 // Validate checks a document that was read from a store.

@@ -11,10 +11,13 @@ import (
 const (
 	// MaxSeats is the most seats that a group may have.
 	MaxSeats = 16
-	maxOps   = 1 << 16
-	maxTerm  = 1 << 53
-	maxHold  = time.Hour
-	maxGroup = 128
+	// MaxOps is the most that one request may ask.
+	MaxOps = 1 << 16
+	// MaxRecords is the most seats that a voter remembers, those of deleted groups included.
+	MaxRecords = 8000
+	maxTerm    = 1 << 53
+	maxHold    = time.Hour
+	maxGroup   = 128
 	// maxSets is in bytes: some 25 sets of 7 voters with the longest names.
 	maxSets = 16 << 10
 )
@@ -90,7 +93,7 @@ func (b Base) Validate() error {
 func (r Request) Validate() error {
 	var c checker
 	c.must(r.From != "", "it names no sender")
-	c.must(len(r.Ops) <= maxOps, "it has too many seats")
+	c.must(len(r.Ops) <= MaxOps, "it has too many seats")
 	c.member(r.From)
 	c.memory(r.Seen)
 	for _, op := range r.Ops {
