@@ -168,7 +168,7 @@ func TestALargeStateDoesNotHoldUpCalls(t *testing.T) {
 	path := f.path("a", "b")
 	before := path.Bytes()
 	path.SetFaults(meshtest.Faults{CutAfter: 1 << 20}) // whatever is queued behind the state is stuck
-	large := strings.Repeat("x", MaxValue)
+	large := strings.Repeat("x", 4<<20)
 	a.Publish(values("large", large))
 	eventually(t, "the state is on its way", func() bool { return path.Bytes() > before+1<<16 })
 	throughout(time.Second, func() {

@@ -62,7 +62,7 @@ func (m *Mesh) SetMembers(members []Member) error {
 
 	m.mu.Lock()
 	t := *m.trust.Load()
-	t.cas = cas
+	t.cas, t.proved = cas, new(proofs)
 	m.trust.Store(&t)
 	m.setPeers(addresses)
 	m.mu.Unlock()

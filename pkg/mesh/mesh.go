@@ -24,6 +24,9 @@ type Config struct {
 	// The member's name is the certificate's only DNS name.
 	IdentityDir string
 	Listen      string
+	// Listener and Dial, if set, take the place of TCP: of Listen, and of the way to other members.
+	Listener net.Listener
+	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	// Proxy is socks5://host:port. It is used for other members only, and resolves their names.
 	Proxy      string
 	Resolver   *net.Resolver
@@ -79,14 +82,16 @@ func New(cfg Config) (*Mesh, error) {
 	if m.log == nil {
 		m.log = slog.New(slog.DiscardHandler)
 	}
-	m.trust.Store(&trust{own: own})
+	m.trust.Store(&trust{own: own, proved: new(proofs)})
 	m.metrics = newMetrics(m)
 	if m.dialDirect, m.dialMember, err = dialers(cfg); err != nil {
 		return nil, err
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
-	if m.listener, err = new(net.ListenConfig).Listen(m.ctx, "tcp", cfg.Listen); err != nil {
-		return nil, fmt.Errorf("mesh port: %w", err)
+	if m.listener = cfg.Listener; m.listener == nil {
+		if m.listener, err = new(net.ListenConfig).Listen(m.ctx, "tcp", cfg.Listen); err != nil {
+			return nil, fmt.Errorf("mesh port: %w", err)
+		}
 	}
 	if cfg.Registerer != nil {
 		if err := cfg.Registerer.Register(m.metrics); err != nil {

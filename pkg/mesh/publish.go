@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // outbox is this replica's published state.
@@ -28,13 +29,14 @@ type progress struct {
 // It copies what it keeps, and never waits for the network. The state outlasts Forward and Speak.
 // A batch that breaks a limit is logged, counted and dropped whole.
 func (m *Mesh) Publish(changed map[string][]byte) {
-	if err := m.TryPublish(changed); err != nil {
+	if err := m.TryPublish(changed, nil); err != nil {
 		_ = m.metrics.refuse(m.name, badMessage(err))
 	}
 }
 
 // TryPublish is Publish for a caller that handles a batch past a limit. The error wraps [ErrTooLarge].
-func (m *Mesh) TryPublish(changed map[string][]byte) error {
+// If urgent is not nil, the members that it lacks get the batch within onlookerDelay, with any that follow.
+func (m *Mesh) TryPublish(changed map[string][]byte, urgent map[string]bool) error {
 	// Held throughout, so that no peer is added and sent the state without hearing of this change.
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -67,10 +69,31 @@ func (m *Mesh) TryPublish(changed map[string][]byte) error {
 	}
 	o.at.session = m.session.id
 	for _, r := range *m.session.remotes.Load() {
-		r.sent.mark(keys)
-		r.push.raise()
+		if r.sent.mark(keys); urgent == nil || urgent[r.name] {
+			r.push.raise()
+		} else {
+			m.session.deferred.raise()
+		}
 	}
 	return nil
+}
+
+// onlookerDelay lets the several changes of one move reach most of a large fleet as one.
+const onlookerDelay = 500 * time.Millisecond
+
+func (s *session) pushDeferred() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.deferred:
+		}
+		time.Sleep(onlookerDelay)
+		s.deferred.lower()
+		for _, r := range *s.remotes.Load() {
+			r.push.raise()
+		}
+	}
 }
 
 func (p *progress) mark(keys []string) {

@@ -11,14 +11,16 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/proxy"
 )
 
 const (
-	// bulkSize is the size from which a batch of state takes the bulk link.
-	bulkSize = 16 << 10
+	// bulkSize is the size from which a batch of state takes the bulk link. To a member
+	// that is never called, as most are in a large fleet, it is uncalledBulkSize.
+	bulkSize, uncalledBulkSize = 16 << 10, 64 << 10
 	// idleTime is how long an unused bulk connection, or route to a replica, is kept.
 	idleTime = 30 * time.Second
 )
@@ -27,6 +29,9 @@ type dialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 
 func dialers(cfg Config) (direct, member dialFunc, err error) {
 	d := &net.Dialer{Resolver: cfg.Resolver}
+	if cfg.Dial != nil {
+		return d.DialContext, cfg.Dial, nil
+	}
 	if strings.TrimSpace(cfg.Proxy) == "" {
 		return d.DialContext, d.DialContext, nil
 	}
@@ -47,6 +52,7 @@ type route struct {
 	address     string
 	quick, bulk *link
 	close       context.CancelFunc
+	called      atomic.Bool
 }
 
 func (m *Mesh) newRoute(member, address string, dial dialFunc) *route {
@@ -56,7 +62,10 @@ func (m *Mesh) newRoute(member, address string, dial dialFunc) *route {
 }
 
 func (r *route) linkFor(req request) *link {
-	if req.path == pathState && req.size() >= bulkSize {
+	if req.urgent() {
+		r.called.Store(true)
+	}
+	if size := req.size(); req.path == pathState && (size >= uncalledBulkSize || size >= bulkSize && r.called.Load()) {
 		return r.bulk
 	}
 	return r.quick

@@ -14,12 +14,13 @@ type session struct {
 	mesh *Mesh
 	// id is the time at which it started. It only breaks the tie while two replicas both speak,
 	// so a wrong clock delays a new speaker's state by at most contactTime.
-	id      uint64
-	ctx     context.Context
-	stop    context.CancelFunc
-	gossip  *gossip
-	remotes atomic.Pointer[map[string]*remote] // replaced whole, under Mesh.mu
-	review  signal                             // liveness may have changed
+	id       uint64
+	ctx      context.Context
+	stop     context.CancelFunc
+	gossip   *gossip
+	remotes  atomic.Pointer[map[string]*remote] // replaced whole, under Mesh.mu
+	review   signal                             // liveness may have changed
+	deferred signal                             // some peers have yet to be sent a change
 }
 
 // A remote is what a session knows of one peer.
@@ -53,14 +54,22 @@ func (s signal) raise() {
 	}
 }
 
+func (s signal) lower() {
+	select {
+	case <-s:
+	default:
+	}
+}
+
 // newSession needs m.mu.
 func (m *Mesh) newSession() *session {
-	s := &session{mesh: m, id: uint64(time.Now().UnixNano()), review: make(signal, 1)}
+	s := &session{mesh: m, id: uint64(time.Now().UnixNano()), review: make(signal, 1), deferred: make(signal, 1)}
 	s.ctx, s.stop = context.WithCancel(m.ctx)
 	s.remotes.Store(&map[string]*remote{})
 	s.gossip = startGossip(s)
 	s.setPeers(m.peers, m.inboxes)
 	go s.watchLiveness()
+	go s.pushDeferred()
 	return s
 }
 

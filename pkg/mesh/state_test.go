@@ -116,7 +116,7 @@ func TestABatchPastALimitIsRefusedWhole(t *testing.T) {
 	}
 	for _, changed := range []map[string][]byte{{"v": value}, {strings.Repeat("k", MaxKey+1): {}}, heavy, many} {
 		changed["name"] = []byte("spoilt")
-		if err := a.TryPublish(changed); !errors.Is(err, ErrTooLarge) {
+		if err := a.TryPublish(changed, nil); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("got %v, want %v", err, ErrTooLarge)
 		}
 	}
@@ -124,6 +124,17 @@ func TestABatchPastALimitIsRefusedWhole(t *testing.T) {
 	a.waitRefused(reasonTooLarge)
 	a.Publish(values("x", "1"))
 	b.waitState("a", "name", "a", "x", "1")
+}
+
+func TestAMemberThatIsNotInAHurryStillGetsEachChange(t *testing.T) {
+	f := newFleet(t, "a", "b", "c")
+	a, b, c := f.speaker("a"), f.speaker("b"), f.speaker("c")
+	c.waitState("a", "name", "a")
+	for _, value := range []string{"1", "2", "3"} {
+		check(t, a.TryPublish(values("x", value), map[string]bool{"b": true}))
+		b.waitState("a", "name", "a", "x", value)
+	}
+	c.waitState("a", "name", "a", "x", "3")
 }
 
 func TestABatchThatDoesNotFollowWhatIsHeldIsRefused(t *testing.T) {

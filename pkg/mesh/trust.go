@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/baton-k8s/baton/pkg/mesh/identity"
 )
@@ -14,6 +16,35 @@ type trust struct {
 	own      *identity.Identity
 	previous *identity.Identity             // before the last reload, or nil
 	cas      map[string][]*x509.Certificate // by member
+	proved   *proofs                        // under cas
+}
+
+// proofs remembers each member's last good chain, as every open connection is checked
+// again twice a minute, and in a large fleet the signatures would be most of the work at rest.
+type proofs struct {
+	mu     sync.Mutex
+	chains map[string][]*x509.Certificate
+}
+
+func (p *proofs) verify(member string, chain, cas []*x509.Certificate) error {
+	now := time.Now()
+	invalid := func(c *x509.Certificate) bool { return now.Before(c.NotBefore) || now.After(c.NotAfter) }
+	p.mu.Lock()
+	known := slices.EqualFunc(p.chains[member], chain, (*x509.Certificate).Equal)
+	p.mu.Unlock()
+	if known && !slices.ContainsFunc(chain, invalid) && !slices.ContainsFunc(cas, invalid) {
+		return nil
+	}
+	if err := identity.Verify(chain, cas); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.chains == nil {
+		p.chains = map[string][]*x509.Certificate{}
+	}
+	p.chains[member] = chain
+	return nil
 }
 
 // prove returns the member that a chain belongs to, given that TLS saw its key in use.
@@ -34,7 +65,7 @@ func (t *trust) prove(chain []*x509.Certificate) (string, *refusal) {
 	if cas == nil {
 		return "", &refusal{reasonUnknownMember, fmt.Errorf("its certificate names %.64q, which is not in the fleet", name)}
 	}
-	if err := identity.Verify(chain, cas); err != nil {
+	if err := t.proved.verify(name, chain, cas); err != nil {
 		reason := reasonBadCertificate
 		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 			reason = reasonWrongCA

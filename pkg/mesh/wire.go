@@ -13,14 +13,14 @@ import (
 // Limits. Whatever is past one is refused by its sender, and again by its receiver.
 const (
 	MaxMembers = 512
-	MaxKind    = 64       // bytes in a call's kind
-	MaxCall    = 4 << 20  // bytes in a call's body, and in its reply
-	MaxKey     = 512      // bytes in a key
-	MaxValue   = 4 << 20  // bytes in a value
-	MaxKeys    = 1 << 15  // keys in one member's state
-	MaxState   = 32 << 20 // bytes of keys and values in one member's state
+	MaxKind    = 64        // bytes in a call's kind
+	MaxCall    = 20 << 20  // bytes in a call's body, and in its reply
+	MaxKey     = 512       // bytes in a key
+	MaxValue   = 16 << 20  // bytes in a value
+	MaxKeys    = 1 << 15   // keys in one member's state
+	MaxState   = 128 << 20 // bytes of keys and values in one member's state
 
-	maxBatch  = 2 * MaxState // leaves room to frame every key, and to remove as many again
+	maxBatch  = MaxState + 32<<20 // leaves room to frame every key, and to remove as many again
 	maxPacket = 64 << 10
 	maxJoin   = 1 << 20
 	maxError  = 1 << 10

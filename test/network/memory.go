@@ -1,0 +1,82 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Memory is a network inside one process, for fleets whose connections would
+// outnumber the files that it may open. The zero Memory is ready to use.
+type Memory struct{ hosts sync.Map }
+
+// Host is one address of a Memory, and its listener. Dials to it fail until it accepts.
+type Host struct {
+	// Received counts the bytes of all its connections.
+	Received atomic.Int64
+
+	memory   *Memory
+	address  string
+	incoming chan net.Conn
+	closed   chan struct{}
+	open     sync.Once
+	close    sync.Once
+}
+
+// Host adds an address.
+func (m *Memory) Host(address string) *Host {
+	return &Host{memory: m, address: address, incoming: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+var errRefused = errors.New("connection refused")
+
+// Dial connects to another host.
+func (h *Host) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	found, _ := h.memory.hosts.Load(address)
+	to, ok := found.(*Host)
+	if !ok {
+		return nil, errRefused
+	}
+	client, server := net.Pipe()
+	select {
+	case to.incoming <- counted{server, &to.Received}:
+		return counted{client, &h.Received}, nil
+	case <-to.closed:
+		return nil, errRefused
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Accept implements net.Listener.
+func (h *Host) Accept() (net.Conn, error) {
+	h.open.Do(func() { h.memory.hosts.Store(h.address, h) })
+	select {
+	case conn := <-h.incoming:
+		return conn, nil
+	case <-h.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Close implements net.Listener.
+func (h *Host) Close() error {
+	h.close.Do(func() { close(h.closed) })
+	return nil
+}
+
+// Addr implements net.Listener.
+func (h *Host) Addr() net.Addr { return &net.UnixAddr{Net: "memory", Name: h.address} }
+
+type counted struct {
+	net.Conn
+	received *atomic.Int64
+}
+
+func (c counted) Read(p []byte) (int, error) {
+	size, err := c.Conn.Read(p)
+	c.received.Add(int64(size))
+	return size, err
+}
