@@ -18,13 +18,14 @@ import (
 
 const (
 	// A search for one Ready object mostly ends on a small first page.
-	firstPage, laterPages = 10, 250
+	firstPage, laterPages = 10, 100
 	// startingTime is how long a pod may be unready without that being evidence.
 	startingTime = 5 * time.Minute
 
 	unfinished  = "status.phase!=Succeeded,status.phase!=Failed"
 	podNetwork  = "spec.hostNetwork=false," + unfinished
 	hostNetwork = "spec.hostNetwork=true," + unfinished
+	running     = ",status.phase=Running"
 )
 
 var failedSubcheck = regexp.MustCompile(`(?m)^\[-\](\S+) failed`)
@@ -114,16 +115,19 @@ func (m *Monitor) anyPodProbe() probe {
 		if proof != nil {
 			proof, err = m.findPod(ctx, proof.Namespace, metav1.ListOptions{FieldSelector: podNetwork + ",metadata.name=" + proof.Name}, podReady)
 		}
-		var unready, stuck bool
 		if proof == nil && err == nil {
-			proof, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork}, func(pod *corev1.Pod) bool {
-				unready, stuck = true, stuck || time.Since(pod.CreationTimestamp.Time) > startingTime
-				return podReady(pod)
+			proof, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork + running}, podReady)
+		}
+		unready, stuck := 0, false
+		if proof == nil && err == nil {
+			_, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork}, func(pod *corev1.Pod) bool {
+				unready, stuck = unready+1, time.Since(pod.CreationTimestamp.Time) > startingTime
+				return stuck || unready >= laterPages // If so many are all new, they are soon stuck themselves.
 			})
 		}
 		var onHost *corev1.Pod
-		if proof == nil && err == nil && unready {
-			onHost, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: hostNetwork}, podReady)
+		if proof == nil && err == nil && unready > 0 {
+			onHost, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: hostNetwork + running}, podReady)
 		}
 		switch {
 		case err != nil:

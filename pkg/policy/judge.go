@@ -68,8 +68,28 @@ type Judgement struct {
 // maxMessages bounds each list of a Judgement.
 const maxMessages = 8
 
-// Judge says whether a cluster is healthy and fit.
+// Judge says whether a cluster is healthy and fit. The judgement must not be changed.
 func (p *Policy) Judge(ctx context.Context, in HealthInput) (Judgement, error) {
+	if !mayRead(p.health.rules, "workloads") { // The built-in rule names only those that are overdue.
+		var overdue []Workload
+		for _, w := range in.Workloads {
+			if w.UnreadyFor > in.Group.ReadyTimeout {
+				overdue = append(overdue, w)
+			}
+		}
+		in.Workloads = overdue
+	}
+	if len(p.health.rules) > 0 {
+		return p.judge(ctx, in)
+	}
+	view := HealthInput{Version: in.Version, Group: Group{ReadyTimeout: in.Group.ReadyTimeout}, Checks: map[string]Check{}, Workloads: in.Workloads}
+	for name, c := range in.Checks {
+		view.Checks[name] = Check{Result: c.Result, Message: c.Message, OnFailure: c.OnFailure}
+	}
+	return p.judgements.get(view, func() (Judgement, error) { return p.judge(ctx, in) })
+}
+
+func (p *Policy) judge(ctx context.Context, in HealthInput) (Judgement, error) {
 	if in.Version != HealthVersion {
 		return Judgement{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, HealthVersion)
 	}

@@ -12,8 +12,25 @@ import (
 )
 
 // Place says which clusters should hold the group's seats, and why each ranks
-// where it does. After an error nothing should move.
+// where it does. After an error nothing should move. The result must not be changed.
 func (p *Policy) Place(ctx context.Context, in placement.Input) (placement.Result, error) {
+	if len(p.placement.rules) > 0 {
+		return p.place(ctx, in)
+	}
+	return p.rankings.get(builtinView(in), func() (placement.Result, error) { return p.place(ctx, in) })
+}
+
+// builtinView leaves what the built-in ranking reads when no rule of the user's adds to it.
+func builtinView(in placement.Input) placement.Input {
+	in.Now, in.Self, in.Group.Name, in.History, in.Clusters = 0, "", "", nil, slices.Clone(in.Clusters)
+	for i := range in.Clusters {
+		c := &in.Clusters[i]
+		c.Labels, c.Running, c.FitFor = nil, min(c.Running, 1), min(c.FitFor, in.Group.FailbackAfter)
+	}
+	return in
+}
+
+func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Result, error) {
 	if in.Version != placement.Version {
 		return placement.Result{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, placement.Version)
 	}

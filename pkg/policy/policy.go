@@ -25,6 +25,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"github.com/baton-k8s/baton/pkg/placement"
 )
 
 // Policy is a compiled policy. It is safe for concurrent use.
@@ -34,6 +36,9 @@ type Policy struct {
 	placement program
 	// replaces says that the user's placement rule decides.
 	replaces bool
+	// These serve only a program that is all built in.
+	rankings   memo[placement.Input, placement.Result]
+	judgements memo[HealthInput, Judgement]
 }
 
 // program answers one question.
