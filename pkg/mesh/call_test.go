@@ -29,7 +29,7 @@ func TestCallsCarryTheSenderTheBodyAndTheError(t *testing.T) {
 		t.Errorf("got %v, want the handler's error", err)
 	}
 	_, err = a.ask("b", "echo", body+"x")
-	wantError(t, err, "too large", "4194304")
+	wantError(t, err, "too large", "20971520")
 	_, err = a.ask("b", strings.Repeat("k", MaxKind+1), "")
 	wantError(t, err, "kind is too large")
 	_, err = a.ask("b", "huge", "")

@@ -53,16 +53,15 @@ func (e evidence) judge(now time.Time, strain int) (alive, known bool) {
 // watchLiveness reports changes in liveness, and greets the peers that the session is out of touch with.
 func (s *session) watchLiveness() {
 	reported := map[string]bool{}
-	tick := time.NewTicker(reviewTick)
-	defer tick.Stop()
-	for {
+	for tick := time.NewTimer(reviewTick); ; {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.review:
 		case <-tick.C:
 		}
-		remotes, strain := *s.remotes.Load(), s.mesh.strain()
+		remotes, strain, now := *s.remotes.Load(), s.mesh.strain(), time.Now()
+		settled := true // While memberlist lists every peer, time changes nothing.
 		gap := max(time.Duration(strain)*greetGap, greetGapEach*time.Duration(len(remotes)))
 		for name, r := range remotes {
 			e := evidence{added: r.added}
@@ -70,15 +69,19 @@ func (s *session) watchLiveness() {
 			e.listed, e.unlisted = s.gossip.listing(name)
 			r.mu.Lock()
 			e.speakerHeard, e.replicaHeard = r.speakerHeard, r.replicaHeard
-			if (!e.listed || !r.greeted) && !r.greeting && time.Now().After(r.greetAfter) {
-				r.greeting, r.greetAfter = true, time.Now().Add(gap)
+			if (!e.listed || !r.greeted) && !r.greeting && now.After(r.greetAfter) {
+				r.greeting, r.greetAfter = true, now.Add(gap)
 				go r.greet()
 			}
+			r.listed, settled = e.listed, settled && e.listed && r.greeted
 			r.mu.Unlock()
-			if alive, known := e.judge(time.Now(), strain); known && (!e.reported || alive != e.wasAlive) {
+			if alive, known := e.judge(now, strain); known && (!e.reported || alive != e.wasAlive) {
 				reported[name] = alive
 				s.reportLiveness(name, alive)
 			}
+		}
+		if !settled {
+			tick.Reset(reviewTick)
 		}
 		for name, alive := range reported {
 			if remotes[name] == nil {
@@ -118,7 +121,9 @@ func (r *remote) greet() {
 func (r *remote) setGreeted(greeted bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.greeted = greeted
+	if r.greeted = greeted; !greeted {
+		r.session.review.raise()
+	}
 }
 
 func (r *remote) isGreeted() bool {

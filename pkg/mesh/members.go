@@ -15,11 +15,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/mesh/identity"
 )
 
-// Member is one entry of the fleet. Address is host:port. CABundle is as [ParseCABundle] takes it.
+// Member is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
 type Member struct{ Name, Address, CABundle string }
-
-// ParseCABundle is [identity.ParseCABundle].
-func ParseCABundle(bundle string) ([]*x509.Certificate, error) { return identity.ParseCABundle(bundle) }
 
 // Reach is the outcome of this replica's latest direct contact with a member.
 type Reach struct {

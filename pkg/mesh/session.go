@@ -41,6 +41,7 @@ type remote struct {
 	replicaHeard time.Time // when a replica that does not speak was last heard
 	greeted      bool      // its speaker has answered since the last break
 	greeting     bool
+	listed       bool // by memberlist, as of the last review
 	greetAfter   time.Time
 }
 
@@ -165,7 +166,7 @@ const (
 func (r *remote) hear(n note) voice {
 	now, v := time.Now(), usual
 	r.mu.Lock()
-	quiet := now.Sub(r.speakerHeard) > contactTime
+	quiet, listed := now.Sub(r.speakerHeard) > contactTime, r.listed
 	switch {
 	case n.session == 0:
 		r.replicaHeard = now
@@ -181,7 +182,7 @@ func (r *remote) hear(n note) voice {
 
 	if n.session != 0 && v != overtaken {
 		r.compare(n.holds)
-		if quiet {
+		if quiet && !listed {
 			r.session.review.raise()
 		}
 	}
