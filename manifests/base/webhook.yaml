@@ -112,6 +112,7 @@ webhooks:
     timeoutSeconds: 5
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [fleets, failoverkinds]}
+      - {operations: [CREATE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [failovergroups]}
     matchConditions:
       - name: spec-changed
         expression: oldObject == null || object.spec != oldObject.spec

@@ -16,12 +16,12 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// Validator admits Fleets, FailoverPolicies and FailoverKinds.
+// Validator admits Fleets, FailoverGroups, FailoverPolicies and FailoverKinds.
 type Validator struct {
 	// Policy says what is wrong with a policy's source. It is passed in so that
 	// this package does not import OPA.
 	Policy func(source string) error
-	// API finds the Fleets that exist.
+	// API finds the Fleets and groups that exist.
 	API metadata.Interface
 }
 
@@ -35,6 +35,8 @@ func (v Validator) Handle(ctx context.Context, req admission.Request) admission.
 			}
 			return v.checkOnly(ctx, f.Name)
 		})
+	case "failovergroups":
+		return validate(req, func(g *v1alpha1.FailoverGroup) error { return v.checkRoom(ctx, g.Name) })
 	case "failoverpolicies":
 		return validate(req, func(p *v1alpha1.FailoverPolicy) error { return v.Policy(p.Spec.Rego) })
 	case "failoverkinds":
@@ -87,4 +89,17 @@ func (v Validator) checkOnly(ctx context.Context, name string) error {
 		}
 	}
 	return nil
+}
+
+// checkRoom reads one group and the count of the rest. Gossip refuses a group that gets past it.
+func (v Validator) checkRoom(ctx context.Context, name string) error {
+	resource := v.API.Resource(v1alpha1.GroupVersion.WithResource("failovergroups"))
+	groups, err := resource.List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil || groups.RemainingItemCount == nil || 1+*groups.RemainingItemCount < v1alpha1.MaxGroups {
+		return nil //nolint:nilerr // Like the webhook itself, it fails open.
+	}
+	if _, err := resource.Get(ctx, name, metav1.GetOptions{}); err == nil {
+		return nil // The API server says that it exists.
+	}
+	return fmt.Errorf("this cluster has its limit of %d groups; merge or delete some", v1alpha1.MaxGroups)
 }

@@ -24,6 +24,9 @@ type FailoverGroup struct {
 	Status FailoverGroupStatus `json:"status,omitzero"`
 }
 
+// MaxGroups is the most FailoverGroups that a cluster may have.
+const MaxGroups = 2000
+
 // Strategy says what happens to a workload in the cluster that loses the seat.
 // +kubebuilder:validation:Enum=DestroyBeforeCreate;CreateBeforeDestroy;CreateOnly
 type Strategy string
