@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -27,6 +28,9 @@ func main() {
 	slog.SetDefault(log) // For net/http.
 	klog.SetSlogLogger(log)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // The heap is small, and little is allocated at rest.
+	}
 	root := clusterCommand(log)
 	root.AddCommand(witnessCommand(log))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

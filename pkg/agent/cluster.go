@@ -19,6 +19,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/dns"
+	"github.com/baton-k8s/baton/pkg/fleet"
 	"github.com/baton-k8s/baton/pkg/health"
 	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/mesh"
@@ -61,14 +62,16 @@ type Cluster struct {
 	verdicts  *verdict.Server
 	guards    *guards
 	leases    leaseMetrics
+	// ration is applyResources' alone.
+	ration fleet.Ration
 
 	// sources has the Rego that each policy in the registry was compiled from.
 	sources atomic.Pointer[map[string]string]
 
 	registered     chan struct{}
 	markRegistered func()
-	// wakeResources prompts a look at the cache, and wakeReport at status and orders.
-	wakeResources, wakeReport signal
+	// wakeResources prompts a look at the cache, wakeReport at status, and wakeOrders at orders.
+	wakeResources, wakeReport, wakeOrders signal
 
 	// The engine's mu guards what follows.
 	groups map[string]*group
@@ -89,7 +92,7 @@ func NewCluster(config Config) (*Cluster, error) {
 	}
 	c := &Cluster{
 		namespace: config.Namespace, kube: kube, votes: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
-		registered: make(chan struct{}), wakeResources: make(signal, 1), wakeReport: make(signal, 1),
+		registered: make(chan struct{}), wakeResources: make(signal, 1), wakeReport: make(signal, 1), wakeOrders: make(signal, 1),
 		groups: map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
 	c.leases = newLeaseMetrics(config.Registerer)
@@ -152,7 +155,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 		if err := c.watchResources(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
-		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.followStore, c.followResources, c.report} {
+		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders} {
 			run(task)
 		}
 		speaking, resign := context.WithCancel(life)
@@ -237,6 +240,7 @@ func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
 	}
 	if w.News {
 		c.wakeReport.raise()
+		c.wakeOrders.raise()
 	}
 }
 

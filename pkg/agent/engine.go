@@ -2,8 +2,8 @@
 // itself.
 //
 // An engine (engine.go) owns the Member and hands out its work: to the mesh
-// (peers.go), to the store (store.go) and to the other replica (fellows.go). That
-// is all that a Witness needs. A Cluster adds the speaker election, the watches
+// (peers.go, publish.go), to the store (store.go) and to the other replica (fellows.go).
+// That is all that a Lone member needs, such as a Witness. A Cluster adds the speaker election, the watches
 // on resources (resources.go), checks and policies (judges.go), the verdict
 // server, the guards' port (guards.go), orders (orders.go), status (report.go) and
 // its own removal (removal.go).
@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -39,30 +40,36 @@ type engine struct {
 	beforeStep func(now clock.Time)
 	afterStep  func(ctx context.Context, now clock.Time, w member.Work)
 
-	// wake prompts a step, and wakeStore a claim or a save.
-	wake, wakeStore signal
+	// wake prompts a step, wakeStore a claim or a save, and wakePublish a look at the outbox.
+	wake, wakeStore, wakePublish signal
 
 	// mu guards all that follows, and a Cluster's fields too. It is never held
 	// across a network call, so that nothing can delay a renewal.
 	mu     sync.Mutex
 	member *member.Member
 	// fleet is the last one seen. It outlives its object, so that the groups can still leave.
-	fleet      *v1alpha1.Fleet
-	fleetError error
+	fleet       *v1alpha1.Fleet
+	fleetError  error
+	fleetDigest string
 	// fleetDigests are the other members'.
 	fleetDigests map[string]string
 	// published has the keys that the mesh holds for this member.
 	published map[string]bool
+	outbox    outbox
 
 	election speaker.State
 	// speaking says that the store was claimed in this reign, so that the Member speaks.
-	speaking   bool
+	speaking bool
+	// spells counts the times that it began to.
+	spells     uint64
 	unsaved    *member.Document
 	storeError error
 	// removed says that Baton is being removed from this cluster.
 	removed bool
 	// followed is the store as last watched.
 	followed *snapshot
+	// saved is what this replica last wrote, so that the watch need not decode it.
+	saved atomic.Pointer[written]
 
 	token   uint64
 	waiting map[uint64]chan seat.Reply
@@ -86,7 +93,7 @@ func (s signal) raise() {
 
 func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine, error) {
 	e := &engine{
-		log: meshConfig.Logger, replica: replica, store: st, wake: make(signal, 1), wakeStore: make(signal, 1),
+		log: meshConfig.Logger, replica: replica, store: st, wake: make(signal, 1), wakeStore: make(signal, 1), wakePublish: make(signal, 1),
 		fleetDigests: map[string]string{}, published: map[string]bool{}, waiting: map[uint64]chan seat.Reply{},
 		asking: map[string]bool{}, compact: map[string]bool{}, complained: map[string]time.Time{},
 		beforeStep: func(clock.Time) {}, afterStep: func(context.Context, clock.Time, member.Work) {},
@@ -154,7 +161,7 @@ func (e *engine) step(ctx context.Context) (next clock.Time) {
 		e.unsaved = w.Save
 		e.wakeStore.raise()
 	}
-	e.publish(w)
+	e.post(w)
 	if w.Ask {
 		e.askFellows(ctx)
 	}

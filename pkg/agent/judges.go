@@ -14,9 +14,11 @@ func (c *Cluster) onReports(reports []verdict.Report) {
 	c.update(func(clock.Time) {
 		for _, r := range reports {
 			c.member.SetReport(r)
-			c.monitor.SetWorkloads(r.Group, r.Workloads)
 		}
 	})
+	for _, r := range reports {
+		c.monitor.SetWorkloads(r.Group, r.Workloads)
+	}
 	c.wakeReport.raise()
 }
 

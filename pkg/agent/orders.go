@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,10 +27,26 @@ type acceptance struct {
 	err   error
 }
 
+// settleTime is how long a new speaker listens before it trusts its view enough to act on orders.
+const settleTime = 1500 * time.Millisecond
+
+// takeOrders runs apart from report, so that an order never waits for the status of a thousand groups.
+func (c *Cluster) takeOrders(ctx context.Context) error {
+	return c.keepWriting(ctx, c.wakeOrders, "cannot carry out an order", c.carryOut)
+}
+
 // carryOut accepts new orders, oldest first, and reports on those that are running.
-func (c *Cluster) carryOut(ctx context.Context, orders []v1alpha1.FailoverOrder) error {
-	for i := range orders {
-		object := &orders[i]
+func (c *Cluster) carryOut(ctx context.Context) error {
+	c.mu.Lock()
+	settled := c.speaking && clock.Now().Sub(c.speakingSince) >= settleTime
+	c.mu.Unlock()
+	var orders v1alpha1.FailoverOrderList
+	if err := c.cache.List(ctx, &orders); err != nil || !settled {
+		return err
+	}
+	slices.SortFunc(orders.Items, func(a, b v1alpha1.FailoverOrder) int { return byAge(&a, &b) })
+	for i := range orders.Items {
+		object := &orders.Items[i]
 		if object.Status.Phase == v1alpha1.OrderDone || object.Status.Phase == v1alpha1.OrderFailed {
 			c.mu.Lock()
 			delete(c.accepted, object.UID)

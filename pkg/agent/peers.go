@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/mesh"
 	"github.com/baton-k8s/baton/pkg/seat"
-	"github.com/baton-k8s/baton/pkg/status"
 )
 
 // The kinds of call, and the keys of a member's gossip. Unknown keys are ignored.
@@ -36,13 +34,14 @@ func (e *engine) setFleet(f *v1alpha1.Fleet) {
 	for i, m := range f.Spec.Members {
 		members[i] = mesh.Member{Name: string(m.Name), Address: m.Address, CABundle: m.CABundle}
 	}
-	e.fleet = f
+	e.fleet, e.fleetDigest = f, fleet.Digest(f)
 	if e.fleetError = e.mesh.SetMembers(members); e.fleetError != nil {
 		e.log.Error("part of the Fleet cannot be used", "error", e.fleetError)
 	}
 	e.member.SetVoters(fleet.Voters(f))
-	if e.speaking && len(e.published) > 0 {
-		e.mesh.Publish(map[string][]byte{fleetKey: []byte(fleet.Digest(f))})
+	if e.speaking && (len(e.published) > 0 || e.outbox.anew) {
+		e.outbox.digest = e.fleetDigest
+		e.wakePublish.raise()
 	}
 }
 
@@ -142,74 +141,6 @@ func (e *engine) refuse(from string, err error) {
 		e.complained[from+reason] = time.Now()
 		e.log.Warn("refused a message", "from", from, "error", err)
 	}
-}
-
-// publish needs mu.
-func (e *engine) publish(w member.Work) {
-	vitals, changed := e.takeVitals(w.Republish)
-	if !w.Republish && len(w.Publish) == 0 && w.Orders == nil && !changed {
-		return
-	}
-	batch := map[string][]byte{}
-	if w.Republish {
-		for key := range e.published {
-			batch[key] = nil
-		}
-		if e.fleet != nil {
-			batch[fleetKey] = []byte(fleet.Digest(e.fleet))
-		}
-	}
-	var failed error
-	for _, a := range w.Publish {
-		var value []byte
-		var err error
-		if a.State != nil {
-			value, err = member.Encode(*a.State)
-		}
-		batch[groupPrefix+a.Key], failed = value, errors.Join(failed, err)
-	}
-	if w.Orders != nil {
-		value, err := member.Encode(member.Orders(w.Orders))
-		batch[ordersKey], failed = value, errors.Join(failed, err)
-	}
-	if changed {
-		value, err := member.Encode(vitals)
-		batch[vitalsKey], failed = value, errors.Join(failed, err)
-	}
-	if err := errors.Join(failed, e.mesh.TryPublish(batch)); err != nil {
-		e.log.Error("cannot gossip this member's state", "error", err)
-		return
-	}
-	for key, value := range batch {
-		if e.published[key] = true; value == nil {
-			delete(e.published, key)
-		}
-	}
-}
-
-// takeVitals returns this member's vitals, if they are to be gossiped. It needs mu.
-func (e *engine) takeVitals(anew bool) (member.Vitals, bool) {
-	now := clock.Now()
-	if !e.member.VitalsDue(now, anew) || e.fleet == nil {
-		return member.Vitals{}, false
-	}
-	old, _ := e.member.Vitals(e.mesh.Name())
-	v := member.Vitals{Expires: e.mesh.Expiry().Unix()}
-	for _, p := range e.peers(now) {
-		if p.Reachable || len(v.Unreached) == member.MaxUnreached {
-			continue
-		}
-		u := member.Unreached{Name: p.Name, Cause: strings.ToValidUTF8(p.Error[:min(len(p.Error), member.MaxCause)], "")}
-		if i := slices.IndexFunc(old.Unreached, func(o member.Unreached) bool { return o.Name == u.Name }); i >= 0 {
-			u.Cause = status.Cause(old.Unreached[i].Cause, u.Cause)
-		}
-		v.Unreached = append(v.Unreached, u)
-	}
-	if !anew && e.published[vitalsKey] && v.Expires == old.Expires && slices.Equal(v.Unreached, old.Unreached) {
-		return v, false
-	}
-	e.member.HearVitals(e.mesh.Name(), v)
-	return v, true
 }
 
 func (e *engine) onState(from string, changed map[string][]byte) {

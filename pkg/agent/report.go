@@ -2,7 +2,8 @@ package agent
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,65 +13,64 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/fleet"
+	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/member"
+	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/status"
 )
 
 const (
 	// reportGap gathers the changes of one moment into one write.
 	reportGap = 50 * time.Millisecond
-	// settleTime is how long a new speaker listens before it trusts its view enough to act on orders.
-	settleTime = 1500 * time.Millisecond
-	writers    = 4
+	// While a group stays in one phase, its writes are workloadGap apart for each of its
+	// workloads, up to a second, and leave the API server to the sweeper.
+	workloadGap = 10 * time.Millisecond
+	writers     = 4
 )
 
-// report keeps status current and carries out orders, while this replica is the speaker.
+// report keeps status current, while this replica is the speaker.
 func (c *Cluster) report(ctx context.Context) error {
+	return c.keepWriting(ctx, c.wakeReport, "cannot write status", c.reportOnce)
+}
+
+// keepWriting calls write when woken and each second, while this replica may write.
+func (c *Cluster) keepWriting(ctx context.Context, wake signal, warning string, write func(context.Context) error) error {
 	complaint := ""
 	for tick := time.Tick(time.Second); ; time.Sleep(reportGap) {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-tick:
-		case <-c.wakeReport:
+		case <-wake:
 		}
-		err := c.reportOnce(ctx)
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
+		if !c.entitled() {
+			continue
+		}
+		bounded, cancel := context.WithTimeout(ctx, time.Minute)
+		err := write(bounded)
+		if cancel(); apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
 			continue // The cache is behind, and will say when it has caught up.
 		}
 		if err != nil && complaint == "" {
-			c.log.Warn("cannot write status", "error", err)
+			c.log.Warn(warning, "error", err)
 		}
 		complaint = status.Text(err)
 	}
 }
 
-func (c *Cluster) reportOnce(ctx context.Context) error {
+func (c *Cluster) entitled() bool {
 	c.mu.Lock()
-	now := clock.Now()
-	entitled := c.election.Valid(now) && c.synced && (c.speaking || c.storeError != nil)
-	settled := c.speaking && now.Sub(c.speakingSince) >= settleTime
-	c.mu.Unlock()
-	if !entitled {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
+	defer c.mu.Unlock()
+	return c.election.Valid(clock.Now()) && c.synced && (c.speaking || c.storeError != nil)
+}
+
+func (c *Cluster) reportOnce(ctx context.Context) error {
 	r, err := c.list(ctx)
 	if err != nil {
 		return err
 	}
-	if settled {
-		err = c.carryOut(ctx, r.orders.Items)
-	}
 	var writes errgroup.Group
 	writes.SetLimit(writers)
-	for i := range r.groups.Items {
-		object := &r.groups.Items[i]
-		if g, ok := c.currentStatus(object); ok {
-			writes.Go(func() error { return c.writer.Group(ctx, object, g.Render(object)) })
-		}
-	}
 	for i := range r.fleets.Items {
 		object := &r.fleets.Items[i]
 		s := status.Unused(object, r.fleets.Items[0].Name)
@@ -88,7 +88,19 @@ func (c *Cluster) reportOnce(ctx context.Context) error {
 			writes.Go(func() error { return c.writer.Policy(ctx, object, status.Policy(object, fault)) })
 		}
 	}
-	return errors.Join(err, writes.Wait())
+	for i := range r.groups.Items {
+		object := &r.groups.Items[i]
+		if g, written := c.newStatus(object); written != nil {
+			writes.Go(func() error {
+				err := c.writer.Group(ctx, object, g.Render(object))
+				if err == nil {
+					written()
+				}
+				return err
+			})
+		}
+	}
+	return writes.Wait()
 }
 
 func (c *Cluster) compiled(policy string) (string, bool) {
@@ -96,15 +108,45 @@ func (c *Cluster) compiled(policy string) (string, bool) {
 	return source, known
 }
 
-// currentStatus says false until the Member has stepped with this version of the group.
-func (c *Cluster) currentStatus(object *v1alpha1.FailoverGroup) (status.Group, bool) {
+// basis is all that a group's status is made from.
+type basis struct {
+	handover.Glance
+	version, dnsError string
+	enforcing         bool
+}
+
+// newStatus returns a group's status if that may differ from the object's, with what to call once it does not.
+// It returns nil until the Member has stepped with this version of the group.
+func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, written func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[object.Name]
-	if g == nil || changed(g.object, object) || !c.member.Current(g.key) {
-		return status.Group{}, false
+	if g == nil || changed(g.object, object) || !c.election.Valid(clock.Now()) {
+		return s, nil
 	}
-	return c.groupStatus(g), true
+	if g.recalledIn != c.spells { // Gossip may not repeat all that the last speaker wrote.
+		g.recalledIn = c.spells
+		c.member.Recall(g.key, status.History(object))
+		c.wake.raise()
+		c.wakeReport.raise()
+	}
+	if !c.member.Current(g.key) {
+		return s, nil
+	}
+	now := basis{c.member.Group(g.key).Glance(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
+	if now == g.reported {
+		return s, nil
+	}
+	if now.Phase == g.reported.Phase && time.Now().Before(g.quietUntil) {
+		c.wakeReport.raise()
+		return s, nil
+	}
+	s = c.groupStatus(g)
+	return s, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		g.reported, g.quietUntil = now, time.Now().Add(min(workloadGap*time.Duration(len(s.Report.Workloads)), time.Second))
+	}
 }
 
 func (c *Cluster) groupStatus(g *group) status.Group {
@@ -116,14 +158,32 @@ func (c *Cluster) groupStatus(g *group) status.Group {
 
 func (c *Cluster) collect() (status.Fleet, []status.Group) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	f := c.fleetStatus()
+	c.mu.Unlock()
 	var groups []status.Group
-	for _, g := range c.groups {
-		if c.speaking && c.member.Group(g.key).Phase() != "" {
-			groups = append(groups, c.groupStatus(g))
-		}
+	if f.Speaking {
+		c.eachGroup(func(_ *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g) })
 	}
-	return c.fleetStatus(), groups
+	return f, groups
+}
+
+// eachGroup visits the groups that have been stepped, by name. It holds mu for one at a time, and not during a visit.
+func (c *Cluster) eachGroup(visit func(*v1alpha1.FailoverGroup, status.Group)) {
+	c.mu.Lock()
+	names := slices.Collect(maps.Keys(c.groups))
+	c.mu.Unlock()
+	slices.Sort(names)
+	for _, name := range names {
+		c.mu.Lock()
+		g := c.groups[name]
+		if g == nil || c.member.Group(g.key).Phase() == "" {
+			c.mu.Unlock()
+			continue
+		}
+		object, s := g.object, c.groupStatus(g)
+		c.mu.Unlock()
+		visit(object, s)
+	}
 }
 
 // fleetStatus needs mu.
@@ -136,10 +196,13 @@ func (e *engine) fleetStatus() status.Fleet {
 	}
 	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.Unsettled()
 	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(clock.Now())
-	digest := fleet.Digest(e.fleet)
+	if s.SpecError == "" && e.member.Node().Full() {
+		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+
+			"to empty the stores, replace them one at a time", seat.MaxRecords)
+	}
 	for i := range s.Peers {
 		p := &s.Peers[i]
-		p.Vitals, p.Differs = e.vitalsOf(p.Name), e.fleetDigests[p.Name] != "" && e.fleetDigests[p.Name] != digest
+		p.Vitals, p.Differs = e.vitalsOf(p.Name), e.fleetDigests[p.Name] != "" && e.fleetDigests[p.Name] != e.fleetDigest
 	}
 	return s
 }

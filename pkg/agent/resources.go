@@ -35,6 +35,13 @@ type group struct {
 	policy    *policy.Policy
 	specError error
 	dnsError  string
+	// overLimit says which of the cluster's limits it is past.
+	overLimit error
+	// reported is what its status was last made from. It is next written after quietUntil.
+	reported   basis
+	quietUntil time.Time
+	// recalledIn is the last spell of speaking in which its status was read.
+	recalledIn uint64
 }
 
 // core returns the Member's side of a group, or nil. It needs mu.
@@ -65,7 +72,7 @@ func (c *Cluster) connect(config *rest.Config) error {
 		return err
 	}
 	// The default budget of events for one object would be spent by a single failover.
-	events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 0.2}))
+	events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 200, QPS: 0.2, LRUCacheSize: 512}))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: c.kube.CoreV1().Events("")})
 	c.writer = status.Writer{Logger: c.log, Recorder: events.NewRecorder(scheme, corev1.EventSource{Component: "baton"})}
 	if c.metadata, err = metadata.NewForConfig(watching); err != nil {
@@ -88,13 +95,21 @@ func dialPatiently(ctx context.Context, network, address string) (conn net.Conn,
 
 // watchResources returns once the Member has been given the resources, or ctx has ended.
 func (c *Cluster) watchResources(ctx context.Context) error {
-	changed := func(any) { c.wakeResources.raise() }
 	for _, kind := range []client.Object{&v1alpha1.Fleet{}, &v1alpha1.FailoverGroup{}, &v1alpha1.FailoverPolicy{}, &v1alpha1.FailoverOrder{}} {
 		informer, err := c.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 		if err != nil {
 			return err
 		}
-		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }}
+		onSpec, onStatus := c.wakeResources, c.wakeReport
+		if _, orders := kind.(*v1alpha1.FailoverOrder); orders {
+			onSpec, onStatus = c.wakeOrders, c.wakeOrders
+		}
+		see := func(any) { onSpec.raise() }
+		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: see, DeleteFunc: see, UpdateFunc: func(old, fresh any) {
+			if onStatus.raise(); changed(old.(client.Object), fresh.(client.Object)) { //nolint:errcheck // The cache holds nothing else.
+				onSpec.raise()
+			}
+		}}
 		if _, err := informer.AddEventHandler(handler); err != nil {
 			return err
 		}
@@ -124,14 +139,12 @@ type resources struct {
 	fleets   v1alpha1.FleetList
 	groups   v1alpha1.FailoverGroupList
 	policies v1alpha1.FailoverPolicyList
-	orders   v1alpha1.FailoverOrderList
 }
 
-// list reads the cache. Fleets and orders come oldest first.
+// list reads the cache. Fleets come oldest first.
 func (c *Cluster) list(ctx context.Context) (r resources, err error) {
-	err = errors.Join(c.cache.List(ctx, &r.fleets), c.cache.List(ctx, &r.groups), c.cache.List(ctx, &r.policies), c.cache.List(ctx, &r.orders))
+	err = errors.Join(c.cache.List(ctx, &r.fleets), c.cache.List(ctx, &r.groups), c.cache.List(ctx, &r.policies))
 	slices.SortFunc(r.fleets.Items, func(a, b v1alpha1.Fleet) int { return byAge(&a, &b) })
-	slices.SortFunc(r.orders.Items, func(a, b v1alpha1.FailoverOrder) int { return byAge(&a, &b) })
 	return r, err
 }
 
@@ -151,6 +164,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 		return err
 	}
 	c.compile(r.policies.Items)
+	over := c.ration.Share(r.groups.Items)
 	c.update(func(clock.Time) {
 		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || changed(c.fleet, &r.fleets.Items[0]))
 		if newFleet {
@@ -165,7 +179,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 		present := map[string]bool{}
 		for i := range r.groups.Items {
 			present[r.groups.Items[i].Name] = true
-			c.applyGroup(&r.groups.Items[i], newFleet)
+			c.applyGroup(&r.groups.Items[i], newFleet, over[r.groups.Items[i].Name])
 		}
 		for name := range c.groups {
 			if !present[name] {
@@ -199,23 +213,25 @@ func (c *Cluster) compile(policies []v1alpha1.FailoverPolicy) {
 	}
 }
 
-func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool) {
+func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, overLimit error) {
 	p, _ := c.policies.Get(object.Spec.Policy) // The error comes out when the policy is asked.
 	g := c.groups[object.Name]
-	if g != nil && !newFleet && !changed(g.object, object) && g.policy == p {
+	if g != nil && !newFleet && !changed(g.object, object) && g.policy == p && errors.Is(g.overLimit, overLimit) {
 		return
 	}
 	if g == nil {
 		g = &group{}
 		c.groups[object.Name] = g
 	}
-	object = object.DeepCopy()
+	object = new(*object) // The cache never changes what it has handed out.
 	spec, err := fleet.Spec(object, c.fleet, c.Name())
 	if p != nil {
 		spec.PolicyDigest, spec.PolicyReadsNow = p.Digest(), p.ReadsNow()
 	}
-	g.object, g.key, g.policy, g.specError = object, spec.Key(), p, err
+	spec.OverLimit = overLimit != nil
+	g.object, g.key, g.policy, g.specError, g.overLimit = object, spec.Key(), p, errors.Join(overLimit, err), overLimit
 	c.member.SetGroup(spec, status.History(object))
+	object.Status = v1alpha1.FailoverGroupStatus{}
 	c.monitor.SetGroup(object)
 	c.follower.Set(object.Name, object.Spec.FollowDNS)
 }

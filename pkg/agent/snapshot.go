@@ -1,9 +1,6 @@
 package agent
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/status"
 )
@@ -11,14 +8,10 @@ import (
 // Snapshot returns the Fleet, which may be nil, and the groups, with the status that
 // this replica would give them now. It reads only memory.
 func (c *Cluster) Snapshot() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
+	var groups []v1alpha1.FailoverGroup
+	c.eachGroup(func(object *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g.Snapshot(*object)) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var groups []v1alpha1.FailoverGroup
-	for _, name := range slices.Sorted(maps.Keys(c.groups)) {
-		if g := c.groups[name]; c.member.Group(g.key).Phase() != "" {
-			groups = append(groups, c.groupStatus(g).Snapshot(*g.object))
-		}
-	}
 	return c.fleetSnapshot(), groups
 }
 

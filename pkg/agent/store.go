@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -23,12 +24,20 @@ type snapshot struct {
 	document member.Document
 }
 
-func decode(s store.Snapshot, err error) (*snapshot, error) {
+// written is a document with the checksum of its bytes.
+type written struct {
+	sum      [sha256.Size]byte
+	document member.Document
+}
+
+func (e *engine) decode(s store.Snapshot, err error) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
 	decoded := &snapshot{uid: s.UID}
-	if len(s.Data) > 0 {
+	if own := e.saved.Load(); own != nil && own.sum == sha256.Sum256(s.Data) {
+		decoded.document = own.document
+	} else if len(s.Data) > 0 {
 		if decoded.document, err = member.Decode[member.Document](s.Data); err != nil {
 			return nil, fmt.Errorf("%w: %w; run the release that wrote it, or delete it to rejoin as a new voter", store.ErrCorrupt, err)
 		}
@@ -73,7 +82,7 @@ func (e *engine) forward() {
 
 // onStore takes the store from a watch.
 func (e *engine) onStore(raw store.Snapshot, err error) {
-	s, err := decode(raw, err)
+	s, err := e.decode(raw, err)
 	if err != nil && !errors.Is(err, store.ErrCorrupt) {
 		return
 	}
@@ -142,7 +151,7 @@ func (e *engine) tendStore(ctx context.Context) error {
 }
 
 func (e *engine) claim(ctx context.Context, reign uint64) error {
-	s, err := decode(e.store.Claim(ctx))
+	s, err := e.decode(e.store.Claim(ctx))
 	if err != nil {
 		return err
 	}
@@ -151,7 +160,8 @@ func (e *engine) claim(ctx context.Context, reign uint64) error {
 			return
 		}
 		e.log.Info("speaking for this member", "member", e.mesh.Name())
-		e.speaking, e.followed = true, s
+		e.speaking, e.followed, e.outbox = true, s, outbox{}
+		e.spells++
 		e.noteStore(nil)
 		e.member.Speak(now, s.uid, s.document, e.election.ValidUntil)
 		e.mesh.Speak()
@@ -160,9 +170,9 @@ func (e *engine) claim(ctx context.Context, reign uint64) error {
 }
 
 func (e *engine) save(ctx context.Context, d *member.Document) error {
-	data, err := member.Encode(*d)
-	if err == nil {
-		err = e.store.Save(ctx, data)
+	err := e.write(ctx, *d)
+	if errors.Is(err, store.ErrTooLarge) {
+		err = e.write(ctx, d.Terse())
 	}
 	e.update(func(now clock.Time) {
 		switch {
@@ -176,4 +186,13 @@ func (e *engine) save(ctx context.Context, d *member.Document) error {
 		}
 	})
 	return err
+}
+
+func (e *engine) write(ctx context.Context, d member.Document) error {
+	data, err := member.Encode(d)
+	if err != nil {
+		return err
+	}
+	e.saved.Store(&written{sha256.Sum256(data), d})
+	return e.store.Save(ctx, data)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"reflect"
 	"time"
 
@@ -13,8 +12,8 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/fleet"
+	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/mesh"
-	"github.com/baton-k8s/baton/pkg/speaker"
 	"github.com/baton-k8s/baton/pkg/status"
 	"github.com/baton-k8s/baton/pkg/store"
 )
@@ -23,7 +22,7 @@ const rereadFleet = 2 * time.Second
 
 // Witness is a member that votes and runs nothing. It needs no Kubernetes.
 type Witness struct {
-	*engine
+	Lone
 	config fleet.Witness
 	file   *store.File
 }
@@ -35,13 +34,13 @@ func NewWitness(config fleet.Witness, log *slog.Logger, metrics prometheus.Regis
 		return nil, err
 	}
 	w := &Witness{config: config, file: store.NewFile(config.StateFile)}
-	w.engine, err = newEngine("witness", mesh.Config{
+	w.Lone, err = NewLone("witness", mesh.Config{
 		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Logger: log, Registerer: metrics,
-	}, w.file)
+	}, w.file, func(*member.Member, member.Work) {})
 	if err != nil {
 		return nil, err
 	}
-	w.update(func(clock.Time) { w.setFleet(f) })
+	w.SetFleet(f)
 	return w, metrics.Register(status.Collector(func() (status.Fleet, []status.Group) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -52,15 +51,9 @@ func NewWitness(config fleet.Witness, log *slog.Logger, metrics prometheus.Regis
 // Run votes until ctx ends. It fails at once if the state file is damaged or in use.
 func (w *Witness) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, w.file.Close()) }()
-	// The lock on the state file stands in for the speaker's Lease.
-	w.onElection(speaker.State{Speaking: true, Reign: 1, ValidUntil: math.MaxInt64})
-	if err := w.claim(ctx, 1); err != nil {
-		return err
-	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context) error{w.mesh.Run, w.loop, w.keepStore, w.followFleet} {
-		tasks.Go(func() error { return task(ctx) })
-	}
+	tasks.Go(func() error { return w.Lone.Run(ctx) })
+	tasks.Go(func() error { return w.followFleet(ctx) })
 	return tasks.Wait()
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -18,10 +17,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/textfile"
 )
 
-const (
-	witnessVersion = 1
-	maxVoters      = 7
-)
+const witnessVersion = 1
 
 // Witness is a witness's config file. Relative paths start from the file's folder.
 type Witness struct {
@@ -40,7 +36,7 @@ type Witness struct {
 // ReadWitness reads a witness's config file.
 func ReadWitness(path string) (Witness, error) {
 	w := Witness{Listen: ":7946"}
-	text, err := readText(path)
+	text, err := textfile.ReadFile(path)
 	if err != nil {
 		return w, err
 	}
@@ -66,7 +62,7 @@ func ReadWitness(path string) (Witness, error) {
 
 // ReadFile reads the one Fleet in a manifest, which may hold other objects too.
 func ReadFile(path string) (*v1alpha1.Fleet, error) {
-	text, err := readText(path)
+	text, err := textfile.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -100,17 +96,8 @@ func ReadFile(path string) (*v1alpha1.Fleet, error) {
 			return nil, fmt.Errorf("%s: spec.voters names %s, which is not in spec.members", path, name)
 		}
 	}
-	if voters := len(Voters(f)); voters == 0 || voters > maxVoters {
-		return nil, fmt.Errorf("%s: the Fleet must have from 1 to %d voters, and has %d", path, maxVoters, voters)
+	if voters := len(Voters(f)); voters == 0 || voters > v1alpha1.MaxVoters {
+		return nil, fmt.Errorf("%s: the Fleet must have from 1 to %d voters, and has %d", path, v1alpha1.MaxVoters, voters)
 	}
 	return f, nil
-}
-
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path) //nolint:gosec // The operator names this file.
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return textfile.Read(path, file)
 }

@@ -62,6 +62,7 @@ func (g *Group) Thinking() bool {
 func (g *Group) Placed(number uint64, result placement.Result, err error) {
 	if number > g.answered && number <= g.question.Number {
 		g.answered, g.result, g.policyErr = number, result, err
+		g.inputs++
 	}
 }
 
@@ -121,12 +122,12 @@ func (g *Group) describe(listed Cluster) placement.Cluster {
 	var s State
 	switch {
 	case c.Name == g.self:
-		c.Live, s.Unready, s.Workloads = true, g.unready, g.report.Workloads
+		c.Live, c.Running, s.Unready = true, g.runs, g.unready
 		if g.health != nil {
 			s.Health = *g.health
 		}
 	case other != nil:
-		c.Live, s = other.live(), other.State
+		c.Live, c.Running, s.Unready, s.Health = other.live(), other.running, other.Unready, other.Health
 	}
 	c.Unhealthy, c.Unfit = s.Health.Unhealthy, s.Health.Unfit
 	if s.Unready != "" && !s.Health.Pending {
@@ -134,11 +135,6 @@ func (g *Group) describe(listed Cluster) placement.Cluster {
 	}
 	if slices.Contains(g.env.Orders.Drained, c.Name) {
 		c.Unfit = append(slices.Clip(c.Unfit), "it is drained")
-	}
-	for i := range s.Workloads {
-		if s.Workloads[i].Running {
-			c.Running++
-		}
 	}
 	for _, p := range g.places {
 		switch {

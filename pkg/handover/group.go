@@ -47,18 +47,6 @@ func (g *Group) tenure() Tenure {
 	return Tenure{Seat: h.Seat, Holder: h.Base.Holder, Since: h.Base.Since}
 }
 
-// peer is another cluster's part in the group.
-type peer struct {
-	name string
-	State
-	// present says that its gossip has the group. State outlives that.
-	present, alive bool
-	// reportedTo numbers the latest move before which Workloads has all that it did.
-	reportedTo uint64
-}
-
-func (p *peer) live() bool { return p != nil && p.alive && p.present }
-
 // Group is one replica's part in one group. It is not safe for concurrent use.
 type Group struct {
 	self, key string
@@ -72,10 +60,18 @@ type Group struct {
 	health *placement.Health
 	report verdict.Report
 	dns    string
+	// runs counts the report's workloads that run.
+	runs int
+	// inputs counts the times that the group was told something.
+	inputs uint64
+	// released has a bit for each seat whose holder has said, since the last step, that it stopped.
+	released uint
 	// peers are sorted by name.
 	peers   []*peer
 	memory  Memory
 	history []Move
+	// told is history as it is gossiped, and toldOf the history that it was made from.
+	told, toldOf []Move
 
 	env Env
 	survey
@@ -126,6 +122,7 @@ func (g *Group) SetSpec(spec Spec) {
 		g.forgetQuestion()
 	}
 	g.spec, g.deleted = spec, false
+	g.inputs++
 	g.node.SetLimit(g.key, spec.MaxActive)
 }
 
@@ -144,7 +141,10 @@ func (g *Group) Succeed(old *Group) {
 }
 
 // SetHealth takes in this cluster's judgement of itself.
-func (g *Group) SetHealth(h placement.Health) { g.health = &h }
+func (g *Group) SetHealth(h placement.Health) {
+	g.health = &h
+	g.inputs++
+}
 
 // SetReport takes in the enforcers' report.
 func (g *Group) SetReport(r verdict.Report) {
@@ -152,11 +152,15 @@ func (g *Group) SetReport(r verdict.Report) {
 		return // It answers an earlier process, whose clock was ahead.
 	}
 	r.Workloads = keep(g.report.Workloads, r.Workloads)
-	g.report = r
+	g.report, g.runs = r, countRunning(r.Workloads)
+	g.inputs++
 }
 
 // SetDNS takes in the id of the cluster that DNS leads to.
-func (g *Group) SetDNS(id string) { g.dns = id }
+func (g *Group) SetDNS(id string) {
+	g.dns = id
+	g.inputs++
+}
 
 // Saw says that the seat with this index may have been won.
 func (g *Group) Saw(index int) { g.known = max(g.known, index+1) }
@@ -168,13 +172,18 @@ func (g *Group) Heard(from string, s *State, alive bool) {
 		g.peers = slices.Insert(g.peers, i, &peer{name: from})
 	}
 	p := g.peers[i]
+	g.inputs++
 	if p.alive, p.present = alive, s != nil; s == nil {
 		return
 	}
-	workloads := p.Workloads
 	if s.Reported {
-		workloads, p.reportedTo = keep(workloads, s.Workloads), s.reportedTo()
+		p.setWorkloads(keep(p.Workloads, s.Workloads))
+		p.reportedTo = s.reportedTo()
 	}
+	if h := s.Handover; h.StoppedAt != 0 && h.StoppedAt != p.Handover.StoppedAt && h.Seat >= 0 {
+		g.released |= 1 << h.Seat
+	}
+	workloads := p.Workloads
 	p.State = *s
 	p.Workloads = workloads
 	if s.Base.Term > 0 {
@@ -190,6 +199,7 @@ func (g *Group) SetAlive(name string, alive bool) bool {
 		return false
 	}
 	p.alive = alive
+	g.inputs++
 	return true
 }
 
@@ -209,7 +219,7 @@ func (g *Group) peer(name string) *peer {
 
 // Memory returns what to store, if the group has ever held a seat here.
 func (g *Group) Memory() (Memory, bool) {
-	if !g.deleted {
+	if !g.deleted && (!g.spec.OverLimit || g.memory.Rules.Strategy == "") { // Rules past the limit might not fit in the store.
 		g.memory.Rules = g.spec.Rules
 	}
 	return g.memory, g.Holds() || !g.deleted && g.memory.Move.Term > 0
@@ -233,7 +243,7 @@ func (g *Group) Step(env Env) {
 	g.asks, g.yields, g.blocked = false, false, Block{}
 	target := -1
 	if env.Speaking && !g.followsDNSAlone() {
-		if !g.deleted {
+		if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
 			g.consult()
 		}
 		if g.mine >= 0 {
@@ -259,13 +269,16 @@ func (g *Group) wish(target int) {
 		w := seat.Wish{Pin: g.deleted && !g.spec.Rules.Observe && !p.Holding.Leaving}
 		w.Abandon = w.Pin && g.env.Removed
 		if !g.deleted {
-			w = seat.Wish{TTL: g.spec.TTL, Stop: g.stopTime(p), Watch: g.spec.lists(g.self), Campaign: i == target}
+			w = seat.Wish{TTL: g.spec.TTL, Stop: g.stopTime(p), Watch: g.spec.lists(g.self) && !g.spec.OverLimit, Campaign: i == target}
 			if f := g.env.Orders.Force; g.forced() && f.Seat == i {
 				w.Force, w.Voters = true, f.Voters
 			}
 		}
-		g.node.Want(g.seat(i), w)
+		if g.node.Want(g.seat(i), w); g.released&(1<<i) != 0 && !p.Ended {
+			g.node.Expect(g.env.Now, g.seat(i))
+		}
 	}
+	g.released = 0
 }
 
 // stopTime is what this cluster's pods need to exit. Until the enforcers have
@@ -299,7 +312,7 @@ func (g *Group) announce() {
 			Reported: g.report.Group != "", Unready: g.unready, Enforcement: summarize(g.report),
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},
-		Picks: g.result.Active, Workloads: g.report.Workloads, History: g.history,
+		Picks: g.result.Active, Workloads: g.report.Workloads, History: g.historyToTell(),
 	}
 	if g.health != nil {
 		s.Health = *g.health
@@ -309,6 +322,7 @@ func (g *Group) announce() {
 	}
 	if !s.equal(g.state) {
 		g.state, g.stateChanged = s, true
+		g.inputs++
 	}
 }
 

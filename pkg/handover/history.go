@@ -11,8 +11,11 @@ import (
 
 const (
 	keptMoves = 10
-	// maxInput keeps the group's status far below the size limit of an object.
+	// maxInput is for all of a group's moves together, and the newest have it first.
+	// It keeps gossip small, and status far below the size limit of an object.
 	maxInput = 32 << 10
+	// fewClusters is the most that repeat each other's inputs. Of more, each gossips only its own.
+	fewClusters = 8
 	// reportTimeout is how long a new holder waits for a last report that is on its way.
 	reportTimeout = 3 * time.Second
 	// clockSlack covers wall clocks that differ a little, and a pod that was just starting.
@@ -66,7 +69,7 @@ func newestFirst(a, b Move) int {
 	return cmp.Or(cmp.Compare(b.Number, a.Number), cmp.Compare(b.Seat, a.Seat), cmp.Compare(b.Term, a.Term), cmp.Compare(b.To, a.To))
 }
 
-// Recall merges moves into the history. The result does not depend on their order.
+// Recall merges moves into the history. But for which inputs fit, the result does not depend on their order.
 func (g *Group) Recall(moves ...Move) {
 	for _, m := range moves {
 		i, found := slices.BinarySearchFunc(g.history, m, newestFirst)
@@ -75,13 +78,41 @@ func (g *Group) Recall(moves ...Move) {
 			old := g.history[i]
 			old.Settled, old.Input, old.Outcome = old.Settled || m.Settled, cmp.Or(old.Input, m.Input), old.Outcome.merge(m.Outcome)
 			if old != g.history[i] {
-				g.history = slices.Replace(slices.Clone(g.history), i, i+1, old)
+				g.history = keep(g.history, trim(slices.Replace(slices.Clone(g.history), i, i+1, old)))
 			}
 		case i < keptMoves:
-			g.history = slices.Insert(slices.Clone(g.history), i, m)
-			g.history = g.history[:min(len(g.history), keptMoves)]
+			g.history = trim(slices.Insert(slices.Clone(g.history), i, m))
 		}
 	}
+}
+
+// trim cuts a history down, in place, to what is kept.
+func trim(history []Move) []Move {
+	history, room := history[:min(len(history), keptMoves)], maxInput
+	for i := range history {
+		if m := &history[i]; len(m.Input) > room {
+			m.Input = ""
+		} else {
+			room -= len(m.Input)
+		}
+	}
+	return history
+}
+
+func (g *Group) historyToTell() []Move {
+	if len(g.spec.Clusters) <= fewClusters {
+		return g.history
+	}
+	if !identical(g.toldOf, g.history) {
+		told := slices.Clone(g.history)
+		for i := range told {
+			if told[i].To != g.self {
+				told[i].Input = ""
+			}
+		}
+		g.told, g.toldOf = keep(g.told, told), g.history
+	}
+	return g.told
 }
 
 // LatestMove is the number of the group's latest move, or 0.
@@ -131,7 +162,7 @@ func (g *Group) record() {
 	m.Outcome = Outcome{BeganAt: g.beganAt(own, h), StoppedAt: h.StoppedAt, StartedAt: g.env.Wall.UnixMilli()}
 	g.memory.Move = m
 	g.node.Touch()
-	if input, err := json.Marshal(g.campaigned); err == nil && g.campaigned.Version != 0 && len(input) <= maxInput {
+	if input, err := json.Marshal(g.campaigned); err == nil && g.campaigned.Version != 0 {
 		m.Input = string(input)
 	}
 	g.Recall(m)

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -81,8 +82,11 @@ func (g *Group) follow() {
 // yetToYield says that another cluster runs a CreateBeforeDestroy workload that this one has too.
 func (g *Group) yetToYield(other *peer) bool {
 	return slices.ContainsFunc(other.Workloads, func(w verdict.Workload) bool {
-		return w.Strategy == verdict.CreateBeforeDestroy && w.Running &&
-			slices.ContainsFunc(g.report.Workloads, func(own verdict.Workload) bool { return own.Key == w.Key })
+		if w.Strategy != verdict.CreateBeforeDestroy || !w.Running {
+			return false
+		}
+		_, own := slices.BinarySearchFunc(g.report.Workloads, w.Key, func(own verdict.Workload, key string) int { return strings.Compare(own.Key, key) })
+		return own
 	})
 }
 

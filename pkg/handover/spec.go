@@ -22,6 +22,9 @@ type Spec struct {
 	FollowDNS bool
 	// NoFleet says that this cluster has no Fleet, and so no voters.
 	NoFleet bool
+	// OverLimit says that the group is past one of this cluster's limits. The cluster
+	// keeps a seat that it holds, and parks for another's, but asks for none.
+	OverLimit bool
 
 	// Digest and PolicyDigest let clusters notice that they differ.
 	Digest, PolicyDigest string

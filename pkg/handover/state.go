@@ -129,6 +129,28 @@ func (s State) equal(o State) bool {
 		identical(s.Workloads, o.Workloads) && identical(s.History, o.History)
 }
 
+// Follows says that s differs from old only in how far its workloads have got, which
+// no cluster needs at once.
+func (s State) Follows(old State) bool {
+	s.Workloads, s.Blocked.Message, s.Unguarded = old.Workloads, old.Blocked.Message, old.Unguarded
+	return s.equal(old)
+}
+
+// Unlisted returns the state without its workloads, for when they are too many to gossip.
+// Its cluster's cron slots then count as unknown, and it counts as unfit.
+func (s State) Unlisted() State {
+	s.Workloads, s.Reported, s.Problem = nil, false, "TooManyWorkloads"
+	s.Unready = "it has too many workloads to gossip"
+	return s
+}
+
+// Sharing returns s with other's lists where they are equal, as those of standbys mostly are.
+func (s State) Sharing(other *State) State {
+	s.Workloads, s.History = keep(other.Workloads, s.Workloads), keep(other.History, s.History)
+	s.Health.Checks = keep(other.Health.Checks, s.Health.Checks)
+	return s
+}
+
 func sameHealth(a, b placement.Health) bool {
 	return a.Error == b.Error && a.Pending == b.Pending &&
 		slices.Equal(a.Unhealthy, b.Unhealthy) && slices.Equal(a.Unfit, b.Unfit) && slices.Equal(a.Checks, b.Checks)
@@ -141,7 +163,7 @@ func identical[T any](a, b []T) bool {
 
 // keep returns old if fresh has the same contents, so that identical sees no change.
 func keep[T comparable](old, fresh []T) []T {
-	if slices.Equal(old, fresh) {
+	if identical(old, fresh) || slices.Equal(old, fresh) {
 		return old
 	}
 	return fresh

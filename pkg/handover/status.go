@@ -17,6 +17,7 @@ type Reason string
 const (
 	ReasonNoFleet      Reason = "NoFleet"
 	ReasonNoClusters   Reason = "NoClusters"
+	ReasonOverLimit    Reason = "OverLimit"
 	ReasonAwaiting     Reason = "AwaitingClusters"
 	ReasonNoQuorum     Reason = "NoQuorum"
 	ReasonPolicyError  Reason = "PolicyError"
@@ -45,6 +46,8 @@ func (g *Group) block(reason Reason, format string, args ...any) {
 
 // Status is a group as people should see it. Nothing in it changes at rest.
 type Status struct {
+	// Self is the cluster that sees it, and empty for a witness.
+	Self    string
 	Name    string
 	Observe bool
 	Phase   Phase
@@ -146,10 +149,45 @@ func (g *Group) Settled() bool {
 	return !slices.ContainsFunc(g.places[:min(g.seats, len(g.places))], func(p place) bool { return p.Base.Term > 0 && !g.node.Wanted(p.Base.Sets) })
 }
 
+// Glance is equal for as long as Status is, and far cheaper to take.
+type Glance struct {
+	Phase                        Phase
+	inputs, question, term       uint64
+	seats                        int
+	speaking                     bool
+	blocked                      Block
+	history                      *Move
+	forcedOnto, vacated, unready string
+}
+
+// Glance is as of the last step.
+func (g *Group) Glance() Glance {
+	glance := Glance{
+		Phase: g.phase, inputs: g.inputs, question: g.changed, term: g.Term(), seats: g.seats,
+		speaking: g.env.Speaking, blocked: g.whatBlocks(), vacated: g.vacated(), unready: g.unready,
+	}
+	if len(g.history) > 0 {
+		glance.history = &g.history[0]
+	}
+	if f := g.env.Orders.Force; f != nil {
+		glance.forcedOnto = f.Cluster
+	}
+	return glance
+}
+
+func (g *Group) vacated() (why string) {
+	for _, p := range g.places {
+		if p.handover != nil {
+			why = p.handover.Message
+		}
+	}
+	return why
+}
+
 // Status describes the group as of its last step. Only the speaker's has ranks, and all that blocks it.
 func (g *Group) Status() Status {
 	s := Status{
-		Name: g.spec.Name, Observe: g.spec.Rules.Observe, Phase: g.phase, Active: g.verdict.Active, Seats: g.seats, Term: g.Term(),
+		Self: g.self, Name: g.spec.Name, Observe: g.spec.Rules.Observe, Phase: g.phase, Active: g.verdict.Active, Seats: g.seats, Term: g.Term(),
 		AttemptsLeft: max(0, g.spec.Damping.Attempts-g.spent()), History: g.history, Report: g.report, Alone: g.followsDNSAlone(),
 	}
 	if s.Alone {
@@ -166,13 +204,8 @@ func (g *Group) Status() Status {
 	} else if g.health != nil {
 		s.PolicyError = g.health.Error
 	}
-	for _, p := range g.places {
-		if p.handover != nil {
-			s.Vacated = p.handover.Message
-		}
-	}
 	s.Clusters, s.Differences, s.Missing = g.standings(), g.differences(), g.missingWorkloads()
-	s.Blocked = g.whatBlocks()
+	s.Blocked, s.Vacated = g.whatBlocks(), g.vacated()
 	return s
 }
 
@@ -239,20 +272,35 @@ func (g *Group) missingWorkloads() []string {
 		return nil
 	}
 	wanted, _ := reported(g.verdict.Active[0])
-	var found []string
+	var found, lacks []string
+	compared := wanted // Standbys mostly share one list.
 	for _, c := range g.spec.Clusters {
 		has, known := reported(c.Name)
-		var lacks []string
-		for _, w := range wanted {
-			if _, ok := slices.BinarySearchFunc(has, w.Key, func(h verdict.Workload, key string) int { return strings.Compare(h.Key, key) }); known && !ok {
-				lacks = append(lacks, w.Key)
-			}
+		if !known {
+			continue
+		}
+		if !identical(has, compared) {
+			compared, lacks = has, lacking(wanted, has)
 		}
 		if len(lacks) > 0 {
 			found = append(found, c.Name+" lacks "+Some(lacks))
 		}
 	}
 	return found
+}
+
+// lacking returns the keys that has lacks. Both lists are sorted.
+func lacking(wanted, has []verdict.Workload) (keys []string) {
+	for i := range wanted {
+		key := wanted[i].Key
+		for len(has) > 0 && has[0].Key < key {
+			has = has[1:]
+		}
+		if len(has) == 0 || has[0].Key != key {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Some lists the first few items, and counts the rest.
@@ -274,6 +322,8 @@ func (g *Group) whatBlocks() Block {
 		return say(ReasonNoFleet, "this cluster has no Fleet that lists it; apply one")
 	case len(g.spec.Clusters) == 0:
 		return say(ReasonNoClusters, "none of the Fleet's clusters matches the group's clusters or clusterSelector")
+	case g.spec.OverLimit && orders.Force == nil:
+		return say(ReasonOverLimit, "the group is past a limit in this cluster, which takes no new seat for it; the condition SpecValid says which")
 	case orders.Force != nil:
 		return say(ReasonForced, "%s runs it by force until a quorum returns; resume the group to end that", orders.Force.Cluster)
 	case !g.won && g.missing != nil:

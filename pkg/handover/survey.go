@@ -179,6 +179,8 @@ func (g *Group) whyUnready() string {
 	switch {
 	case g.spec.NoFleet:
 		return "it has no Fleet"
+	case g.spec.OverLimit:
+		return "the group is past a limit there"
 	case !g.node.Voting(g.env.Now):
 		return "it cannot write to its API server"
 	case !g.env.Enforcing || g.report.Group == "":

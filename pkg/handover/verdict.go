@@ -237,10 +237,16 @@ func (g *Group) describeOthers(v *verdict.Group) {
 			r.Active = r.Active || at.filled() && p.live() && p.claims(at.Base)
 			r.Previous = r.Previous || at.Mine && at.Holding.From.Name() == p.name || g.mine < 0 && at.Base.Holder.Name() == p.name
 		}
-		g.remote = append(g.remote, r)
+		if !r.Active && !r.Previous { // Enforcers take only cron slots from the rest.
+			r.Workloads = p.scheduled
+		}
+		if r.Active || r.Previous || len(r.Workloads) > 0 {
+			g.remote = append(g.remote, r)
+		}
 	}
 	if v.Active = g.verdict.Active; !slices.Equal(v.Active, g.active) {
 		v.Active = slices.Clone(g.active)
+		g.inputs++
 	}
 	if v.Remote = g.verdict.Remote; !slices.EqualFunc(v.Remote, g.remote, sameRemote) {
 		v.Remote = slices.Clone(g.remote)

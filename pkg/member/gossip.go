@@ -34,6 +34,9 @@ func (m *Member) Hear(h Heard) {
 	if m.heard[h.Key] == nil {
 		m.heard[h.Key] = map[string]*Heard{}
 	}
+	if h.State != nil {
+		h.State = m.share(h.Key, *h.State)
+	}
 	m.advance()
 	h.at = m.position.N
 	m.heard[h.Key][h.From] = &h
@@ -41,6 +44,20 @@ func (m *Member) Hear(h Heard) {
 		g.Heard(h.From, h.State, m.alive[h.From])
 		m.mark(g)
 	}
+}
+
+// share saves memory by comparing a state with a few that were heard before.
+func (m *Member) share(key string, s handover.State) *handover.State {
+	tries := 4
+	for _, other := range m.heard[key] {
+		if other.State != nil {
+			s = s.Sharing(other.State)
+		}
+		if tries--; tries == 0 {
+			break
+		}
+	}
+	return &s
 }
 
 // HearOrders takes in another member's directives.

@@ -56,19 +56,25 @@ type Member struct {
 	nextSweep     clock.Time
 	voting        bool
 	changedSeats  []seat.Seat
+	// sweeps counts the sweeps, which take the idle groups in turn.
+	sweeps int
 	gossip
+	announcer
 	fellows
 }
 
 type group struct {
 	*handover.Group
-	key   string
-	dirty bool
-	// announced says that peers have this group's state, and shown that the enforcers have its verdict.
-	announced, shown bool
-	permit           verdict.Permit
-	look             uint64
-	dropped          handover.Tenure
+	key         string
+	dirty, idle bool
+	// announced is the state that peers have, or nil. withheld says that a later one waits.
+	announced *handover.State
+	withheld  bool
+	// shown says that the enforcers have its verdict.
+	shown   bool
+	permit  verdict.Permit
+	look    uint64
+	dropped handover.Tenure
 	// lapsedAt is the end of the last lease that was counted as lapsed.
 	lapsedAt clock.Time
 }
@@ -130,6 +136,14 @@ func (m *Member) SetGroup(spec handover.Spec, history []handover.Move) {
 	}
 	g.SetSpec(spec)
 	m.mark(g)
+}
+
+// Recall takes in the moves that a group's status holds.
+func (m *Member) Recall(key string, history []handover.Move) {
+	if g := m.groups[key]; g != nil {
+		g.Recall(history...)
+		m.mark(g)
+	}
 }
 
 // DeleteGroup says that a group's object is gone.

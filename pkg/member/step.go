@@ -58,12 +58,6 @@ type Work struct {
 	Next clock.Time
 }
 
-// Announcement is one group's gossip. A nil State withdraws it.
-type Announcement struct {
-	Key   string
-	State *handover.State
-}
-
 // Question is one group's question for its policy.
 type Question struct {
 	handover.Question
@@ -85,13 +79,14 @@ func (m *Member) Step(now clock.Time, wall time.Time) Work {
 		return w
 	}
 	sweep := now >= m.nextSweep
-	if voting := m.node.Voting(now); sweep || voting != m.voting {
+	if voting := m.node.Voting(now); voting != m.voting {
 		m.voting = voting
 		m.markAll()
 	}
 	if sweep {
-		m.nextSweep = now.Add(seat.Round)
+		m.sweep(now)
 	}
+	m.resumeLists(now)
 	m.markChangedSeats()
 	for i := 0; i < len(m.dirty); i++ { //nolint:intrange // A step may change a seat, and so add to the list.
 		m.stepGroup(m.dirty[i], now, wall, &w)
@@ -101,6 +96,9 @@ func (m *Member) Step(now clock.Time, wall time.Time) Work {
 	m.collect(now, &w)
 	w.Requests, w.Next = m.node.Tick(now)
 	w.Next = min(w.Next, m.nextSweep)
+	if m.withholding {
+		w.Next = min(w.Next, m.listsAt)
+	}
 	if !m.synced {
 		w.Next = min(w.Next, m.loadedAt.Add(startGrace))
 	}
@@ -111,6 +109,20 @@ func (m *Member) Step(now clock.Time, wall time.Time) Work {
 	}
 	m.consultFellows(now, sweep, &w)
 	return w
+}
+
+// idleSweeps is how many sweeps apart an idle group is stepped.
+const idleSweeps = 10
+
+// sweep lets time pass for the groups.
+func (m *Member) sweep(now clock.Time) {
+	m.nextSweep = now.Add(seat.Round)
+	m.sweeps++
+	for i, g := range m.sorted {
+		if !g.idle || (i+m.sweeps)%idleSweeps == 0 {
+			m.mark(g)
+		}
+	}
 }
 
 func (m *Member) markChangedSeats() {
@@ -129,6 +141,7 @@ func (m *Member) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
 	orders := m.book.Effect(g.Name(), m.name)
 	g.Step(handover.Env{Now: now, Wall: wall, Speaking: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
+	g.idle = g.Idle()
 	if q, ok := g.Question(); ok {
 		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
 	}
@@ -170,7 +183,7 @@ func (m *Member) collect(now clock.Time, w *Work) {
 			}
 		}
 		if m.speaking {
-			m.announce(g, w)
+			m.announce(now, g, w)
 		}
 		if g.Deleted() && g.Verdict() == nil && !g.Holds() && m.synced && m.groups[g.key] == g {
 			delete(m.groups, g.key)
@@ -221,20 +234,5 @@ func (m *Member) show(g *group, w *Work) {
 		}
 		w.Withdrawn = slices.DeleteFunc(w.Withdrawn, func(name string) bool { return name == v.Name })
 		w.Verdicts = append(w.Verdicts, *v)
-	}
-}
-
-func (m *Member) announce(g *group, w *Work) {
-	state, changed := g.State()
-	switch {
-	case g.Deleted() && g.Phase() != handover.Stopping:
-		if g.announced {
-			w.Publish = append(w.Publish, Announcement{Key: g.key})
-		}
-		g.announced = false
-	case changed || !g.announced:
-		g.announced = true
-		published := state
-		w.Publish = append(w.Publish, Announcement{Key: g.key, State: &published})
 	}
 }

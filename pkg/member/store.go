@@ -26,6 +26,20 @@ func (m *Member) document(state seat.State) *Document {
 	return d
 }
 
+// Terse returns the document without its messages for people, for when it does not fit.
+func (d Document) Terse() Document {
+	const left = "the store had no room for the reason"
+	d.Groups = slices.Clone(d.Groups)
+	for i := range d.Groups {
+		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Move.Message} {
+			if *message != "" {
+				*message = left
+			}
+		}
+	}
+	return d
+}
+
 // Speak makes this replica the speaker, with what it found on claiming the store.
 // It answers only while its Lease is valid.
 func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.Time) {
@@ -36,7 +50,7 @@ func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.
 	m.position = Cursor{Run: m.rand.Uint64()>>12 | 1, N: m.position.N}
 	m.forgetReplicas()
 	for _, g := range m.sorted {
-		g.announced = false
+		g.announced = nil
 	}
 	m.load(now, d)
 }

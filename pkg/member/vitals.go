@@ -14,7 +14,10 @@ const (
 	// MaxCause bounds Unreached.Cause.
 	MaxCause = 200
 
-	vitalsGap = seat.Round / 2
+	// Vitals are taken vitalsGap apart, or vitalsGapEach for each member if that is
+	// longer, as each member tells every other of a third's death.
+	vitalsGap     = seat.Round / 2
+	vitalsGapEach = 50 * time.Millisecond
 	// callWindow is how long a member may go without calling a voter, which it does each round.
 	callWindow = 5 * time.Second
 )
@@ -77,7 +80,7 @@ func (m *Member) VitalsDue(now clock.Time, anew bool) bool {
 	if anew {
 		m.calledAt, m.listeningSince = map[string]clock.Time{}, now
 	}
-	if !m.speaking || !anew && now.Sub(m.vitalsAt) < vitalsGap {
+	if !m.speaking || !anew && now.Sub(m.vitalsAt) < max(vitalsGap, vitalsGapEach*time.Duration(len(m.alive))) {
 		return false
 	}
 	m.vitalsAt = now

@@ -137,7 +137,7 @@ func (n *Node) behind(m Mark) bool {
 // becomeNew makes this a new store, which has promised nothing and holds nothing.
 func (n *Node) becomeNew() {
 	n.self = Member(fmt.Sprintf("%s/%012x", n.name, n.rand.Uint64()>>16))
-	n.runs = nil
+	n.runs, n.records = nil, 0
 	n.beginRun()
 	for _, c := range n.order {
 		c.vote, c.poll = vote{}, nil

@@ -42,8 +42,10 @@ type Node struct {
 	// strangers are named by a force order, and must be asked for their ids.
 	strangers []string
 	limits    map[string]int
-	peers     map[string]*peer
-	claims    map[Seat]*claim
+	// records counts the claims for which this voter has a record.
+	records int
+	peers   map[string]*peer
+	claims  map[Seat]*claim
 	// order has the claims sorted by seat, so that the same inputs give the same outputs.
 	order []*claim
 	// changed has the claims whose View changed since Changed was last called.
@@ -127,6 +129,15 @@ func (n *Node) Want(s Seat, w Wish) {
 	}
 	c.wish = w
 	n.adjust(c)
+}
+
+// Expect says that a seat's holder has just released it. A candidate that is not
+// one of its voters would otherwise find out only with the next round.
+func (n *Node) Expect(now clock.Time, s Seat) {
+	c := n.claim(s)
+	if c.releasedAt = now; c.wish.Campaign {
+		n.wake(c, now)
+	}
 }
 
 // Tick returns the requests that are due, and when to call it again at the

@@ -46,6 +46,7 @@ func (n *Node) Speak(now clock.Time, uid string, s State) {
 		return
 	}
 	n.beginRun()
+	n.records = len(s.Records)
 	for _, r := range s.Records {
 		c := n.claim(r.Seat)
 		c.vote = vote{Record: r.Record, expiry: now.Add(r.Record.Hold), renewedAt: now} // V5
@@ -55,7 +56,7 @@ func (n *Node) Speak(now clock.Time, uid string, s State) {
 
 // Silence ends this replica's time as speaker. It keeps only what is stored.
 func (n *Node) Silence() {
-	n.speaking, n.dirty, n.leaseUntil = false, false, 0
+	n.speaking, n.dirty, n.leaseUntil, n.records = false, false, 0, 0
 	for _, c := range n.order {
 		c.vote, c.poll = vote{}, nil
 		if c.durable == nil {

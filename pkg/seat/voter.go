@@ -47,7 +47,9 @@ func (n *Node) Handle(now clock.Time, from string, req Request) (reply Reply, wr
 		before := c.vote.Record
 		granted := n.allowed(now, c, req.From, op) && c.vote.apply(now, req.From, op)
 		if c.vote.Record != before {
-			c.vote.write = n.Touch()
+			if c.vote.write = n.Touch(); before == (Record{}) {
+				n.records++
+			}
 		}
 		if granted && !op.Probe {
 			write = max(write, c.vote.write)
@@ -61,6 +63,9 @@ func (n *Node) Handle(now clock.Time, from string, req Request) (reply Reply, wr
 	return reply, write, nil
 }
 
+// Full says that this voter takes on no more seats (V9).
+func (n *Node) Full() bool { return n.records >= MaxRecords }
+
 // Seal stamps a reply with the store's write count as it leaves.
 func (n *Node) Seal(reply Reply) Reply {
 	reply.Mark = Mark{Run: n.runs[len(n.runs)-1].Run, Writes: n.stored}
@@ -71,6 +76,9 @@ func (n *Node) Seal(reply Reply) Reply {
 func (n *Node) allowed(now clock.Time, c *claim, from Member, op Op) bool {
 	if now < n.warmUntil && (op.Kind == Vote || op.Probe) {
 		return false // C5: nobody starts to run on the word of a store that may have been restored.
+	}
+	if n.Full() && c.vote.Record == (Record{}) {
+		return false // V9
 	}
 	if op.Kind == Vote && c.wish.Abandon && c.held != nil && from != n.self && !op.Force {
 		return false // P3

@@ -2,6 +2,7 @@ package seat
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -218,6 +219,28 @@ func TestV8_AVoterFillsNoSeatBeyondItsMaxActiveButEvictsNobody(t *testing.T) {
 	v.refuses(b, voteFor(3, won(a, 1)))
 	v.SetLimit("g", 2)
 	v.grants(b, voteFor(3, won(a, 1)))
+}
+
+func TestV9_AFullVoterTakesOnNoSeatAndServesThoseThatItHas(t *testing.T) {
+	v := newLone(t)
+	v.grants(a, renewal(a, 1))
+	fill := Request{From: b}
+	for i := range MaxRecords + 5 {
+		op := renewal(b, 1)
+		op.Seat.Group = fmt.Sprintf("other-%05d", i)
+		fill.Ops = append(fill.Ops, op)
+	}
+	if _, _, err := v.Handle(v.now, "b", fill); err != nil {
+		t.Fatal(err)
+	}
+	if v.save(); len(v.store.Records) != MaxRecords {
+		t.Fatalf("it stored %d records", len(v.store.Records))
+	}
+	v.start("uid")
+	v.wait(someHold)
+	v.grants(b, voteFor(2, won(a, 1)))
+	v.seat.Group = "new"
+	v.refuses(b, Op{Kind: Vote, Term: 1, Sets: someSets})
 }
 
 func TestC4_AFirstVoteMustNameEverySetTriedBefore(t *testing.T) {

@@ -45,6 +45,9 @@ const (
 const (
 	maxListed  = 20
 	maxMessage = 2048
+	// maxClusters is how many a status lists, and nextInLine how many of the best standbys are surely among them.
+	maxClusters = 32
+	nextInLine  = 5
 )
 
 // Group is all that is known of one group.
@@ -60,6 +63,36 @@ type Group struct {
 
 // Render returns the status that the object should have.
 func (g Group) Render(object *v1alpha1.FailoverGroup) v1alpha1.FailoverGroupStatus {
+	return g.render(object, g.notable())
+}
+
+// notable returns at most maxClusters of the clusters, in their order.
+func (g Group) notable() []handover.ClusterStatus {
+	if len(g.Clusters) <= maxClusters {
+		return g.Clusters
+	}
+	chosen := map[string]bool{}
+	for _, wanted := range []func(int, *handover.ClusterStatus) bool{
+		func(_ int, c *handover.ClusterStatus) bool {
+			return c.Name == g.Self || slices.Contains(g.Active, c.Name)
+		},
+		func(_ int, c *handover.ClusterStatus) bool {
+			return c.Running > 0 || len(g.History) > 0 && c.Name == g.History[0].From
+		},
+		func(i int, _ *handover.ClusterStatus) bool { return i < len(g.Active)+nextInLine },
+		func(_ int, c *handover.ClusterStatus) bool { return !c.Fit() || c.Problem != "" || c.Unguarded > 0 },
+		func(int, *handover.ClusterStatus) bool { return true },
+	} {
+		for i := range g.Clusters {
+			if c := &g.Clusters[i]; len(chosen) < maxClusters && wanted(i, c) {
+				chosen[c.Name] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(g.Clusters), func(c handover.ClusterStatus) bool { return !chosen[c.Name] })
+}
+
+func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.ClusterStatus) v1alpha1.FailoverGroupStatus {
 	s := v1alpha1.FailoverGroupStatus{
 		ObservedGeneration: object.Generation, Mode: object.Spec.Mode,
 		Active: g.Active, ActiveNames: strings.Join(g.Active, ","), Phase: string(g.Phase), Term: int64(g.Term), //nolint:gosec // Terms are below 2^53.
@@ -72,7 +105,7 @@ func (g Group) Render(object *v1alpha1.FailoverGroup) v1alpha1.FailoverGroupStat
 		s.History = append(s.History, toMove(m))
 	}
 	s.Since, s.Reason = g.why(object.Status, s.History)
-	for _, c := range g.Clusters {
+	for _, c := range clusters {
 		cluster := v1alpha1.ClusterStatus{
 			Name: c.Name, Phase: string(c.Phase), Rank: count(c.Rank), Reason: c.Reason, Unhealthy: c.Unhealthy, Unfit: c.Unfit, Silent: c.Silent, Report: report(c),
 		}
@@ -86,10 +119,10 @@ func (g Group) Render(object *v1alpha1.FailoverGroup) v1alpha1.FailoverGroupStat
 	return s
 }
 
-// Snapshot returns the object with a status that owes nothing to the one that it has.
+// Snapshot returns the object with a status that lists every cluster, and owes nothing to the one that it has.
 func (g Group) Snapshot(object v1alpha1.FailoverGroup) v1alpha1.FailoverGroup {
 	object.Status = v1alpha1.FailoverGroupStatus{}
-	if object.Status = g.Render(&object); !g.moved() {
+	if object.Status = g.render(&object, g.Clusters); !g.moved() {
 		object.Status.Since = nil // Only a stored status remembers it.
 	}
 	return object

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"sync"
 )
 
 const (
@@ -47,6 +48,9 @@ func (e newerFormatError) Error() string {
 	return fmt.Sprintf("it has format %d, and this release reads format %d", e.format, format)
 }
 
+// zippers saves a megabyte of garbage on each write of a handover.
+var zippers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 func (e envelope) encode() ([]byte, error) {
 	if len(e.data) > MaxData {
 		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(e.data), MaxData)
@@ -55,7 +59,9 @@ func (e envelope) encode() ([]byte, error) {
 	body.Write(e.id[:])
 	body.Write(e.claim[:])
 	body.Write(binary.BigEndian.AppendUint64(nil, e.writes))
-	zip := gzip.NewWriter(&body)
+	zip := zippers.Get().(*gzip.Writer) //nolint:errcheck // The pool holds nothing else.
+	defer zippers.Put(zip)
+	zip.Reset(&body)
 	_, err := zip.Write(e.data)
 	if err := errors.Join(err, zip.Close()); err != nil {
 		return nil, fmt.Errorf("compressing the store: %w", err)

@@ -34,6 +34,7 @@ var mutants = []mutant{
 	{"V6 a probe votes", voter, "\tcase op.Probe:\n\t\treturn true\n\t}\n\tv.Term", "\t}\n\tv.Term", seat, "TestV6_"},
 	{"V7 revoking frees the seat", voter, "case op.Kind == Release:", "case true:", simulation, "TestS3_AReplicaThatMisses"},
 	{"V8 no limit", voter, "op.Kind == Vote && limit > 0 &&", "false && limit > 0 &&", seat, "TestV8_"},
+	{"V9 no limit", voter, "if n.Full() &&", "if false &&", seat, "TestV9_"},
 
 	{"H1 half wins", quorum, "2*yes < size || 2*yes == size && !set.replacedBy(heard)", "2*yes < size", seat, "TestH1_Half"},
 	{"H1 a win is used unstored", campaign, "c.settledAt, c.refusedUntil = 0, 0", "n.settle(c, *c.held)", seat, "TestH1_AWinIsNotUsed"},

@@ -1,0 +1,47 @@
+package agent
+
+import (
+	"context"
+	"math"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/member"
+	"github.com/baton-k8s/baton/pkg/mesh"
+	"github.com/baton-k8s/baton/pkg/speaker"
+	"github.com/baton-k8s/baton/pkg/store"
+)
+
+// Lone is a member with one replica and no Kubernetes, which speaks for as long as it runs.
+type Lone struct{ *engine }
+
+// NewLone binds the mesh's port. The store must keep a second process out, as it stands
+// in for the speaker's Lease. onWork gets each step's work, and must not block or call Update.
+func NewLone(replica string, config mesh.Config, st store.Store, onWork func(*member.Member, member.Work)) (Lone, error) {
+	e, err := newEngine(replica, config, st)
+	if err == nil {
+		e.afterStep = func(_ context.Context, _ clock.Time, w member.Work) { onWork(e.member, w) }
+	}
+	return Lone{e}, err
+}
+
+// SetFleet replaces the Fleet.
+func (l Lone) SetFleet(f *v1alpha1.Fleet) { l.update(func(clock.Time) { l.setFleet(f) }) }
+
+// Update gives the Member what a Cluster would get from Kubernetes.
+func (l Lone) Update(change func(*member.Member)) { l.update(func(clock.Time) { change(l.member) }) }
+
+// Run takes part in the fleet until ctx ends. It fails at once if it cannot claim the store.
+func (l Lone) Run(ctx context.Context) error {
+	l.onElection(speaker.State{Speaking: true, Reign: 1, ValidUntil: math.MaxInt64})
+	if err := l.claim(ctx, 1); err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	for _, task := range []func(context.Context) error{l.mesh.Run, l.loop, l.keepStore, l.keepPublishing} {
+		tasks.Go(func() error { return task(ctx) })
+	}
+	return tasks.Wait()
+}

@@ -1,0 +1,147 @@
+package fleet_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/fleet"
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/member"
+	"github.com/baton-k8s/baton/pkg/mesh"
+	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/store"
+	"github.com/baton-k8s/baton/pkg/verdict"
+)
+
+// groups are each a second younger than the one before.
+func groups(count int, seats int32) []v1alpha1.FailoverGroup {
+	all := make([]v1alpha1.FailoverGroup, count)
+	for i := range all {
+		name := fmt.Sprint("g", i)
+		all[i].ObjectMeta = metav1.ObjectMeta{Name: name, UID: types.UID(name), Generation: 1, CreationTimestamp: metav1.Unix(int64(i), 0)}
+		all[i].Spec = v1alpha1.FailoverGroupSpec{MaxActive: seats, Namespaces: []string{"default"}}
+	}
+	return all
+}
+
+func only(t *testing.T, over map[string]error, name string, want error) {
+	t.Helper()
+	if len(over) != 1 || !errors.Is(over[name], want) {
+		t.Errorf("got %v, want only %s with %q", over, name, want)
+	}
+}
+
+func TestTheYoungestGroupIsPastTheLimitUntilAnotherGoes(t *testing.T) {
+	var r fleet.Ration
+	all := groups(v1alpha1.MaxGroups+1, 1)
+	only(t, r.Share(all), all[v1alpha1.MaxGroups].Name, fleet.ErrTooManyGroups)
+	if over := r.Share(all[1:]); len(over) > 0 {
+		t.Errorf("with one deleted, %v are still past it", slices.Collect(maps.Keys(over)))
+	}
+}
+
+func TestAnOldGroupThatGrowsDisplacesNoOtherEvenAfterARestart(t *testing.T) {
+	for want, grow := range map[error]func(*v1alpha1.FailoverGroupSpec){
+		fleet.ErrTooManySeats: func(s *v1alpha1.FailoverGroupSpec) { s.MaxActive++ },
+		fleet.ErrTooManyRules: func(s *v1alpha1.FailoverGroupSpec) { s.Namespaces = []string{strings.Repeat("n", fleet.MaxRules-100)} },
+	} {
+		var r fleet.Ration
+		all := groups(fleet.MaxSeats/4, 4)
+		if over := r.Share(all); len(over) > 0 {
+			t.Fatalf("at the limit, %d are past it", len(over))
+		}
+		grow(&all[0].Spec)
+		all[0].Generation++
+		only(t, r.Share(all), "g0", want)
+
+		for i := range all {
+			all[i].Status.Conditions = []metav1.Condition{{Type: "FailoverReady", ObservedGeneration: all[i].Generation, Reason: "FitStandby"}}
+		}
+		all[0].Status.Conditions[0].Reason = string(handover.ReasonOverLimit)
+		only(t, new(fleet.Ration).Share(all), "g0", want)
+	}
+}
+
+// noise makes text that does not compress.
+type noise struct{ *rand.Rand }
+
+func (n noise) text(size int) string {
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+	text := make([]byte, size)
+	for i := range text {
+		text[i] = letters[n.IntN(len(letters))]
+	}
+	return string(text)
+}
+
+func (n noise) member() seat.Member {
+	return seat.Member(fmt.Sprintf("%s/%012x", n.text(63), n.Uint64()>>16))
+}
+
+// Every name is random and as long as it may be, and one cluster holds every group.
+func TestAStoreAtEveryLimitFits(t *testing.T) {
+	n := noise{rand.New(rand.NewPCG(1, 2))}
+	members := make([]seat.Member, 256)
+	var d member.Document
+	for i := range members {
+		members[i] = n.member()
+		d.Seats.Peers = append(d.Seats.Peers, seat.Memory{Member: members[i], Mark: seat.Mark{Run: n.Uint32(), Writes: n.Uint64N(1e6)}})
+	}
+	self, sets := members[0], seat.Sets(seat.NewSet(members[:7]...))
+	for i := range seat.MaxRecords - fleet.MaxSeats + v1alpha1.MaxGroups {
+		name, term, from := n.text(63), 1+n.Uint64N(100), members[1+n.IntN(6)]
+		base := seat.Base{Term: term, Holder: self, Sets: sets, Since: term}
+		record := seat.Record{Term: term, Holder: self, Floor: term, Hold: seat.Hold(10*time.Second, 30*time.Second), Base: base}
+		d.Seats.Records = append(d.Seats.Records, seat.StoredRecord{Seat: seat.Seat{Group: name}, Record: record})
+		if i >= v1alpha1.MaxGroups {
+			continue // It was deleted.
+		}
+		d.Seats.Records = append(d.Seats.Records, seat.StoredRecord{Seat: seat.Seat{Group: name, Index: 1}, Record: record})
+		d.Seats.Holdings = append(d.Seats.Holdings, seat.Holding{Seat: seat.Seat{Group: name}, Base: base, TTL: 10 * time.Second, From: from, FromSince: term - 1})
+		at := 1_800_000_000 + n.Int64N(1e6)
+		d.Groups = append(d.Groups, handover.Memory{
+			Key: name, Rules: verdict.Rules{Namespaces: []string{n.text(fleet.MaxRules / v1alpha1.MaxGroups)}, Strategy: verdict.DestroyBeforeCreate},
+			Handover: handover.Handover{Since: term - 1, To: from.Name(), Cause: handover.CauseUnhealthy, Message: n.text(256), Began: at, StoppedAt: at * 999},
+			Move: handover.Move{
+				Number: term, Term: term, At: at, From: from.Name(), To: self.Name(), Cause: handover.CauseUnhealthy, Message: n.text(256),
+				Outcome: handover.Outcome{BeganAt: at * 1000, StoppedAt: at*1000 + n.Int64N(1e4), StartedAt: at*1000 + n.Int64N(1e4)},
+			},
+		})
+	}
+	file := store.NewFile(filepath.Join(t.TempDir(), "state"))
+	defer file.Close()
+	if _, err := file.Claim(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	data, err := member.Encode(d.Terse())
+	if err := errors.Join(err, file.Save(t.Context(), data)); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheLongestListOfWorkloadsFitsInAMessage(t *testing.T) {
+	const perGroup, perCluster = 25_000, 100_000
+	w := verdict.Workload{
+		Key: strings.Repeat("k", 63+1+63+1+253), Strategy: verdict.CreateBeforeDestroy,
+		Running: true, Ready: true, Halted: true, Finished: true, Replicas: 1 << 30, LastSlot: time.Unix(1_800_000_000, 0).UTC(),
+	}
+	data, err := member.Encode(handover.State{Workloads: slices.Repeat([]verdict.Workload{w}, perGroup)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const rest = 36 << 10 // A group's history with its inputs, and its health.
+	if len(data)+rest > mesh.MaxValue || len(data)*perCluster/perGroup+v1alpha1.MaxGroups*rest > mesh.MaxState {
+		t.Errorf("%d workloads take %d bytes", perGroup, len(data))
+	}
+}

@@ -1,0 +1,33 @@
+package status
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/placement"
+)
+
+func TestAStatusOf256ClustersListsThoseThatMatter(t *testing.T) {
+	g := Group{Status: handover.Status{Self: "c250", Active: []string{"c200"}}}
+	for i := range 256 {
+		c := placement.Cluster{Name: fmt.Sprint("c", i), Live: i < 100 || i >= 200}
+		g.Clusters = append(g.Clusters, handover.ClusterStatus{Cluster: c, Checks: slices.Repeat([]placement.Check{{Name: "nodes", Result: "Pass"}}, 3)})
+	}
+	g.Clusters[255].Running = 1
+	s := g.Render(&v1alpha1.FailoverGroup{})
+	for name, why := range map[string]string{"c250": "this one", "c200": "active", "c255": "running", "c0": "next in line", "c100": "dead"} {
+		if !slices.ContainsFunc(s.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Name == name }) {
+			t.Errorf("it lacks %s, which is %s", name, why)
+		}
+	}
+	if data, err := json.Marshal(s); err != nil || len(s.Clusters) != maxClusters || len(data) > 16<<10 {
+		t.Errorf("it lists %d clusters in %d bytes: %v", len(s.Clusters), len(data), err)
+	}
+	if page := g.Snapshot(v1alpha1.FailoverGroup{}); len(page.Status.Clusters) != 256 {
+		t.Errorf("the page gets %d clusters", len(page.Status.Clusters))
+	}
+}
