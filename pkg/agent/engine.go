@@ -33,6 +33,7 @@ import (
 type engine struct {
 	log     *slog.Logger
 	replica string
+	now     func() clock.Time
 	mesh    *mesh.Mesh
 	store   store.Store
 	refused *prometheus.CounterVec
@@ -93,7 +94,7 @@ func (s signal) raise() {
 
 func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine, error) {
 	e := &engine{
-		log: meshConfig.Logger, replica: replica, store: st, wake: make(signal, 1), wakeStore: make(signal, 1), wakePublish: make(signal, 1),
+		log: meshConfig.Logger, replica: replica, now: clock.Now, store: st, wake: make(signal, 1), wakeStore: make(signal, 1), wakePublish: make(signal, 1),
 		fleetDigests: map[string]string{}, published: map[string]bool{}, waiting: map[uint64]chan seat.Reply{},
 		asking: map[string]bool{}, compact: map[string]bool{}, complained: map[string]time.Time{},
 		beforeStep: func(clock.Time) {}, afterStep: func(context.Context, clock.Time, member.Work) {},
@@ -126,7 +127,7 @@ func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine,
 func (e *engine) update(change func(now clock.Time)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	change(clock.Now())
+	change(e.now())
 	e.wake.raise()
 }
 
@@ -139,14 +140,14 @@ func (e *engine) loop(ctx context.Context) error {
 		case <-timer.C:
 		case <-e.wake:
 		}
-		timer.Reset(e.step(ctx).Sub(clock.Now()))
+		timer.Reset(e.step(ctx).Sub(e.now()))
 	}
 }
 
 func (e *engine) step(ctx context.Context) (next clock.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now := clock.Now()
+	now := e.now()
 	e.beforeStep(now)
 	w := e.member.Step(now, time.Now())
 	for _, r := range w.Replies {

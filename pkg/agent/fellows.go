@@ -30,7 +30,7 @@ func (e *engine) keepAsking(ctx context.Context, address string) {
 			return
 		}
 		e.asking[address] = false
-		asked := clock.Now()
+		asked := e.now()
 		ask := e.member.Ask(asked)
 		e.mu.Unlock()
 		if answer, err := e.exchange(ctx, address, ask); err == nil {

@@ -17,14 +17,28 @@ import (
 // Lone is a member with one replica and no Kubernetes, which speaks for as long as it runs.
 type Lone struct{ *engine }
 
-// NewLone binds the mesh's port. The store must keep a second process out, as it stands
-// in for the speaker's Lease. onWork gets each step's work, and must not block or call Update.
-func NewLone(replica string, config mesh.Config, st store.Store, onWork func(*member.Member, member.Work)) (Lone, error) {
-	e, err := newEngine(replica, config, st)
-	if err == nil {
-		e.afterStep = func(_ context.Context, _ clock.Time, w member.Work) { onWork(e.member, w) }
+// LoneConfig is what a Lone needs.
+type LoneConfig struct {
+	Replica string
+	Mesh    mesh.Config
+	// Store must keep a second process out, as that stands in for the speaker's Lease.
+	Store store.Store
+	// Now is the clock of leases.
+	Now func() clock.Time
+	// OnWork, if set, gets each step's work. It must not block or call Update.
+	OnWork func(*member.Member, member.Work)
+}
+
+// NewLone binds the mesh's port.
+func NewLone(config LoneConfig) (Lone, error) {
+	e, err := newEngine(config.Replica, config.Mesh, config.Store)
+	if err != nil {
+		return Lone{}, err
 	}
-	return Lone{e}, err
+	if e.now = config.Now; config.OnWork != nil {
+		e.afterStep = func(_ context.Context, _ clock.Time, w member.Work) { config.OnWork(e.member, w) }
+	}
+	return Lone{e}, nil
 }
 
 // SetFleet replaces the Fleet.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/status"
@@ -148,7 +147,7 @@ func (o outbox) shorten(batch map[string][]byte, send func() error) error {
 
 // takeVitals returns this member's vitals, if they are to be gossiped. It needs mu.
 func (e *engine) takeVitals(anew bool) (member.Vitals, bool) {
-	now := clock.Now()
+	now := e.now()
 	if !e.member.VitalsDue(now, anew) || e.fleet == nil {
 		return member.Vitals{}, false
 	}

@@ -195,7 +195,7 @@ func (e *engine) fleetStatus() status.Fleet {
 		return s
 	}
 	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.Unsettled()
-	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(clock.Now())
+	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(e.now())
 	if s.SpecError == "" && e.member.Node().Full() {
 		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+
 			"to empty the stores, replace them one at a time", seat.MaxRecords)

@@ -143,7 +143,7 @@ func (e *engine) tendStore(ctx context.Context) error {
 	switch {
 	case unsaved != nil:
 		return e.save(ctx, unsaved)
-	case !speaking && election.Valid(clock.Now()):
+	case !speaking && election.Valid(e.now()):
 		return e.claim(ctx, election.Reign)
 	default:
 		return nil

@@ -12,7 +12,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/fleet"
-	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/mesh"
 	"github.com/baton-k8s/baton/pkg/status"
 	"github.com/baton-k8s/baton/pkg/store"
@@ -34,9 +33,9 @@ func NewWitness(config fleet.Witness, log *slog.Logger, metrics prometheus.Regis
 		return nil, err
 	}
 	w := &Witness{config: config, file: store.NewFile(config.StateFile)}
-	w.Lone, err = NewLone("witness", mesh.Config{
+	w.Lone, err = NewLone(LoneConfig{Replica: "witness", Store: w.file, Now: clock.Now, Mesh: mesh.Config{
 		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Logger: log, Registerer: metrics,
-	}, w.file, func(*member.Member, member.Work) {})
+	}})
 	if err != nil {
 		return nil, err
 	}

@@ -20,9 +20,6 @@ const (
 	joinTimeout   = 5 * time.Second
 	// forgetTime is how long memberlist remembers the dead. It can be short, as greet finds them again.
 	forgetTime = 3 * time.Second
-	// From largeFleet peers, memberlist's news goes to one at a time and not three. With so many
-	// there is nearly always some, and packets that go by TCP need less repeating.
-	largeFleet = 50
 )
 
 // nowhere is the address that every member advertises. Nothing dials it, since the transport goes
@@ -44,7 +41,6 @@ type gossip struct {
 
 var _ memberlist.NodeAwareTransport = (*gossip)(nil)
 
-// startGossip needs Mesh.mu.
 func startGossip(s *session) *gossip {
 	g := &gossip{
 		session: s, packets: make(chan *memberlist.Packet, 1024), streams: make(chan net.Conn), joins: make(chan struct{}, 2),
@@ -58,9 +54,6 @@ func startGossip(s *session) *gossip {
 	c.ProbeInterval, c.ProbeTimeout = 750*time.Millisecond, 300*time.Millisecond
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 1, 2
 	c.GossipInterval, c.GossipToTheDeadTime = 200*time.Millisecond, forgetTime
-	if len(s.mesh.peers) >= largeFleet {
-		c.GossipNodes = 1
-	}
 	c.TCPTimeout = joinTimeout
 	c.DisableTcpPings = true // packets already go by TCP
 	c.EnableCompression = false

@@ -97,7 +97,7 @@ func (l *link) acquire(ctx context.Context, urgent bool, patience time.Duration)
 			return l.current, nil
 		case l.failed > earlier:
 			return nil, l.dialErr
-		case time.Now().After(deadline):
+		case !time.Now().Before(deadline):
 			return nil, fmt.Errorf("no connection within %s", patience)
 		}
 		wait, changed := min(l.dialIfDue(urgent), time.Until(deadline)), l.changed

@@ -3,16 +3,18 @@ package network
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Memory is a network inside one process, for fleets whose connections would
 // outnumber the files that it may open. The zero Memory is ready to use.
 type Memory struct{ hosts sync.Map }
 
-// Host is one address of a Memory, and its listener. Dials to it fail until it accepts.
+// Host is one address of a Memory, and its listener.
 type Host struct {
 	// Received counts the bytes of all its connections.
 	Received atomic.Int64
@@ -21,24 +23,26 @@ type Host struct {
 	address  string
 	incoming chan net.Conn
 	closed   chan struct{}
-	open     sync.Once
 	close    sync.Once
 }
 
 // Host adds an address.
 func (m *Memory) Host(address string) *Host {
-	return &Host{memory: m, address: address, incoming: make(chan net.Conn), closed: make(chan struct{})}
+	h := &Host{memory: m, address: address, incoming: make(chan net.Conn), closed: make(chan struct{})}
+	m.hosts.Store(address, h)
+	return h
 }
 
 var errRefused = errors.New("connection refused")
 
-// Dial connects to another host.
+// Dial connects to another host, within 200 ms. What is then sent takes no time.
 func (h *Host) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 	found, _ := h.memory.hosts.Load(address)
 	to, ok := found.(*Host)
 	if !ok {
 		return nil, errRefused
 	}
+	time.Sleep(rand.N[time.Duration](20) * 10 * time.Millisecond) // So that a fleet's handshakes are not all in memory at once.
 	client, server := net.Pipe()
 	select {
 	case to.incoming <- counted{server, &to.Received}:
@@ -52,7 +56,6 @@ func (h *Host) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 
 // Accept implements net.Listener.
 func (h *Host) Accept() (net.Conn, error) {
-	h.open.Do(func() { h.memory.hosts.Store(h.address, h) })
 	select {
 	case conn := <-h.incoming:
 		return conn, nil

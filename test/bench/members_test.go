@@ -1,0 +1,150 @@
+package bench
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/member"
+	"github.com/baton-k8s/baton/test/host"
+)
+
+var (
+	crowdSize = flag.Int("crowd", 8, "how many members TestACrowd has")
+	crowdFile = flag.String("crowd-figures", "", "a `file` for what TestACrowd measures")
+)
+
+// BenchmarkMembers runs 20 members with 100 groups, and then 200 with 1,000, which takes 13 GiB.
+func BenchmarkMembers(b *testing.B) {
+	few, many := runCrowd(b, 20), runCrowd(b, 200)
+	spread := atMost("200 members: a health change reaches all, slowest of 5", "s", many.Spread.Seconds(), 3)
+	spread.Baseline = few.Spread.Seconds()
+	record(b, spread)
+	record(b, figure{What: "200 members: state that a member must hear", Unit: "KiB", Value: many.State, Baseline: few.State})
+	growth := float64(int(10*many.State/few.State)) / 10
+	record(b, within("200 members: received by a member while the groups are decided", "KiB", many.Deciding, few.Deciding, growth))
+	record(b, within("200 members: received by a member at rest", "KiB/s", many.Resting, few.Resting, growth))
+	record(b, within("200 members: received by a voter at rest", "KiB/s", many.Voting, few.Voting, growth))
+}
+
+// crowdFigures are in KiB. They are means over the members that do not vote, but for Voting.
+type crowdFigures struct {
+	State, Deciding, Resting, Voting float64
+	Spread                           time.Duration
+}
+
+// runCrowd runs TestACrowd in a process of its own, as a benchmark cannot make a bubble.
+func runCrowd(b *testing.B, size int) (f crowdFigures) {
+	b.Helper()
+	file := filepath.Join(b.TempDir(), "figures.json")
+	run := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^TestACrowd$", "-test.v", fmt.Sprint("-crowd=", size), "-crowd-figures="+file)
+	run.Env, run.Stdout, run.Stderr = append(os.Environ(), "GOMEMLIMIT=13GiB"), b.Output(), b.Output()
+	if err := run.Run(); err != nil {
+		b.Fatal(err)
+	}
+	data, err := os.ReadFile(file)
+	if err := errors.Join(err, json.Unmarshal(data, &f)); err != nil {
+		b.Fatal(err)
+	}
+	return f
+}
+
+func TestACrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := clock.Now()
+		c := newCrowd(t, *crowdSize)
+		t.Logf("%d members had joined after %s", len(c.members), clock.Now().Sub(began))
+		var f crowdFigures
+		voters, others := c.members[:crowdVoters], c.members[crowdVoters:]
+		before := received(others)
+		c.addGroups()
+		time.Sleep(time.Second) // For the standbys' last words.
+		f.Deciding = received(others) - before
+		t.Logf("their groups were decided after %s", clock.Now().Sub(began))
+
+		const rest = 4 * time.Second
+		before, votersBefore := received(others), received(voters)
+		time.Sleep(rest)
+		f.Resting, f.Voting = (received(others)-before)/rest.Seconds(), (received(voters)-votersBefore)/rest.Seconds()
+
+		for sample := range 5 {
+			f.Spread = max(f.Spread, c.spreadIllHealth(sample*len(c.members)/5))
+		}
+		f.State = c.audit()
+		if t.Logf("%+v after %s", f, clock.Now().Sub(began)); *crowdFile != "" {
+			data, err := json.Marshal(f)
+			if err := errors.Join(err, os.WriteFile(*crowdFile, data, 0o600)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+// audit fails on a lapse or a second move, and returns the size of the state that a member must hear.
+func (c *crowd) audit() (state float64) {
+	others := float64(len(c.members)-1) / float64(len(c.members))
+	for _, m := range c.members {
+		m.Update(func(core *member.Member) {
+			if len(m.states) != groupsPerMember*clustersPerGroup || m.lapses > 0 {
+				c.t.Errorf("%s gossips about %d groups, and %d of its leases lapsed", m.name, len(m.states), m.lapses)
+			}
+			for key, s := range m.states {
+				data, err := member.Encode(*s)
+				if moves := core.Group(key).LatestMove(); err != nil || moves != 1 {
+					c.t.Errorf("%s moved %d times: %v", key, moves, err)
+				}
+				state += float64(len(data)) / 1024 * others
+			}
+		})
+	}
+	return state
+}
+
+func received(members []*crowdMember) (mean float64) {
+	for _, m := range members {
+		mean += float64(m.host.Received.Load()) / 1024 / float64(len(members))
+	}
+	return mean
+}
+
+// spreadIllHealth makes one member unfit for every group, and times that until each member's
+// status shows it. It adds the real time of all the members' work to the bubble's time, which has only their waits.
+func (c *crowd) spreadIllHealth(index int) time.Duration {
+	ill, group := c.members[index], c.specs[index*groupsPerMember].Name
+	var mu sync.Mutex
+	seen, all := map[*crowdMember]bool{}, make(chan struct{})
+	c.sight.Store(new(func(m *crowdMember, core *member.Member) {
+		shown := slices.ContainsFunc(core.Group(group).Status().Clusters, func(s handover.ClusterStatus) bool { return s.Name == ill.name && len(s.Unfit) > 0 })
+		mu.Lock()
+		defer mu.Unlock()
+		if shown && !seen[m] {
+			if seen[m] = true; len(seen) == len(c.members) {
+				close(all)
+			}
+		}
+	}))
+	defer c.sight.Store(nil)
+	waits, work := time.Now(), clock.Now()
+	ill.Update(func(core *member.Member) {
+		for _, spec := range c.specs {
+			core.SetHealth(spec.Name, crowdHealth("check lag failed"))
+		}
+	})
+	select {
+	case <-all:
+	case <-time.After(host.Patience):
+		c.t.Fatalf("not every member heard that %s is unfit", ill.name)
+	}
+	return time.Since(waits) + clock.Now().Sub(work)
+}
