@@ -79,6 +79,7 @@ func run(o options, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	cluster.QPS = -1 // Admitting a group takes one request, and a thousand may be applied at once.
 	api, err := metadata.NewForConfig(cluster)
 	if err != nil {
 		return err
