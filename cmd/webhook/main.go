@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 	_ "time/tzdata" // CronJobs name time zones, and the image has no other copy.
@@ -106,7 +107,14 @@ func run(o options, log *slog.Logger) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{metrics, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	started := admission.StartedChecker()
+	var listening atomic.Bool
+	started := func(r *http.Request) (err error) {
+		if !listening.Load() { // Each check costs a TLS handshake, and the process ends if the server does.
+			err = admission.StartedChecker()(r)
+			listening.Store(err == nil)
+		}
+		return err
+	}
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if err := errors.Join(context.Cause(leaving), sweeper.Ready(), started(r)); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

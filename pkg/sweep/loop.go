@@ -20,11 +20,11 @@ const (
 	// maxTasks bounds a group's goroutines. Later passes start the rest.
 	maxTasks = 512
 	// A pass and its report cost more the larger the group is. So it rests between passes, for
-	// restEach a workload and at most maxRest. A handover that waits for its pods rests a tenth of that.
-	restEach = 250 * time.Microsecond
+	// restEach a workload and at most maxRest. A handover that only waits for its pods rests far less.
+	restEach = time.Millisecond
 	maxRest  = 2 * time.Second
 	// minRest is the shortest that is worth taking.
-	minRest = 5 * time.Millisecond
+	minRest = 20 * time.Millisecond
 
 	minBackoff = 25 * time.Millisecond
 	maxBackoff = 5 * time.Second
@@ -137,7 +137,7 @@ func (p *pass) rest() time.Duration {
 	rest := min(time.Duration(len(p.members))*restEach, maxRest)
 	_, proving := p.busy[proofKey]
 	if p.round.responsible && p.stance.Stopping() && p.round.proven == running && (len(p.busy) == 0 || proving) {
-		rest /= 10
+		rest /= 40
 	}
 	if rest < minRest {
 		return 0

@@ -172,7 +172,7 @@ func (r *patrol) surveyGroup(name string, stance workload.Stance) verdict.Guards
 		created time.Time
 	}
 	var rollable []bare
-	faults := map[string]struct{}{}
+	faults, met := map[string]struct{}{}, map[string]bool{}
 	for _, m := range r.s.inventory.members(name, true) {
 		if m.gone() || m.Owned() {
 			continue
@@ -183,6 +183,9 @@ func (r *patrol) surveyGroup(name string, stance workload.Stance) verdict.Guards
 		wanted := stance.Guards(m.Object)
 		if wanted {
 			r.fresh.owners = append(r.fresh.owners, podOwners(m)...)
+		}
+		if wanted && !met[m.Ref.Namespace] {
+			met[m.Ref.Namespace] = true
 			r.want(m.Ref.Namespace, inject.AsUser)
 			if _, known := r.s.canaries.finding(site{m.Ref.Namespace, inject.AsRoot}, r.kit); !known {
 				r.want(m.Ref.Namespace, inject.AsRoot)

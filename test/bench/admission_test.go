@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// BenchmarkAdmission times stored updates of running Deployments. The two
-// webhooks take short turns, so that both meet the same noise.
+// BenchmarkAdmission times stored updates of running Deployments. The
+// entries take short turns, so that all meet the same noise.
 func BenchmarkAdmission(b *testing.B) {
 	const group, deployments = "shop", 128
 	s := newQuietScene(b)
@@ -18,12 +18,13 @@ func BenchmarkAdmission(b *testing.B) {
 	s.addIdleWebhook(s.eu)
 	s.deployEverywhere([]string{group}, 0, deployments)
 	s.deploy(s.eu, []string{idleNamespace}, 0, deployments, idling)
+	s.deploy(s.eu, []string{likeNamespace}, 0, deployments, idling)
 
 	api := s.client(s.eu.Config).AppsV1()
 	for _, clients := range []int{1, 32} {
 		took := map[string][]time.Duration{}
 		for turn := range 1 + repeats(24) {
-			for _, namespace := range []string{idleNamespace, group} {
+			for _, namespace := range []string{idleNamespace, likeNamespace, group} {
 				samples := make([]time.Duration, deployments)
 				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/release":"%d.%d"}}}`, clients, turn)
 				s.each(deployments, clients, func(i int) error {
@@ -38,8 +39,8 @@ func BenchmarkAdmission(b *testing.B) {
 			}
 		}
 		for _, target := range []struct{ p, times float64 }{{50, 1.1}, {99, 1.25}} {
-			record(b, within(fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms",
-				ms(percentile(took[group], target.p)), ms(percentile(took[idleNamespace], target.p)), target.times))
+			of := func(namespace string) float64 { return ms(percentile(took[namespace], target.p)) }
+			recordBoth(b, fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms", of(group), of(idleNamespace), of(likeNamespace), target.times)
 		}
 	}
 }

@@ -2,12 +2,13 @@ package bench
 
 import (
 	"context"
-	"encoding/base64"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -25,10 +26,23 @@ var (
 	idleCerts = flag.String("idle-certs", "", "that webhook's `directory` of certificates")
 )
 
-// idleNamespace holds the workloads that go through the idle webhook.
-const idleNamespace = "idle"
+// Workloads in these namespaces go through the idle webhook: by the plainest entry
+// that selects by label, or by one that also has the match conditions of Baton's.
+const (
+	idleNamespace = "idle"
+	likeNamespace = "like"
 
-func idling(string) map[string]string { return map[string]string{"bench.baton.dev/idle": "true"} }
+	labelIdle = "bench.baton.dev/idle"
+)
+
+func idling(namespace string) map[string]string { return map[string]string{labelIdle: namespace} }
+
+// recordBoth judges a figure against the plain entry, and then against the one like Baton's.
+func recordBoth(b *testing.B, what, unit string, value, plain, like, times float64) {
+	b.Helper()
+	record(b, within(what, unit, value, plain, times))
+	record(b, within(what+", same match conditions", unit, value, like, times))
+}
 
 func serveIdle() error {
 	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: *idlePort, CertDir: *idleCerts})
@@ -56,7 +70,7 @@ func (s scene) bareClient(c *sandbox.Cluster) kubernetes.Interface {
 	return s.client(config)
 }
 
-// addIdleWebhook starts it as a process, with the plainest entry that selects by label.
+// addIdleWebhook starts it as a process.
 func (s scene) addIdleWebhook(c *sandbox.Cluster) {
 	s.b.Helper()
 	dir := s.b.TempDir()
@@ -71,20 +85,22 @@ func (s scene) addIdleWebhook(c *sandbox.Cluster) {
 	s.must(err)
 	s.b.Cleanup(process.Kill)
 
-	s.must(c.ApplyYAML(s.ctx, namespaceYAML(idleNamespace)+fmt.Sprintf(`---
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata: {name: idle}
-webhooks:
-  - name: idle.bench.baton.dev
-    clientConfig: {url: "https://%s/", caBundle: %s}
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    objectSelector: {matchLabels: {bench.baton.dev/idle: "true"}}
-    rules: [{operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]
-`, s.relay(port).Addr(), base64.StdEncoding.EncodeToString(ca.PEM))))
+	s.must(c.ApplyYAML(s.ctx, namespaceYAML(idleNamespace)+namespaceYAML(likeNamespace)))
+	configurations := c.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	baton, err := configurations.Get(s.ctx, "baton", metav1.GetOptions{})
+	s.must(err)
+	like := baton.Webhooks[0]
+	like.Name, like.ObjectSelector = "like.bench.baton.dev", &metav1.LabelSelector{MatchLabels: idling(likeNamespace)}
+	like.ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://" + s.relay(port).Addr() + "/"), CABundle: ca.PEM}
+	plain := like
+	plain.Name, plain.ObjectSelector = "idle.bench.baton.dev", &metav1.LabelSelector{MatchLabels: idling(idleNamespace)}
+	plain.NamespaceSelector, plain.MatchConditions = nil, nil
+	_, err = configurations.Create(s.ctx, &admissionv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "idle"}, Webhooks: []admissionv1.MutatingWebhook{plain, like},
+	}, metav1.CreateOptions{})
+	s.must(err)
 	s.await("the API server to call the idle webhook", func() error {
-		_, err := c.Clientset.AppsV1().Deployments(idleNamespace).Create(s.ctx, application(idleNamespace, 0, idling("")), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := c.Clientset.AppsV1().Deployments(idleNamespace).Create(s.ctx, application(idleNamespace, 0, idling(idleNamespace)), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if calls, _ := s.apiMetrics(c).Sum("apiserver_admission_webhook_request_total", "name=idle.bench.baton.dev", "code=200"); err == nil && calls == 0 {
 			return fmt.Errorf("%s has not called it", c.Name)
 		}

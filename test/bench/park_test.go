@@ -26,14 +26,15 @@ func BenchmarkPark(b *testing.B) {
 	s.addGroups([]string{group}, "stopTimeout: 1s") // No controller will confirm the parks.
 	s.addIdleWebhook(s.eu)
 	s.deploy(s.eu, []string{idleNamespace}, 0, thousand, idling)
+	s.deploy(s.eu, []string{likeNamespace}, 0, thousand, idling)
 	s.deployEverywhere([]string{group}, 0, thousand)
 
-	api := s.bareClient(s.eu).AppsV1().Deployments(idleNamespace)
-	bare := func(what change, record string, replicas int) time.Duration {
-		seen := s.expect(s.eu, idleNamespace, what, thousand)
+	api := s.bareClient(s.eu).AppsV1()
+	bare := func(namespace string, what change, record string, replicas int) time.Duration {
+		seen := s.expect(s.eu, namespace, what, thousand)
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}},"spec":{"replicas":%d}}`, workload.AnnotationParked, record, replicas)
 		s.each(thousand, atOnce, func(i int) error {
-			_, err := api.Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := api.Deployments(namespace).Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		})
 		return span(seen())
@@ -46,16 +47,18 @@ func BenchmarkPark(b *testing.B) {
 		return span(parks()), span(restores())
 	}
 
-	var parks, restores, bareParks, bareRestores []time.Duration
-	for turn := range repeats(6) {
-		bareParks = append(bareParks, bare(parked, `"{\"version\":1,\"asked\":1,\"held\":0}"`, 0))
-		bareRestores = append(bareRestores, bare(restored, "null", 1))
+	parks, restores := map[string][]time.Duration{}, map[string][]time.Duration{}
+	for turn := range repeats(4) {
+		for _, namespace := range []string{idleNamespace, likeNamespace} {
+			parks[namespace] = append(parks[namespace], bare(namespace, parked, `"{\"version\":1,\"asked\":1,\"held\":0}"`, 0))
+			restores[namespace] = append(restores[namespace], bare(namespace, restored, "null", 1))
+		}
 		park, restore := move(s.Clusters()[turn%2], thousand)
-		parks, restores = append(parks, park), append(restores, restore)
+		parks[group], restores[group] = append(parks[group], park), append(restores[group], restore)
 	}
 	median := func(samples []time.Duration) float64 { return percentile(samples, 50).Seconds() }
-	record(b, within("Park 1,000 Deployments", "s", median(parks), median(bareParks), 1.25))
-	record(b, within("Restore 1,000 Deployments", "s", median(restores), median(bareRestores), 1.25))
+	recordBoth(b, "Park 1,000 Deployments", "s", median(parks[group]), median(parks[idleNamespace]), median(parks[likeNamespace]), 1.25)
+	recordBoth(b, "Restore 1,000 Deployments", "s", median(restores[group]), median(restores[idleNamespace]), median(restores[likeNamespace]), 1.25)
 	if *many == 0 {
 		return
 	}
@@ -63,8 +66,8 @@ func BenchmarkPark(b *testing.B) {
 	s.deployEverywhere([]string{group}, thousand, *many)
 	park, restore := move(s.eu, *many)
 	times := 1.2 * float64(*many) / thousand
-	record(b, within(fmt.Sprintf("Park %s, against 1,000", count(*many)), "s", park.Seconds(), median(parks), times))
-	record(b, within(fmt.Sprintf("Restore %s, against 1,000", count(*many)), "s", restore.Seconds(), median(restores), times))
+	record(b, within(fmt.Sprintf("Park %s, against 1,000", count(*many)), "s", park.Seconds(), median(parks[group]), times))
+	record(b, within(fmt.Sprintf("Restore %s, against 1,000", count(*many)), "s", restore.Seconds(), median(restores[group]), times))
 	lapses, longest := renewals(b, s.replicas()...)
 	record(b, atMost("Meanwhile: longest time between two renewals, rounded up", "s", longest, 2*seat.Round.Seconds()))
 	if lapses > 0 {
