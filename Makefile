@@ -57,7 +57,7 @@ chaos: build tools ## Inject 100 seeded faults into a sandbox, or FAULTS of them
 	go test ./test/e2e -v -count 1 -timeout 0 -run TestChaos -faults $(or $(FAULTS),100) -seed $(or $(SEED),1)
 
 bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about 90 minutes.
-	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -json "$$PWD/bin/bench.json" -minutes $(or $(MINUTES),30)
+	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
 
 mutate: tools ## Remove each safety rule in turn, and require that a test fails.
 	go test ./test/mutation -v -count 1 -timeout 0 -mutate

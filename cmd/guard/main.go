@@ -23,12 +23,10 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
 
-	c := guard.Config{Log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
+	c := guard.Config{Dir: guard.VolumePath, OptOutFile: path.Join(guard.PodPath, guard.OptOutFile), Log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
 	flag.StringVar(&c.Group, "group", "", "the FailoverGroup of the pod's workload")
 	flag.StringVar(&c.Address, "address", "", "`ip:port` at which gossip answers")
 	flag.DurationVar(&c.Grace, "grace", 30*time.Second, "the pod's termination grace")
-	flag.StringVar(&c.Dir, "dir", guard.VolumePath, "the guard's volume")
-	flag.StringVar(&c.OptOutFile, "opt-out-file", path.Join(guard.PodPath, guard.OptOutFile), "holds the pod's annotation baton.dev/guard")
 	key := flag.String("key", "", "the public key that signs gossip's answers")
 	flag.Parse()
 

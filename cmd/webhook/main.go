@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -60,6 +61,7 @@ func main() {
 		os.Exit(2)
 	}
 
+	debug.SetGCPercent(50) // Nearly all of the heap is a cache that stays, and garbage comes only in bursts.
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	slog.SetDefault(log) // For net/http.
 	klog.SetSlogLogger(log)

@@ -26,6 +26,9 @@ const (
 	// minRest is the shortest that is worth taking.
 	minRest = 20 * time.Millisecond
 
+	// leaseTick is how often a lease is looked at: timers stop while the machine is suspended, and the lease's clock does not.
+	leaseTick = time.Second
+
 	minBackoff = 25 * time.Millisecond
 	maxBackoff = 5 * time.Second
 )
@@ -38,6 +41,8 @@ type loop struct {
 	alarm bell
 	// dirty says that a pass is due. A ring without it only moves the lease's timer.
 	dirty atomic.Bool
+	// ticking says that it sleeps for no longer than leaseTick.
+	ticking atomic.Bool
 	// watchingPods says that changes to pods concern this group.
 	watchingPods atomic.Bool
 
@@ -100,6 +105,7 @@ func (l *loop) touch() {
 func (l *loop) run(ctx context.Context) {
 	var due, rested time.Time
 	for {
+		l.ticking.Store(false)
 		stance, now := l.s.Stance(l.name), time.Now()
 		l.mu.Lock()
 		urgent := l.enterRound(ctx, stance) || l.starved && len(l.busy) <= maxTasks/8
@@ -124,8 +130,8 @@ func (l *loop) run(ctx context.Context) {
 			sleep = max(sleep, time.Until(due))
 		}
 		if lease := stance.Verdict.Lease; lease != nil && !stance.Lapsed && l.s.responsible() {
-			// Timers stop while the machine is suspended, and the lease's clock does not.
-			sleep = min(sleep, lease.RunUntil.Sub(clock.Now()), time.Second)
+			l.ticking.Store(true)
+			sleep = min(sleep, lease.RunUntil.Sub(clock.Now()), leaseTick)
 		}
 		if !l.alarm.wait(ctx, sleep) {
 			return

@@ -15,6 +15,20 @@ import (
 // ownersPerEntry keeps an expression under CEL's limit of 100,000 characters, at the longest names.
 const ownersPerEntry = 250
 
+// maxOwnerBytes keeps the configuration under etcd's limit of 1.5 MiB for one object.
+const maxOwnerBytes = 1280 << 10
+
+// listable returns as many of the owners as the configuration has room for.
+func listable(owners []string) []string {
+	size := 0
+	for i, owner := range owners {
+		if size += len(owner) + len(`"",`); size > maxOwnerBytes {
+			return owners[:i]
+		}
+	}
+	return owners
+}
+
 // ownedByOneOf matches a pod whose controller is among the podOwners in a list.
 const ownedByOneOf = `has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller &&
 [string(o.name), string(o.name).substring(0, string(o.name).lastIndexOf('-') + 1)].exists(n, request.namespace + '/' + o.kind + '/' + n in [%s]))`
@@ -36,7 +50,7 @@ func (h *hooks) podHooks(like admissionv1.MutatingWebhook) []admissionv1.Mutatin
 	if h.s.reach.cause.Load() != nil {
 		return entries // Baton runs, and so can stop what it cannot guard. Restoring must still work.
 	}
-	for owners := range slices.Chunk(seen.owners, ownersPerEntry) {
+	for owners := range slices.Chunk(listable(seen.owners), ownersPerEntry) {
 		var quoted, namespaces []string
 		for _, owner := range owners {
 			namespace, _, _ := strings.Cut(owner, "/")

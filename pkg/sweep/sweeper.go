@@ -193,7 +193,9 @@ func (s *Sweeper) verdictsChanged(c verdict.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range c.Leases {
-		if l := s.loops[name]; l != nil {
+		// A loop that watches its lease looks again within leaseTick anyway.
+		g, _ := s.cfg.Verdicts.Group(name)
+		if l := s.loops[name]; l != nil && s.responsible() && (!l.ticking.Load() || g.Lease == nil || g.Lease.RunUntil.Sub(clock.Now()) < 2*leaseTick) {
 			l.alarm.ring()
 		}
 	}

@@ -27,6 +27,8 @@ func BenchmarkFootprint(b *testing.B) {
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)
 
+	time.Sleep(restTime / 3) // The canaries end.
+
 	cpu, writes := s.usage("process_cpu_seconds_total"), s.writes()
 	time.Sleep(restTime)
 	for i, now := range s.usage("process_cpu_seconds_total") {
@@ -36,6 +38,11 @@ func BenchmarkFootprint(b *testing.B) {
 	record(b, atMost("At rest: writes other than Leases", "writes", s.writes()-writes, 0))
 	small := s.resident()
 	record(b, atMost("Memory, 1,000 workloads", "MiB", small, 96))
+	held, returned := s.usage("go_memstats_sys_bytes"), s.usage("go_memstats_heap_released_bytes")
+	for i := range held {
+		held[i] -= returned[i]
+	}
+	record(b, figure{What: "The same, without the programs' own pages", Unit: "MiB", Value: slices.Max(held) / mebibyte})
 	if *many == 0 {
 		return
 	}
@@ -103,6 +110,11 @@ func (s scene) writes() (n float64) {
 			all, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "dry_run=")
 			leases, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "resource=leases")
 			n += all - leases
+			for _, m := range metrics["apiserver_request_total"].GetMetric() { // ZZ
+				if l := m.GetLabel(); l[7].GetValue() == verb && l[4].GetValue() != "leases" { // ZZ
+					s.b.Log("WW", c.Name, verb, l[2].GetValue(), l[4].GetValue(), l[6].GetValue(), l[0].GetValue(), m.GetCounter().GetValue()) // ZZ
+				} // ZZ
+			} // ZZ
 		}
 	}
 	return n

@@ -17,10 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-var (
-	jsonFile = flag.String("json", "", "a `file` that gets the figures too")
-	minutes  = flag.Int("minutes", 30, "how long the soak and the lossy link each last")
-)
+var minutes = flag.Int("minutes", 30, "how long the soak and the lossy link each last")
 
 // A figure is one measurement, with what it is judged by.
 type figure struct {
@@ -102,15 +99,12 @@ func report(out io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	data, err := json.Marshal(struct {
-		Version int      `json:"version"`
-		Figures []figure `json:"figures"`
-	}{1, figures})
+	data, err := json.Marshal(results{resultsVersion, figures})
 	if err != nil {
 		return err
 	}
-	if fmt.Fprintf(out, "\n%s\n", data); *jsonFile == "" {
+	if fmt.Fprintf(out, "\n%s\n", data); *outDir == "" {
 		return nil
 	}
-	return os.WriteFile(*jsonFile, data, 0o600)
+	return save(*outDir, figures)
 }

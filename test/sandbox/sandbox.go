@@ -195,15 +195,6 @@ func (s *Sandbox) AddCluster(ctx context.Context, name string) (*Cluster, error)
 	return c, c.create(ctx)
 }
 
-// AddWitness starts another witness. The others learn of it at the next ApplyFleet.
-func (s *Sandbox) AddWitness(ctx context.Context, name string) (*Witness, error) {
-	w, err := s.newWitness(name)
-	if err != nil {
-		return nil, err
-	}
-	return w, w.create(ctx)
-}
-
 // Clusters returns the clusters, killed ones included.
 func (s *Sandbox) Clusters() []*Cluster {
 	s.mu.Lock()
