@@ -27,9 +27,6 @@ const functions = `
 	is_array is_boolean is_null is_number is_object is_set is_string type_name
 	time.add_date time.clock time.date time.diff time.format time.parse_duration_ns time.parse_rfc3339_ns time.weekday`
 
-// Functions returns the builtins that a policy may call by name.
-func Functions() []string { return strings.Fields(functions) }
-
 var capabilities = sync.OnceValue(func() *ast.Capabilities {
 	allowed := strings.Fields(operators + functions)
 	c := ast.CapabilitiesForThisVersion()

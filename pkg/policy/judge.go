@@ -104,7 +104,7 @@ func (p *Policy) judge(ctx context.Context, in HealthInput) (Judgement, error) {
 	if err != nil {
 		return Judgement{}, err
 	}
-	answer, err := p.health.eval(ctx, input)
+	answer, err := p.health.eval(ctx, input, len(in.Workloads)/workloadsPerShare)
 	if err != nil {
 		return Judgement{}, err
 	}

@@ -21,6 +21,8 @@ const (
 	maxValue     = 100_000
 	stepWork     = 10
 	bytesPerUnit = 8
+	// workloadsPerShare of a group's workloads earn its health rules the limits once more.
+	workloadsPerShare = 2000
 	// deadline is a backstop for work that the count misjudges.
 	deadline = 20 * time.Second
 )
@@ -39,9 +41,13 @@ type halt struct{ err error }
 type meter struct {
 	ctx  context.Context
 	work int
+	// shares is how many more times the limits are allowed, for the size of the input.
+	shares int
 	// where is the latest place in the user's source.
 	where *ast.Location
 }
+
+func (m *meter) mostValue() int { return maxValue * (1 + m.shares) }
 
 func (*meter) Enabled() bool               { return true }
 func (*meter) Config() topdown.TraceConfig { return topdown.TraceConfig{} }
@@ -61,35 +67,35 @@ func (m *meter) TraceEvent(event topdown.Event) {
 	case *ast.Rule:
 		for _, term := range []*ast.Term{node.Head.Key, node.Head.Value} {
 			if term != nil {
-				m.charge(size(event.Plug(term)))
+				m.charge(m.size(event.Plug(term)))
 			}
 		}
 	case *ast.Expr:
 		if term, ok := node.Terms.(*ast.Term); ok {
-			m.charge(size(event.Plug(term)))
+			m.charge(m.size(event.Plug(term)))
 		} else if node.IsCall() {
 			operands := make([]*ast.Term, len(node.Operands()))
 			for i, operand := range node.Operands() {
 				operands[i] = event.Plug(operand)
-				m.charge(size(operands[i]))
+				m.charge(m.size(operands[i]))
 			}
-			m.charge(int(min(growth(node.Operator().String(), operands), maxValue+1)))
+			m.charge(int(min(m.growth(node.Operator().String(), operands), float64(m.mostValue()+1))))
 		}
 	}
 }
 
 func (m *meter) charge(units int) {
-	if units > maxValue {
+	if units > m.mostValue() {
 		panic(halt{fmt.Errorf("%s%w: it builds too large a value", at(m.where), errLimit)})
 	}
-	if m.work += units; m.work > maxWork {
+	if m.work += units; m.work > maxWork*(1+m.shares) {
 		panic(halt{fmt.Errorf("%s%w: it takes too many steps", at(m.where), errLimit)})
 	}
 }
 
-// size measures a value as if written out, and gives up past maxValue. Values
+// size measures a value as if written out, and gives up past the limit. Values
 // share their parts, so a small one in memory may be vast to compare or print.
-func size(term *ast.Term) int {
+func (m *meter) size(term *ast.Term) int {
 	total := 0
 	var add func(term *ast.Term) bool
 	add = func(term *ast.Term) bool {
@@ -100,7 +106,7 @@ func size(term *ast.Term) int {
 		case ast.Number:
 			// Arithmetic writes exponents out in full.
 			if e := strings.IndexAny(string(v), "eE"); len(v) > 400 || e >= 0 && len(v)-e > len("e-308") {
-				total += maxValue
+				total += m.mostValue()
 			}
 		case ast.Ref:
 			// Looking into a value costs the same however large it is.
@@ -114,7 +120,7 @@ func size(term *ast.Term) int {
 		case ast.Object:
 			v.Until(func(key, value *ast.Term) bool { return add(key) || add(value) })
 		}
-		return total > maxValue
+		return total > m.mostValue()
 	}
 	add(term)
 	return total
@@ -127,14 +133,14 @@ var padding = regexp.MustCompile(`%[-+# 0-9.*\[\]]+`)
 var digits = regexp.MustCompile(`[0-9]+`)
 
 // growth is the cost of the builtins whose work can far exceed their operands.
-func growth(builtin string, operands []*ast.Term) float64 {
+func (m *meter) growth(builtin string, operands []*ast.Term) float64 {
 	text := func(i int) string { s, _ := operands[i].Value.(ast.String); return string(s) }
 	number := func(i int) float64 { n, _ := operands[i].Value.(ast.Number); f, _ := n.Float64(); return f }
 	switch builtin {
 	case ast.NumbersRange.Name:
 		return math.Abs(number(1) - number(0))
 	case ast.Concat.Name:
-		return float64(len(text(0))) * float64(size(operands[1])) / bytesPerUnit
+		return float64(len(text(0))) * float64(m.size(operands[1])) / bytesPerUnit
 	case ast.Replace.Name:
 		return float64(strings.Count(text(0), text(1))) * float64(len(text(2))) / bytesPerUnit
 	case ast.Split.Name:
@@ -147,7 +153,7 @@ func growth(builtin string, operands []*ast.Term) float64 {
 			if strings.Contains(verb, "*") {
 				return math.Inf(1)
 			}
-			units += float64(strings.Count(verb, "[") * size(operands[1]))
+			units += float64(strings.Count(verb, "[") * m.size(operands[1]))
 			for _, width := range digits.FindAllString(verb, -1) {
 				n, _ := strconv.ParseFloat(width, 64)
 				units += n / bytesPerUnit

@@ -46,7 +46,7 @@ func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Resul
 	if err != nil {
 		return placement.Result{}, err
 	}
-	answer, err := p.placement.eval(ctx, input)
+	answer, err := p.placement.eval(ctx, input, 0)
 	if err != nil {
 		return placement.Result{}, err
 	}

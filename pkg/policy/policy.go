@@ -79,7 +79,7 @@ var errType = errors.New("wrong type")
 var noData = inmem.New()
 
 // eval returns the value of the query's variable "answer", or nil if it is undefined.
-func (p program) eval(ctx context.Context, input *ast.Term) (answer ast.Value, err error) {
+func (p program) eval(ctx context.Context, input *ast.Term, shares int) (answer ast.Value, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (p program) eval(ctx context.Context, input *ast.Term) (answer ast.Value, e
 	if len(p.rules) > 0 {
 		ctx, cancel := context.WithTimeoutCause(ctx, deadline, errDeadline)
 		defer cancel()
-		query = query.WithQueryTracer(&meter{ctx: ctx})
+		query = query.WithQueryTracer(&meter{ctx: ctx, shares: shares})
 	}
 	defer func() {
 		switch r := recover().(type) {

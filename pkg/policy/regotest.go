@@ -78,7 +78,7 @@ func runTest(ctx context.Context, compiler *ast.Compiler, rule *ast.Rule, ref as
 	if err != nil {
 		return err
 	}
-	answer, err := program{compiler: compiler, query: query, rules: []*ast.Rule{rule}}.eval(ctx, nil)
+	answer, err := program{compiler: compiler, query: query, rules: []*ast.Rule{rule}}.eval(ctx, nil, 0)
 	if err == nil && answer != ast.Boolean(true) {
 		return errors.New("it does not hold")
 	}
