@@ -61,10 +61,10 @@ type engine struct {
 	election speaker.State
 	// speaking says that the store was claimed in this reign, so that the Member speaks.
 	speaking bool
-	// spells counts the times that it began to.
-	spells     uint64
-	unsaved    *member.Document
-	storeError error
+	// spells counts the times that it began to, and postedIn is the last in which it posted its whole gossip.
+	spells, postedIn uint64
+	unsaved          *member.Document
+	storeError       error
 	// removed says that Baton is being removed from this cluster.
 	removed bool
 	// followed is the store as last watched.

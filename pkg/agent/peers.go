@@ -39,7 +39,7 @@ func (e *engine) setFleet(f *v1alpha1.Fleet) {
 		e.log.Error("part of the Fleet cannot be used", "error", e.fleetError)
 	}
 	e.member.SetVoters(fleet.Voters(f))
-	if e.speaking && (len(e.published) > 0 || e.outbox.anew) {
+	if e.speaking && e.postedIn == e.spells {
 		e.outbox.digest = e.fleetDigest
 		e.wakePublish.raise()
 	}

@@ -26,7 +26,7 @@ type outbox struct {
 // post adds a step's gossip to the outbox. It needs mu.
 func (e *engine) post(w member.Work) {
 	if w.Republish {
-		e.outbox = outbox{anew: true, digest: e.fleetDigest}
+		e.outbox, e.postedIn = outbox{anew: true, digest: e.fleetDigest}, e.spells
 	}
 	vitals, changed := e.takeVitals(w.Republish)
 	if changed {
