@@ -22,6 +22,8 @@ import (
 const (
 	// reportGap gathers the changes of one moment into one write.
 	reportGap = 50 * time.Millisecond
+	// Status is written statusLag after news, which leaves the API server to the writes of a handover.
+	statusLag = 150 * time.Millisecond
 	// While a group stays in one phase, its writes are workloadGap apart for each of its
 	// workloads, up to a second, and leave the API server to the sweeper.
 	workloadGap = 10 * time.Millisecond
@@ -30,7 +32,13 @@ const (
 
 // report keeps status current, while this replica is the speaker.
 func (c *Cluster) report(ctx context.Context) error {
-	return c.keepWriting(ctx, c.wakeReport, "cannot write status", c.reportOnce)
+	return c.keepWriting(ctx, c.wakeReport, "cannot write status", func(ctx context.Context) error {
+		time.Sleep(statusLag)
+		if !c.entitled() {
+			return nil
+		}
+		return c.reportOnce(ctx)
+	})
 }
 
 // keepWriting calls write when woken and each second, while this replica may write.

@@ -3,12 +3,13 @@
 // It watches through feeds (feed.go) that keep only what they need: labelled
 // workloads of every kind (kinds.go), and in their namespaces (space.go) the
 // pods, the ReplicaSets and Jobs between those and the workloads (family.go),
-// and the autoscalers. The inventory (inventory.go) holds it all, for admission too.
+// and the autoscalers. The inventory (inventory.go) holds it all, for admission too,
+// and forgets what no workload answers for (strangers.go). skimmer.go reads workloads cheaply.
 //
 // Each group has a loop (loop.go) that wakes on any change and makes one pass
-// (pass.go). Every replica reports (report.go). Only a responsible one
+// (pass.go). Every replica reports (report.go, parking.go). Only a responsible one
 // (standing.go, silence.go) acts: it parks and restores (write.go, ownership.go),
-// stops what is left running (stop.go), and proves that it is gone (proof.go).
+// stops what is left running (stop.go), and proves that it is gone (proof.go, confirm.go).
 // It waits for Jobs and controllers only while they get somewhere (progress.go).
 //
 // The warden (warden.go) counts the pods that have no guard, proves that guards

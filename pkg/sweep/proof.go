@@ -5,18 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/baton-k8s/baton/pkg/workload"
 )
@@ -150,112 +140,4 @@ func (p *pass) stragglers() bool {
 		}
 	}
 	return false
-}
-
-// confirm checks the cache against consistent reads. It reads owners before what
-// they own: once an owner is quiet, nothing can appear after the later read.
-func (s *Sweeper) confirm(ctx context.Context, group string, cached []member, counts func(*workload.Object) bool, want outcome) error {
-	s.readings.Inc()
-	live, err := s.readGroup(ctx, group)
-	if err != nil {
-		return err
-	}
-	byNamespace := map[string][]member{}
-	for _, c := range cached {
-		m := member{entry: c.entry, root: c.root, children: c.children, synced: true, abandoned: c.abandoned}
-		if o, ok := live[c.Ref]; ok {
-			m.entry = entry{Object: o}
-			delete(live, c.Ref)
-		} else if !c.gone() {
-			return errUnproven
-		}
-		byNamespace[c.Ref.Namespace] = append(byNamespace[c.Ref.Namespace], m)
-	}
-	for _, o := range live {
-		if counts(o) {
-			return errUnproven
-		}
-	}
-
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.SetLimit(writesAtOnce)
-	for namespace, members := range byNamespace {
-		reads.Go(func() error { return s.confirmNamespace(ctx, namespace, members, want) })
-	}
-	return reads.Wait()
-}
-
-// confirmNamespace takes live workloads, each with the children that the cache has.
-func (s *Sweeper) confirmNamespace(ctx context.Context, namespace string, members []member, want outcome) error {
-	f := newFamily()
-	for _, m := range members {
-		for _, c := range m.children {
-			f.setChild(c.deleted()) // Unless it is listed below. It still traces its pods.
-		}
-	}
-	if err := each(ctx, s.typed.AppsV1().ReplicaSets(namespace), "", func(rs *appsv1.ReplicaSet) { f.setChild(readReplicaSet(rs)) }); err != nil {
-		return err
-	}
-	if err := each(ctx, s.typed.BatchV1().Jobs(namespace), "", func(job *batchv1.Job) { f.setChild(readJob(job)) }); err != nil {
-		return err
-	}
-	if err := each(ctx, s.typed.CoreV1().Pods(namespace), "", func(p *corev1.Pod) { f.setPod(readPod(p)) }); err != nil {
-		return err
-	}
-	for i := range members {
-		m := &members[i]
-		before := *m
-		m.children = f.under(m.root)
-		f.fill(m)
-		// The next active acts on the report that comes with the proof, and that is made from the cache.
-		if before.Object = s.Workload(m.Ref); before.Object != nil && (m.lastSlot().After(before.lastSlot()) || m.Finished != before.Finished) {
-			return errUnproven
-		}
-	}
-	if got, _, _ := survey(members, time.Now()); got < want {
-		return errUnproven
-	}
-	return nil
-}
-
-func (s *Sweeper) readGroup(ctx context.Context, group string) (map[workload.Ref]*workload.Object, error) {
-	var mu sync.Mutex
-	live := map[workload.Ref]*workload.Object{}
-	reads, ctx := errgroup.WithContext(ctx)
-	for _, k := range s.catalog.kinds(false) {
-		selectors := []string{labelled + "=" + group}
-		if k.Legacy && group == workload.LabelLegacy {
-			selectors = append(selectors, legacy)
-		}
-		for _, selector := range selectors {
-			reads.Go(func() error {
-				err := each(ctx, s.skimmer(k), selector, func(u *unstructured.Unstructured) {
-					if o := workload.Read(k, u); o.Group == group && o.Ref.Namespace != s.cfg.Namespace {
-						mu.Lock()
-						defer mu.Unlock()
-						live[o.Ref] = o
-					}
-				})
-				if apierrors.IsForbidden(err) {
-					s.catalog.doubt(k)
-				}
-				return err
-			})
-		}
-	}
-	return live, reads.Wait()
-}
-
-// each visits the objects of a consistent list, a page at a time.
-func each[L, O runtime.Object](ctx context.Context, from source[L], selector string, visit func(O)) error {
-	pages := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return from.List(ctx, o) })
-	pages.PageBufferSize = 1
-	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(obj runtime.Object) error {
-		o, ok := obj.(O)
-		if !ok {
-			return fmt.Errorf("the list gave a %T", obj)
-		}
-		visit(o)
-		return nil
-	})
 }

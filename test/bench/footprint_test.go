@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,20 +30,16 @@ func BenchmarkFootprint(b *testing.B) {
 
 	time.Sleep(restTime / 3) // The canaries end.
 
-	cpu, writes := s.usage("process_cpu_seconds_total"), s.writes()
+	cpu, writes := s.usage(s.cpuSeconds), s.writes()
 	time.Sleep(restTime)
-	for i, now := range s.usage("process_cpu_seconds_total") {
+	for i, now := range s.usage(s.cpuSeconds) {
 		cpu[i] = now - cpu[i]
 	}
 	record(b, atMost("At rest, 1,000 workloads in 100 groups: CPU", "% of a core", 100*slices.Max(cpu)/restTime.Seconds(), 2))
 	record(b, atMost("At rest: writes other than Leases", "writes", s.writes()-writes, 0))
-	small := s.resident()
+	small := s.memory(resident)
 	record(b, atMost("Memory, 1,000 workloads", "MiB", small, 96))
-	held, returned := s.usage("go_memstats_sys_bytes"), s.usage("go_memstats_heap_released_bytes")
-	for i := range held {
-		held[i] -= returned[i]
-	}
-	record(b, figure{What: "The same, without the programs' own pages", Unit: "MiB", Value: slices.Max(held) / mebibyte})
+	record(b, figure{What: "Memory, 1,000 workloads, without the programs' files", Unit: "MiB", Value: s.memory(anonymous)})
 	if *many == 0 {
 		return
 	}
@@ -54,17 +51,18 @@ func BenchmarkFootprint(b *testing.B) {
 	unlabelled := func(string) map[string]string { return nil }
 	s.rollOut([]string{"others"}, 0, unmanaged/4, 2, unlabelled)
 	time.Sleep(restTime / 2)
-	apart := s.resident()
+	apart := s.memory(resident)
 	record(b, within("Memory, 20,000 unmanaged objects added elsewhere", "MiB", apart, small, 1.1))
 	s.rollOut(groups, *many, *many+unmanaged/4, 2, unlabelled)
 	time.Sleep(restTime / 2)
-	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.resident(), apart, 1.1))
+	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.memory(resident), apart, 1.1))
 
 	s.rollOut(groups, thousand, *many, 1, joining)
 	s.deploy(s.us, groups, thousand, *many, joining)
 	s.awaitAllKnown(groups, *many)
 	time.Sleep(restTime / 2)
-	record(b, atMost(fmt.Sprintf("Memory, %s workloads and those 40,000", count(*many)), "MiB", s.resident(), 256))
+	record(b, atMost(fmt.Sprintf("Memory, %s workloads and those 40,000", count(*many)), "MiB", s.memory(resident), 256))
+	record(b, figure{What: "Memory, each process's peak through all that", Unit: "MiB", Value: s.memory(peak)})
 }
 
 func (s scene) awaitAllKnown(groups []string, workloads int) {
@@ -77,29 +75,39 @@ func (s scene) awaitAllKnown(groups []string, workloads int) {
 
 func (s scene) replicas() []*sandbox.Replica { return slices.Concat(s.eu.Replicas(), s.us.Replicas()) }
 
-// usage has, for each replica, the sum of a metric over its two processes.
-func (s scene) usage(metric string) (sums []float64) {
-	s.b.Helper()
+// usage has, for each replica, the sum of a measure over its two processes.
+func (s scene) usage(measure func(*sandbox.Process) float64) (sums []float64) {
 	for _, r := range s.replicas() {
-		var parts [2]float64
-		for i, p := range []*sandbox.Process{r.Gossip, r.Webhook} {
-			metrics, err := p.Metrics(s.ctx)
-			s.must(err)
-			var found bool
-			if parts[i], found = metrics.Sum(metric); !found {
-				s.b.Fatalf("%s has no %s", r.Name, metric)
-			}
-		}
-		sums = append(sums, parts[0]+parts[1])
-		s.b.Logf("ZZ %s %s: %.4g %.4g", r.Name, metric, parts[0], parts[1])
+		sums = append(sums, measure(r.Gossip)+measure(r.Webhook))
 	}
 	return sums
 }
 
-func (s scene) resident() float64 {
-	s.b.Helper()
-	return slices.Max(s.usage("process_resident_memory_bytes")) / mebibyte
+// proc reads from the kernel, as a scrape of the metrics would itself take CPU and memory.
+func (s scene) proc(p *sandbox.Process) procfs.Proc {
+	proc, err := procfs.NewProc(p.PID())
+	s.must(err)
+	return proc
 }
+
+func (s scene) cpuSeconds(p *sandbox.Process) float64 {
+	stat, err := s.proc(p).Stat()
+	s.must(err)
+	return stat.CPUTime()
+}
+
+// memory is in MiB.
+func (s scene) memory(part func(procfs.ProcStatus) uint64) float64 {
+	return slices.Max(s.usage(func(p *sandbox.Process) float64 {
+		status, err := s.proc(p).NewStatus()
+		s.must(err)
+		return float64(part(status)) / mebibyte
+	}))
+}
+
+func resident(s procfs.ProcStatus) uint64  { return s.VmRSS }
+func anonymous(s procfs.ProcStatus) uint64 { return s.RssAnon }
+func peak(s procfs.ProcStatus) uint64      { return s.VmHWM }
 
 // writes counts what anyone has asked either API server to store, other than Leases.
 func (s scene) writes() (n float64) {
@@ -110,11 +118,6 @@ func (s scene) writes() (n float64) {
 			all, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "dry_run=")
 			leases, _ := metrics.Sum("apiserver_request_total", "verb="+verb, "resource=leases")
 			n += all - leases
-			for _, m := range metrics["apiserver_request_total"].GetMetric() { // ZZ
-				if l := m.GetLabel(); l[7].GetValue() == verb && l[4].GetValue() != "leases" { // ZZ
-					s.b.Log("WW", c.Name, verb, l[2].GetValue(), l[4].GetValue(), l[6].GetValue(), l[0].GetValue(), m.GetCounter().GetValue()) // ZZ
-				} // ZZ
-			} // ZZ
 		}
 	}
 	return n

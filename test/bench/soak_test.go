@@ -19,7 +19,7 @@ func BenchmarkSoak(b *testing.B) {
 	s.awaitAllKnown(groups, 3*len(groups))
 	s.neverTwice(groups[0])
 
-	samples := map[string][]float64{}
+	var memory, goroutines []float64
 	moves := 0
 	move := func(from *sandbox.Cluster, planned bool) {
 		to := s.other(from)
@@ -42,15 +42,23 @@ func BenchmarkSoak(b *testing.B) {
 		move(s.eu, false)
 		move(s.us, true)
 		time.Sleep(5 * time.Second)
-		for _, metric := range []string{"process_resident_memory_bytes", "go_goroutines"} {
-			samples[metric] = append(samples[metric], slices.Max(s.usage(metric)))
-		}
+		memory, goroutines = append(memory, s.memory(resident)), append(goroutines, slices.Max(s.usage(s.goroutines)))
 	}
-	judge := func(what, unit string, samples []float64, scale float64) {
+	judge := func(what, unit string, samples []float64) {
 		quarter := len(samples) / 4
 		early, late := slices.Max(samples[quarter:2*quarter]), slices.Max(samples[len(samples)-quarter:])
-		record(b, within(fmt.Sprintf("Soak, %d min and %d moves: %s, late against early", *minutes, moves, what), unit, late/scale, early/scale, 1.1))
+		record(b, within(fmt.Sprintf("Soak, %d min and %d moves: %s, late against early", *minutes, moves, what), unit, late, early, 1.1))
 	}
-	judge("memory", "MiB", samples["process_resident_memory_bytes"], mebibyte)
-	judge("goroutines", "goroutines", samples["go_goroutines"], 1)
+	judge("memory", "MiB", memory)
+	judge("goroutines", "goroutines", goroutines)
+}
+
+func (s scene) goroutines(p *sandbox.Process) float64 {
+	metrics, err := p.Metrics(s.ctx)
+	s.must(err)
+	n, found := metrics.Sum("go_goroutines")
+	if !found {
+		s.b.Fatalf("the metrics of %s lack go_goroutines", p.LogFile)
+	}
+	return n
 }

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/baton-k8s/baton/test/controlplane"
 )
 
 // BenchmarkSwitch times planned handovers, each after a bare run of the steps that the protocol needs.
@@ -21,7 +23,11 @@ func BenchmarkSwitch(b *testing.B) {
 	const group = "shop"
 	s := newScene(b)
 	s.addGroups([]string{group})
-	s.deployEverywhere([]string{group}, 0, 1)
+	app := application(group, 0, joining(group))
+	app.Spec.Template.Annotations = map[string]string{controlplane.AnnotationStopSeconds: "1"}
+	for _, c := range s.Clusters() {
+		s.must(c.Client.Create(s.ctx, app.DeepCopy()))
+	}
 	steps := s.bareHandover()
 
 	var took, bare []time.Duration
@@ -31,6 +37,7 @@ func BenchmarkSwitch(b *testing.B) {
 		s.must(from.AwaitPods(s.ctx, group, 1))
 		s.awaitActiveIn(from, group)
 		s.awaitKnown(to, group, 1)
+		time.Sleep(500 * time.Millisecond) // The last move's writes end.
 		began := time.Now()
 		s.must(steps())
 		bare = append(bare, time.Since(began))
@@ -42,7 +49,6 @@ func BenchmarkSwitch(b *testing.B) {
 			b.Fatalf("%s was restored %s before the last pod had gone from %s", to.Name, -gap, from.Name)
 		}
 	}
-	b.Log("ZZ", took, bare)
 	record(b, within("Planned switch, last pod gone to replicas written, p95", "ms", ms(percentile(took, 95)), ms(percentile(bare, 95)), 2))
 }
 

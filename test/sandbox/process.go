@@ -59,6 +59,9 @@ func (p *Process) Start() error {
 // Running reports whether the process exists, paused or not.
 func (p *Process) Running() bool { return p.current.Load().Running() }
 
+// PID is that of the running process.
+func (p *Process) PID() int { return p.current.Load().PID() }
+
 // Kill is SIGKILL.
 func (p *Process) Kill() { p.current.Swap(nil).Kill() }
 
