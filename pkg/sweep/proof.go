@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 
@@ -41,6 +42,9 @@ func BenchmarkSoak(b *testing.B) {
 		move(s.us, false)
 		move(s.eu, false)
 		move(s.us, true)
+		for _, c := range s.Clusters() { // The plugin too keeps only its latest.
+			s.must(c.Client.DeleteAllOf(s.ctx, &v1alpha1.FailoverOrder{}))
+		}
 		time.Sleep(5 * time.Second)
 		memory, goroutines = append(memory, s.memory(resident)), append(goroutines, slices.Max(s.usage(s.goroutines)))
 	}
