@@ -91,6 +91,9 @@ func (c *checker) count() {
 		if slices.ContainsFunc(s.nodes, func(n *node) bool { return n.enforcer.mayStart() && n.enforcer.runUntil == never }) && c.forced {
 			s.unbound = true // The verdict of a Force order may arrive after its end.
 		}
+		if c.forced && s.guard.state.Disarmed && s.hasPods(s.app) {
+			s.unbound = true // Only a false assertion takes a pinned seat while its pods run.
+		}
 		if s.runs() && !s.unbound {
 			runners++
 		}
