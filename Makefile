@@ -56,7 +56,7 @@ simulate: ## Run a million simulated schedules of faults on all cores, or SCHEDU
 chaos: build tools ## Inject 100 seeded faults into a sandbox, or FAULTS of them from SEED.
 	go test ./test/e2e -v -count 1 -timeout 0 -run TestChaos -faults $(or $(FAULTS),100) -seed $(or $(SEED),1)
 
-bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about 90 minutes.
+bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about two hours.
 	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
 
 mutate: tools ## Remove each safety rule in turn, and require that a test fails.
