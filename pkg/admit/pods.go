@@ -31,7 +31,7 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 		return admission.Allowed("")
 	}
 	s := m.Cluster.Stance(o.Group)
-	if s.Exclusive(o) && !s.Verdict.Rules.Observe && m.tooLate(ctx, o, s.Verdict) {
+	if s.Stops(o) && m.tooLate(ctx, o, s.Verdict) {
 		return admission.Denied(o.Key + " has been parked since this pod was asked for")
 	}
 	if !s.Guards(o) {

@@ -72,9 +72,10 @@ func (h *hooks) run(ctx context.Context) {
 	}
 	for {
 		delay, fault := never, ""
-		if owners := h.s.warden.seen.Load().owners; len(listable(owners)) < len(owners) {
+		owners := h.s.warden.seen.Load().owners
+		if left := owners[len(listable(owners)):]; len(left) > 0 {
 			fault = "the names of the guarded workloads do not fit in " + derivedHooks + ", so while Baton is down, new pods are not refused from " +
-				owners[len(listable(owners))] + " on; label fewer workloads"
+				left[0] + " on; label fewer workloads"
 		}
 		if err := apply(); err != nil {
 			// An API server that is away is no fault of the configuration.

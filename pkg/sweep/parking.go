@@ -30,7 +30,7 @@ func parkingTime(writes int64) time.Duration {
 func (p *pass) parking(unguardedPods int) time.Duration {
 	var writes int64
 	for _, m := range p.members {
-		if p.stance.Exclusive(m.Object) && !m.Finished && !p.stance.Verdict.Rules.Observe {
+		if p.stance.Stops(m.Object) && !m.Finished {
 			// A guard stops its pod in time whenever the pod is deleted.
 			if writes++; !p.stance.Guards(m.Object) {
 				writes += int64(m.Pods())

@@ -177,7 +177,7 @@ func (r *patrol) surveyGroup(name string, stance workload.Stance) verdict.Guards
 		if m.gone() || m.Owned() {
 			continue
 		}
-		if stance.Exclusive(m.Object) && !stance.Verdict.Rules.Observe {
+		if stance.Stops(m.Object) {
 			r.fresh.namespaces = append(r.fresh.namespaces, m.Ref.Namespace)
 		}
 		wanted := stance.Guards(m.Object)

@@ -111,6 +111,9 @@ func (s Stance) Exclusive(o *Object) bool {
 	return s.Admits(o) && !o.Owned() && o.Hazard == "" && !o.RunsOnStandby() && s.Strategy(o) == verdict.DestroyBeforeCreate
 }
 
+// Stops says that o is exclusive, and that the group does more than observe.
+func (s Stance) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
+
 // Guards says that o's pods should have a guard.
 func (s Stance) Guards(o *Object) bool {
 	return s.Verdict.Rules.Guard && s.Exclusive(o) && !o.Settings.NoGuard
