@@ -73,6 +73,7 @@ func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 	n.compare(now, out.To, reply.Seen)
 	for i, b := range out.ballots {
 		a := reply.Answers[i]
+		n.recognise(now, b.claim, a.Record.Base)
 		n.observe(now, b.claim, a)
 		if out.To != n.name {
 			b.claim.lookedAt = max(b.claim.lookedAt, b.sent)

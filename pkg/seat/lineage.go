@@ -134,6 +134,14 @@ func (n *Node) behind(m Mark) bool {
 	return m.Writes >= n.runs[0].First
 }
 
+// recognise checks this store against a base that a voter has. A win is stored
+// before it is used, so a higher term of its own tenure is one that it has lost.
+func (n *Node) recognise(now clock.Time, c *claim, b Base) {
+	if n.Voting(now) && c.held != nil && b.Holder == n.self && b.Since == c.held.Base.Since && b.Term > c.held.Base.Term {
+		n.becomeNew()
+	}
+}
+
 // becomeNew makes this a new store, which has promised nothing and holds nothing.
 func (n *Node) becomeNew() {
 	n.self = Member(fmt.Sprintf("%s/%012x", n.name, n.rand.Uint64()>>16))

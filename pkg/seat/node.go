@@ -33,8 +33,11 @@ type Node struct {
 	// and firstWrite the one that began this run as speaker.
 	issued, stored, firstWrite uint64
 	dirty                      bool
-	// watched is the write that Follow last saw.
-	watched uint64
+	// watched is the write that Follow last saw. watching says that it was called
+	// during this run as speaker, and unseen for how many rounds it has been behind.
+	watched  uint64
+	watching bool
+	unseen   int
 
 	voters []string
 	// wantedSet caches the voters' ids. It is cleared when one of them changes.
@@ -150,6 +153,7 @@ func (n *Node) Tick(now clock.Time) ([]Outgoing, clock.Time) {
 		round := now >= n.nextRound
 		if round {
 			n.nextRound = now.Add(Round)
+			n.doubtStore()
 			for _, name := range n.voters {
 				n.outgoing(name)
 			}

@@ -56,7 +56,7 @@ func (n *Node) Speak(now clock.Time, uid string, s State) {
 
 // Silence ends this replica's time as speaker. It keeps only what is stored.
 func (n *Node) Silence() {
-	n.speaking, n.dirty, n.leaseUntil, n.records = false, false, 0, 0
+	n.speaking, n.watching, n.dirty, n.leaseUntil, n.records = false, false, false, 0, 0
 	for _, c := range n.order {
 		c.vote, c.poll = vote{}, nil
 		if c.durable == nil {
@@ -76,12 +76,23 @@ func (n *Node) Follow(uid string, s State) bool {
 	if n.speaking && (uid != n.uid || s.Writes < n.watched || s.Self != n.self && s.Writes >= n.firstWrite) {
 		n.Touch() // The write fails if the store is no longer this speaker's.
 	}
-	n.watched = s.Writes
+	n.watched, n.watching = s.Writes, n.speaking
 	if n.speaking || s.Self == n.self && s.UID == uid && s.Writes < n.stored {
 		return false
 	}
 	n.load(uid, s)
 	return true
+}
+
+// doubtStore asks for a write if the watch stays behind the last one. A watch may
+// skip versions, and then a store that went back looks like a watch that lags.
+func (n *Node) doubtStore() {
+	const patience = 10
+	if !n.watching || n.watched >= n.stored {
+		n.unseen = 0
+	} else if n.unseen++; n.unseen%patience == 0 {
+		n.Touch()
+	}
 }
 
 func (n *Node) load(uid string, s State) {

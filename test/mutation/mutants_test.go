@@ -76,6 +76,8 @@ var mutants = []mutant{
 	{"C5 counts without runs", lineage, "n.behind(seen.Mark)", "seen.Mark.Writes > n.issued", seat, "TestC5_AStoreThatWentBack"},
 	{"C5 a retired id returns", lineage, "seen.retired(n.self) || ", "", seat, "TestC5_AStoreThatWentBack"},
 	{"C5 a copy keeps its id", state, "s.UID == uid && s.Self.Name() == name", "s.Self.Name() == name", seat, "TestC5_AStoreThatWentBack"},
+	{"C5 a lost term goes unnoticed", lineage, "b.Term > c.held.Base.Term {", "false {", simulation, "TestC5_AHolderNotices"},
+	{"C5 a watch that is behind is trusted", state, "n.unseen%patience == 0", "n.unseen < -patience", simulation, "TestC5_ASpeakerNoticesARestore"},
 	{"C5 no warm-up", voter, "if now < n.warmUntil && (", "if false && (", seat, "TestC5_AStartingVoter"},
 
 	{"P1 a pin is not kept", voter, "v.Pinned = op.Pin || v.Pinned && same && term == v.Base.Term", "v.Pinned = false", simulation, "TestP1_ForceTakesAPinnedSeat"},

@@ -134,10 +134,10 @@ func (r *replica) claim() {
 
 // save retries a write until it lands, or the store turns out to be another's.
 func (r *replica) save(doc *member.Document) {
-	s, claim, landed, attempt := r.site, r.claimed, r.landed, r.w.unique()
+	s, uid, claim, landed, attempt := r.site, r.storeUID, r.claimed, r.landed, r.w.unique()
 	deposed := false
 	land := func() {
-		deposed = s.store.claim != claim || s.store.write < landed
+		deposed = s.store.uid != uid || s.store.claim != claim || s.store.write < landed
 		if !deposed && s.store.write < attempt {
 			next := stored{uid: s.store.uid, doc: doc, claim: claim, write: attempt}
 			if r.w.thorough {

@@ -140,7 +140,7 @@ func (w *world) operate(waited time.Duration) {
 			return
 		}
 	}
-	for i := range w.seats() {
+	for i := range w.check.limit {
 		if !w.stranded(i) {
 			continue
 		}
@@ -150,6 +150,9 @@ func (w *world) operate(waited time.Duration) {
 		}
 		if at < 0 {
 			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return !s.runs() })
+		}
+		if at < 0 { // A pinned holder runs on without its voters.
+			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.speaker().Node().View(w.seat(i)).Mine })
 		}
 		if at >= 0 {
 			_ = w.sites[at].force(w.sites[at].config.voters...)

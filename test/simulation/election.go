@@ -145,7 +145,7 @@ func (r *replica) takeOffice() {
 }
 
 func (r *replica) speak(found stored) {
-	r.speaking, r.spokeAt, r.claimed, r.landed = true, r.w.unique(), found.claim, found.write
+	r.speaking, r.spokeAt, r.storeUID, r.claimed, r.landed = true, r.w.unique(), found.uid, found.claim, found.write
 	r.Speak(r.now(), found.uid, *found.doc, r.elected().ValidUntil)
 	r.w.logf(r.name, "speaks as %s", r.Node().Self())
 	r.session = session{peers: make([]remote, len(r.w.sites))}

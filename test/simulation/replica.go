@@ -28,6 +28,7 @@ type replica struct {
 	others                                []speaker.Replica
 	// spokeAt orders the fleet's spells of speaking.
 	spokeAt, claimed, landed uint64
+	storeUID                 string
 	next                     timer
 	// calls wait for their replies.
 	calls []*call

@@ -129,6 +129,41 @@ func TestC5_ASpeakerNoticesThatItsStoreIsGoneThoughItHasNothingToWrite(t *testin
 	})
 }
 
+func TestC5_ASpeakerNoticesARestoreThatItsWatchTakesForLag(t *testing.T) {
+	rehearse(t, witnessed(), func(s *scene) {
+		id, backup, speaker := s.b.id(), s.b.store, s.b.speaker()
+		caughtUp := speaker.node.lagWatch(time.Hour)
+		speaker.do(func() { speaker.Node().Touch() })
+		s.stays("a", 100*ms)
+		s.must(s.b.store != backup, "b wrote nothing")
+		s.b.restoreStore(backup, true)
+		caughtUp()
+		s.stays("a", 12*second)
+		s.must(s.b.id() != id, "b kept its id")
+	})
+}
+
+func TestC5_AHolderNoticesThatItHasLostATermOfItsOwn(t *testing.T) {
+	rehearse(t, witnessed().with(func(s *setup) { s.voters = []string{"w"} }), func(s *scene) {
+		id, backup := s.a.id(), s.a.store
+		// No voter hears a reply from a after the backup, so none remembers a later write.
+		s.block(s.b.nodes, s.a.nodes, true)
+		s.intercept = func(c *call) time.Duration {
+			if c.out.To == "a" && c.from.site != s.a {
+				return never
+			}
+			return 0
+		}
+		s.a.setVoters("a", "w")
+		s.await("a higher term", 5*second, func() bool { return s.c.record().Base.Term > 1 })
+		back := s.a.kill()
+		s.a.restoreStore(backup, true)
+		s.check.strict = false
+		back()
+		s.await("a to take a new id", 10*second, func() bool { return s.a.id() != id })
+	})
+}
+
 func TestC4_AFirstTermThatWasTriedWithOtherVotersStillComes(t *testing.T) {
 	rehearseFromNothing(t, witnessed().with(func(s *setup) { s.voters = []string{"a", "b"} }), func(s *scene) {
 		s.dropping(func(c *call, op seat.Op) bool { return c.out.To == "b" && op.Kind == seat.Vote && !op.Probe })
