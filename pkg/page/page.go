@@ -1,41 +1,26 @@
 // Package page serves the read-only status page, from one replica's memory.
 //
-// The server draws all of it (page.html), so html/template keeps users' text as
-// text. The script only fetches it again, and says so when that fails.
+// The server draws all of it (draw.go), and escapes users' text.
+// The script only fetches it again, and says so when that fails.
 package page
 
 import (
-	"bytes"
 	"embed"
-	"html/template"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/overview"
 )
 
-//go:embed page.html page.css page.js
+//go:embed page.css page.js
 var files embed.FS
 
-const (
-	maxMoves    = 50
-	maxProblems = 20
-	// maxMatrix is the most members whose links are drawn. Beyond it, only the broken ones are listed.
-	maxMatrix = 24
-
-	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
-)
-
-var layout = template.Must(template.New("page.html").Funcs(template.FuncMap{"join": strings.Join}).ParseFS(files, "page.html"))
+const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
 
 // Source returns the Fleet, which may be nil, and the groups, with their present status.
 type Source func() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup)
@@ -46,13 +31,8 @@ func Handler(listen string, source Source) http.Handler {
 	mux.Handle("GET /page.css", http.FileServerFS(files))
 	mux.Handle("GET /page.js", http.FileServerFS(files))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		var text bytes.Buffer
-		if err := layout.Execute(&text, newSheet(overview.New(source()), time.Now())); err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_, _ = text.WriteTo(w) // The reader has gone.
+		_ = newSheet(overview.New(source()), time.Now()).draw().Render(w) // The reader has gone.
 	})
 	host, _, _ := net.SplitHostPort(listen)
 	private := isLoopback(host)
@@ -72,86 +52,4 @@ func Handler(listen string, source Source) http.Handler {
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
-// A sheet is what the template draws.
-type sheet struct {
-	overview.View
-	Now time.Time
-	// Severity is that of the worst problem, and More counts those that are not listed.
-	Severity overview.Severity
-	Problems []overview.Finding
-	More     int
-	// Clusters are the columns of the groups' table.
-	Clusters []string
-	Latest   []overview.Move
-	Matrix   bool
-	Witness  bool
-}
-
-func newSheet(v overview.View, now time.Time) sheet {
-	s := sheet{View: v, Now: now.UTC(), Severity: overview.OK, Matrix: len(v.Members) <= maxMatrix}
-	problems, moves := overview.Problems(v.Diagnose(now)), v.Moves()
-	if len(problems) > 0 {
-		s.Severity = problems[0].Severity
-	}
-	s.Problems, s.More = problems[:min(len(problems), maxProblems)], max(0, len(problems)-maxProblems)
-	s.Latest = moves[:min(len(moves), maxMoves)]
-	used := map[string]bool{}
-	for _, g := range v.Groups {
-		for _, c := range g.Clusters {
-			used[c.Name] = true
-		}
-	}
-	for _, m := range v.Members {
-		if s.Witness = s.Witness || m.Witness && m.Name == v.Self; used[m.Name] {
-			s.Clusters = append(s.Clusters, m.Name)
-		}
-	}
-	return s
-}
-
-// Headline sums the fleet up.
-func (s sheet) Headline() string {
-	switch {
-	case s.Severity == overview.OK:
-		return "All is well"
-	case slices.ContainsFunc(s.Groups, func(g overview.Group) bool { return g.State.Severity() == overview.Failure }):
-		return "A group is not running as it should"
-	case s.Severity == overview.Failure:
-		return "At risk"
-	default:
-		return "Needs attention"
-	}
-}
-
-// Ago says how long ago something was.
-func (s sheet) Ago(t time.Time) string { return duration.HumanDuration(max(0, s.Now.Sub(t))) }
-
-// A cell is one cluster's part in one group.
-type cell struct {
-	Phase, Workloads, Trouble string
-	// Class is how it looks.
-	Class string
-}
-
-// Cell returns nil if the cluster is not one of the group's.
-func (sheet) Cell(g overview.Group, cluster string) *cell {
-	i := slices.IndexFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Name == cluster })
-	if i < 0 {
-		return nil
-	}
-	c := g.Clusters[i]
-	out := &cell{Phase: c.Phase, Workloads: overview.Workloads(c), Trouble: overview.Trouble(c)}
-	switch phase := handover.Phase(c.Phase); {
-	case c.Silent:
-		out.Phase, out.Trouble, out.Class = "Not heard from", "", "silent"
-	case len(c.Unhealthy) > 0, phase == handover.Lapsed, g.State == overview.TooMany && slices.Contains(g.Running, cluster):
-		out.Class = "failure"
-	case phase == handover.Active:
-		out.Class = "ok"
-	case phase != handover.Standby, len(c.Unfit) > 0:
-		out.Class = "warning"
-	}
-	return out
 }

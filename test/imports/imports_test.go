@@ -49,6 +49,9 @@ func bans(purePackages []string) []ban {
 		from: `cmd/gossip`, use: `pkg/(admit|sweep)`,
 		reason: "gossip changes no workload, so that no amount of sweeping can delay a renewal",
 	}, {
+		from: `cmd/(gossip|webhook)`, use: `(html|text)/template`,
+		reason: "a template calls methods by name, so the linker would keep every one, and each replica would map 19 MB more",
+	}, {
 		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|pkg/mesh/meshtest|testing`,
 		reason: "test code is not shipped",
 	}}
@@ -99,6 +102,7 @@ func TestEachBanCatchesABreach(t *testing.T) {
 		{"pkg/admit", `import "` + module + `pkg/mesh"`, "pkg/admit -> pkg/mesh -> github.com/hashicorp/memberlist"},
 		{"pkg/sweep", `import "` + module + `pkg/seat"`, "cmd/webhook -> pkg/sweep -> pkg/seat"},
 		{"pkg/agent", `import "` + module + `pkg/sweep"`, "cmd/gossip -> pkg/agent -> pkg/sweep"},
+		{"pkg/page", `import "html/template"`, "cmd/gossip -> pkg/page -> html/template"},
 		{"pkg/cli", `import "` + module + `test/host"`, "pkg/cli -> test/host"},
 	} {
 		broken := maps.Clone(s)
