@@ -61,7 +61,9 @@ func main() {
 		os.Exit(2)
 	}
 
-	debug.SetGCPercent(50) // Nearly all of the heap is a cache that stays, and garbage comes only in bursts.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // Nearly all of the heap is a cache that stays, and garbage comes only in bursts.
+	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	slog.SetDefault(log) // For net/http.
 	klog.SetSlogLogger(log)

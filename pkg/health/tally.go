@@ -18,11 +18,16 @@ type tally struct {
 	// and gave the same cause.
 	passes, fails, doubts, repeats int32
 	cause                          string
+	// heard is the latest sample's message, and gist its gist.
+	heard, gist string
 }
 
 // add counts a sample, and says whether the result or the message changed.
 func (t *tally) add(s sample) bool {
-	cause := s.result + gist(s.message)
+	if s.message != t.heard {
+		t.heard, t.gist = s.message, gist(s.message)
+	}
+	cause := s.result + t.gist
 	count(&t.passes, s.result == Pass)
 	count(&t.fails, s.result == Fail)
 	count(&t.doubts, s.result != Pass)
@@ -46,7 +51,7 @@ func (t *tally) add(s sample) bool {
 	if result != s.result {
 		message = "not yet confirmed: " + message
 	}
-	reworded := result == s.result && t.repeats >= rewordAfter-1 && gist(message) != gist(t.message)
+	reworded := result == s.result && t.repeats >= rewordAfter-1 && message != t.message && t.gist != gist(t.message)
 	if result == t.result && !reworded {
 		return false
 	}

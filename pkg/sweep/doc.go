@@ -6,7 +6,7 @@
 // and the autoscalers. The inventory (inventory.go) holds it all, for admission too,
 // and forgets what no workload answers for (strangers.go). skimmer.go reads workloads cheaply.
 //
-// Each group has a loop (loop.go) that wakes on any change and makes one pass
+// Each group has a loop (loop.go) that wakes on any change or lapse (leases.go) and makes one pass
 // (pass.go). Every replica reports (report.go, parking.go). Only a responsible one
 // (standing.go, silence.go) acts: it parks and restores (write.go, ownership.go),
 // stops what is left running (stop.go), and proves that it is gone (proof.go, confirm.go).

@@ -26,9 +26,6 @@ const (
 	// minRest is the shortest that is worth taking.
 	minRest = 20 * time.Millisecond
 
-	// leaseTick is how often a lease is looked at: timers stop while the machine is suspended, and the lease's clock does not.
-	leaseTick = time.Second
-
 	minBackoff = 25 * time.Millisecond
 	maxBackoff = 5 * time.Second
 )
@@ -41,8 +38,8 @@ type loop struct {
 	alarm bell
 	// dirty says that a pass is due. A ring without it only moves the lease's timer.
 	dirty atomic.Bool
-	// ticking says that it sleeps for no longer than leaseTick.
-	ticking atomic.Bool
+	// wakesBy is the clock.Time of the lapse that its timer is set for, or zero.
+	wakesBy atomic.Int64
 	// watchingPods says that changes to pods concern this group.
 	watchingPods atomic.Bool
 
@@ -105,7 +102,7 @@ func (l *loop) touch() {
 func (l *loop) run(ctx context.Context) {
 	var due, rested time.Time
 	for {
-		l.ticking.Store(false)
+		l.wakesBy.Store(0)
 		stance, now := l.s.Stance(l.name), time.Now()
 		l.mu.Lock()
 		urgent := l.enterRound(ctx, stance) || l.starved && len(l.busy) <= maxTasks/8
@@ -130,8 +127,8 @@ func (l *loop) run(ctx context.Context) {
 			sleep = max(sleep, time.Until(due))
 		}
 		if lease := stance.Verdict.Lease; lease != nil && !stance.Lapsed && l.s.responsible() {
-			l.ticking.Store(true)
-			sleep = min(sleep, lease.RunUntil.Sub(clock.Now()), leaseTick)
+			l.wakesBy.Store(int64(lease.RunUntil))
+			sleep = min(sleep, lease.RunUntil.Sub(clock.Now()))
 		}
 		if !l.alarm.wait(ctx, sleep) {
 			return

@@ -154,6 +154,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 	s.running.Go(func() { s.hooks.run(ctx) })
 	s.running.Go(func() { s.warden.run(ctx) })
 	s.running.Go(func() { s.reach.run(ctx) })
+	s.running.Go(func() { s.watchLeases(ctx) })
 	s.running.Go(func() { s.inventory.forgetStrangers(ctx) })
 	s.wake(append(s.cfg.Verdicts.Names(), s.inventory.groups()...)...)
 	<-ctx.Done()
@@ -190,15 +191,7 @@ func (s *Sweeper) verdictsChanged(c verdict.Change) {
 	if s.wake(c.Groups...); len(c.Groups) > 0 {
 		s.warden.alarm.ring()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, name := range c.Leases {
-		// A loop that watches its lease looks again within leaseTick anyway.
-		g, _ := s.cfg.Verdicts.Group(name)
-		if l := s.loops[name]; l != nil && s.responsible() && (!l.ticking.Load() || g.Lease == nil || g.Lease.RunUntil.Sub(clock.Now()) < 2*leaseTick) {
-			l.alarm.ring()
-		}
-	}
+	s.leasesChanged(c.Leases)
 }
 
 // wake asks for a pass over each group, and starts its loop if need be.
