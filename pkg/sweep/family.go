@@ -1,8 +1,8 @@
 package sweep
 
 import (
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -186,19 +186,22 @@ func (f *family) under(root workload.Ref) []child {
 
 // fill finds m's unfinished pods, sorted. Its children must be there already.
 func (f *family) fill(m *member) {
-	names := map[string]struct{}{}
-	maps.Copy(names, f.podsOf[m.root])
+	add := func(owner workload.Ref) {
+		for name := range f.podsOf[owner] {
+			m.pods = append(m.pods, f.pods[name])
+		}
+	}
+	add(m.root)
 	for _, c := range m.children {
-		maps.Copy(names, f.podsOf[c.ref])
+		add(c.ref)
 	}
 	if label := m.Kind.PodLabel; label != "" {
-		for name, p := range f.pods {
+		for _, p := range f.pods {
 			if p.labels[label] == m.Ref.Name {
-				names[name] = struct{}{}
+				m.pods = append(m.pods, p)
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		m.pods = append(m.pods, f.pods[name])
-	}
+	slices.SortFunc(m.pods, func(a, b *pod) int { return strings.Compare(a.name, b.name) })
+	m.pods = slices.Compact(m.pods)
 }

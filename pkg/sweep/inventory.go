@@ -21,8 +21,9 @@ type inventory struct {
 
 	mu        sync.RWMutex // guards the rest, and all that a space holds
 	workloads map[workload.Ref]*entry
-	byGroup   map[string]map[workload.Ref]*entry
-	spaces    map[string]*space
+	// byGroup is sorted by key.
+	byGroup map[string][]*entry
+	spaces  map[string]*space
 }
 
 type entry struct {
@@ -57,7 +58,7 @@ func compareRefs(a, b workload.Ref) int {
 }
 
 func newInventory(s *Sweeper) *inventory {
-	return &inventory{s: s, workloads: map[workload.Ref]*entry{}, byGroup: map[string]map[workload.Ref]*entry{}, spaces: map[string]*space{}}
+	return &inventory{s: s, workloads: map[workload.Ref]*entry{}, byGroup: map[string][]*entry{}, spaces: map[string]*space{}}
 }
 
 // Workload returns a labelled workload from the cache, or nil.
@@ -113,12 +114,18 @@ func (v *inventory) update(ref workload.Ref, change func(old *entry) *entry) {
 	v.s.warden.alarm.ring()
 }
 
+// place finds e's key in its group.
+func (v *inventory) place(e *entry) (index int, found bool) {
+	return slices.BinarySearchFunc(v.byGroup[e.Group], e.Key, func(other *entry, key string) int { return strings.Compare(other.Key, key) })
+}
+
 func (v *inventory) enter(e *entry) {
 	v.workloads[e.Ref] = e
-	if v.byGroup[e.Group] == nil {
-		v.byGroup[e.Group] = map[workload.Ref]*entry{}
+	if i, found := v.place(e); found {
+		v.byGroup[e.Group][i] = e
+	} else {
+		v.byGroup[e.Group] = slices.Insert(v.byGroup[e.Group], i, e)
 	}
-	v.byGroup[e.Group][e.Ref] = e
 	if v.spaces[e.Ref.Namespace] == nil {
 		v.spaces[e.Ref.Namespace] = v.open(e.Ref.Namespace)
 		v.s.hooks.changed.ring()
@@ -135,8 +142,8 @@ func (v *inventory) leave(e *entry) {
 	if v.workloads[e.Ref] == e {
 		delete(v.workloads, e.Ref)
 	}
-	if members := v.byGroup[e.Group]; members[e.Ref] == e {
-		if delete(members, e.Ref); len(members) == 0 {
+	if i, found := v.place(e); found && v.byGroup[e.Group][i] == e {
+		if v.byGroup[e.Group] = slices.Delete(v.byGroup[e.Group], i, i+1); len(v.byGroup[e.Group]) == 0 {
 			delete(v.byGroup, e.Group)
 		}
 	}
@@ -216,22 +223,20 @@ func (v *inventory) forget(k *workload.Kind) {
 // come with their pods, unless withPods is set.
 func (v *inventory) members(group string, withPods bool) []member {
 	v.mu.RLock()
-	members := make([]member, 0, len(v.byGroup[group]))
-	for _, e := range v.byGroup[group] {
-		sp := v.spaces[e.Ref.Namespace]
-		m := member{entry: *e, root: v.root(*e), autoscaler: sp.bounds(e.Ref), synced: sp.synced()}
+	defer v.mu.RUnlock()
+	members := make([]member, len(v.byGroup[group]))
+	for i, e := range v.byGroup[group] {
+		sp, m := v.spaces[e.Ref.Namespace], &members[i]
+		*m = member{entry: *e, root: v.root(*e), autoscaler: sp.bounds(e.Ref), synced: sp.synced()}
 		m.stray = e.Owned() && v.workloads[e.Owner] == nil
 		trace := !e.Owned() && (withPods || e.gone())
 		if trace || e.Kind.Schedule != nil {
 			m.children = sp.under(m.root)
 		}
 		if trace {
-			sp.fill(&m)
+			sp.fill(m)
 		}
-		members = append(members, m)
 	}
-	v.mu.RUnlock()
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.Key, b.Key) })
 	return members
 }
 

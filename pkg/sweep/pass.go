@@ -45,7 +45,7 @@ func (p *pass) run() {
 	for _, m := range p.members {
 		if m.gone() {
 			p.mourn(m)
-		} else if p.round.responsible && !m.Owned() {
+		} else if p.round.responsible && !m.Owned() && (!p.starved || p.failures[m.Key] != nil) {
 			p.enforce(m)
 		}
 	}
@@ -66,21 +66,15 @@ func (p *pass) run() {
 
 // enforce starts the one write that a workload needs next.
 func (p *pass) enforce(m member) {
-	s, stance, o := p.s, p.stance, m.Object
-	decide := func(live *workload.Object) workload.Decision {
-		if live.Group != o.Group {
-			return workload.Decision{Value: live.Value, Saved: live.Saved}
-		}
-		return workload.Decide(workload.Write{Old: live, New: live, Autoscaler: m.autoscaler}, stance)
-	}
-	d, mark := decide(o), stance.Mark(o)
+	s, o := p.s, m.Object
+	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o)
 	switch {
-	case d.Value != o.Value && stance.Action(o) != verdict.Run:
+	case d.Value != o.Value && p.stance.Action(o) != verdict.Run:
 		how := insisting
-		if stance.Lapsed {
+		if p.stance.Lapsed {
 			how = lapsing
 		}
-		p.start(task{key: m.Key, allowance: s.stops, do: func(ctx context.Context) error { return s.correct(ctx, o, decide, how) }})
+		p.start(p.correcting(m, s.stops, how))
 	case !mark.Time.IsZero():
 		p.start(p.marking(o, mark))
 	case d.Changes(o) && m.synced: // Its autoscaler is known.
@@ -88,10 +82,21 @@ func (p *pass) enforce(m member) {
 		if f := p.failures[m.Key]; s.reach.cause.Load() != nil || f != nil && (refused(f.err) || !p.until(f.since.Add(patience))) {
 			how = insisting
 		}
-		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error { return s.correct(ctx, o, decide, how) }})
+		p.start(p.correcting(m, s.starts, how))
 	case o.Usurped:
 		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error { return s.giveBack(ctx, o, nil, nil) }})
 	}
+}
+
+func (p *pass) correcting(m member, allowance chan struct{}, how urgency) task {
+	s, stance, o, autoscaler := p.s, p.stance, m.Object, m.autoscaler
+	decide := func(live *workload.Object) workload.Decision {
+		if live.Group != o.Group {
+			return workload.Decision{Value: live.Value, Saved: live.Saved}
+		}
+		return workload.Decide(workload.Write{Old: live, New: live, Autoscaler: autoscaler}, stance)
+	}
+	return task{key: o.Key, allowance: allowance, do: func(ctx context.Context) error { return s.correct(ctx, o, decide, how) }}
 }
 
 func (p *pass) marking(o *workload.Object, mark workload.Mark) task {

@@ -38,7 +38,7 @@ type autoscaler struct {
 func (sp *space) bounds(ref workload.Ref) *workload.Bounds {
 	if sp != nil {
 		if a, ok := sp.autoscalers[ref]; ok {
-			return &a.Bounds
+			return new(a.Bounds)
 		}
 	}
 	return nil

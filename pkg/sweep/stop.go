@@ -29,7 +29,7 @@ func (p *pass) stopTheRest() {
 		}
 		for _, c := range m.children {
 			if c.working {
-				p.start(p.stoppingJob(m, c.ref))
+				p.start(p.stoppingJob(m.Object, c.ref))
 			}
 		}
 		if p.stance.Lapsed {
@@ -55,7 +55,7 @@ func (p *pass) unblock(m member) {
 	}
 	for _, pod := range m.pods {
 		if !pod.terminating() && (stuck || !pod.ready) {
-			p.start(p.deleting(m, pod, func() time.Duration { return pod.grace }))
+			p.start(p.deleting(m.Object, pod, func() time.Duration { return pod.grace }))
 		}
 	}
 }
@@ -78,7 +78,7 @@ func (p *pass) hurry(m member, hurried map[types.UID]struct{}) {
 		case early > 0 && !pod.terminating() && m.unsettled() != "":
 			p.recheck(early)
 		default:
-			t := p.deleting(m, pod, func() time.Duration { return min(pod.grace, lease.StopBy.Sub(clock.Now())) })
+			t := p.deleting(m.Object, pod, func() time.Duration { return min(pod.grace, lease.StopBy.Sub(clock.Now())) })
 			if pod.guard.Armed() {
 				t.allowance = p.s.extras
 			}
@@ -90,10 +90,10 @@ func (p *pass) hurry(m member, hurried map[types.UID]struct{}) {
 
 // deleting never gives less than a second. With none the pod's object would go
 // at once, while its containers may still run, and that would fake a proof.
-func (p *pass) deleting(m member, pod *pod, grace func() time.Duration) task {
+func (p *pass) deleting(o *workload.Object, pod *pod, grace func() time.Duration) task {
 	s := p.s
-	return task{key: "Pod/" + m.Ref.Namespace + "/" + pod.name, allowance: s.stops, do: func(ctx context.Context) error {
-		return s.deletePod(ctx, m.Ref.Namespace, pod.name, pod.uid, new(max(int64(grace()/time.Second), 1)))
+	return task{key: "Pod/" + o.Ref.Namespace + "/" + pod.name, allowance: s.stops, do: func(ctx context.Context) error {
+		return s.deletePod(ctx, o.Ref.Namespace, pod.name, pod.uid, new(max(int64(grace()/time.Second), 1)))
 	}}
 }
 
@@ -109,15 +109,15 @@ func (s *Sweeper) deletePod(ctx context.Context, namespace, name string, uid typ
 
 // stoppingJob ends a Job by its deadline. Deleting it would lose its history,
 // and suspending it would hold up every later run of a CronJob that forbids overlap.
-func (p *pass) stoppingJob(m member, job workload.Ref) task {
-	s, why := p.s, p.stance.Why(m.Object)
+func (p *pass) stoppingJob(o *workload.Object, job workload.Ref) task {
+	s, why := p.s, p.stance.Why(o)
 	return task{key: "stop " + job.String(), allowance: s.stops, do: func(ctx context.Context) error {
 		s.writes.WithLabelValues("job").Inc()
 		stopped, err := s.typed.BatchV1().Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType,
 			[]byte(`{"spec":{"activeDeadlineSeconds":0}}`), metav1.PatchOptions{FieldManager: workload.ManagerSweep})
 		if err == nil {
 			s.inventory.wroteChild(readJob(stopped))
-			s.events.Eventf(reference(m.Object), corev1.EventTypeWarning, "JobStopped", "Stopped Job %s because %s", job.Name, why)
+			s.events.Eventf(reference(o), corev1.EventTypeWarning, "JobStopped", "Stopped Job %s because %s", job.Name, why)
 		}
 		return err
 	}}

@@ -56,15 +56,15 @@ func (t *trials) end(p *pod) {
 // try finds out by experiment whether a program that fails at once does so because
 // it is not PID 1. Admission cannot see that, as it may be in the image alone.
 func (r *patrol) try(m member, runs bool) {
-	pods := slices.Concat(m.pods, r.cases.taken[m.root])
+	o, pods := m.Object, slices.Concat(m.pods, r.cases.taken[m.root])
 	for _, c := range m.children {
 		pods = append(pods, r.cases.taken[c.ref]...)
 	}
-	innocent := r.cases.innocent[m.UID]
+	innocent := r.cases.innocent[o.UID]
 	if !innocent.until.IsZero() && !r.until(innocent.until) {
 		innocent = innocence{}
 	}
-	onTrial := func(p *pod) bool { return p.guard.Group == "" && m.Exempt(p.guard.Program) && m.Exemption.Trial }
+	onTrial := func(p *pod) bool { return p.guard.Group == "" && o.Exempt(p.guard.Program) && o.Exemption.Trial }
 	for _, pod := range pods {
 		at, running := pod.guard.WorksAt()
 		switch {
@@ -72,9 +72,9 @@ func (r *patrol) try(m member, runs bool) {
 		case pod.guard.Group != "":
 			innocent = innocence{program: pod.guard.Program}
 		default:
-			upheld := *m.Exemption
+			upheld := *o.Exemption
 			upheld.Trial = false
-			r.do(func(ctx context.Context) error { return r.s.replace(ctx, m, nil, new(upheld.Encode())) })
+			r.do(func(ctx context.Context) error { return r.s.replace(ctx, o, nil, new(upheld.Encode())) })
 			return
 		}
 	}
@@ -83,12 +83,12 @@ func (r *patrol) try(m member, runs bool) {
 		case !runs || pod.terminating() || g.FalseStarts == 0:
 		case onTrial(pod):
 			innocent = innocence{g.Program, r.now.Add(retrial)}
-			r.do(func(ctx context.Context) error { return r.s.replace(ctx, m, pod, nil) })
+			r.do(func(ctx context.Context) error { return r.s.replace(ctx, o, pod, nil) })
 		case g.Group != "" && g.Program != innocent.program && (g.FalseStarts >= falseStarts || pod.finished):
-			r.exempt(m, pod, workload.Exemption{
-				Program: g.Program, Trial: !m.Exempt(g.Program) || m.Exemption.Trial, Cause: "it exited at once with a guard, as a program does that must be PID 1",
+			r.exempt(o, pod, workload.Exemption{
+				Program: g.Program, Trial: !o.Exempt(g.Program) || o.Exemption.Trial, Cause: "it exited at once with a guard, as a program does that must be PID 1",
 			})
 		}
 	}
-	r.cases.kept[m.UID] = innocent
+	r.cases.kept[o.UID] = innocent
 }

@@ -111,7 +111,7 @@ func (w Write) leave(r Record, parked bool) Decision {
 	d := Decision{Value: w.New.Value}
 	switch {
 	case parked && r.Held == d.Value:
-		d.Saved = r.encode()
+		d.Saved = w.text(r)
 		if w.New.Group == "" {
 			d.Warnings = []string{fmt.Sprintf("%s stays stopped: Baton had parked it, and %s was %s", w.New.Key, w.New.Kind.Field, r.Asked)}
 		}
@@ -124,7 +124,7 @@ func (w Write) leave(r Record, parked bool) Decision {
 func (w Write) park(r Record, why string) Decision {
 	o := w.New
 	r.Held = held(o, r.Asked)
-	d := Decision{Value: r.Held, Saved: r.encode()}
+	d := Decision{Value: r.Held, Saved: w.text(r)}
 	if d.Value != o.Value {
 		d.Warnings = []string{fmt.Sprintf("%s is parked because %s", o.Key, why)}
 		if o.Kind.Counted() {
@@ -132,6 +132,14 @@ func (w Write) park(r Record, why string) Decision {
 		}
 	}
 	return d
+}
+
+// text spares encoding a record that has not changed, as nearly all in a sweep have not.
+func (w Write) text(r Record) string {
+	if base := cmp.Or(w.Old, w.New); base.Record != nil && *base.Record == r {
+		return base.Saved
+	}
+	return r.encode()
 }
 
 // held is the value that stands in for asked while o is parked.
