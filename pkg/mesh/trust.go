@@ -136,3 +136,6 @@ func (m *Mesh) closeUntrusted() {
 		r.bulk.closeIf(untrusted)
 	}
 }
+
+// Expiry returns when the certificate that is in use expires.
+func (m *Mesh) Expiry() time.Time { return m.trust.Load().own.Chain[0].NotAfter }
