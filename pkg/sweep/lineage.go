@@ -68,11 +68,17 @@ func (v *inventory) trace(ref workload.Ref, pod *corev1.Pod) (*workload.Object, 
 		return nil, workload.Ref{}
 	}
 	for e := range sp.indirect {
-		if label := e.Kind.PodLabel; !e.gone() && (label != "" && pod.Labels[label] == e.Ref.Name || ref != (workload.Ref{}) && e.Target == ref) {
+		if !e.gone() && e.claims(pod.Labels, ref) {
 			return e.Object, workload.Ref{}
 		}
 	}
 	return nil, sp.children[ref].owner
+}
+
+// claims says that a pod is e's though e does not own it: its labels name e, or one of its owners is e's target.
+func (e *entry) claims(labels map[string]string, owners ...workload.Ref) bool {
+	label := e.Kind.PodLabel
+	return label != "" && labels[label] == e.Ref.Name || e.Target != (workload.Ref{}) && slices.Contains(owners, e.Target)
 }
 
 // podOwners returns how the controllers of a workload's pods are named: as

@@ -59,7 +59,7 @@ func (v *inventory) answering(sp *space, ref workload.Ref, labels map[string]str
 		}
 	}
 	for e := range sp.indirect {
-		if label := e.Kind.PodLabel; label != "" && labels[label] == e.Ref.Name || e.Target != (workload.Ref{}) && slices.Contains(line[:], e.Target) {
+		if e.claims(labels, line[:]...) {
 			groups = append(groups, e.Group)
 		}
 	}
