@@ -19,6 +19,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/member"
 	"github.com/baton-k8s/baton/pkg/mesh"
+	"github.com/baton-k8s/baton/pkg/order"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/store"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -89,8 +90,13 @@ func (n noise) member() seat.Member {
 	return seat.Member(fmt.Sprintf("%s/%012x", n.text(63), n.Uint64()>>16))
 }
 
+func (n noise) uid() string {
+	return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", n.Uint32(), n.Uint32()>>16, n.Uint32()>>16, n.Uint32()>>16, n.Uint64()>>16)
+}
+
 // Every name is random and as long as it may be, and one cluster holds every group.
 func TestAStoreAtEveryLimitFits(t *testing.T) {
+	const orders = 500 // As many as docs/limits.md promises room for.
 	n := noise{rand.New(rand.NewPCG(1, 2))}
 	members := make([]seat.Member, 256)
 	var d member.Document
@@ -117,6 +123,13 @@ func TestAStoreAtEveryLimitFits(t *testing.T) {
 				Number: term, Term: term, At: at, From: from.Name(), To: self.Name(), Cause: handover.CauseUnhealthy, Message: n.text(256),
 				Outcome: handover.Outcome{BeganAt: at * 1000, StoppedAt: at*1000 + n.Int64N(1e4), StartedAt: at*1000 + n.Int64N(1e4)},
 			},
+		})
+	}
+	for _, g := range d.Groups[:orders] {
+		at := time.Unix(g.Move.At, n.Int64N(1e9)).UTC()
+		d.Orders = append(d.Orders, order.Directive{
+			ID: n.uid(), Action: order.Switch, Group: g.Key, Cluster: g.Move.To, From: g.Move.From, After: g.Move.Number, Ended: true,
+			By: g.Move.To, At: at, Stamp: at.UnixMilli(),
 		})
 	}
 	file := store.NewFile(filepath.Join(t.TempDir(), "state"))

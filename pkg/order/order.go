@@ -31,7 +31,7 @@ const (
 // SwitchTimeout is how long a switch may wait for its handover to begin.
 const SwitchTimeout = time.Minute
 
-// maxDirectives bounds a book. It is a few for each group that a fleet may have.
+// maxDirectives bounds a book that is read from a store or a peer. It is a few for each group that a fleet may have.
 const maxDirectives = 20000
 
 // Request is an order as an operator placed it.
