@@ -38,6 +38,11 @@ func (g *Group) take() int {
 		target = g.neglected()
 	}
 	g.asks = g.asks && sure
+	if by := g.barredBy(target); by != "" && (g.asks || target >= 0) {
+		g.asks = false
+		g.block(ReasonAwaiting, "%s may be running the group, and is not known to allow %d active clusters", by, g.seats)
+		return -1
+	}
 	if target >= 0 && g.env.Orders.Pause != nil && g.switching() == nil && g.places[target].handover == nil {
 		return -1
 	}
@@ -48,6 +53,24 @@ func (g *Group) take() int {
 		g.campaigned = g.question.Input
 	}
 	return target
+}
+
+// barredBy names a cluster that may still run under a lower seat, and whose maxActive
+// is unheard or does not reach to this one (L3). With no seat in view, any may come free.
+func (g *Group) barredBy(target int) string {
+	if target < 0 {
+		target = g.seats - 1
+	}
+	for _, p := range g.places[:target] {
+		name := p.Base.Holder.Name()
+		if name == "" || name == g.self || !p.kept && g.env.Now >= p.FreeAt {
+			continue
+		}
+		if other := g.peer(name); other == nil || other.present && other.MaxActive <= target {
+			return name
+		}
+	}
+	return ""
 }
 
 // promisedToSilent gives a cluster that a seat was handed to one turn to be heard

@@ -54,6 +54,8 @@ var mutants = []mutant{
 	{"H5 an old list of replicas", "pkg/member/fellows.go", "f.listed >= write && ", "", member, "TestH5_"},
 	{"H5 pods may remain", leave, "stopped := parked && g.report.Stopped", "stopped := parked", simulation, "TestH5_APlannedHandover"},
 	{"H5 an old proof", leave, " && g.report.Seq >= g.proof:", ":", simulation, "TestH5_TheSeatWaits"},
+	{"L3 an unheard holder allows any seat", "pkg/handover/take.go", "other == nil || other.present", "other != nil && other.present", simulation, "TestL3_"},
+	{"L3 a lapsing holder does not count", "pkg/handover/take.go", "!p.kept && g.env.Now >= p.FreeAt", "!p.kept", simulation, "TestL3_"},
 
 	{"S1 a lapsed Lease votes", "pkg/seat/node.go", "n.speaking && now < n.leaseUntil", "n.speaking", seat, "TestS1_"},
 	{"S2 the Lease is taken early", "pkg/speaker/elector.go", "e.unchanged >= LeaseDuration:", "e.unchanged >= LeaseDuration/2:", "./pkg/speaker", "TestNeverTwoValidSpeakers"},

@@ -213,6 +213,35 @@ func TestD10_ALowerMaxActiveCountsWhileItsClusterKeepsASeat(t *testing.T) {
 	})
 }
 
+// The second seat has had a term, so it no longer needs every voter (C4).
+func TestL3_ALoweredMaxActiveCountsUntilItsClusterMustHaveStopped(t *testing.T) {
+	cut := func(s *scene) { s.block(s.a.nodes, s.b.nodes, true) }
+	isolate := func(s *scene) { s.a.isolate() }
+	restart := func(s *scene) { s.b.kill()() }
+	for name, c := range map[string]struct {
+		faults []func(*scene)
+		active string
+	}{
+		"the link is cut, and the other restarts": {[]func(*scene){cut, restart}, "a"},
+		"it is cut off":                         {[]func(*scene){isolate}, "b"},
+		"it is cut off, and the other restarts": {[]func(*scene){isolate, restart}, "b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rehearse(t, witnessed().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scene) {
+				s.a.setMaxActive(1)
+				s.pass(3 * time.Minute)
+				s.stays("a", second)
+				s.check.limit = 1
+				for _, fault := range c.faults {
+					fault(s)
+				}
+				s.pass(time.Minute)
+				s.stays(c.active, time.Minute)
+			})
+		})
+	}
+}
+
 func TestSeveralSeatsFailOverTogether(t *testing.T) {
 	fleet := pair().with(func(s *setup) { s.clusters, s.witnesses, s.maxActive = []string{"a", "b", "c", "d"}, []string{"w"}, 2 })
 	rehearse(t, fleet, func(s *scene) {
