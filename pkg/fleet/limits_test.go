@@ -86,27 +86,37 @@ func (n noise) text(size int) string {
 	return string(text)
 }
 
-func (n noise) member() seat.Member {
-	return seat.Member(fmt.Sprintf("%s/%012x", n.text(63), n.Uint64()>>16))
+func (n noise) member(size int) seat.Member {
+	return seat.Member(fmt.Sprintf("%s/%012x", n.text(size), n.Uint64()>>16))
 }
 
 func (n noise) uid() string {
 	return fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", n.Uint32(), n.Uint32()>>16, n.Uint32()>>16, n.Uint32()>>16, n.Uint64()>>16)
 }
 
-// Every name is random and as long as it may be, and one cluster holds every group.
 func TestAStoreAtEveryLimitFits(t *testing.T) {
-	const orders = 500 // As many as docs/limits.md promises room for.
+	for _, c := range []struct{ names, orders int }{{20, order.MaxLasting + order.MaxPassing}, {63, 500}} { // As docs/limits.md promises.
+		file := store.NewFile(filepath.Join(t.TempDir(), "state"))
+		_, claimed := file.Claim(t.Context())
+		data, err := member.Encode(fullDocument(c.names, c.orders).Terse())
+		if err := errors.Join(claimed, err, file.Save(t.Context(), data), file.Close()); err != nil {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+// fullDocument has random names of so many characters, and its cluster holds every group.
+func fullDocument(names, orders int) member.Document {
 	n := noise{rand.New(rand.NewPCG(1, 2))}
 	members := make([]seat.Member, 256)
 	var d member.Document
 	for i := range members {
-		members[i] = n.member()
+		members[i] = n.member(names)
 		d.Seats.Peers = append(d.Seats.Peers, seat.Memory{Member: members[i], Mark: seat.Mark{Run: n.Uint32(), Writes: n.Uint64N(1e6)}})
 	}
 	self, sets := members[0], seat.Sets(seat.NewSet(members[:7]...))
 	for i := range seat.MaxRecords - fleet.MaxSeats + v1alpha1.MaxGroups {
-		name, term, from := n.text(63), 1+n.Uint64N(100), members[1+n.IntN(6)]
+		name, term, from := n.text(names), 1+n.Uint64N(100), members[1+n.IntN(6)]
 		base := seat.Base{Term: term, Holder: self, Sets: sets, Since: term}
 		record := seat.Record{Term: term, Holder: self, Floor: term, Hold: seat.Hold(10*time.Second, 30*time.Second), Base: base}
 		d.Seats.Records = append(d.Seats.Records, seat.StoredRecord{Seat: seat.Seat{Group: name}, Record: record})
@@ -125,22 +135,15 @@ func TestAStoreAtEveryLimitFits(t *testing.T) {
 			},
 		})
 	}
-	for _, g := range d.Groups[:orders] {
+	for i := range orders {
+		g := d.Groups[i*len(d.Groups)/max(orders, len(d.Groups))]
 		at := time.Unix(g.Move.At, n.Int64N(1e9)).UTC()
 		d.Orders = append(d.Orders, order.Directive{
 			ID: n.uid(), Action: order.Switch, Group: g.Key, Cluster: g.Move.To, From: g.Move.From, After: g.Move.Number, Ended: true,
 			By: g.Move.To, At: at, Stamp: at.UnixMilli(),
 		})
 	}
-	file := store.NewFile(filepath.Join(t.TempDir(), "state"))
-	defer file.Close()
-	if _, err := file.Claim(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	data, err := member.Encode(d.Terse())
-	if err := errors.Join(err, file.Save(t.Context(), data)); err != nil {
-		t.Error(err)
-	}
+	return d
 }
 
 func TestTheLongestListOfWorkloadsFitsInAMessage(t *testing.T) {

@@ -39,6 +39,9 @@ func (m *Member) Order(wall time.Time, r order.Request) (write uint64, err error
 		}
 		m.book.Place(d)
 	case order.Switch, order.Drain, order.Pause, order.Park, order.Force:
+		if err := m.book.Room(d); err != nil {
+			return 0, err
+		}
 		m.book.Place(d)
 	}
 	return m.ordered(), nil

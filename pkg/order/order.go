@@ -9,6 +9,8 @@ package order
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -31,8 +33,13 @@ const (
 // SwitchTimeout is how long a switch may wait for its handover to begin.
 const SwitchTimeout = time.Minute
 
-// maxDirectives bounds a book that is read from a store or a peer. It is a few for each group that a fleet may have.
-const maxDirectives = 20000
+const (
+	// MaxLasting is how many directives that are never forgotten a member accepts, and MaxPassing how many others it keeps.
+	MaxLasting = 5000
+	MaxPassing = 2000
+	// maxDirectives bounds a book that is read from a store or a peer. Members that accept orders while apart may pass MaxLasting together.
+	maxDirectives = 20000
+)
 
 // Request is an order as an operator placed it.
 type Request struct {
@@ -82,6 +89,16 @@ func (d Directive) subject() subject {
 	return subject{d.Action, d.Group, ""}
 }
 
+// passing says that d may be forgotten. An older copy could then return, which
+// must never happen to a Force. A Switch is stale by then, and a Park carried out.
+func (d Directive) passing() bool {
+	return d.Action == Switch || d.Action == Park || d.Ended && d.Action != Force
+}
+
+func compareSubjects(a, b Directive) int {
+	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Action, b.Action), cmp.Compare(a.Cluster, b.Cluster))
+}
+
 func (d Directive) outranks(old Directive) bool {
 	if c := cmp.Or(cmp.Compare(d.Stamp, old.Stamp), cmp.Compare(d.By, old.By)); c != 0 {
 		return c > 0
@@ -110,7 +127,7 @@ type Book struct {
 
 // Merge takes in directives, and says whether any was news.
 func (b *Book) Merge(directives ...Directive) bool {
-	changed := false
+	var news []subject
 	for _, d := range directives {
 		if old, ok := b.latest[d.subject()]; ok && !d.outranks(old) {
 			continue
@@ -118,7 +135,7 @@ func (b *Book) Merge(directives ...Directive) bool {
 		if b.latest == nil {
 			b.latest = map[subject]Directive{}
 		}
-		b.latest[d.subject()], changed = d, true
+		b.latest[d.subject()], news = d, append(news, d.subject())
 		if d.Action == Drain {
 			b.drained = slices.DeleteFunc(slices.Clone(b.drained), func(c string) bool { return c == d.Cluster })
 			if !d.Ended {
@@ -126,7 +143,40 @@ func (b *Book) Merge(directives ...Directive) bool {
 			}
 		}
 	}
-	return changed
+	if news == nil {
+		return false
+	}
+	b.forgetOldest()
+	return slices.ContainsFunc(news, func(s subject) bool { return b.latest[s].Action != "" })
+}
+
+// forgetOldest keeps the same directives in every member, so none is news for ever.
+func (b *Book) forgetOldest() {
+	if len(b.latest) <= MaxPassing {
+		return
+	}
+	passing := slices.DeleteFunc(slices.Collect(maps.Values(b.latest)), func(d Directive) bool { return !d.passing() })
+	slices.SortFunc(passing, func(a, b Directive) int { return cmp.Or(cmp.Compare(b.Stamp, a.Stamp), compareSubjects(a, b)) })
+	for _, d := range passing[min(len(passing), MaxPassing):] {
+		delete(b.latest, d.subject())
+	}
+}
+
+// Room returns an error if d would be one lasting directive too many.
+func (b *Book) Room(d Directive) error {
+	if old, known := b.latest[d.subject()]; d.passing() || known && !old.passing() {
+		return nil
+	}
+	lasting := 0
+	for _, other := range b.latest {
+		if !other.passing() {
+			lasting++
+		}
+	}
+	if lasting >= MaxLasting {
+		return fmt.Errorf("the fleet has its limit of %d pauses, drains and groups that were forced; resume some", MaxLasting)
+	}
+	return nil
 }
 
 // Place adds a new directive, which outranks all known on its subject.
@@ -153,9 +203,7 @@ func (b *Book) All() []Directive {
 	for _, d := range b.latest {
 		all = append(all, d)
 	}
-	slices.SortFunc(all, func(a, b Directive) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Action, b.Action), cmp.Compare(a.Cluster, b.Cluster))
-	})
+	slices.SortFunc(all, compareSubjects)
 	return all
 }
 

@@ -1,8 +1,11 @@
 package order
 
 import (
+	"errors"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,5 +81,52 @@ func TestAnOrderReachesOnlyItsGroupAndCluster(t *testing.T) {
 	b.Place(Directive{Action: Park, Group: "g", Cluster: "a", At: noon})
 	if b.Effect("g", "a").Park == nil || b.Effect("g", "b").Park != nil || b.Effect("h", "a").Park != nil {
 		t.Fatalf("got %+v", b.All())
+	}
+}
+
+func about(action Action, group int) Directive {
+	return Directive{Action: action, Group: strconv.Itoa(group), By: "a", At: noon, Stamp: int64(group)}
+}
+
+func TestABookForgetsOnlyTheOldestPassingDirectives(t *testing.T) {
+	force, ended, pause := about(Force, 0), about(Force, 0), about(Pause, 0)
+	ended.Ended = true
+	all := []Directive{ended, pause}
+	for i := range MaxPassing + 100 {
+		all = append(all, about(Switch, i))
+	}
+	var forwards, backwards Book
+	forwards.Merge(all...)
+	slices.Reverse(all)
+	for part := range slices.Chunk(all, 500) {
+		backwards.Merge(part...)
+	}
+	if !reflect.DeepEqual(forwards.All(), backwards.All()) || len(forwards.All()) != MaxPassing+2 {
+		t.Fatalf("the books hold %d and %d directives, or differ", len(forwards.All()), len(backwards.All()))
+	}
+	if forwards.Merge(append(all, force)...) {
+		t.Error("what was forgotten or ended is news again")
+	}
+	if e := forwards.Effect("0", "a"); e.Force != nil || e.Switch != nil || e.Pause == nil || forwards.Effect("100", "a").Switch == nil {
+		t.Errorf("the oldest group has %+v, or a newer switch is gone", e)
+	}
+}
+
+func TestAFullBookRefusesOnlyANewLastingDirective(t *testing.T) {
+	var b Book
+	var pauses []Directive
+	for i := range MaxLasting {
+		pauses = append(pauses, about(Pause, i))
+	}
+	b.Merge(pauses...)
+	if err := b.Room(about(Pause, -1)); err == nil || !strings.Contains(err.Error(), "limit of 5000") {
+		t.Errorf("one more pause gave %v", err)
+	}
+	if err := errors.Join(b.Room(about(Pause, 0)), b.Room(about(Switch, -1))); err != nil {
+		t.Error(err)
+	}
+	b.End(pauses[0])
+	if err := b.Room(about(Force, -1)); err != nil {
+		t.Errorf("after a resume: %v", err)
 	}
 }
