@@ -107,6 +107,14 @@ func FuzzOrders(f *testing.F) {
 	}, orders)
 }
 
+func FuzzVitals(f *testing.F) {
+	fuzz(f, func(t *testing.T, vitals Vitals) *rig {
+		r := speaking(t)
+		r.HearVitals("us", vitals)
+		return r
+	}, Vitals{Expires: 1_800_000_000, Unreached: []Unreached{{Name: "ap", Cause: "no answer"}}})
+}
+
 func FuzzNote(f *testing.F) {
 	payments := seat.Seat{Group: "payments"}
 	fuzz(f, func(t *testing.T, note Note) *rig {

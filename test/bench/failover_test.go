@@ -45,6 +45,9 @@ func BenchmarkFailover(b *testing.B) {
 	}
 	judge := func(what string, samples []time.Duration, stop time.Duration) {
 		hold := seat.Hold(defaultTTL, stop).Seconds()
+		if soonest := slices.Min(samples); soonest < defaultTTL+stop {
+			b.Errorf("a standby was restored after %s, when a lease and its stop time might not have ended", soonest)
+		}
 		record(b, figure{What: what, Unit: "s", Value: percentile(samples, 95).Seconds(), Baseline: hold, Target: "hold + 1 s", Limit: hold + 1})
 	}
 	judge("Region dies, to standby restored: no stop time, p95", took["brief"], 0)

@@ -31,6 +31,9 @@ func BenchmarkFootprint(b *testing.B) {
 	time.Sleep(restTime / 3) // The canaries end.
 
 	cpu, writes := s.usage(s.cpuSeconds), s.writes()
+	if writes < thousand {
+		b.Fatalf("the API servers count only %g writes so far", writes)
+	}
 	time.Sleep(restTime)
 	for i, now := range s.usage(s.cpuSeconds) {
 		cpu[i] = now - cpu[i]
@@ -51,11 +54,10 @@ func BenchmarkFootprint(b *testing.B) {
 	unlabelled := func(string) map[string]string { return nil }
 	s.rollOut([]string{"others"}, 0, unmanaged/4, 2, unlabelled)
 	time.Sleep(restTime / 2)
-	apart := s.memory(resident)
-	record(b, within("Memory, 20,000 unmanaged objects added elsewhere", "MiB", apart, small, 1.1))
+	record(b, within("Memory, 20,000 unmanaged objects added elsewhere", "MiB", s.memory(resident), small, 1.1))
 	s.rollOut(groups, *many, *many+unmanaged/4, 2, unlabelled)
 	time.Sleep(restTime / 2)
-	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.memory(resident), apart, 1.1))
+	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.memory(resident), small, 1.1))
 
 	s.rollOut(groups, thousand, *many, 1, joining)
 	s.deploy(s.us, groups, thousand, *many, joining)

@@ -15,8 +15,8 @@ import (
 
 // BenchmarkLossyLink runs a fleet whose members are 150 ms apart, and lose 5% of the packets each way.
 func BenchmarkLossyLink(b *testing.B) {
-	const groups = 100
-	path, err := network.NewLossyPath(b.Context(), 150*time.Millisecond, 0.05)
+	const groups, loss = 100, 0.05
+	path, err := network.NewLossyPath(b.Context(), 150*time.Millisecond, loss)
 	if errors.Is(err, os.ErrPermission) || errors.Is(err, os.ErrNotExist) {
 		b.Skip("it needs root and /dev/net/tun: ", err)
 	} else if err != nil {
@@ -50,14 +50,17 @@ func BenchmarkLossyLink(b *testing.B) {
 			}
 		}
 	}
-	lapses, longest := renewals(b, slices.Concat(eu.Replicas(), us.Replicas())...)
+	leases := renewals(b, slices.Concat(eu.Replicas(), us.Replicas())...)
 	dropped, carried := path.Dropped.Load(), path.Carried.Load()
-	if dropped == 0 {
-		b.Fatalf("none of %d packets was dropped", carried)
+	if share := float64(dropped) / float64(dropped+carried); share < loss*0.8 {
+		b.Errorf("only %.1f%% of the packets were dropped", 100*share)
+	}
+	if moves > 0 {
+		b.Errorf("%d moves", moves)
 	}
 	b.Logf("%d of %d packets were dropped", dropped, dropped+carried)
 	what := fmt.Sprintf("150 ms and 5%% loss for %d minutes: ", *minutes)
 	record(b, atMost(what+"moves", "moves", float64(moves), 0))
-	record(b, atMost(what+"lapsed leases", "leases", lapses, 0))
-	record(b, figure{What: what + "longest gap between renewals, at most", Unit: "s", Value: longest})
+	record(b, atMost(what+"lapsed leases", "leases", leases.Lapses, 0))
+	record(b, figure{What: what + "longest gap between renewals, at most", Unit: "s", Value: leases.Longest})
 }

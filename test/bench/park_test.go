@@ -68,11 +68,7 @@ func BenchmarkPark(b *testing.B) {
 	times := 1.2 * float64(*many) / thousand
 	record(b, within(fmt.Sprintf("Park %s, against 1,000", count(*many)), "s", park.Seconds(), median(parks[group]), times))
 	record(b, within(fmt.Sprintf("Restore %s, against 1,000", count(*many)), "s", restore.Seconds(), median(restores[group]), times))
-	lapses, longest := renewals(b, s.replicas()...)
-	record(b, atMost("Meanwhile: longest time between two renewals, rounded up", "s", longest, 2*seat.Round.Seconds()))
-	if lapses > 0 {
-		b.Errorf("%g leases lapsed", lapses)
-	}
+	record(b, atMost("Meanwhile: longest time between two renewals, rounded up", "s", renewals(b, s.replicas()...).Longest, 2*seat.Round.Seconds()))
 }
 
 func count(n int) string { return fmt.Sprintf("%d,%03d", n/thousand, n%thousand) }

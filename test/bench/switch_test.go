@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/baton-k8s/baton/test/controlplane"
+	"github.com/baton-k8s/baton/test/host"
 )
 
 // BenchmarkSwitch times planned handovers, each after a bare run of the steps that the protocol needs.
@@ -74,8 +76,9 @@ func (s scene) bareHandover() func() error {
 	voter.EnableHTTP2 = true
 	voter.StartTLS()
 	s.b.Cleanup(voter.Close)
+	hop := s.relay(host.Port(netip.MustParseAddrPort(voter.Listener.Addr().String()).Port()))
 	call := func() error {
-		request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, voter.URL, strings.NewReader(strings.Repeat(" ", 500)))
+		request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, "https://"+hop.Addr(), strings.NewReader(strings.Repeat(" ", 500)))
 		if err != nil {
 			return err
 		}

@@ -213,8 +213,8 @@ func TestM8_ABlackHoleAndLongMessagesDelayNoRenewal(t *testing.T) {
 	time.Sleep(11 * time.Second) // These groups have the default ttl.
 
 	awaitAll(eu, "active still", func(s v1alpha1.FailoverGroupStatus) bool { return s.Phase == "Active" && len(s.History) == 1 })
-	if log := must(speaker.Gossip.Log()); strings.Contains(log, "Lapsed") {
-		t.Error("a lease lapsed")
+	if r := must(sandbox.ReadRenewals(f.ctx, speaker)); r.Lapses > 0 || r.Longest > 5 {
+		t.Errorf("%g leases lapsed, and renewals were up to %g s apart", r.Lapses, r.Longest)
 	}
 	if after := goroutines(); after > before+50 {
 		t.Errorf("work piled up behind the black hole: %v goroutines became %v", before, after)

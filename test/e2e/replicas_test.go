@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
@@ -22,6 +23,7 @@ func TestNoNeedlessMove(t *testing.T) {
 	eu, witness := f.Cluster("eu"), f.Witness("tiebreak")
 	f.start(group, "ttl: 10s") // The default.
 	f.neverTwo(group)
+	outlast := func() { time.Sleep(seat.Hold(10*time.Second, grace) + 2*time.Second) }
 	calm := func(name string, test func(f fleet)) {
 		f.run(name, func(f fleet) {
 			check := f.undisturbed("eu", group)
@@ -35,11 +37,14 @@ func TestNoNeedlessMove(t *testing.T) {
 
 	calm("D3: the active's API server is down", func(f fleet) {
 		eu.StopAPIServer()
-		outlastLease()
+		outlast()
 		f.awaitGroup("us", group, "eu to be active and unfit", func(s v1alpha1.FailoverGroupStatus) bool {
 			return slices.Equal(s.Active, []string{"eu"}) && s.Clusters[0].Name == "eu" && len(s.Clusters[0].Unfit) > 0 && len(s.Clusters[0].Unhealthy) == 0 &&
 				s.Clusters[0].Checks[0].Name == "apiserver" && s.Clusters[0].Checks[0].Result == "Fail"
 		})
+		if r := must(sandbox.ReadRenewals(f.ctx, eu.Replicas()...)); r.Lapses > 0 {
+			f.t.Errorf("%g leases lapsed", r.Lapses)
+		}
 		f.must(eu.StartAPIServer(f.ctx))
 	})
 
@@ -51,7 +56,7 @@ func TestNoNeedlessMove(t *testing.T) {
 		f.awaitMetric(old, 1, "baton_replica_cut_off")
 		f.awaitMetric(old, 0, "baton_peer_reachable", "peer=us", "replica="+old.Name)
 		f.awaitMetric(f.speaker(eu), 1, "baton_peer_reachable", "peer=us")
-		outlastLease()
+		outlast()
 		if !old.Ready() {
 			f.t.Error("the replica failed a probe because its peers were unreachable")
 		}
@@ -72,7 +77,7 @@ func TestNoNeedlessMove(t *testing.T) {
 		old.Gossip.Kill()
 		f.awaitOtherSpeaker(eu, old)
 		witness.Kill()
-		outlastLease()
+		outlast()
 		f.awaitFleetMember(eu, "tiebreak", "Down")
 		f.must(errors.Join(old.Start(), witness.Start(f.ctx), old.AwaitReady(f.ctx)))
 	})
