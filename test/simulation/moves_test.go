@@ -242,6 +242,18 @@ func TestL3_ALoweredMaxActiveCountsUntilItsClusterMustHaveStopped(t *testing.T) 
 	}
 }
 
+func TestL3_ASecondSeatWaitsForTheHoldOfAClusterThatAllowedOne(t *testing.T) {
+	rehearse(t, trio().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scene) {
+		s.a.setMaxActive(1)
+		s.pass(3 * time.Minute)
+		s.check.limit = 1
+		s.a.isolate()
+		s.becomes("", time.Minute)
+		s.check.limit = 2
+		s.becomes("bc", time.Minute)
+	})
+}
+
 func TestSeveralSeatsFailOverTogether(t *testing.T) {
 	fleet := pair().with(func(s *setup) { s.clusters, s.witnesses, s.maxActive = []string{"a", "b", "c", "d"}, []string{"w"}, 2 })
 	rehearse(t, fleet, func(s *scene) {
