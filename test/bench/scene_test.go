@@ -25,6 +25,8 @@ import (
 const (
 	// atOnce is how many requests a bare client keeps in flight.
 	atOnce = 16
+	// probePeriod is that of the manifests.
+	probePeriod = 2 * time.Second
 	// longWait bounds a wait for thousands of objects.
 	longWait = 20 * time.Minute
 )
@@ -40,7 +42,7 @@ type scene struct {
 
 func newScene(b *testing.B) scene {
 	b.Helper()
-	s := sandbox.New(b, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"witness"}})
+	s := sandbox.New(b, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"witness"}, ProbePeriod: probePeriod})
 	return scene{s, b, b.Context(), s.Cluster("eu"), s.Cluster("us")}
 }
 

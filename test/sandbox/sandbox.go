@@ -27,6 +27,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
@@ -55,6 +56,8 @@ type Options struct {
 	DNSServer string
 	// Progress is told of each step of Start, from any goroutine.
 	Progress func(step string)
+	// ProbePeriod is how often readiness is probed. By default that is far more often than a kubelet does, so that tests wait less.
+	ProbePeriod time.Duration
 }
 
 // Domain holds the clusters' names when Options.DNSServer is set.
