@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -23,6 +24,8 @@ const (
 	// restEach a workload and at most maxRest. A handover that only waits for its pods rests far less.
 	restEach = time.Millisecond
 	maxRest  = 2 * time.Second
+	// Each report that differs is work for every other cluster too. With writes waiting for room, it may be put off for maxQuiet.
+	maxQuiet = 10 * time.Second
 	// minRest is the shortest that is worth taking.
 	minRest = 20 * time.Millisecond
 
@@ -79,7 +82,9 @@ type round struct {
 	lapsedParks map[types.UID]time.Time
 	// parked is when every exclusive workload was first seen parked, or zero.
 	parked time.Time
-	proven outcome
+	// quietUntil is how long a pass that is short of room makes no report.
+	quietUntil time.Time
+	proven     outcome
 }
 
 type failure struct {
@@ -156,7 +161,8 @@ func (l *loop) enterRound(ctx context.Context, s workload.Stance) bool {
 		return false
 	}
 	l.round = &round{premise: p, hurried: map[types.UID]struct{}{}, lapsedParks: map[types.UID]time.Time{}}
-	l.round.ctx, l.round.cancel = context.WithCancel(ctx)
+	// client-go would log each request that the end of a round cuts short as an error. fail logs the real ones.
+	l.round.ctx, l.round.cancel = context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	if old == nil {
 		return true
 	}

@@ -52,10 +52,13 @@ func (p *pass) run() {
 	if p.round.responsible && p.stance.Stopping() && !p.stance.Draining {
 		p.stopTheRest()
 	}
-	if p.stance.Known {
-		p.s.cfg.Verdicts.Report(p.report())
-	} else {
+	switch {
+	case !p.stance.Known:
 		p.countWrites(0)
+	case p.starved && p.now.Before(p.round.quietUntil): // Another pass is sure to follow.
+	default:
+		p.s.cfg.Verdicts.Report(p.report())
+		p.round.quietUntil = p.now.Add(min(time.Duration(len(p.members))*restEach, maxQuiet))
 	}
 	maps.DeleteFunc(p.failures, func(_ string, f *failure) bool {
 		wanted := f.wanted
