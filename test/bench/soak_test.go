@@ -11,7 +11,8 @@ import (
 )
 
 // BenchmarkSoak moves ten groups to and fro, by orders and by partitions, while no
-// process restarts. It compares the second quarter of its samples with the last.
+// process restarts. It compares the second quarter of its samples with the last. It leaves
+// out the programs' files, as the kernel may drop their pages and so hide a leak.
 func BenchmarkSoak(b *testing.B) {
 	s := newScene(b)
 	groups := numbered("team", 10)
@@ -46,7 +47,7 @@ func BenchmarkSoak(b *testing.B) {
 			s.must(c.Client.DeleteAllOf(s.ctx, &v1alpha1.FailoverOrder{}))
 		}
 		time.Sleep(5 * time.Second)
-		memory, goroutines = append(memory, s.memory(resident)), append(goroutines, slices.Max(s.usage(s.goroutines)))
+		memory, goroutines = append(memory, s.memory(anonymous)), append(goroutines, slices.Max(s.usage(s.goroutines)))
 	}
 	judge := func(what, unit string, samples []float64) {
 		quarter := len(samples) / 4
