@@ -100,7 +100,7 @@ func (v *inventory) update(ref workload.Ref, change func(old *entry) *entry) {
 	var groups []string
 	if e != nil {
 		if v.enter(e); old == nil || old.gone() || old.Target != e.Target {
-			v.spaces[ref.Namespace].recall()
+			v.spaces[ref.Namespace].recallFor(e)
 			v.s.unmanaged.Clear()
 		}
 		groups = append(groups, e.Group)

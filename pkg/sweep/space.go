@@ -24,9 +24,9 @@ type space struct {
 	// lineage has the feeds of pods, ReplicaSets and Jobs, and scaling is that of the autoscalers.
 	lineage []*feed
 	scaling *feed
-	// partial says that it has forgotten some of what its feeds gave.
-	partial bool
-	cancel  context.CancelFunc
+	// forgotten has the owners of what it no longer keeps.
+	forgotten sieve
+	cancel    context.CancelFunc
 }
 
 type autoscaler struct {
@@ -99,12 +99,12 @@ func (v *inventory) open(namespace string) *space {
 		}),
 		follow(ctx, s, "replicasets", api.AppsV1().ReplicaSets(namespace), sink[*appsv1.ReplicaSet, child]{
 			strip: readReplicaSet, settled: settled, stranger: strangeChild,
-			set:    func(c child) { change(c.ref, nil, s.wakeForPods, func() { sp.setChild(c) }) },
+			set:    func(c child) { change(c.ref, nil, s.wakeForPods, func() { v.takeChild(sp, c) }) },
 			remove: func(c child) { change(c.ref, nil, s.wakeForPods, func() { sp.removeChild(c) }) },
 		}),
 		follow(ctx, s, "jobs", api.BatchV1().Jobs(namespace), sink[*batchv1.Job, child]{
 			strip: readJob, settled: settled, stranger: strangeChild,
-			set:    func(c child) { change(c.ref, nil, s.wake, func() { sp.setChild(c) }) },
+			set:    func(c child) { change(c.ref, nil, s.wake, func() { v.takeChild(sp, c) }) },
 			remove: func(c child) { change(c.ref, nil, s.wake, func() { sp.removeChild(c) }) },
 		}),
 	}

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ const probation = 10 * time.Second
 
 // forgetStrangers keeps memory from growing with what else is in the namespaces.
 // No selector could leave those out, as only their owners have Baton's label.
-// What is forgotten comes back when it changes, or when a workload joins.
+// What is forgotten comes back when it changes, or when its workload joins.
 func (v *inventory) forgetStrangers(ctx context.Context) {
 	for bell(nil).wait(ctx, probation) {
 		v.mu.RLock()
@@ -44,8 +45,8 @@ func (v *inventory) stranger(sp *space, ref workload.Ref, labels map[string]stri
 		return false
 	}
 	if forget {
+		sp.forgotten.add(ref, sp.children[ref].owner)
 		remove()
-		sp.partial = true
 	}
 	return true
 }
@@ -66,15 +67,56 @@ func (v *inventory) answering(sp *space, ref workload.Ref, labels map[string]str
 	return groups
 }
 
-// recall reads the namespace again if it has forgotten anything, which may belong to a workload that has just joined.
-// It needs the inventory's mu.
-func (sp *space) recall() {
-	if sp.partial {
-		sp.partial = false
-		for _, f := range sp.lineage {
-			f.relist()
-		}
+// recallFor reads the namespace again if it may have forgotten what belongs to a workload that has just joined.
+// Most that join are new, and own nothing yet. It needs the inventory's mu.
+func (sp *space) recallFor(e *entry) {
+	owners := []workload.Ref{e.Ref}
+	if e.Target != (workload.Ref{}) {
+		owners = append(owners, e.Target)
 	}
+	for _, root := range slices.Clone(owners) {
+		owners = slices.AppendSeq(owners, maps.Keys(sp.childrenOf[root]))
+	}
+	if slices.ContainsFunc(owners, sp.forgotten.mayHave) || e.Kind.PodLabel != "" && sp.forgotten != nil {
+		sp.recall()
+	}
+}
+
+// takeChild sets a child, and recalls its pods if a workload has adopted it. It needs mu.
+func (v *inventory) takeChild(sp *space, c child) {
+	old, known := sp.children[c.ref]
+	if sp.setChild(c); (!known || old.owner != c.owner) && sp.forgotten.mayHave(c.ref) && len(v.answering(sp, c.ref, nil)) > 0 {
+		sp.recall()
+	}
+}
+
+func (sp *space) recall() {
+	sp.forgotten = nil
+	for _, f := range sp.lineage {
+		f.relist()
+	}
+}
+
+// A sieve is a set of a fixed size, which may seem to have what was never added. The nil sieve is empty.
+type sieve []byte
+
+const sieveBits = 1 << 15
+
+var sieveSeed = maphash.MakeSeed()
+
+func (s *sieve) add(refs ...workload.Ref) {
+	if *s == nil {
+		*s = make(sieve, sieveBits/8)
+	}
+	for _, ref := range refs {
+		bit := maphash.Comparable(sieveSeed, ref) % sieveBits
+		(*s)[bit/8] |= 1 << (bit % 8)
+	}
+}
+
+func (s *sieve) mayHave(ref workload.Ref) bool {
+	bit := maphash.Comparable(sieveSeed, ref) % sieveBits
+	return *s != nil && (*s)[bit/8]&(1<<(bit%8)) != 0
 }
 
 // shrink gives back the room of what was removed, which a map never does.
