@@ -34,8 +34,9 @@ const (
 const SwitchTimeout = time.Minute
 
 const (
-	// MaxLasting is how many directives that are never forgotten a member accepts, and MaxPassing how many others it keeps.
+	// MaxLasting is how many directives that are never forgotten a member accepts.
 	MaxLasting = 5000
+	// MaxPassing is how many of the others it keeps.
 	MaxPassing = 2000
 	// maxDirectives bounds a book that is read from a store or a peer. Members that accept orders while apart may pass MaxLasting together.
 	maxDirectives = 20000

@@ -76,7 +76,7 @@ func (v *inventory) trace(ref workload.Ref, pod *corev1.Pod) (*workload.Object, 
 }
 
 // claims says that a pod is e's though e does not own it: its labels name e, or one of its owners is e's target.
-func (e *entry) claims(labels map[string]string, owners ...workload.Ref) bool {
+func (e entry) claims(labels map[string]string, owners ...workload.Ref) bool {
 	label := e.Kind.PodLabel
 	return label != "" && labels[label] == e.Ref.Name || e.Target != (workload.Ref{}) && slices.Contains(owners, e.Target)
 }
