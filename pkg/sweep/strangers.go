@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"time"
@@ -95,28 +94,6 @@ func (sp *space) recall() {
 	for _, f := range sp.lineage {
 		f.relist()
 	}
-}
-
-// A sieve is a set of a fixed size, which may seem to have what was never added. The nil sieve is empty.
-type sieve []byte
-
-const sieveBits = 1 << 15
-
-var sieveSeed = maphash.MakeSeed()
-
-func (s *sieve) add(refs ...workload.Ref) {
-	if *s == nil {
-		*s = make(sieve, sieveBits/8)
-	}
-	for _, ref := range refs {
-		bit := maphash.Comparable(sieveSeed, ref) % sieveBits
-		(*s)[bit/8] |= 1 << (bit % 8)
-	}
-}
-
-func (s *sieve) mayHave(ref workload.Ref) bool {
-	bit := maphash.Comparable(sieveSeed, ref) % sieveBits
-	return *s != nil && (*s)[bit/8]&(1<<(bit%8)) != 0
 }
 
 // shrink gives back the room of what was removed, which a map never does.
