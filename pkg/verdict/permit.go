@@ -30,6 +30,8 @@ type Guards struct {
 	Unguarded int `json:"unguarded,omitempty"`
 	// Rollable names, as namespace/name, the oldest of those that a replacement would mend.
 	Rollable []string `json:"rollable,omitempty"`
-	// Faults say why pods are or will be unguarded, each with its remedy.
+	// Faults say why pods are unguarded, or why a guard keeps them from starting, each with its remedy.
 	Faults []string `json:"faults,omitempty"`
+	// Hints name the workloads whose guarded pods keep failing, which the guard may or may not have caused.
+	Hints []string `json:"hints,omitempty"`
 }

@@ -20,9 +20,14 @@ type Report struct {
 	Overdue bool `json:"overdue,omitempty"`
 	// Waiting names what keeps Stopped false, such as a running Job.
 	Waiting string `json:"waiting,omitempty"`
-	// StopTime is the longest termination grace of the DestroyBeforeCreate
-	// workloads, capped by the stop timeout, or the time to park all such workloads
-	// of the cluster if that is longer. It is zero if the group has none.
+	// CannotStop says why waiting will not make Stopped true, as when the cluster
+	// refuses to delete a pod. It is empty otherwise.
+	CannotStop string `json:"cannotStop,omitempty"`
+	// CannotStart says why the group's new pods would be refused in this cluster,
+	// which makes it unfit to take the group over. It is empty otherwise.
+	CannotStart string `json:"cannotStart,omitempty"`
+	// StopTime is how long the DestroyBeforeCreate pods may run on after a lapse.
+	// It is zero if the group has no such workloads.
 	StopTime time.Duration `json:"stopTime,omitempty"`
 
 	// Workloads are sorted by key.

@@ -61,6 +61,8 @@ type Group struct {
 	Standby bool `json:"standby,omitempty"`
 	// Active names the clusters that hold a seat.
 	Active []string `json:"active,omitempty"`
+	// Clusters names those that may hold one.
+	Clusters []string `json:"clusters,omitempty"`
 	// Term is this cluster's term while it holds a seat.
 	Term uint64 `json:"term,omitempty"`
 	// Reason completes "parked because ...", for messages to users.
@@ -68,6 +70,8 @@ type Group struct {
 	// DrainUntil is when a planned handover stops waiting for running Jobs.
 	// It is zero outside one, and then Park stops them at once.
 	DrainUntil time.Time `json:"drainUntil,omitzero"`
+	// ParkOrderedAt is when the Park order that is in effect for this cluster was accepted, or zero.
+	ParkOrderedAt time.Time `json:"parkOrderedAt,omitzero"`
 
 	// Inherited says that Remote and UnknownUntil hold all that will be learnt
 	// from the cluster that had the seat before. CronJobs wait for it.
