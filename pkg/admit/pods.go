@@ -40,7 +40,7 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 	// Under Hold there is no lease to give, and what runs must go on running.
 	plan := inject.NewPlan(&pod)
 	if s.Verdict.Actions.DestroyBeforeCreate == verdict.Hold || plan.Obstacle != "" ||
-		guard.OptsOut(pod.Annotations[workload.AnnotationGuard]) || o.Exempt(inject.Program(&pod)) {
+		guard.OptsOut(pod.Annotations[workload.AnnotationGuard]) {
 		return admission.Patched("", inject.Skip(&pod)...)
 	}
 	switch kit, proven, soon := m.Cluster.GuardKit(pod.Namespace, plan.Form); {

@@ -40,7 +40,7 @@ func Canary(namespace string, form Form, kit Kit) *corev1.Pod {
 			}},
 		},
 	}
-	NewPlan(pod).apply(pod, guard.CanaryGroup, kit)
+	NewPlan(pod).Apply(pod, guard.CanaryGroup, kit)
 	return pod
 }
 

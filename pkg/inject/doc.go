@@ -10,8 +10,6 @@ const (
 	// LabelCanary holds a canary's Form.
 	LabelCanary = "baton.dev/canary"
 
-	// annotationProgram keeps the Program as admitted, before other webhooks add containers.
-	annotationProgram = "baton.dev/program"
 	// name is that of the first guard's container and volume.
 	name = "baton-guard"
 )

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +48,7 @@ func TestWhoGuards(t *testing.T) {
 			continue
 		}
 		direct := old.DeepCopy()
-		plan.apply(direct, "payments", kit)
+		plan.Apply(direct, "payments", kit)
 		patch := must(jsonpatch.DecodePatch(must(json.Marshal(plan.Patch(old, "payments", kit)))))
 		pod := parse(string(must(patch.Apply(must(json.Marshal(old))))))
 		if !equality.Semantic.DeepEqual(pod, direct) {
@@ -60,7 +59,7 @@ func TestWhoGuards(t *testing.T) {
 				t.Errorf("%s: container %s mounts %+v, want one gate", spec, c.Name, c.VolumeMounts)
 			}
 		}
-		if s := Look(pod); !s.Armed() || s.Group != "payments" || s.Key != "key" || s.Form != plan.Form || s.Program != Program(old) {
+		if s := Look(pod); !s.Armed() || s.Group != "payments" || s.Key != "key" || s.Form != plan.Form {
 			t.Errorf("%s: it is seen as %+v", spec, s)
 		}
 	}
@@ -111,38 +110,17 @@ func TestACanaryEndsWithItsOwnContainer(t *testing.T) {
 	}
 }
 
-func TestResourcesFollowThePod(t *testing.T) {
-	for own, want := range map[string]string{
-		`{}`: `{"limits":{"memory":"48Mi"},"requests":{"cpu":"10m","memory":"16Mi"}}`,
-		`{requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 2, memory: 1Gi}}`: `{"limits":{"cpu":"100m","memory":"48Mi"},"requests":{"cpu":"10m","memory":"16Mi"}}`,
-		`{requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 1, memory: 1Gi}}`: `{"limits":{"cpu":"100m","memory":"48Mi"},"requests":{"cpu":"100m","memory":"48Mi"}}`,
-	} {
-		if got := string(must(json.Marshal(resources(&podWith(`containers: [{name: a, resources: ` + own + `}]`).Spec)))); got != want {
-			t.Errorf("beside %s the guard has %s", own, got)
-		}
-	}
-}
-
 func TestWhatAStatusShows(t *testing.T) {
-	const began, soon, later = "2030-01-01T00:00:00Z", "2030-01-01T00:00:01Z", "2030-01-01T00:01:00Z"
-	ended := func(code, at string) string {
-		return `{terminated: {exitCode: ` + code + `, startedAt: "` + began + `", finishedAt: "` + at + `"}}`
-	}
 	for status, want := range map[string]Sight{
-		`initContainerStatuses: [{name: baton-guard, started: false, state: {running: {}}}]`:                         {Holding: true},
-		`initContainerStatuses: [{name: baton-guard, started: true, state: {running: {}}}]`:                          {},
-		`initContainerStatuses: [{name: baton-guard-2, state: {waiting: {reason: ImagePullBackOff}}}]`:               {Fault: "ImagePullBackOff"},
-		`initContainerStatuses: [{name: theirs, state: {waiting: {reason: ImagePullBackOff}}}]`:                      {},
-		`containerStatuses: [{name: a, restartCount: 3, state: {waiting: {}}, lastState: ` + ended("1", soon) + `}]`: {FalseStarts: 4},
-		`containerStatuses: [{name: a, state: ` + ended("1", later) + `}]`:                                           {},
-		`containerStatuses: [{name: a, state: ` + ended("137", soon) + `}]`:                                          {},
+		`initContainerStatuses: [{name: baton-guard, started: false, state: {running: {}}}]`:           {Holding: true},
+		`initContainerStatuses: [{name: baton-guard, started: true, state: {running: {}}}]`:            {},
+		`initContainerStatuses: [{name: baton-guard-2, state: {waiting: {reason: ImagePullBackOff}}}]`: {Fault: "ImagePullBackOff"},
+		`initContainerStatuses: [{name: theirs, state: {waiting: {reason: ImagePullBackOff}}}]`:        {},
+		`containerStatuses: [{name: a, state: {waiting: {}}, lastState: {terminated: {exitCode: 1}}}]`: {Failing: "a"},
+		`containerStatuses: [{name: a, state: {terminated: {exitCode: 0}}}]`:                           {},
 	} {
-		if s := Look(parse("status: {" + status + "}")); s.Holding != want.Holding || s.Fault != want.Fault || s.FalseStarts != want.FalseStarts {
+		if s := Look(parse("status: {" + status + "}")); s.Holding != want.Holding || s.Fault != want.Fault || s.Failing != want.Failing {
 			t.Errorf("%s is seen as %+v", status, s)
 		}
-	}
-	s := Look(parse(`status: {containerStatuses: [{name: a, state: {running: {startedAt: "` + began + `"}}}]}`))
-	if at, running := s.WorksAt(); !running || at.Before(must(time.Parse(time.RFC3339, soon))) || at.After(must(time.Parse(time.RFC3339, later))) {
-		t.Errorf("a running pod is seen as %+v", s)
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/guard"
@@ -33,6 +32,8 @@ type Kit struct {
 	PullSecrets []corev1.LocalObjectReference
 	// Address is where gossip answers, and Key signs its answers.
 	Address, Key string
+	// Limits are those of the LimitRanges in the pod's namespace.
+	Limits []corev1.LimitRangeItem
 }
 
 // Installation differs between two Kits if a guard made from one would not work with the other.
@@ -49,7 +50,7 @@ func Skip(pod *corev1.Pod) []jsonpatch.Operation {
 // adds, so fields that this build does not know survive.
 func (p Plan) Patch(old *corev1.Pod, group string, kit Kit) []jsonpatch.Operation {
 	pod := old.DeepCopy()
-	p.apply(pod, group, kit)
+	p.Apply(pod, group, kit)
 	was, now, guards := &old.Spec, &pod.Spec, len(p.users)
 	ops := append(metadataPatch(pod), jsonpatch.NewOperation("add", "/spec/shareProcessNamespace", true))
 	ops = append(ops, insert("/spec/imagePullSecrets", len(was.ImagePullSecrets), len(was.ImagePullSecrets), now.ImagePullSecrets[len(was.ImagePullSecrets):])...)
@@ -90,12 +91,11 @@ func mark(pod *corev1.Pod, guarded bool) {
 	if pod.Annotations == nil {
 		pod.Annotations = map[string]string{}
 	}
-	pod.Annotations[annotationProgram] = Program(pod)
 	pod.Labels[workload.LabelGuarded] = strconv.FormatBool(guarded)
 }
 
-// apply puts the guards first, so that init containers wait for them too.
-func (p Plan) apply(pod *corev1.Pod, group string, kit Kit) {
+// Apply adds the guards to a pod. It puts them first, so that init containers wait for them too.
+func (p Plan) Apply(pod *corev1.Pod, group string, kit Kit) {
 	mark(pod, true)
 	spec := &pod.Spec
 	var guards []corev1.Container
@@ -147,7 +147,7 @@ func container(own string, user int64, spec *corev1.PodSpec, group string, kit K
 		},
 		Lifecycle:                &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{program, "leaving"}}}},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		Resources:                resources(spec),
+		Resources:                resources(spec, kit.Limits),
 		SecurityContext:          security,
 		VolumeMounts:             []corev1.VolumeMount{{Name: own, MountPath: guard.VolumePath}, {Name: optOutVolume, MountPath: guard.PodPath, ReadOnly: true}},
 	}
@@ -159,28 +159,4 @@ func confined(user int64) *corev1.SecurityContext {
 		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-}
-
-func amounts(cpu, memory string) corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
-}
-
-// resources follow the pod's own habits, which a quota may demand and its QoS class rests on.
-func resources(spec *corev1.PodSpec) corev1.ResourceRequirements {
-	if spec.Resources != nil {
-		return corev1.ResourceRequirements{} // The pod has one budget, which requests here could exceed.
-	}
-	limited, guaranteed := true, true
-	for _, c := range containers(spec) {
-		limits, requests := c.Resources.Limits, c.Resources.Requests
-		limited = limited && !limits.Cpu().IsZero()
-		guaranteed = guaranteed && limited && !limits.Memory().IsZero() && limits.Cpu().Equal(*requests.Cpu()) && limits.Memory().Equal(*requests.Memory())
-	}
-	r := corev1.ResourceRequirements{Requests: amounts("10m", "16Mi"), Limits: amounts("100m", "48Mi")}
-	if guaranteed {
-		r.Requests = r.Limits
-	} else if !limited {
-		delete(r.Limits, corev1.ResourceCPU)
-	}
-	return r
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/guard"
-	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 // Form is how a guard gets the right to signal. A namespace may admit one and refuse the other.
@@ -124,18 +123,6 @@ func needsPID1(c *corev1.Container) bool {
 		}
 	}
 	return slices.ContainsFunc(commands, func(words []string) bool { return namesPID1.MatchString(strings.Join(words, " ")) })
-}
-
-// Program names what a pod runs, so that what is learnt about one image does not outlive it.
-func Program(pod *corev1.Pod) string {
-	if program := pod.Annotations[annotationProgram]; program != "" && pod.Labels[workload.LabelGuarded] != "" {
-		return program
-	}
-	var parts []string
-	for _, c := range containers(&pod.Spec) {
-		parts = append(append(parts, c.Image), c.Command...)
-	}
-	return digest(parts...)
 }
 
 func digest(parts ...string) string {

@@ -3,16 +3,12 @@ package inject
 import (
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/baton-k8s/baton/pkg/guard"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
-
-// atOnce is the longest run that counts as a failure to start. Status has whole seconds.
-const atOnce = 2 * time.Second
 
 // startFaults are the kubelet's reasons for a container that it cannot start.
 var startFaults = []string{
@@ -22,7 +18,6 @@ var startFaults = []string{
 
 // Sight is what a pod shows of its guards.
 type Sight struct {
-	Program string
 	// Obstacle and Form are those of the Plan for a pod like this one.
 	Obstacle string
 	Form     Form
@@ -35,12 +30,8 @@ type Sight struct {
 	Holding bool
 	// Fault says why the kubelet cannot start a guard.
 	Fault string
-
-	// FalseStarts counts the runs of a container whose last one failed at once.
-	FalseStarts int
-	// Succeeded says that the pod did. Since is when the last of its containers started, if all run.
-	Succeeded bool
-	Since     time.Time
+	// Failing names a container of the application whose last run failed, and that has not started again.
+	Failing string
 }
 
 // Armed says that the pod has a guard that has not been released.
@@ -48,7 +39,7 @@ func (s Sight) Armed() bool { return s.Group != "" && !s.OptedOut }
 
 // Look reads a pod.
 func Look(pod *corev1.Pod) Sight {
-	s := Sight{Program: Program(pod), OptedOut: guard.OptsOut(pod.Annotations[workload.AnnotationGuard]), Succeeded: pod.Status.Phase == corev1.PodSucceeded}
+	s := Sight{OptedOut: guard.OptsOut(pod.Annotations[workload.AnnotationGuard])}
 	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name })
 	if i < 0 {
 		plan := NewPlan(pod)
@@ -88,30 +79,14 @@ func readGuard(s *Sight, spec *corev1.PodSpec, c *corev1.Container) {
 }
 
 func readRuns(s *Sight, statuses []corev1.ContainerStatus) {
-	running := true
 	for _, c := range statuses {
-		last, runs := c.State.Terminated, int(c.RestartCount)+1
+		last := c.State.Terminated
 		if c.State.Waiting != nil {
 			last = c.LastTerminationState.Terminated
 			s.Holding = s.Holding || strings.Contains(c.State.Waiting.Message, `subPath for volumeMount "`+name)
 		}
-		// A code from 128 up is a signal, or the runtime's own failure.
-		if last != nil && last.ExitCode > 0 && last.ExitCode < 128 && last.FinishedAt.Sub(last.StartedAt.Time) <= atOnce {
-			s.FalseStarts = max(s.FalseStarts, runs)
-		}
-		if running = running && c.State.Running != nil; running && c.State.Running.StartedAt.After(s.Since) {
-			s.Since = c.State.Running.StartedAt.Time
+		if last != nil && last.ExitCode != 0 {
+			s.Failing = c.Name
 		}
 	}
-	if !running {
-		s.Since = time.Time{}
-	}
-}
-
-// WorksAt returns when the pod's program counts as past its start, and false if it is not running.
-func (s Sight) WorksAt() (time.Time, bool) {
-	if s.Succeeded {
-		return time.Time{}, true
-	}
-	return s.Since.Add(5 * atOnce), !s.Since.IsZero()
 }

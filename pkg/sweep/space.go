@@ -85,12 +85,7 @@ func (v *inventory) open(namespace string) *space {
 				if old := v.pod(sp, p.name); old != nil && old.owner != p.owner {
 					change(old.owner, old.labels, s.wakeForPods, func() { sp.removePod(old) })
 				}
-				change(p.owner, p.labels, s.wakeForPods, func() {
-					if p.finished && (sp.pods[p.name] != nil || p.guard.Succeeded && p.guard.Group != "") {
-						s.warden.cases.end(p)
-					}
-					sp.setPod(p)
-				})
+				change(p.owner, p.labels, s.wakeForPods, func() { sp.setPod(p) })
 			},
 			remove: func(p *pod) { change(p.owner, p.labels, s.wakeForPods, func() { sp.removePod(p) }) },
 			stranger: func(p *pod, forget bool) bool {

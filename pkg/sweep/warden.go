@@ -35,7 +35,6 @@ type warden struct {
 
 	// waits holds since when each pod has been stuck.
 	waits map[hitch]time.Time
-	cases trials
 }
 
 type oversight struct {
@@ -120,7 +119,6 @@ func (r *patrol) survey() {
 	kit, lack := s.supplies.kit()
 	r.kit, r.acting = kit, lack == nil && s.responsible()
 	r.fresh.reports = map[string]verdict.Guards{}
-	r.cases.begin()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.Groups(), s.inventory.groups()...)))) {
 		stance := s.Stance(name)
 		report := r.surveyGroup(name, stance)
@@ -226,8 +224,6 @@ func (r *patrol) whyUnguarded(m member, g inject.Sight) (fault string, proven bo
 	switch {
 	case g.Obstacle != "":
 		return m.Key + " cannot be guarded: " + g.Obstacle, false
-	case m.Exempt(g.Program):
-		return fmt.Sprintf("%s is exempt: %s; to try again, remove its annotation %s", m.Key, m.Exemption.Cause, workload.AnnotationExemption), false
 	case g.Fault != "":
 		return fmt.Sprintf("a guard of %s cannot start: %s", m.Key, g.Fault), false
 	}

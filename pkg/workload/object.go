@@ -65,8 +65,6 @@ type Object struct {
 	RecordFault string
 	// Hazard says why it must not be parked.
 	Hazard string
-	// Exemption is nil unless Baton has exempted its pods from the guard.
-	Exemption *Exemption
 
 	// Usurped says that ManagerDirect still owns some of its fields.
 	Usurped bool
@@ -101,7 +99,6 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		Owner:           OwnerOf(u),
 		Value:           valueOf(k.Field.in(raw)),
 		Saved:           annotations[AnnotationParked],
-		Exemption:       readExemption(annotations[AnnotationExemption], u.GetUID()),
 		Grace:           DefaultGrace,
 	}
 	if o.Key = o.Ref.String(); k.Declared {
@@ -112,6 +109,7 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 	group, joined := o.Labels[LabelGroup]
 	legacy := !joined && k.Legacy && o.Labels[LabelLegacy] == LabelLegacyValue
 	o.Group, o.Settings = group, readSettings(k, annotations, legacy)
+	o.Settings.NoGuard = o.Settings.NoGuard || isExempt(annotations, o.UID)
 	switch {
 	case legacy:
 		o.Group = LabelLegacy

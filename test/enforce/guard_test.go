@@ -184,35 +184,3 @@ func TestWhileBatonIsDownOnlyThePodsThatWantAGuardAreRefused(t *testing.T) {
 		}
 	}
 }
-
-func TestAProgramThatFailsWithoutAGuardTooKeepsItsGuard(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, verdict.Run)
-	s.guard()
-	s.apply(manifest{kind: "Deployment", name: "app", podSpec: "nodeSelector: {node: none}"})
-	// crash plays the kubelet, as the pod has none, once that is or is not guarded.
-	crash := func(guarded bool) (name string) {
-		s.wait(fmt.Sprint("a pod whose being guarded is ", guarded), func() bool {
-			pods := s.podsOf("app")
-			if len(pods) != 1 || inject.Look(&pods[0]).Armed() != guarded {
-				return false
-			}
-			name = pods[0].Name
-			return true
-		})
-		s.kubectl("", "patch", "pod", name, "--subresource=status", "--type=merge", "-p", `{"status": {"containerStatuses": [{"name": "app", "image": "app",
-			"restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}}}]}}`)
-		return name
-	}
-	crash(true)
-	s.waitGuards(1, 0, "must be PID 1")
-	crash(false)
-	last := crash(true)
-	s.is("Deployment/app", "metadata annotations baton.dev/guard-exemption", absent)
-
-	s.apply(manifest{kind: "Deployment", name: "later", podSpec: "hostPID: true"})
-	s.waitGuards(1, 0, "hostPID") // So a patrol has seen the last crash.
-	if pods := s.podsOf("app"); len(pods) != 1 || pods[0].Name != last {
-		t.Errorf("pod %s was replaced again", last)
-	}
-}
