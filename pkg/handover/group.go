@@ -54,12 +54,15 @@ type Group struct {
 	seq       *uint64
 
 	spec Spec
+	// clusterNames are those of spec.Clusters.
+	clusterNames []string
 	// deleted says that the group's object is gone from this cluster.
 	deleted bool
-	// health is nil, and report.Group empty, until first heard.
-	health *placement.Health
-	report verdict.Report
-	dns    string
+	// checked is what the checks say, and health is that with the report's CannotStart added.
+	// Both are nil, and report.Group is empty, until first heard.
+	checked, health *placement.Health
+	report          verdict.Report
+	dns             string
 	// runs counts the report's workloads that run.
 	runs int
 	// inputs counts the times that the group was told something.
@@ -89,6 +92,8 @@ type Group struct {
 	// waitingSince is when it began to wait for its predecessor's last report.
 	waitingSince clock.Time
 	blocked      Block
+	// stuck says that this cluster gave its seat up, and that waiting will not stop its pods. blocked has the cause.
+	stuck bool
 
 	state        State
 	stateChanged bool
@@ -121,7 +126,7 @@ func (g *Group) SetSpec(spec Spec) {
 	if spec.PolicyDigest != g.spec.PolicyDigest {
 		g.forgetQuestion()
 	}
-	g.spec, g.deleted = spec, false
+	g.spec, g.deleted, g.clusterNames = spec, false, keep(g.clusterNames, spec.clusterNames())
 	g.inputs++
 	g.node.SetLimit(g.key, spec.MaxActive)
 }
@@ -136,14 +141,26 @@ func (g *Group) Delete() {
 // Succeed replaces the same group in its other mode. The checks and DNS speak only
 // of changes, so their last word carries over.
 func (g *Group) Succeed(old *Group) {
-	g.health, g.dns = old.health, old.dns
+	g.checked, g.dns = old.checked, old.dns
+	g.combineHealth()
 	old.Delete()
 }
 
 // SetHealth takes in this cluster's judgement of itself.
 func (g *Group) SetHealth(h placement.Health) {
-	g.health = &h
+	g.checked = &h
+	g.combineHealth()
 	g.inputs++
+}
+
+// combineHealth makes a cluster that cannot start the group's pods unfit. As that is gossiped
+// like a failed check, members of every release avoid the cluster, and keep it as a last resort.
+func (g *Group) combineHealth() {
+	if g.health = g.checked; g.checked != nil && g.report.CannotStart != "" {
+		h := *g.checked
+		h.Unfit = append(slices.Clip(h.Unfit), g.report.CannotStart)
+		g.health = &h
+	}
 }
 
 // SetReport takes in the enforcers' report.
@@ -152,8 +169,19 @@ func (g *Group) SetReport(r verdict.Report) {
 		return // It answers an earlier process, whose clock was ahead.
 	}
 	r.Workloads = keep(g.report.Workloads, r.Workloads)
+	r.CannotStop, r.CannotStart = clip(r.CannotStop), clip(r.CannotStart)
 	g.report, g.runs = r, countRunning(r.Workloads)
+	g.combineHealth()
 	g.inputs++
+}
+
+// clip bounds a cause that is gossiped, as it may quote an admission webhook's message of any length.
+func clip(cause string) string {
+	const most = 1024
+	if len(cause) <= most {
+		return cause
+	}
+	return strings.ToValidUTF8(cause[:most], "") + "…"
 }
 
 // SetDNS takes in the id of the cluster that DNS leads to.
@@ -240,7 +268,7 @@ func (g *Group) Remember(m Memory) {
 func (g *Group) Step(env Env) {
 	g.env = env
 	g.look()
-	g.asks, g.yields, g.blocked = false, false, Block{}
+	g.asks, g.yields, g.stuck, g.blocked = false, false, false, Block{}
 	target := -1
 	if env.Speaking && !g.followsDNSAlone() {
 		if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
@@ -308,7 +336,7 @@ func (g *Group) ForceWon() bool {
 func (g *Group) announce() {
 	s := State{
 		Standing: Standing{
-			Phase: g.phase, Asks: g.asks, Yields: g.yields, Handover: g.memory.Handover, Blocked: g.blocked,
+			Phase: g.phase, Asks: g.asks, Yields: g.yields, Handover: g.memory.Handover, Blocked: g.blocked, Stuck: g.stuck,
 			Reported: g.report.Group != "", Unready: g.unready, Enforcement: summarize(g.report),
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},

@@ -151,9 +151,11 @@ func (g *Group) spare() bool {
 
 // successor returns the live cluster that asks for the seat, or "".
 func (g *Group) successor(h Handover, waited time.Duration) string {
+	// Only a switch names its cluster, which may have become unfit since the order was accepted.
+	onlyIfFit := h.Cause == CauseUnhealthy || h.To != ""
 	asks := func(name string) bool {
 		p := g.peer(name)
-		return p.live() && p.Asks && g.filledBy(name) < 0 && (h.Cause != CauseUnhealthy || fit(g.cluster(name)))
+		return p.live() && p.Asks && g.filledBy(name) < 0 && (!onlyIfFit || fit(g.cluster(name)))
 	}
 	for _, name := range g.wanted {
 		if asks(name) && (h.To == "" || h.To == name) {
@@ -212,6 +214,9 @@ func (g *Group) stop() {
 	parked := g.parkSeq != 0 && g.report.Seq >= g.parkSeq && g.env.Enforcing
 	stopped := parked && g.report.Stopped
 	switch {
+	case parked && g.report.CannotStop != "" && !g.spec.Rules.Observe:
+		g.stuck, g.stoppedSince = true, 0
+		g.block(ReasonCannotStop, "%s cannot stop its pods, and keeps the seat until they are gone: %s", g.self, g.report.CannotStop)
 	case g.deleted && g.spec.Rules.Observe, stopped && g.proof != 0 && g.report.Seq >= g.proof:
 		g.end(g.node.Release, true)
 	case g.since(&g.stoppedSince, stopped && g.proof == 0) >= confirmTimeout, parked && g.report.Overdue:
@@ -221,6 +226,21 @@ func (g *Group) stop() {
 	case parked && g.report.Waiting != "":
 		g.block(ReasonStopping, "%s is stopping: %s", g.self, g.report.Waiting)
 	}
+}
+
+// Stuck returns why a cluster that gave its seat up cannot stop its pods, if waiting will not help.
+// It returns "" otherwise. With no name, it speaks of any cluster.
+func (g *Group) Stuck(cluster string) string {
+	for _, p := range g.places {
+		switch other := g.peer(p.holder); {
+		case p.handover == nil || cluster != "" && cluster != p.holder:
+		case p.Mine && g.stuck:
+			return g.blocked.Message
+		case other.live() && other.Stuck:
+			return other.Blocked.Message
+		}
+	}
+	return ""
 }
 
 func (g *Group) end(how func(clock.Time, seat.Seat), stopped bool) {

@@ -17,11 +17,7 @@ func (g *Group) Vet(r order.Request, d *order.Directive) error {
 	}
 	d.After = g.LatestMove()
 	if r.Cluster != "" && r.Action != order.Park && !g.spec.lists(r.Cluster) {
-		names := make([]string, len(g.spec.Clusters))
-		for i, c := range g.spec.Clusters {
-			names[i] = c.Name
-		}
-		return fmt.Errorf("%s is not one of the group's clusters: %s", r.Cluster, Some(names))
+		return fmt.Errorf("%s is not one of the group's clusters: %s", r.Cluster, Some(g.clusterNames))
 	}
 	switch r.Action {
 	case order.Switch:
@@ -48,6 +44,8 @@ func (g *Group) vetSwitch(r order.Request, d *order.Directive) error {
 		return errors.New("the group is forced; it can be switched once a quorum is back")
 	case g.filledBy(r.Cluster) >= 0:
 		return fmt.Errorf("%s is already active", r.Cluster)
+	case g.Stuck(r.From) != "":
+		return errors.New(g.Stuck(r.From))
 	case !target.Live:
 		return fmt.Errorf("%s is unreachable, or lacks the group", r.Cluster)
 	case !fit(target):

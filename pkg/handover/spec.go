@@ -58,6 +58,14 @@ func (s Spec) Key() string {
 	return s.Name
 }
 
+func (s Spec) clusterNames() []string {
+	var names []string
+	for _, c := range s.Clusters {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 func (s Spec) lists(cluster string) bool {
 	for _, c := range s.Clusters {
 		if c.Name == cluster {

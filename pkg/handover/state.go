@@ -57,6 +57,8 @@ type Standing struct {
 	Handover Handover `json:"handover,omitzero"`
 	// Blocked says why it keeps a seat that should move.
 	Blocked Block `json:"blocked,omitzero"`
+	// Stuck says that it gave its seat up, and that waiting will not stop its pods. Blocked has the cause.
+	Stuck bool `json:"stuck,omitempty"`
 	// Reported says that Workloads is known.
 	Reported bool `json:"reported,omitempty"`
 	// Unready says why it could not take a seat, whatever its checks say.

@@ -316,8 +316,10 @@ func (g *Group) whatBlocks() Block {
 	say := func(reason Reason, format string, args ...any) Block {
 		return Block{reason, fmt.Sprintf(format, args...)}
 	}
-	orders := g.env.Orders
+	orders, stuck := g.env.Orders, g.Stuck("")
 	switch {
+	case stuck != "" && orders.Force == nil:
+		return Block{ReasonCannotStop, stuck}
 	case g.spec.NoFleet:
 		return say(ReasonNoFleet, "this cluster has no Fleet that lists it; apply one")
 	case len(g.spec.Clusters) == 0:

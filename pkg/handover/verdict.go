@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/order"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
@@ -100,7 +101,10 @@ func (g *Group) judge() {
 	}
 	g.since(&g.pendingSince, own.Mine && own.RunUntil == 0)
 	heir := g.mayBeHeir()
-	v := verdict.Group{Name: g.spec.Name, Rules: g.spec.Rules, Term: own.Holding.Base.Term}
+	v := verdict.Group{Name: g.spec.Name, Rules: g.spec.Rules, Clusters: g.clusterNames, Term: own.Holding.Base.Term}
+	if park := g.parkOrder(); park != nil {
+		v.ParkOrderedAt = park.At
+	}
 	switch {
 	case g.followsDNSAlone():
 		g.judgeByDNS(&v)
@@ -184,10 +188,18 @@ func (g *Group) parkActions() verdict.Actions {
 	if h := g.memory.Handover; h.To == "" && h.Since != 0 && h.Since == g.memory.Move.Term {
 		a.CreateBeforeDestroy = verdict.Park // No new copy is coming.
 	}
-	if park := g.env.Orders.Park; park != nil && g.memory.Move.Number <= park.After {
+	if g.parkOrder() != nil {
 		a.CreateBeforeDestroy, a.CreateOnly = verdict.Park, verdict.Park
 	}
 	return a
+}
+
+// parkOrder returns the Park order for this cluster, unless the group has moved here since.
+func (g *Group) parkOrder() *order.Directive {
+	if park := g.env.Orders.Park; park != nil && g.memory.Move.Number <= park.After {
+		return park
+	}
+	return nil
 }
 
 // leaseOf returns a held seat's lease. After a restart the real one is unknown,
@@ -305,6 +317,7 @@ func (g *Group) publish(v verdict.Group, silent bool) {
 	v.Seq = old.Seq
 	g.verdictChanged = g.verdictChanged || silent != g.silent || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
 		v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
+		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || !identical(v.Clusters, old.Clusters) ||
 		!identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
 	g.verdict, g.silent = v, silent
 	if v.Actions != old.Actions {

@@ -121,7 +121,7 @@ func (m *Monitor) anyPodProbe() probe {
 		unready, stuck := 0, false
 		if proof == nil && err == nil {
 			_, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork}, func(pod *corev1.Pod) bool {
-				unready, stuck = unready+1, time.Since(pod.CreationTimestamp.Time) > startingTime
+				unready, stuck = unready+1, time.Since(startingSince(pod)) > startingTime
 				return stuck || unready >= laterPages // If so many are all new, they are soon stuck themselves.
 			})
 		}
@@ -142,8 +142,8 @@ func (m *Monitor) anyPodProbe() probe {
 	}
 }
 
-// findPod returns the first pod that matches, or nil. It skips Baton's own pods
-// and those that are terminating, and holds one page at a time.
+// findPod returns the first pod that matches, or nil. It skips Baton's own pods, those that
+// are terminating and those behind a scheduling gate, and holds one page at a time.
 func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.ListOptions, match func(*corev1.Pod) bool) (*corev1.Pod, error) {
 	for options.Limit = firstPage; ; options.Limit = laterPages {
 		page, err := m.core.Pods(namespace).List(ctx, options)
@@ -152,7 +152,7 @@ func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.
 		}
 		for _, pod := range page.Items {
 			own := pod.Namespace == m.config.Namespace && pod.Labels["app.kubernetes.io/name"] == "baton"
-			if !own && pod.DeletionTimestamp == nil && match(&pod) {
+			if !own && pod.DeletionTimestamp == nil && !gated(&pod) && match(&pod) {
 				return &pod, nil
 			}
 		}
@@ -160,6 +160,23 @@ func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.
 			return nil, nil
 		}
 	}
+}
+
+// gated says that a pod has a scheduling gate, or that the scheduler has not looked at it since it had one.
+func gated(pod *corev1.Pod) bool {
+	return len(pod.Spec.SchedulingGates) > 0 || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulingGated
+	})
+}
+
+// startingSince is when a pod got its node, or else when it was created. A pod may have spent days behind a scheduling gate.
+func startingSince(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return pod.CreationTimestamp.Time
 }
 
 func podReady(pod *corev1.Pod) bool {

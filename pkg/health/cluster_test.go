@@ -105,6 +105,23 @@ func TestAPodThatIsOnlyStartingIsNoFailure(t *testing.T) {
 	m.await("g", "all is well", "it=Pass")
 }
 
+func TestAPodBehindASchedulingGateIsNoEvidence(t *testing.T) {
+	addPod(t, "proxy", "proxy", true, true)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"},
+		Spec:       corev1.PodSpec{SchedulingGates: []corev1.PodSchedulingGate{{Name: "example.com/gate"}}, Containers: []corev1.Container{{Name: "c", Image: "c"}}},
+	}
+	create(t, pod)
+	m := start(t)
+	m.only("gated", "failureThreshold: 1, pods: {}")
+	m.await("gated", "all is well", "it=Pass")
+
+	pod.Spec.SchedulingGates = nil
+	must(t, plane.Client.Update(t.Context(), pod))
+	setPod(t, pod, false)
+	m.await("gated", "it=Fail: only host-network pods are Ready")
+}
+
 func TestThePodsCheckReadsOnePodAtRest(t *testing.T) {
 	for i := range 25 {
 		addPod(t, fmt.Sprintf("web-%02d", i), "web", false, i == 24)

@@ -96,7 +96,7 @@ func (m *Member) Progress(r order.Request) (done bool, message string, err error
 	status := g.Status()
 	switch r.Action {
 	case order.Switch:
-		return switchProgress(d, status)
+		return switchProgress(d, status, g.Stuck(d.From))
 	case order.Force:
 		if !d.Ended {
 			return false, r.Cluster + " runs the group without a quorum", nil
@@ -110,13 +110,15 @@ func (m *Member) Progress(r order.Request) (done bool, message string, err error
 	}
 }
 
-func switchProgress(d order.Directive, s handover.Status) (bool, string, error) {
+func switchProgress(d order.Directive, s handover.Status, stuck string) (bool, string, error) {
 	i := slices.IndexFunc(s.History, func(move handover.Move) bool { return move.Number == d.After+1 })
 	switch {
 	case i >= 0 && s.History[i].To == d.Cluster:
 		return true, d.Cluster + " is active", nil
 	case i >= 0:
 		return false, "", fmt.Errorf("the group went to %s instead: %s", s.History[i].To, s.History[i].Message)
+	case stuck != "":
+		return false, "", errors.New(stuck)
 	case d.Ended && s.Blocked.Message != "":
 		return false, "", fmt.Errorf("the handover did not begin: %s", s.Blocked.Message)
 	case d.Ended:
@@ -133,6 +135,9 @@ func (m *Member) drainProgress(cluster string) (bool, string, error) {
 	for _, g := range m.sorted {
 		if v := g.Verdict(); v != nil && slices.Contains(v.Active, cluster) {
 			name := g.Name()
+			if stuck := g.Stuck(cluster); stuck != "" {
+				return false, "", fmt.Errorf("the drain stays in effect, but group %s cannot move: %s", name, stuck)
+			}
 			if why := g.Status().Blocked.Message; why != "" {
 				name += " (" + why + ")"
 			}

@@ -42,6 +42,9 @@ const (
 	DNSAnswering = "DNSAnswering"
 )
 
+// ReasonPodsFailing is the reason of a Guarded condition that is True, and whose message names guarded pods that keep failing.
+const ReasonPodsFailing = "GuardedPodsFailing"
+
 const (
 	maxListed  = 20
 	maxMessage = 2048
@@ -288,10 +291,16 @@ func (g Group) enforced() condition {
 
 func (g Group) guarded() condition {
 	guards := g.Report.Guards
-	if guards.Unguarded == 0 {
-		return faultless(Guarded, "CannotGuard", strings.Join(guards.Faults, "; "))
+	causes := slices.Concat(guards.Faults, guards.Hints)
+	switch {
+	case guards.Unguarded > 0:
+	case len(guards.Faults) > 0:
+		return condition{Guarded, false, "CannotGuard", strings.Join(causes, "; ")}
+	case len(guards.Hints) > 0:
+		return condition{Guarded, true, ReasonPodsFailing, strings.Join(causes, "; ")}
+	default:
+		return faultless(Guarded, "", "")
 	}
-	causes := guards.Faults
 	if len(guards.Rollable) > 0 {
 		causes = append([]string{"kubectl baton roll " + g.Name + " replaces those that can have one"}, causes...)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
 func TestAStatusOf256ClustersListsThoseThatMatter(t *testing.T) {
@@ -29,5 +30,22 @@ func TestAStatusOf256ClustersListsThoseThatMatter(t *testing.T) {
 	}
 	if page := g.Snapshot(v1alpha1.FailoverGroup{}); len(page.Status.Clusters) != 256 {
 		t.Errorf("the page gets %d clusters", len(page.Status.Clusters))
+	}
+}
+
+func TestHintsDoNotMakeGuardedFalse(t *testing.T) {
+	hints, faults := []string{"web keeps failing"}, []string{"a guard holds db"}
+	for _, c := range []struct {
+		guards verdict.Guards
+		want   condition
+	}{
+		{verdict.Guards{}, condition{Guarded, true, "OK", ""}},
+		{verdict.Guards{Hints: hints}, condition{Guarded, true, ReasonPodsFailing, "web keeps failing"}},
+		{verdict.Guards{Faults: faults, Hints: hints}, condition{Guarded, false, "CannotGuard", "a guard holds db; web keeps failing"}},
+		{verdict.Guards{Unguarded: 2, Hints: hints}, condition{Guarded, false, "UnguardedPods", "pods with no guard: 2; web keeps failing"}},
+	} {
+		if got := (Group{Status: handover.Status{Report: verdict.Report{Guards: c.guards}}}).guarded(); got != c.want {
+			t.Errorf("%+v gives %+v, want %+v", c.guards, got, c.want)
+		}
 	}
 }

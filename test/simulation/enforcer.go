@@ -177,13 +177,19 @@ func (e *enforcer) tell() {
 	}
 	old := e.report
 	next := verdict.Report{Group: v.Name, Seq: v.Seq, Stopped: old.Stopped && old.Seq == v.Seq, StopTime: old.StopTime, Workloads: old.Workloads}
+	next.CannotStart = s.cannotStart
 	if e.node.reachesAPI() {
 		next.StopTime, next.Workloads = min(s.grace, v.Rules.StopTimeout), s.describe()
 		if v.Actions.DestroyBeforeCreate == verdict.Park && e.sweeps() {
 			next.Stopped = next.Stopped || v.Rules.Observe || s.stopped()
+			if !next.Stopped && s.undeletable != "" {
+				// Overdue would end the seat at once, were it not for CannotStop.
+				next.CannotStop, next.Overdue = s.undeletable, true
+			}
 		}
 	}
-	if e.reported == r && next.Seq == old.Seq && next.Stopped == old.Stopped && next.StopTime == old.StopTime && slices.Equal(next.Workloads, old.Workloads) {
+	if e.reported == r && next.Seq == old.Seq && next.Stopped == old.Stopped && next.StopTime == old.StopTime &&
+		next.CannotStop == old.CannotStop && next.CannotStart == old.CannotStart && slices.Equal(next.Workloads, old.Workloads) {
 		return
 	}
 	if e.report = next; r.synced && !e.fetching || e.reported == r {

@@ -15,6 +15,8 @@ type workloads struct {
 	grace                     time.Duration
 	// broken keeps pods from becoming ready.
 	broken bool
+	// undeletable is why the cluster refuses to delete the app's pods, and cannotStart why it would refuse new ones.
+	undeletable, cannotStart string
 	// applying says that a GitOps write is on its way.
 	applying bool
 	guard    sidecar
@@ -139,6 +141,9 @@ func (s *site) park(l *workload, deadline time.Duration) {
 
 func (s *site) terminate(l *workload, deadline time.Duration) {
 	w := s.w
+	if l == s.app && s.undeletable != "" {
+		return
+	}
 	if gone := max(w.now+50*ms, min(w.now+s.grace, deadline)); gone < l.goneAt {
 		l.goneAt = gone
 		w.after(gone-w.now, func() {

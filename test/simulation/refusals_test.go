@@ -1,0 +1,163 @@
+package simulation
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/order"
+)
+
+const (
+	deletionDenied = "a policy denies the deletion of pod n/app"
+	quotaTooSmall  = "ResourceQuota n/compute has no room for the guards"
+)
+
+func (s *site) refuseDeletions(cause string) {
+	s.undeletable = cause
+	s.poke()
+}
+
+func (s *site) refuseNewPods(cause string) {
+	s.cannotStart = cause
+	s.poke()
+}
+
+// fails waits until a cluster reports that its last order has failed, and requires the cause.
+func (s *scene) fails(in *site, cause string) {
+	s.t.Helper()
+	s.await("the order to fail", 10*second, func() bool {
+		done, _, err := in.speaker().Progress(in.lastOrder)
+		s.must(!done && (err == nil || strings.Contains(err.Error(), cause)), "the order is done: %t, with the error %v", done, err)
+		return err != nil
+	})
+}
+
+func TestAHolderThatCannotStopKeepsTheSeatAndTheOrderFails(t *testing.T) {
+	for action, cluster := range map[order.Action]string{order.Switch: "b", order.Drain: "a"} {
+		t.Run(string(action), func(t *testing.T) {
+			rehearse(t, trio(), func(s *scene) {
+				in := s.sites[s.take%3]
+				s.a.refuseDeletions(deletionDenied)
+				s.orders(in, action, cluster)
+				s.fails(in, deletionDenied)
+				term := s.a.status().Term
+				for _, wait := range []time.Duration{second, 2 * order.SwitchTimeout, 10 * time.Minute} {
+					s.pass(wait)
+					s.fails(in, deletionDenied)
+					s.everywhere(func(site *site) {
+						status := site.status()
+						s.must(status.Blocked.Reason == handover.ReasonCannotStop && strings.Contains(status.Blocked.Message, deletionDenied),
+							"%s is blocked by %+v", site.name, status.Blocked)
+						s.must(status.Term == term && slices.Equal(status.Active, []string{"a"}), "%s sees %v in term %d", site.name, status.Active, status.Term)
+					})
+				}
+				s.moved("")
+				err := s.b.order(order.Request{Action: order.Switch, Cluster: "c", DryRun: true})
+				s.must(err != nil && strings.Contains(err.Error(), deletionDenied), "another switch gave %v", err)
+
+				s.a.refuseDeletions("")
+				s.becomes("b", s.grace+2*second)
+				s.stays("b", time.Minute)
+			})
+		})
+	}
+}
+
+func TestAPauseDoesNotHideThatTheHolderCannotStop(t *testing.T) {
+	rehearse(t, witnessed(), func(s *scene) {
+		s.orders(s.b, order.Pause, "")
+		s.a.refuseDeletions(deletionDenied)
+		s.orders(s.b, order.Switch, "b")
+		s.fails(s.b, deletionDenied)
+		s.blocked(s.b, handover.ReasonCannotStop)
+	})
+}
+
+func TestASwitchOutlastsAWebhookThatIsDownForAWhile(t *testing.T) {
+	rehearse(t, witnessed(), func(s *scene) {
+		s.orders(s.b, order.Switch, "b")
+		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
+		n := s.a.speakerNode()
+		n.killWebhook()
+		s.blocked(s.b, handover.ReasonCannotStop)
+		_, _, err := s.b.speaker().Progress(s.b.lastOrder)
+		s.must(err == nil, "the order failed: %v", err)
+		n.start()
+		s.done(s.b)
+	})
+}
+
+func TestAClusterThatCannotStartThePods(t *testing.T) {
+	t.Run("is unfit everywhere, and takes over only from a dead active", func(t *testing.T) {
+		rehearse(t, witnessed(), func(s *scene) {
+			s.b.refuseNewPods(quotaTooSmall)
+			s.pass(second)
+			for _, in := range []*site{s.a, s.b} {
+				err := in.order(order.Request{Action: order.Switch, Cluster: "b"})
+				s.must(err != nil && strings.Contains(err.Error(), "b is not fit: "+quotaTooSmall), "a switch in %s gave %v", in.name, err)
+			}
+			s.a.sicken()
+			s.stays("a", 3*time.Minute)
+			s.blocked(s.a, handover.ReasonNoFitStandby)
+			s.a.kill()
+			s.becomes("b", hold+2*second)
+		})
+	})
+	t.Run("takes over from an unhealthy active once it can", func(t *testing.T) {
+		rehearse(t, witnessed(), func(s *scene) {
+			s.b.refuseNewPods(quotaTooSmall)
+			s.pass(second)
+			s.a.sicken()
+			s.stays("a", 10*second)
+			s.b.refuseNewPods("")
+			s.becomes("b", s.grace+3*second)
+		})
+	})
+	t.Run("is not switched to by an order that was accepted before", func(t *testing.T) {
+		rehearse(t, witnessed(), func(s *scene) {
+			n := s.a.speakerNode()
+			n.killWebhook() // The handover cannot begin without it.
+			s.pass(100 * ms)
+			s.orders(s.b, order.Switch, "b")
+			s.b.refuseNewPods(quotaTooSmall)
+			s.pass(second)
+			n.start()
+			s.stays("a", order.SwitchTimeout)
+			s.fails(s.b, "the handover did not begin")
+		})
+	})
+	t.Run("is decided for, and stays active and healthy", func(t *testing.T) {
+		rehearseFromNothing(t, witnessed(), func(s *scene) {
+			s.a.refuseNewPods(quotaTooSmall)
+			s.b.refuseNewPods(quotaTooSmall)
+			s.becomes("a", time.Minute)
+			s.b.refuseNewPods("")
+			s.stays("a", 3*time.Minute)
+			for _, c := range s.b.status().Clusters {
+				s.must(len(c.Unhealthy) == 0 && slices.Contains(c.Unfit, quotaTooSmall) == (c.Name == "a"), "b sees %+v", c.Cluster)
+			}
+		})
+	})
+}
+
+func TestTheVerdictHasTheGroupsClustersAndTheParkOrder(t *testing.T) {
+	rehearse(t, trio(), func(s *scene) {
+		enforcer := s.b.speakerNode().enforcer
+		s.must(slices.Equal(enforcer.verdict.Clusters, []string{"a", "b", "c"}), "the clusters are %v", enforcer.verdict.Clusters)
+		s.everywhere(func(site *site) { site.apply(func(c *config) { c.spec.Clusters = c.spec.Clusters[:2] }) })
+		s.await("the verdict to drop c", second, func() bool { return slices.Equal(enforcer.verdict.Clusters, []string{"a", "b"}) })
+
+		for range 2 { // The second order changes nothing but the time.
+			at := s.a.wall()
+			s.orders(s.a, order.Park, "b")
+			s.await("the verdict to have the order", second, func() bool { return enforcer.verdict.ParkOrderedAt.Equal(at) })
+		}
+		s.must(s.c.speakerNode().enforcer.verdict.ParkOrderedAt.IsZero(), "c has b's order")
+		s.orders(s.a, order.Switch, "b")
+		s.done(s.a)
+		s.await("the order to end", second, func() bool { return enforcer.verdict.ParkOrderedAt.IsZero() })
+	})
+}
