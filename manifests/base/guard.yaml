@@ -16,10 +16,18 @@ kind: ClusterRole
 metadata:
   name: baton-guard
 rules:
-  # Running canaries, and releasing the guard of a pod that is no longer Baton's.
+  # Running canaries, labelling members' pods, and removing their scheduling gates and releasing their guards.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, patch]
+  # Replacing pods that have no guard.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Fitting guards to a namespace.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list, watch]
   # Noticing that Baton is being removed.
   - apiGroups: [""]
     resources: [namespaces]
@@ -44,10 +52,10 @@ rules:
     resources: [services]
     resourceNames: [baton-guard]
     verbs: [list, watch]
-  # What the canaries have shown.
+  # What the canaries have shown, and what an upgrade found and must not stop.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [baton-canaries]
+    resourceNames: [baton-canaries, baton-allowances]
     verbs: [list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

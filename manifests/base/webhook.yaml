@@ -46,9 +46,12 @@ webhooks:
           !(request.userInfo.username == 'system:serviceaccount:baton-system:baton' &&
           has(request.options.fieldManager) && request.options.fieldManager == 'baton-direct')
       # Nor may a Deployment's controller need Baton in order to scale its ReplicaSets.
+      # Of an operator's writes, Baton sees only those that change the label.
       - name: not-controlled
         expression: >-
-          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller) ||
+          oldObject != null && oldObject.metadata.?labels[?'baton.dev/group'].hasValue() &&
+          oldObject.metadata.labels['baton.dev/group'] != object.metadata.?labels[?'baton.dev/group'].orValue('')
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
   - name: failovermanager.baton.dev
@@ -79,6 +82,48 @@ webhooks:
       - name: not-controlled
         expression: >-
           !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+  # No selector reaches the label on a pod template.
+  - name: templates.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /mutate}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    reinvocationPolicy: Never
+    timeoutSeconds: 5
+    objectSelector:
+      matchExpressions:
+        - {key: baton.dev/group, operator: DoesNotExist}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [baton-system]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets]}
+      - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, jobs]}
+      - {operations: [CREATE, UPDATE], apiGroups: [keda.sh], apiVersions: [v1alpha1], resources: [scaledjobs]}
+      - {operations: [CREATE, UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
+    matchConditions:
+      # The two lists hold the template's label, if it has one, after and before the write.
+      - name: labels-its-pods
+        expression: >-
+          [[object, oldObject].map(o, o == null ? [] : [
+            o.?spec.?template.?metadata.?labels[?'baton.dev/group'],
+            o.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'baton.dev/group'],
+            o.?spec.?jobTargetRef.?template.?metadata.?labels[?'baton.dev/group']
+          ].filter(label, label.hasValue()))].exists(labels,
+            object.metadata.?ownerReferences.orValue([]).exists(o, has(o.controller) && o.controller)
+              ? size(labels[1]) > 0 && labels[0] != labels[1]
+              : size(labels[0]) + size(labels[1]) > 0)
+      - name: not-matched-above
+        expression: >-
+          ![object, oldObject].exists(o, o != null && (o.metadata.?labels[?'baton.dev/group'].hasValue() ||
+          request.resource.resource in ['deployments', 'cronjobs'] && o.metadata.?labels[?'failovermanager'].orValue('') == 'enabled'))
+      - name: not-a-direct-write-by-baton
+        expression: >-
+          !(request.userInfo.username == 'system:serviceaccount:baton-system:baton' &&
+          has(request.options.fieldManager) && request.options.fieldManager == 'baton-direct')
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
 ---
@@ -142,7 +187,7 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [cronworkflows/status]
     verbs: [patch]
-  # Proving that pods are gone, and shortening their grace when a lease lapses.
+  # Proving that pods are gone, and stopping those that parking does not.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, delete]

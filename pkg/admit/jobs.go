@@ -1,26 +1,20 @@
 package admit
 
 import (
-	"fmt"
-
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// job refuses a Job made from a CronJob that must not run here: by hand, or by
-// a controller that has not yet seen the park. The slot then stays open for the
-// next active.
+// job refuses a Job made from a CronJob that must not run here: by hand, or by a controller
+// that has not seen a park. The slot then stays open for the next active.
 func (m Mutator) job(job *workload.Object) admission.Response {
 	parent := m.Cluster.Workload(job.Owner)
-	if parent == nil || parent.Owned() || parent.RunsOnStandby() {
+	if parent == nil {
 		return admission.Allowed("")
 	}
-	s := m.Cluster.Stance(parent.Group)
-	action := s.Action(parent)
-	if s.Verdict.Rules.Observe || action == verdict.Run || action == verdict.Hold && !parent.Parked() {
-		return admission.Allowed("")
+	if why := m.Cluster.Stance(parent.Group).AdmitJob(parent, job.Slot); why != "" {
+		return admission.Denied(why)
 	}
-	return admission.Denied(fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", parent.Key, s.Why(parent)))
+	return admission.Allowed("")
 }

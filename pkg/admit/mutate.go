@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -14,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/inject"
+	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -33,15 +34,19 @@ type Cluster interface {
 	// Labelled counts the workloads.
 	Labelled() int
 	Stance(group string) workload.Stance
+	// LapsedStance returns the stance of the replica that sweeps, and says whether its lease has run out.
+	LapsedStance(group string) (workload.Stance, bool)
 	// These return nil for what they do not know.
 	Kind(schema.GroupResource) *workload.Kind
 	Workload(workload.Ref) *workload.Object
 	Autoscaler(workload.Ref) *workload.Bounds
 	WorkloadOf(context.Context, *corev1.Pod) (*workload.Object, error)
-	// Reread returns a workload as the API server has it.
-	Reread(context.Context, *workload.Object) (*workload.Object, error)
-	// GuardKit returns what to make a pod's guard from, if that is proven, and otherwise whether it soon may be.
-	GuardKit(namespace string, form inject.Form) (kit inject.Kit, proven, soon bool)
+	// PodsOf says whether a member has pods that run here or just did, and whether it has gated ones.
+	PodsOf(o *workload.Object, controller workload.Ref) (runsHere, gated bool)
+	// GuardKit returns what to make the guard of a pod in a namespace from.
+	GuardKit(namespace string) (inject.Kit, error)
+	// QuotaFault says which quota would have no room for the guards after a write, or is empty.
+	QuotaFault(w workload.Write, template func() *guards.Template) string
 	// FromAPIServer checks the password that ends a request's path.
 	FromAPIServer(password string) bool
 	// Rewrite makes the stored workload match a decision, past admission.
@@ -51,21 +56,10 @@ type Cluster interface {
 // Mutator admits workloads, their scale requests, CronJobs' Jobs and pods.
 type Mutator struct{ Cluster Cluster }
 
-type passwordKey struct{}
-
-// Register serves m at /mutate, with or without a password after it.
-func (m Mutator) Register(server webhook.Server) {
-	hook := &webhook.Admission{Handler: m, WithContextFunc: func(ctx context.Context, r *http.Request) context.Context {
-		return context.WithValue(ctx, passwordKey{}, r.PathValue("password"))
-	}}
-	server.Register("/mutate", hook)
-	server.Register("/mutate/{password}", hook)
-}
-
 // Handle answers one request.
 func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Response {
 	if err := m.Cluster.Ready(); err != nil {
-		return admission.Errored(http.StatusServiceUnavailable, err)
+		return cannotAnswer(ctx, err)
 	}
 	resource := schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}
 	if resource == corev1.Resource("pods") {
@@ -74,7 +68,7 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 	k := m.Cluster.Kind(resource)
 	switch {
 	case k == nil:
-		return admission.Errored(http.StatusServiceUnavailable, fmt.Errorf("this replica does not know how to park %s yet; try again", resource))
+		return cannotAnswer(ctx, fmt.Errorf("this replica does not know how to park %s yet; try again", resource))
 	case req.SubResource == "scale":
 		return m.scale(ctx, req, k)
 	}
@@ -83,10 +77,14 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 	u.SetNamespace(req.Namespace)
 	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cluster.Labelled()}
 	manager := gjson.GetBytes(req.Options.Raw, "fieldManager").Str
+	sweeps := manager == workload.ManagerSweep || manager == workload.ManagerLapse
 	if req.Operation == admissionv1.Update {
 		w.Old = workload.Read(k, workload.Skim(k, string(req.OldObject.Raw)))
+		if w.Old.Group != w.New.Group {
+			w.Former = m.Cluster.Stance(w.Old.Group)
+		}
 		// Baton's own empty patches restate nothing.
-		if w.Old.Saved != "" && w.Old.Value == w.New.Value && manager != workload.ManagerSweep && manager != workload.ManagerLapse {
+		if w.Old.Saved != "" && w.Old.Value == w.New.Value && !sweeps {
 			var old, updated unstructured.Unstructured
 			if err := errors.Join(kjson.Unmarshal(req.OldObject.Raw, &old.Object), kjson.Unmarshal(req.Object.Raw, &updated.Object)); err != nil {
 				return admission.Errored(http.StatusBadRequest, err)
@@ -99,6 +97,10 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 	w.Autoscaler = m.Cluster.Autoscaler(w.New.Ref)
 
 	stance := m.stance(w.New.Group, manager)
+	if !sweeps {
+		w.Held = m.held(w.Old, stance)
+		m.judgeGuards(&w, stance, req)
+	}
 	d := workload.Decide(w, stance)
 	if d.Refusal != "" {
 		return admission.Denied(d.Refusal)
@@ -109,11 +111,39 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 	return admission.Patched("", d.Patch(k, u)...).WithWarnings(d.Warnings...)
 }
 
+// held says that a workload which should be parked is not, and has its pods gated instead.
+func (m Mutator) held(o *workload.Object, s workload.Stance) bool {
+	if o == nil || !o.Running() || s.Action(o) != verdict.Park {
+		return false
+	}
+	_, gated := m.Cluster.PodsOf(o, workload.Ref{})
+	return gated
+}
+
+// judgeGuards adds to a write what would keep its pods from having guards.
+func (m Mutator) judgeGuards(w *workload.Write, s workload.Stance, req admission.Request) {
+	if !s.MayGuard(w.New) || w.New.Owned() {
+		return
+	}
+	text, oldText := workload.TemplateJSON(w.New.Kind, string(req.Object.Raw)), workload.TemplateJSON(w.New.Kind, string(req.OldObject.Raw))
+	template := sync.OnceValue(func() *guards.Template { return guards.ParseTemplate(text) })
+	w.QuotaFault = m.Cluster.QuotaFault(*w, template)
+	// Most updates leave the template alone, and decoding it would be most of their cost.
+	if text == oldText && w.Old != nil && w.Old.Group == w.New.Group && s.MayGuard(w.Old) || template() == nil {
+		return
+	}
+	if w.Obstacle = template().Obstacle; w.Obstacle != "" {
+		if old := guards.ParseTemplate(oldText); old != nil {
+			w.OldObstacle = old.Obstacle
+		}
+	}
+}
+
 // stance leaves it to the sweeper to say that a lease has lapsed or a drain has ended.
 func (m Mutator) stance(group, manager string) workload.Stance {
 	s := m.Cluster.Stance(group)
 	if manager == workload.ManagerLapse && s.Known {
-		if agreed := workload.NewStance(s.Verdict, workload.Responsible, clock.Now()); agreed.Lapsed {
+		if agreed, lapsed := m.Cluster.LapsedStance(group); lapsed {
 			return agreed
 		}
 	}

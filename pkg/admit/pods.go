@@ -3,65 +3,86 @@ package admit
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/guard"
 	"github.com/baton-k8s/baton/pkg/inject"
-	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// pod adds a guard to a new pod whose workload wants one. Any other is left as it is.
+// pod labels a new pod of an exclusive member, adds its guard, and gates or refuses it unless it may run here.
+// Any other pod is left as it is.
 func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Response {
 	var pod corev1.Pod
 	if err := json.Unmarshal(req.Object.Raw, &pod); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	pod.Namespace = req.Namespace
+	if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; static {
+		return admission.Allowed("") // The kubelet runs it whatever becomes of this copy.
+	}
 	o, err := m.Cluster.WorkloadOf(ctx, &pod)
 	if err != nil {
-		return admission.Errored(http.StatusServiceUnavailable, err)
+		return cannotAnswer(ctx, err)
 	}
 	if o == nil {
 		return admission.Allowed("")
 	}
 	s := m.Cluster.Stance(o.Group)
-	if s.Stops(o) && m.tooLate(ctx, o, s.Verdict) {
-		return admission.Denied(o.Key + " has been parked since this pod was asked for")
-	}
-	if !s.Guards(o) {
+	if !s.Controls(o) {
 		return admission.Allowed("")
 	}
-	// Under Hold there is no lease to give, and what runs must go on running.
-	plan := inject.NewPlan(&pod)
-	if s.Verdict.Actions.DestroyBeforeCreate == verdict.Hold || plan.Obstacle != "" ||
-		guard.OptsOut(pod.Annotations[workload.AnnotationGuard]) {
-		return admission.Patched("", inject.Skip(&pod)...)
+	name := "this pod of " + o.Key
+	if o.Bare() {
+		name = "this pod"
+		if o.Settings.Fault != "" {
+			return admission.Denied(o.Settings.Fault)
+		}
 	}
-	switch kit, proven, soon := m.Cluster.GuardKit(pod.Namespace, plan.Form); {
-	case proven:
-		return admission.Patched("", plan.Patch(&pod, o.Group, kit)...)
-	case soon:
-		return admission.Denied("Baton's canary is trying the guard in this namespace; the pod's controller will retry in a moment")
-	default:
-		return admission.Patched("", inject.Skip(&pod)...)
-	}
-}
 
-// tooLate catches a request that was held up past a park, or that comes from a controller
-// which has yet to get to it. It asks the API server, as this replica's verdict may be the one that is behind.
-func (m Mutator) tooLate(ctx context.Context, o *workload.Object, v verdict.Group) bool {
-	expired := v.Lease != nil && clock.Now() >= v.Lease.RunUntil
-	if !expired && (v.Actions.DestroyBeforeCreate != verdict.Park || time.Now().Before(v.DrainUntil)) {
-		return false
+	sight := inject.Look(&pod)
+	needsGuard := s.RequiresGuard(o) && !sight.OptedOut
+	facts := workload.NewPod{RunsToEnd: workload.RunsToEnd(&pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard}
+	facts.RunsHere, _ = m.Cluster.PodsOf(o, workload.OwnerOf(&pod))
+	action, why := s.AdmitPod(o, facts, time.Now())
+	if action == workload.RefusePod {
+		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", name, o.Group, why))
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	live, err := m.Cluster.Reread(ctx, o)
-	return err == nil && live.Parked()
+	if s.Admits(o) {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, workload.LabelMember, o.Group)
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationWorkload, o.Origin())
+	}
+
+	patch := inject.Skip(&pod)
+	switch plan := inject.NewPlan(&pod); {
+	case !needsGuard, !s.Decided(o) && action == workload.StartPod: // Before a decision there is no lease to give.
+	case sight.Group == o.Group: // It is a copy of a guarded pod, as from a backup.
+		patch = []jsonpatch.Operation{
+			jsonpatch.NewOperation("add", "/metadata/labels", pod.Labels), jsonpatch.NewOperation("add", "/metadata/annotations", pod.Annotations),
+		}
+	case plan.Obstacle != "":
+		return admission.Denied(name + " cannot be guarded: " + plan.Obstacle + "; " + workload.OptOut)
+	default:
+		kit, err := m.Cluster.GuardKit(pod.Namespace)
+		if err != nil {
+			return admission.Denied(name + " needs a guard, but " + err.Error())
+		}
+		patch = plan.Patch(&pod, o.Group, kit)
+	}
+
+	var warnings []string
+	if gate := (corev1.PodSchedulingGate{Name: workload.SchedulingGate}); action == workload.GatePod && !slices.Contains(pod.Spec.SchedulingGates, gate) {
+		patch = append(patch, jsonpatch.NewOperation("add", "/spec/schedulingGates", append(pod.Spec.SchedulingGates, gate)))
+		if why != "" {
+			warnings = []string{name + " waits behind the scheduling gate " + workload.SchedulingGate + " because " + why}
+		}
+	}
+	return admission.Patched("", patch...).WithWarnings(warnings...)
 }

@@ -35,7 +35,8 @@ func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.K
 	asked := workload.Count(scale.Spec.Replicas)
 	var d workload.Decision
 	decide := func(o *workload.Object) workload.Decision {
-		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cluster.Autoscaler(o.Ref)}, m.stance(o.Group, ""))
+		s := m.stance(o.Group, "")
+		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cluster.Autoscaler(o.Ref), Held: m.held(o, s)}, s)
 		if d.Saved == o.Saved {
 			return workload.Decision{Value: o.Value, Saved: o.Saved}
 		}
@@ -46,7 +47,7 @@ func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.K
 	if stale := o.Value.Count() != old.Spec.Replicas; (stale || o.Saved != "" || d.Saved != "") && !ptr.Deref(req.DryRun, false) {
 		// This is the one request that changes anything by itself, and any pod can reach the port.
 		err := errors.New("this replica cannot tell that it came from the API server; try again")
-		if password, _ := ctx.Value(passwordKey{}).(string); m.Cluster.FromAPIServer(password) {
+		if m.Cluster.FromAPIServer(callOf(ctx).password) {
 			err = m.Cluster.Rewrite(ctx, o, decide)
 		}
 		if err != nil && (o.Saved != "" || d.Saved != "") {

@@ -30,8 +30,6 @@ const (
 	// doubling, if pods need it, and otherwise after canaryRest.
 	canaryRetry = 15 * time.Second
 	canaryRest  = time.Hour
-	// firstWait is how long pods are kept waiting for a namespace's first canary.
-	firstWait = 20 * time.Second
 )
 
 // A site is one form of guard in one namespace.
@@ -46,7 +44,7 @@ func (s site) key() string { return s.namespace + "." + string(s.form) }
 type finding struct {
 	Version      int    `json:"version"`
 	Installation string `json:"installation"`
-	// Image is the one that was tried. After an upgrade it stays in use until the new one has been.
+	// Image is the one that was tried.
 	Image string `json:"image"`
 	Fault string `json:"fault,omitempty"`
 }
@@ -68,15 +66,13 @@ func (a attempt) pause(needed, known bool) time.Duration {
 	return min(first<<min(max(a.count-1, 0), 10), canaryRest/6)
 }
 
-// canaries proves that guards work in a namespace, and shares that with the other replica.
+// canaries finds out whether guards work in a namespace before its pods depend on that. It only reports: pods get their guards regardless.
 type canaries struct {
 	s *Sweeper
 
-	mu       sync.Mutex // guards findings, pods and awaited
+	mu       sync.Mutex // guards findings and pods
 	findings map[string]finding
 	pods     map[workload.Ref]*corev1.Pod
-	// awaited is when a pod first asked about a site that has no finding.
-	awaited map[site]time.Time
 
 	// The rest is the warden's alone. doubted holds the sites to prove again.
 	tried   map[site]attempt
@@ -84,7 +80,7 @@ type canaries struct {
 }
 
 func newCanaries(s *Sweeper) *canaries {
-	return &canaries{s: s, pods: map[workload.Ref]*corev1.Pod{}, awaited: map[site]time.Time{}, tried: map[site]attempt{}, doubted: map[site]bool{}}
+	return &canaries{s: s, pods: map[workload.Ref]*corev1.Pod{}, tried: map[site]attempt{}, doubted: map[site]bool{}}
 }
 
 func podRef(namespace, name string) workload.Ref { return workload.RefTo("v1", "Pod", namespace, name) }
@@ -130,31 +126,10 @@ func (c *canaries) finding(at site, kit inject.Kit) (finding, bool) {
 	return f, f.Installation == kit.Installation()
 }
 
-// GuardKit returns what to make a pod's guard from, if a canary has proven it.
-// Otherwise it says whether a first canary is about to tell.
-func (s *Sweeper) GuardKit(namespace string, form inject.Form) (kit inject.Kit, proven, soon bool) {
-	kit, err := s.supplies.kit()
-	if err != nil {
-		return kit, false, false
-	}
-	c, at := s.canaries, site{namespace, form}
-	if f, known := c.finding(at, kit); known {
-		kit.Image = f.Image
-		return kit, f.Fault == "", false
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.awaited[at].IsZero() {
-		c.awaited[at] = time.Now()
-	}
-	return kit, false, time.Since(c.awaited[at]) < firstWait
-}
-
 // tend runs the canaries of the given sites. Each is true if pods need it now.
 func (c *canaries) tend(r *patrol, sites map[site]bool) {
 	c.mu.Lock()
 	stored, strays := c.findings, maps.Clone(c.pods)
-	maps.DeleteFunc(c.awaited, func(at site, _ time.Time) bool { _, wanted := sites[at]; return !wanted })
 	c.mu.Unlock()
 	maps.DeleteFunc(c.tried, func(at site, _ attempt) bool { _, wanted := sites[at]; return !wanted })
 	if !r.acting {
@@ -204,6 +179,8 @@ func (c *canaries) tend(r *patrol, sites map[site]bool) {
 		r.do(func(ctx context.Context) error {
 			switch err := c.create(ctx, at, r.kit); {
 			case apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+			case err != nil && strings.Contains(err.Error(), "quota"): // A full quota says nothing about guards.
+				note(at, "")
 			case refused(err) && !strings.Contains(err.Error(), "error looking up service account"): // A new namespace gets that in a moment.
 				note(at, "its canary was refused: "+err.Error())
 			default:
@@ -240,7 +217,9 @@ func (r *patrol) canaryFault(pod *corev1.Pod) string {
 
 // create gives the canary an owner that goes when Baton is uninstalled.
 func (c *canaries) create(ctx context.Context, at site, kit inject.Kit) error {
+	kit.Limits = c.s.quotas.Limits(at.namespace)
 	pod := inject.Canary(at.namespace, at.form, kit)
+	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's fit the namespace's limits.
 	if installed := c.s.hooks.installed.Load(); installed != nil {
 		pod.OwnerReferences = ownedBy(installed)
 	}

@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -23,10 +25,14 @@ import (
 type reading struct {
 	s     *Sweeper
 	group string
+	// cached are the exclusive members, as the pass saw them.
+	cached []member
 
 	mu        sync.Mutex // guards what the maps hold, while reads are under way
 	workloads map[workload.Ref]*workload.Object
 	families  map[string]*family
+	// labelled has the pods of all namespaces that their own labels put in the group, by namespace.
+	labelled map[*pod]string
 }
 
 // confirm checks the cache against consistent reads. It reads owners before what
@@ -36,7 +42,7 @@ type reading struct {
 // up to date at most ten times a second, so a second read would wait for that.
 func (s *Sweeper) confirm(ctx context.Context, group string, cached []member, counts func(*workload.Object) bool, want outcome) error {
 	s.readings.Inc()
-	r := &reading{s: s, group: group, workloads: map[workload.Ref]*workload.Object{}, families: map[string]*family{}}
+	r := &reading{s: s, group: group, cached: cached, labelled: map[*pod]string{}, workloads: map[workload.Ref]*workload.Object{}, families: map[string]*family{}}
 	for _, m := range cached {
 		if r.families[m.Ref.Namespace] == nil {
 			r.families[m.Ref.Namespace] = newFamily()
@@ -53,38 +59,83 @@ func (s *Sweeper) confirm(ctx context.Context, group string, cached []member, co
 			return err
 		}
 	}
-	if !r.agrees(cached, counts, want) {
+	if !r.agrees(counts, want) {
 		return errUnproven
 	}
 	return nil
 }
 
-func (r *reading) agrees(cached []member, counts func(*workload.Object) bool, want outcome) bool {
-	members := make([]member, len(cached))
-	for i, c := range cached {
-		m := member{entry: c.entry, root: c.root, synced: true, abandoned: c.abandoned}
-		if o, ok := r.workloads[c.Ref]; ok {
-			m.entry = entry{Object: o}
-			delete(r.workloads, c.Ref)
-		} else if !c.gone() {
+func (r *reading) agrees(counts func(*workload.Object) bool, want outcome) bool {
+	members, judged := slices.Clone(r.cached), map[types.UID]bool{}
+	for i := range members {
+		m := &members[i]
+		if !r.refresh(m) {
 			return false
 		}
-		f := r.families[c.Ref.Namespace]
-		m.children = f.under(m.root)
-		f.fill(&m)
-		// The next active acts on the report that comes with the proof, and that is made from the cache.
-		if c.Object = r.s.Workload(c.Ref); c.Object != nil && (m.lastSlot().After(c.lastSlot()) || m.Finished != c.Finished) {
-			return false
+		for _, p := range m.pods {
+			judged[p.uid] = true
 		}
-		members[i] = m
 	}
 	for _, o := range r.workloads {
-		if counts(o) {
+		if counts(o) && !r.s.inventory.isDependent(o) {
+			return false
+		}
+	}
+	// Any other pod with the group's label must be one that the cache knows, and not of an exclusive member.
+	for p, namespace := range r.labelled {
+		if !judged[p.uid] && !r.s.inventory.hasUngated(namespace, p) {
+			return false
+		}
+	}
+	for _, m := range r.s.inventory.members(r.group, true) {
+		if counts(m.Object) && slices.ContainsFunc(m.pods, func(p *pod) bool { return !judged[p.uid] }) {
 			return false
 		}
 	}
 	got, _, _ := survey(members, time.Now())
 	return got >= want
+}
+
+// refresh replaces what the cache said of a member with what was read. It says false if the cache is behind.
+func (r *reading) refresh(m *member) bool {
+	f := r.families[m.Ref.Namespace]
+	if m.loose() {
+		var pods []*pod
+		for _, cached := range m.allPods() {
+			if p := f.pods[cached.name]; p != nil {
+				pods = append(pods, p)
+			}
+		}
+		m.setPods(pods)
+		return true
+	}
+	before := *m
+	if m.Object = r.workloads[m.Ref]; m.Object == nil {
+		return false
+	}
+	delete(r.workloads, m.Ref)
+	f.fill(m)
+	// The next active acts on the report that comes with the proof, and that is made from the cache.
+	before.Object = r.s.Workload(m.Ref)
+	return before.Object != nil && !m.lastSlot().After(before.lastSlot()) && m.Finished == before.Finished
+}
+
+// isDependent says that another member answers for o.
+func (v *inventory) isDependent(o *workload.Object) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.workloads[o.Owner] != nil
+}
+
+func (v *inventory) hasUngated(namespace string, p *pod) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	sp := v.spaces[namespace]
+	if sp == nil {
+		return false
+	}
+	cached := sp.pods[p.name]
+	return cached != nil && cached.uid == p.uid && !cached.gated && cached.group() != ""
 }
 
 func (r *reading) readOwners(ctx context.Context, reads *errgroup.Group) {
@@ -109,6 +160,17 @@ func (r *reading) readChildren(ctx context.Context, reads *errgroup.Group) {
 }
 
 func (r *reading) readPods(ctx context.Context, reads *errgroup.Group) {
+	for _, label := range []string{workload.LabelGroup, workload.LabelMember} {
+		reads.Go(func() error {
+			return each(ctx, r.s.typed.CoreV1().Pods(""), label+"="+r.group, func(live *corev1.Pod) {
+				if p := readPod(live); !p.finished && !p.gated && live.Namespace != r.s.cfg.Namespace {
+					r.mu.Lock()
+					defer r.mu.Unlock()
+					r.labelled[p] = live.Namespace
+				}
+			})
+		})
+	}
 	for namespace, f := range r.families {
 		reads.Go(func() error {
 			return each(ctx, r.s.typed.CoreV1().Pods(namespace), "", func(p *corev1.Pod) { f.setPod(readPod(p)) })
@@ -119,16 +181,19 @@ func (r *reading) readPods(ctx context.Context, reads *errgroup.Group) {
 // readWorkloads reads either the kinds that can be children, which own only pods, or the others.
 func (r *reading) readWorkloads(ctx context.Context, reads *errgroup.Group, children bool) {
 	for _, k := range r.s.catalog.kinds(false) {
-		if children != (!k.Custom && (k.Kind == "ReplicaSet" || k.Kind == "Job")) {
+		if children != isChild(k) {
 			continue
 		}
-		selectors := []string{labelled + "=" + r.group}
-		if k.Legacy && r.group == workload.LabelLegacy {
-			selectors = append(selectors, legacy)
+		// No selector finds a member that lacks the label itself, so its whole namespace is read.
+		selectors := map[string]string{metav1.NamespaceAll: workload.LabelGroup + "=" + r.group}
+		for _, m := range r.cached {
+			if m.Kind == k && m.Source != workload.OwnLabel {
+				selectors[m.Ref.Namespace] = ""
+			}
 		}
-		for _, selector := range selectors {
+		for namespace, selector := range selectors {
 			reads.Go(func() error {
-				err := each(ctx, r.s.skimmer(k), selector, func(u *unstructured.Unstructured) {
+				err := each(ctx, skimmer{r.s.rest, k, namespace}, selector, func(u *unstructured.Unstructured) {
 					if o := workload.Read(k, u); o.Group == r.group && o.Ref.Namespace != r.s.cfg.Namespace {
 						r.mu.Lock()
 						defer r.mu.Unlock()

@@ -59,7 +59,9 @@ type source[L runtime.Object] interface {
 type sink[O metav1.Object, T any] struct {
 	labels, fields string
 	strip          func(O) T
-	set            func(T)
+	// keep, unless nil, selects objects as no label selector can. One that stops passing it is removed.
+	keep func(T) bool
+	set  func(T)
 	// remove gets the last value that set got for the name.
 	remove func(T)
 	// stranger, which only prune needs, says that a value is of no use, and removes it if it is to be forgotten.
@@ -175,11 +177,23 @@ func (s *store[O, T]) Add(obj any) error {
 
 func (s *store[O, T]) add(obj any) error {
 	o, err := s.reduce(obj)
-	if err == nil {
-		s.last[cache.MetaObjectToName(o)] = o.value
-		s.set(o.value)
+	if err != nil {
+		return err
 	}
-	return err
+	if name := cache.MetaObjectToName(o); s.keep == nil || s.keep(o.value) {
+		s.last[name] = o.value
+		s.set(o.value)
+	} else {
+		s.drop(name)
+	}
+	return nil
+}
+
+func (s *store[O, T]) drop(name cache.ObjectName) {
+	if value, ok := s.last[name]; ok {
+		delete(s.last, name)
+		s.remove(value)
+	}
 }
 
 func (s *store[O, T]) Update(obj any) error { return s.Add(obj) }
@@ -188,10 +202,7 @@ func (s *store[O, T]) Delete(obj any) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	name, err := cache.ObjectToName(obj)
-	if value, ok := s.last[name]; ok {
-		delete(s.last, name)
-		s.remove(value)
-	}
+	s.drop(name)
 	return err
 }
 
@@ -199,7 +210,7 @@ func (s *store[O, T]) Replace(objs []any, _ string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.last
-	s.last = make(map[cache.ObjectName]T, len(objs))
+	s.last = map[cache.ObjectName]T{}
 	for _, obj := range objs {
 		if err := s.add(obj); err != nil {
 			return err

@@ -37,6 +37,8 @@ type hooks struct {
 	changed            bell
 	installed, derived atomic.Pointer[configuration]
 	fault              atomic.Pointer[string]
+	// applied is the scope of the pod entries that this replica last stored, or nil.
+	applied atomic.Pointer[podScope]
 }
 
 func newHooks(s *Sweeper) *hooks { return &hooks{s: s, changed: newBell()} }
@@ -47,7 +49,7 @@ func (h *hooks) run(ctx context.Context) {
 		return follow(ctx, h.s, "mutatingwebhookconfigurations", api, sink[*configuration, *configuration]{
 			fields: named(name), strip: whole[*configuration],
 			set:    func(c *configuration) { into.Store(c); h.changed.ring(); h.s.reach.doubt.ring() },
-			remove: func(*configuration) { into.Store(nil); h.changed.ring() },
+			remove: func(*configuration) { into.Store(nil); h.applied.Store(nil); h.changed.ring() },
 		})
 	}
 	installed, derived := watch(installedHooks, &h.installed), watch(derivedHooks, &h.derived)
@@ -58,21 +60,27 @@ func (h *hooks) run(ctx context.Context) {
 	var sent []byte
 	var stored *configuration
 	apply := func() error {
-		wanted, err := h.wanted()
-		have := h.derived.Load()
-		if surveyed := h.s.warden.seen.Load().reports != nil; err != nil || !h.s.responsible() || !surveyed ||
-			slices.Equal(wanted, sent) && have != nil && have.UID == stored.UID && have.Generation <= stored.Generation {
+		seen := h.s.warden.seen.Load()
+		wanted, err := h.wanted(seen.pods)
+		if err != nil || !h.s.responsible() || seen.reports == nil {
+			h.applied.Store(nil)
 			return err
 		}
-		result, err := api.Patch(ctx, derivedHooks, types.ApplyPatchType, wanted, metav1.PatchOptions{FieldManager: workload.ManagerSweep, Force: new(true)})
-		if err == nil {
+		if have := h.derived.Load(); !slices.Equal(wanted, sent) || have == nil || have.UID != stored.UID || have.Generation > stored.Generation {
+			result, err := api.Patch(ctx, derivedHooks, types.ApplyPatchType, wanted, metav1.PatchOptions{FieldManager: workload.ManagerSweep, Force: new(true)})
+			if err != nil {
+				return err
+			}
 			sent, stored = wanted, result
 		}
-		return err
+		scope := seen.pods
+		scope.owners = listable(scope.owners)
+		h.applied.Store(&scope)
+		return nil
 	}
 	for {
 		delay, fault := never, ""
-		owners := h.s.warden.seen.Load().owners
+		owners := h.s.warden.seen.Load().pods.owners
 		if left := owners[len(listable(owners)):]; len(left) > 0 {
 			fault = "the names of the guarded workloads do not fit in " + derivedHooks + ", so while Baton is down, new pods are not refused from " +
 				left[0] + " on; label fewer workloads"
@@ -92,7 +100,7 @@ func (h *hooks) run(ctx context.Context) {
 	}
 }
 
-func (h *hooks) wanted() ([]byte, error) {
+func (h *hooks) wanted(scope podScope) ([]byte, error) {
 	installed := h.installed.Load()
 	i := -1
 	if installed != nil && installed.DeletionTimestamp == nil {
@@ -102,7 +110,9 @@ func (h *hooks) wanted() ([]byte, error) {
 		return nil, errNotInstalled
 	}
 	kind := metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "MutatingWebhookConfiguration"}
-	c := configuration{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{Name: derivedHooks, OwnerReferences: ownedBy(installed)}}
+	c := configuration{TypeMeta: kind, ObjectMeta: metav1.ObjectMeta{
+		Name: derivedHooks, OwnerReferences: ownedBy(installed), Annotations: map[string]string{holdsPodsAnnotation: "true"},
+	}}
 
 	declared := installed.Webhooks[i]
 	declared.Name, declared.Rules = "declared.baton.dev", nil
@@ -131,7 +141,7 @@ func (h *hooks) wanted() ([]byte, error) {
 		}}
 		c.Webhooks = append(c.Webhooks, scale, jobs)
 	}
-	c.Webhooks = append(c.Webhooks, h.podHooks(declared)...)
+	c.Webhooks = append(c.Webhooks, scope.entries(declared, h.s.cfg.Namespace)...)
 	return json.Marshal(c)
 }
 
@@ -163,10 +173,12 @@ func failingOpen(like admissionv1.MutatingWebhook, name string, namespaces []str
 	return admissionv1.MutatingWebhook{
 		Name: name, Rules: rules, ClientConfig: like.ClientConfig, AdmissionReviewVersions: like.AdmissionReviewVersions,
 		FailurePolicy: new(admissionv1.Ignore), SideEffects: new(admissionv1.SideEffectClassNoneOnDryRun), TimeoutSeconds: new(int32(3)),
-		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: namespaces},
-		}},
+		NamespaceSelector: selector(corev1.LabelMetadataName, metav1.LabelSelectorOpIn, namespaces...),
 	}
+}
+
+func selector(key string, operator metav1.LabelSelectorOperator, values ...string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: operator, Values: values}}}
 }
 
 func rule(group, version, resource string, operations ...admissionv1.OperationType) admissionv1.RuleWithOperations {

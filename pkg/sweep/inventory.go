@@ -3,18 +3,20 @@ package sweep
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// inventory is every labelled workload, and what surrounds it.
+// inventory is every workload that has a label, and what surrounds it.
 type inventory struct {
 	s   *Sweeper
 	ctx context.Context // bounds the namespaces' feeds
@@ -28,30 +30,11 @@ type inventory struct {
 
 type entry struct {
 	*workload.Object
-	// left is when its feed dropped it, or zero. It is kept until its pods are gone.
-	left time.Time
-	// deleted says that it is known to be deleted: a feed also drops what lost its label.
-	deleted bool
+	// template is nil for a kind that has none, and for a ReplicaSet or a Job that has an owner.
+	template *guards.Template
+	// templateHash spares decoding a template that has not changed.
+	templateHash uint64
 }
-
-// A member is a workload as one pass sees it.
-type member struct {
-	entry
-	// root is the object whose pods count as the workload's.
-	root       workload.Ref
-	children   []child
-	pods       []*pod
-	autoscaler *workload.Bounds
-	// synced says that its namespace has been read.
-	synced bool
-	// stray says that it has an owner, which has not joined a group.
-	stray bool
-	// stalled says that its controller has ignored the park for the stop timeout,
-	// and abandoned that it has had no pods for as long.
-	stalled, abandoned bool
-}
-
-func (e entry) gone() bool { return !e.left.IsZero() }
 
 func compareRefs(a, b workload.Ref) int {
 	return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
@@ -65,7 +48,7 @@ func newInventory(s *Sweeper) *inventory {
 func (s *Sweeper) Workload(ref workload.Ref) *workload.Object {
 	s.inventory.mu.RLock()
 	defer s.inventory.mu.RUnlock()
-	if e := s.inventory.workloads[ref]; e != nil && !e.gone() {
+	if e := s.inventory.workloads[ref]; e != nil {
 		return e.Object
 	}
 	return nil
@@ -98,8 +81,11 @@ func (v *inventory) update(ref workload.Ref, change func(old *entry) *entry) {
 		return
 	}
 	var groups []string
+	if old != nil && (e == nil || e.Deleting && !old.Deleting || e.Group != old.Group) {
+		v.rememberPods(old)
+	}
 	if e != nil {
-		if v.enter(e); old == nil || old.gone() || old.Target != e.Target {
+		if v.enter(e); old == nil || old.Target != e.Target {
 			v.spaces[ref.Namespace].recallFor(e)
 			v.s.unmanaged.Clear()
 		}
@@ -126,14 +112,13 @@ func (v *inventory) enter(e *entry) {
 	} else {
 		v.byGroup[e.Group] = slices.Insert(v.byGroup[e.Group], i, e)
 	}
-	if v.spaces[e.Ref.Namespace] == nil {
-		v.spaces[e.Ref.Namespace] = v.open(e.Ref.Namespace)
-		v.s.hooks.changed.ring()
-		v.s.reach.doubt.ring()
-	}
-	sp := v.spaces[e.Ref.Namespace]
-	if sp.groups[e.Group]++; e.Kind.PodLabel != "" || e.Target != (workload.Ref{}) {
+	sp := v.open(e.Ref.Namespace)
+	sp.groups[e.Group]++
+	if e.findsPodsByName() || e.Target != (workload.Ref{}) {
 		sp.indirect[e] = struct{}{}
+	}
+	if e.Owned() && !isChild(e.Kind) {
+		sp.dependents.add(e.Owner, e)
 	}
 }
 
@@ -149,37 +134,39 @@ func (v *inventory) leave(e *entry) {
 	}
 	sp := v.spaces[e.Ref.Namespace]
 	delete(sp.indirect, e)
+	sp.dependents.remove(e.Owner, e)
 	if sp.groups[e.Group]--; sp.groups[e.Group] == 0 {
 		delete(sp.groups, e.Group)
 	}
-	if len(sp.groups) == 0 {
-		sp.cancel()
-		delete(v.spaces, e.Ref.Namespace)
-		v.s.hooks.changed.ring()
+	v.closeIfUnused(e.Ref.Namespace)
+}
+
+var templateSeed = maphash.MakeSeed()
+
+// read reduces a listed or watched object. It returns nil for one that has no label of Baton's.
+func (v *inventory) read(k *workload.Kind, u *unstructured.Unstructured) *entry {
+	e := &entry{Object: workload.Read(k, u)}
+	if e.Source == workload.NoLabel {
+		return nil
 	}
-}
-
-func (v *inventory) set(o *workload.Object) {
-	v.update(o.Ref, func(*entry) *entry { return &entry{Object: o} })
-}
-
-// drop takes a workload that its feed no longer has. Another label's feed may have it now.
-func (v *inventory) drop(o *workload.Object) {
-	v.update(o.Ref, func(old *entry) *entry {
-		switch {
-		case old == nil || isLegacy(old.Object) != isLegacy(o):
-			return old
-		case old.Owned():
-			return nil
+	if text, _ := u.Object[templateField].(string); text != "" && (!e.Owned() || !isChild(k)) {
+		e.templateHash = maphash.String(templateSeed, text)
+		v.mu.RLock()
+		old := v.workloads[e.Ref]
+		v.mu.RUnlock()
+		if old != nil && old.templateHash == e.templateHash {
+			e.template = old.template
+		} else {
+			e.template = guards.ParseTemplate(text)
 		}
-		return &entry{Object: old.Object, left: time.Now()}
-	})
+	}
+	return e
 }
 
-func isLegacy(o *workload.Object) bool {
-	_, labelled := o.Labels[workload.LabelGroup]
-	return !labelled
-}
+func (v *inventory) set(e *entry) { v.update(e.Ref, func(*entry) *entry { return e }) }
+
+// drop takes a workload that was deleted or lost its label. Its pods stay members until the sweeper knows which.
+func (v *inventory) drop(e *entry) { v.update(e.Ref, func(*entry) *entry { return nil }) }
 
 func newer(a, b *workload.Object) bool {
 	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
@@ -190,20 +177,10 @@ func newer(a, b *workload.Object) bool {
 // parked what has just been restored, and the next Park would pass it over.
 func (v *inventory) wrote(o *workload.Object) {
 	v.update(o.Ref, func(old *entry) *entry {
-		if old == nil || old.gone() || old.UID != o.UID || old.Group != o.Group || !newer(o, old.Object) {
+		if old == nil || old.UID != o.UID || old.Group != o.Group || !newer(o, old.Object) {
 			return old
 		}
-		return &entry{Object: o}
-	})
-}
-
-// bury replaces the entry of a workload that is gone, unless it has come back.
-func (v *inventory) bury(e entry, with *entry) {
-	v.update(e.Ref, func(old *entry) *entry {
-		if old == nil || !old.left.Equal(e.left) {
-			return old
-		}
-		return with
+		return &entry{Object: o, template: old.template, templateHash: old.templateHash}
 	})
 }
 
@@ -214,44 +191,20 @@ func (v *inventory) forget(k *workload.Kind) {
 	v.mu.RUnlock()
 	for _, e := range entries {
 		if e.Kind == k {
-			v.update(e.Ref, func(*entry) *entry { return nil })
+			v.drop(e)
 		}
 	}
 }
 
-// members returns a group's workloads, sorted by key. Only those that are gone
-// come with their pods, unless withPods is set.
-func (v *inventory) members(group string, withPods bool) []member {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	members := make([]member, len(v.byGroup[group]))
-	for i, e := range v.byGroup[group] {
-		sp, m := v.spaces[e.Ref.Namespace], &members[i]
-		*m = member{entry: *e, root: v.root(*e), autoscaler: sp.bounds(e.Ref), synced: sp.synced()}
-		m.stray = e.Owned() && v.workloads[e.Owner] == nil
-		trace := !e.Owned() && (withPods || e.gone())
-		if trace || e.Kind.Schedule != nil {
-			m.children = sp.under(m.root)
-		}
-		if trace {
-			sp.fill(m)
-		}
-	}
-	return members
-}
-
-// root gives an autoscaler its target's pods, unless the target answers for them itself.
-func (v *inventory) root(e entry) workload.Ref {
-	if e.Target != (workload.Ref{}) && !e.gone() && v.workloads[e.Target] == nil {
-		return e.Target
-	}
-	return e.Ref
-}
-
+// groups names those that have workloads or pods here.
 func (v *inventory) groups() []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return slices.Collect(maps.Keys(v.byGroup))
+	groups := slices.Collect(maps.Keys(v.byGroup))
+	for _, sp := range v.spaces {
+		groups = slices.AppendSeq(groups, maps.Keys(sp.podsIn))
+	}
+	return groups
 }
 
 func (v *inventory) namespaces() []string {
@@ -276,7 +229,7 @@ func (v *inventory) sample() *workload.Object {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	for _, e := range v.workloads {
-		if !e.gone() && !e.Owned() && !e.Deleting {
+		if !e.Owned() && !e.Deleting && e.Source != workload.MemberLabel {
 			return e.Object
 		}
 	}

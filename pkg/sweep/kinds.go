@@ -22,12 +22,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// The selectors of the two labels. No object matches both.
-const (
-	labelled = workload.LabelGroup
-	legacy   = workload.LabelLegacy + "=" + workload.LabelLegacyValue + ",!" + workload.LabelGroup
-)
-
 var definitions = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 
 // catalog watches the workloads of every kind that this cluster serves, and
@@ -46,8 +40,8 @@ type catalog struct {
 }
 
 type watched struct {
-	kind  *workload.Kind
-	feeds []*feed
+	kind *workload.Kind
+	feed *feed
 }
 
 func newCatalog(s *Sweeper) *catalog {
@@ -155,9 +149,7 @@ func (c *catalog) align(ctx context.Context, read map[string]*apiextensionsv1.Cu
 			after[name] = w
 			continue
 		}
-		for _, f := range w.feeds {
-			f.stop()
-		}
+		w.feed.stop()
 		c.s.inventory.forget(w.kind)
 	}
 	for name, k := range wanted {
@@ -214,20 +206,14 @@ func resolve(k workload.Kind, crd *apiextensionsv1.CustomResourceDefinition) (_ 
 	return &k, ""
 }
 
+// watch follows every object of a kind, as no selector reaches the label on a pod template.
 func (c *catalog) watch(ctx context.Context, k *workload.Kind) *watched {
-	w := &watched{kind: k}
-	selectors := []string{labelled}
-	if k.Legacy {
-		selectors = append(selectors, legacy)
-	}
-	for _, selector := range selectors {
-		w.feeds = append(w.feeds, follow(ctx, c.s, k.Resource, c.s.skimmer(k), sink[*unstructured.Unstructured, *workload.Object]{
-			labels: selector,
-			strip:  func(u *unstructured.Unstructured) *workload.Object { return workload.Read(k, u) },
-			set:    c.s.inventory.set, remove: c.s.inventory.drop, settled: c.s.wakeAll,
-		}))
-	}
-	return w
+	v := c.s.inventory
+	return &watched{k, follow(ctx, c.s, k.Resource, c.s.skimmer(k), sink[*unstructured.Unstructured, *entry]{
+		strip: func(u *unstructured.Unstructured) *entry { return v.read(k, u) },
+		keep:  func(e *entry) bool { return e != nil },
+		set:   v.set, remove: v.drop, settled: c.s.wakeAll,
+	})}
 }
 
 // doubt has a kind's feed find out whether it may still read.
@@ -235,14 +221,14 @@ func (c *catalog) doubt(k *workload.Kind) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if w := c.watched[k.GroupResource().String()]; w != nil {
-		w.feeds[0].reconnect()
+		w.feed.reconnect()
 	}
 }
 
 // fault says why a custom kind cannot be listed. Baton goes on without it, but
 // proves nothing of a group that is known to have workloads of that kind.
 func (w *watched) fault() string {
-	if cause := w.feeds[0].fault.Load(); cause != nil && w.kind.Custom {
+	if cause := w.feed.fault.Load(); cause != nil && w.kind.Custom {
 		return *cause
 	}
 	return ""
@@ -252,7 +238,7 @@ func (c *catalog) synced() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, w := range c.watched {
-		if w.fault() == "" && slices.ContainsFunc(w.feeds, func(f *feed) bool { return !f.synced() }) {
+		if w.fault() == "" && !w.feed.synced() {
 			return false
 		}
 	}

@@ -38,6 +38,13 @@ func (u *supplies) watch(ctx context.Context) []*feed {
 	}
 }
 
+// GuardKit returns what to make the guard of a pod in a namespace from.
+func (s *Sweeper) GuardKit(namespace string) (inject.Kit, error) {
+	kit, err := s.supplies.kit()
+	kit.Limits = s.quotas.Limits(namespace)
+	return kit, err
+}
+
 func (u *supplies) kit() (inject.Kit, error) {
 	pod, service := u.pod.Load(), u.service.Load()
 	if service == nil || net.ParseIP(service.Spec.ClusterIP) == nil || len(service.Spec.Ports) == 0 {

@@ -1,9 +1,11 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,42 +15,71 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-const maxUnmanaged = 1024
+// maxControllers is how many controllers of pods each of the sweeper's LRU caches remembers.
+const maxControllers = 1024
 
-// WorkloadOf returns the workload that a new pod belongs to, or nil. A pod can come
-// within moments of its owners, so it reads those that the cache lacks, once for each controller.
+// WorkloadOf returns the member that a new pod belongs to, or nil.
 func (s *Sweeper) WorkloadOf(ctx context.Context, pod *corev1.Pod) (*workload.Object, error) {
 	var controller types.UID
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		controller = owner.UID
 	}
-	_, unmanaged := s.unmanaged.Get(controller)
+	o := s.inventory.trace(pod.Namespace, workload.OwnerOf(pod), pod.Labels)
+	// A pod can come within moments of its owners, so those that the cache lacks are read, once for each controller.
+	if _, unmanaged := s.unmanaged.Get(controller); o == nil && !unmanaged || o != nil && o.Owned() && isChild(o.Kind) {
+		live, err := s.readOwners(ctx, workload.OwnerOf(pod), pod.Labels)
+		if err != nil {
+			return nil, err
+		}
+		if o = cmp.Or(live, o); o == nil {
+			s.unmanaged.Add(controller, nil)
+		}
+	}
+	if o == nil && pod.Labels[workload.LabelGroup] != "" {
+		o = workload.ReadPod(pod)
+	}
+	return o, nil
+}
+
+// readOwners returns the highest member among a pod's owners, or nil, and asks the API server for any that is not cached.
+func (s *Sweeper) readOwners(ctx context.Context, ref workload.Ref, labels map[string]string) (top *workload.Object, _ error) {
 	kinds := s.catalog.kinds(false)
-	for ref, depth := workload.OwnerOf(pod), 0; depth < 2; depth++ {
-		o, owner := s.inventory.trace(ref, pod)
-		if o != nil {
-			return o, nil
+	for range maxOwners {
+		if o := s.inventory.trace(ref.Namespace, ref, labels); o != nil {
+			top, ref, labels = o, o.Owner, nil
+			continue
 		}
 		i := slices.IndexFunc(kinds, func(k *workload.Kind) bool { return k.Group == ref.Group && k.Kind == ref.Kind })
 		if i < 0 {
 			break
 		}
-		if owner == (workload.Ref{}) && !unmanaged {
-			o, err := s.skimmer(kinds[i]).get(ctx, ref)
-			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-				return nil, nil
-			} else if err != nil {
-				return nil, fmt.Errorf("reading %s: %w", ref, err)
-			}
-			if o.Group != "" && !o.Owned() {
-				return o, nil
-			}
-			owner = o.Owner
+		o, err := s.skimmer(kinds[i]).get(ctx, ref)
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", ref, err)
 		}
-		ref = owner
+		if ref = o.Owner; o.Source != workload.NoLabel {
+			top = o
+		}
 	}
-	s.unmanaged.Add(controller, nil)
-	return nil, nil
+	return top, nil
+}
+
+// PodsOf says whether a member has pods that run here or just did, and whether it has gated ones.
+// controller is that of the pod that is asked about, if any.
+func (s *Sweeper) PodsOf(o *workload.Object, controller workload.Ref) (runsHere, gated bool) {
+	_, runsHere = s.ranHere.Get(controller)
+	v := s.inventory
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	sp := v.spaces[o.Ref.Namespace]
+	if sp == nil {
+		return runsHere, false
+	}
+	m := member{entry: entry{Object: o}, root: o.Ref}
+	sp.fill(&m)
+	return len(m.pods) > 0 || runsHere && len(m.gated) == 0, len(m.gated) > 0
 }
 
 // Reread returns a workload as the API server has it.
@@ -56,43 +87,55 @@ func (s *Sweeper) Reread(ctx context.Context, o *workload.Object) (*workload.Obj
 	return s.skimmer(o.Kind).get(ctx, o.Ref)
 }
 
-// trace returns the workload that answers for the pods of ref, or else ref's owner if that is known.
-func (v *inventory) trace(ref workload.Ref, pod *corev1.Pod) (*workload.Object, workload.Ref) {
+// trace returns the cached workload that answers for a pod with the given owner and labels, or nil.
+func (v *inventory) trace(namespace string, owner workload.Ref, labels map[string]string) *workload.Object {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if e := v.workloads[ref]; e != nil && !e.gone() && !e.Owned() {
-		return e.Object, workload.Ref{}
-	}
-	sp := v.spaces[pod.Namespace]
-	if sp == nil {
-		return nil, workload.Ref{}
-	}
-	for e := range sp.indirect {
-		if !e.gone() && e.claims(pod.Labels, ref) {
-			return e.Object, workload.Ref{}
+	if sp := v.spaces[namespace]; sp != nil {
+		if e := v.answerer(sp, owner, labels); e != nil {
+			return e.Object
 		}
 	}
-	return nil, sp.children[ref].owner
+	return nil
 }
 
-// claims says that a pod is e's though e does not own it: its labels name e, or one of its owners is e's target.
+func (e entry) runKind() string {
+	if e.Kind.Schedule == nil {
+		return ""
+	}
+	return e.Kind.Schedule.RunKind
+}
+
+// findsPodsByName says that e's pods show whose they are only by a label's value, or by their owner's name.
+func (e entry) findsPodsByName() bool { return e.Kind.PodLabel != "" || e.runKind() != "" }
+
+// claims says that a pod is e's though e does not own it: its labels name e, or one of its owners is e's target or run.
 func (e entry) claims(labels map[string]string, owners ...workload.Ref) bool {
-	label := e.Kind.PodLabel
-	return label != "" && labels[label] == e.Ref.Name || e.Target != (workload.Ref{}) && slices.Contains(owners, e.Target)
+	if label := e.Kind.PodLabel; label != "" && labels[label] == e.Ref.Name {
+		return true
+	}
+	return slices.ContainsFunc(owners, func(owner workload.Ref) bool {
+		number, named := strings.CutPrefix(owner.Name, e.Ref.Name+"-")
+		isRun := named && owner.Kind == e.runKind() && owner.Group == e.Ref.Group && strings.Trim(number, "0123456789") == ""
+		return isRun || e.Target != (workload.Ref{}) && owner == e.Target
+	})
 }
 
 // podOwners returns how the controllers of a workload's pods are named: as
 // namespace/Kind/name, or as namespace/Kind/prefix- for those that it makes.
-func podOwners(m member) []string {
-	key := func(kind, suffix string) string { return m.root.Namespace + "/" + kind + "/" + m.root.Name + suffix }
-	keys := []string{key(m.root.Kind, "")}
-	switch {
-	case m.Kind.Declared:
-		return append(keys, key("ReplicaSet", "-"), key("Job", "-"))
-	case m.Kind.StartsJobs:
-		return []string{key("Job", "-")}
-	case m.root.Kind == "Deployment" || m.root.Kind == "Rollout":
-		return []string{key("ReplicaSet", "-")}
+func podOwners(m member) (keys []string) {
+	for i, owner := range append([]workload.Ref{m.root}, m.dependents...) {
+		key := func(kind, suffix string) string { return owner.Namespace + "/" + kind + "/" + owner.Name + suffix }
+		switch {
+		case i == 0 && m.Kind.Declared:
+			keys = append(keys, key(owner.Kind, ""), key("ReplicaSet", "-"), key("Job", "-"))
+		case i == 0 && m.Kind.StartsJobs, owner.Kind == "CronJob":
+			keys = append(keys, key(cmp.Or(m.runKind(), "Job"), "-"))
+		case owner.Kind == "Deployment" || owner.Kind == "Rollout":
+			keys = append(keys, key("ReplicaSet", "-"))
+		default:
+			keys = append(keys, key(owner.Kind, ""))
+		}
 	}
 	return keys
 }

@@ -57,6 +57,8 @@ type loop struct {
 	// skipped holds the slots skipped in term, by workload.
 	skipped map[string]time.Time
 	term    uint64
+	// verified holds the loose members whose pods are known to belong to no other workload.
+	verified map[types.UID]bool
 	// starved says that the last pass had more tasks than room.
 	starved bool
 	// lapseWrites is how many writes a lapse would need.
@@ -170,7 +172,7 @@ func (l *loop) enterRound(ctx context.Context, s workload.Stance) bool {
 	if old.seq == p.seq && old.actions == p.actions {
 		l.round.proven = old.proven
 	}
-	// A refusal's age excuses a workload from the proof, so it lasts only while the same write is wanted.
+	// A refusal is kept only while the same write is wanted.
 	for key, f := range l.failures {
 		if f.next, f.backoff = (time.Time{}), 0; !refused(f.err) || old.actions != p.actions {
 			delete(l.failures, key)
@@ -185,6 +187,8 @@ type task struct {
 	key       string
 	allowance chan struct{}
 	do        func(context.Context) error
+	// once says that the result comes back only by a watch, so that the task must not be repeated for a moment.
+	once bool
 	// done, unless nil, runs under the loop's lock if do succeeded.
 	done func()
 }
@@ -199,6 +203,10 @@ func (p *pass) start(t task) {
 		}
 	}
 	if _, busy := l.busy[t.key]; busy {
+		return
+	}
+	if _, recent := l.s.recent.Get(t.key); t.once && recent {
+		p.recheck(retryDelay)
 		return
 	}
 	if len(l.busy) >= maxTasks {
@@ -225,6 +233,9 @@ func (p *pass) start(t task) {
 		delete(l.busy, t.key)
 		switch {
 		case err == nil:
+			if t.once {
+				l.s.recent.Set(t.key, nil, retryDelay)
+			}
 			if delete(l.failures, t.key); t.done != nil {
 				t.done()
 			}
@@ -255,7 +266,7 @@ func (l *loop) fail(key string, err error) {
 }
 
 // blocked says that a write needs attention: it is refused, or some admission
-// webhook is down. The latter may pass, so it excuses nothing from a proof.
+// webhook is down.
 func blocked(err error) bool {
 	return refused(err) || strings.Contains(err.Error(), "failed calling webhook")
 }

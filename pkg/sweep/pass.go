@@ -3,20 +3,14 @@ package sweep
 import (
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
-
-// lingering is how long a deleted workload is kept though it seems to have no
-// pods, as the pods' feed may be behind.
-const lingering = 3 * time.Second
 
 // A pass is one look at a group. It starts what is needed, and reports.
 type pass struct {
@@ -33,8 +27,9 @@ type pass struct {
 func (p *pass) run() {
 	p.watchingPods.Store(true) // Before the inventory is read, or a change could be missed.
 	p.members = p.s.inventory.members(p.name, p.stance.Stopping())
-	p.watchingPods.Store(p.stance.Stopping() || slices.ContainsFunc(p.members, func(m member) bool { return m.gone() }))
+	p.watchingPods.Store(p.stance.Stopping())
 
+	p.findHeld()
 	p.job = p.runningJob()
 	p.stance.Draining = p.job != "" && !p.stance.Lapsed && p.until(p.stance.Verdict.DrainUntil)
 	p.timeControllers()
@@ -42,15 +37,17 @@ func (p *pass) run() {
 	if term := p.stance.Verdict.Term; term != 0 && term != p.term {
 		p.term, p.skipped = term, nil
 	}
-	for _, m := range p.members {
-		if m.gone() {
-			p.mourn(m)
-		} else if p.round.responsible && !m.Owned() && (!p.starved || p.failures[m.Key] != nil) {
-			p.enforce(m)
+	if p.round.responsible {
+		p.verifyLoose()
+		for _, m := range p.members {
+			if !m.loose() && (!p.starved || p.failures[m.Key] != nil) {
+				p.enforce(m)
+			}
+			p.releaseGated(m)
 		}
-	}
-	if p.round.responsible && p.stance.Stopping() && !p.stance.Draining {
-		p.stopTheRest()
+		if p.stance.Stopping() && !p.stance.Draining {
+			p.stopTheRest()
+		}
 	}
 	switch {
 	case !p.stance.Known:
@@ -71,6 +68,12 @@ func (p *pass) run() {
 func (p *pass) enforce(m member) {
 	s, o := p.s, m.Object
 	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o)
+	if m.held && !mark.Time.IsZero() { // It may never be parked, so the mark cannot wait for that.
+		marking := p.marking(o, mark)
+		marking.key = "mark " + o.Key
+		p.start(marking)
+		mark = workload.Mark{}
+	}
 	switch {
 	case d.Value != o.Value && p.stance.Action(o) != verdict.Run:
 		how := insisting
@@ -140,35 +143,5 @@ func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
 func reference(o *workload.Object) *corev1.ObjectReference {
 	return &corev1.ObjectReference{
 		APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Namespace: o.Ref.Namespace, Name: o.Ref.Name, UID: o.UID,
-	}
-}
-
-// mourn keeps a deleted workload until its pods are gone. One that only lost
-// its label looks the same at first, and its pods are no longer Baton's.
-func (p *pass) mourn(m member) {
-	s := p.s
-	switch {
-	case len(m.pods) == 0 && !slices.ContainsFunc(m.children, func(c child) bool { return !c.quiet }):
-		if !p.until(m.left.Add(lingering)) {
-			s.inventory.bury(m.entry, nil)
-		}
-	case !m.deleted:
-		p.start(task{key: "mourn " + m.Key, allowance: s.stops, do: func(ctx context.Context) error {
-			live, err := s.Reread(ctx, m.Object)
-			switch {
-			case apierrors.IsNotFound(err):
-				s.inventory.bury(m.entry, &entry{Object: m.Object, left: m.left, deleted: true})
-			case err != nil:
-				return err
-			case live.Group != "":
-				return errUnproven // A feed is about to bring it back.
-			default:
-				if err := s.releaseAll(ctx, m); err != nil {
-					return err
-				}
-				s.inventory.bury(m.entry, nil)
-			}
-			return nil
-		}})
 	}
 }

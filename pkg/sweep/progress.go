@@ -20,6 +20,7 @@ const (
 	idleJob stallKind = iota
 	lateController
 	lateControllerNoPods
+	idlePods
 )
 
 // outlasts notes a stall, and says whether every pass for the stop timeout has seen it.
@@ -41,7 +42,7 @@ func (p *pass) runningJob() (name string) {
 		return ""
 	}
 	for _, m := range p.members {
-		if m.gone() || !p.stance.Exclusive(m.Object) {
+		if m.relabelled || !p.stance.Exclusive(m.Object) {
 			continue
 		}
 		for _, c := range m.children {
@@ -49,7 +50,11 @@ func (p *pass) runningJob() (name string) {
 				name = cmp.Or(name, c.ref.String())
 			}
 		}
-		if m.Kind.Once && m.Running() && p.progresses(m, m.Ref) {
+		if m.loose() {
+			if m.Kind.Once && slices.ContainsFunc(m.pods, func(pod *pod) bool { return pod.working }) {
+				name = cmp.Or(name, m.Key)
+			}
+		} else if m.Kind.Once && m.Running() && p.progresses(m, m.Ref) {
 			name = cmp.Or(name, m.Key)
 		}
 		if m.Runs > 0 {
@@ -72,9 +77,14 @@ func (p *pass) timeControllers() {
 	}
 	for i := range p.members {
 		m := &p.members[i]
-		if m.synced && !m.gone() && m.Stopped() && p.stance.Exclusive(m.Object) && m.lag() != "" {
+		if !m.synced || m.held || !m.Stopped() || !p.stance.Exclusive(m.Object) {
+			continue
+		}
+		if m.lag() != "" {
 			m.stalled = p.outlasts(stall{m.Ref, lateController})
 			m.abandoned = len(m.pods) == 0 && p.outlasts(stall{m.Ref, lateControllerNoPods})
+		} else if len(m.pods) > 0 && !slices.ContainsFunc(m.pods, (*pod).terminating) {
+			m.stalled = p.outlasts(stall{m.Ref, idlePods})
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
@@ -38,7 +36,10 @@ func (m member) unsettled() string {
 	switch {
 	case !m.synced:
 		return "the pods of " + m.Key + " have not been read yet"
-	case m.gone():
+	case m.held && !m.covered:
+		return "admission does not hold the new pods of " + m.Key + " yet"
+	case m.held:
+		return ""
 	case !m.Stopped() && !m.Finished:
 		return m.Key + " is not parked yet"
 	case m.abandoned && len(m.pods) == 0:
@@ -49,7 +50,7 @@ func (m member) unsettled() string {
 
 // lag says which controller has yet to act on m's park, or is empty.
 func (m member) lag() string {
-	if !m.gone() && !m.Observed {
+	if !m.Observed {
 		return "the controller of " + m.Key + " has not acted on the park yet"
 	}
 	if i := slices.IndexFunc(m.children, func(c child) bool { return !c.quiet }); i >= 0 {
@@ -90,19 +91,16 @@ func (p *pass) prove() (outcome, string) {
 	if p.stance.Draining {
 		return running, p.job + " is still running"
 	}
-	excused := map[string]bool{}
-	for key, f := range p.failures {
-		// A refusal that outlasts the stop time is a problem to report, not to wait out.
-		excused[key] = refused(f.err) && !p.until(f.since.Add(p.stance.Verdict.Rules.StopTimeout))
-	}
 	stance := p.stance
-	counts := func(o *workload.Object) bool { return stance.Exclusive(o) && (o.Stopped() || !excused[o.Key]) }
-	cached := slices.DeleteFunc(slices.Clone(p.members), func(m member) bool { return !counts(m.Object) })
+	cached := slices.DeleteFunc(slices.Clone(p.members), func(m member) bool { return !stance.Exclusive(m.Object) })
+	if slices.ContainsFunc(cached, func(m member) bool { return m.held && !m.covered }) {
+		p.recheck(patrolGap)
+	}
 
 	seen, waiting, next := survey(cached, p.now)
 	p.until(next)
 	round := p.round
-	if slices.ContainsFunc(cached, func(m member) bool { return m.Kind.Schedule != nil && !m.gone() && !m.Stopped() }) {
+	if slices.ContainsFunc(cached, func(m member) bool { return m.Kind.Schedule != nil && !m.held && !m.Stopped() }) {
 		round.parked = time.Time{}
 	} else if round.parked.IsZero() {
 		round.parked = p.now
@@ -121,7 +119,7 @@ func (p *pass) prove() (outcome, string) {
 		s, group := p.s, p.name
 		p.start(task{
 			key: proofKey, allowance: s.proofs,
-			do:   func(ctx context.Context) error { return s.confirm(ctx, group, cached, counts, seen) },
+			do:   func(ctx context.Context) error { return s.confirm(ctx, group, cached, stance.Exclusive, seen) },
 			done: func() { round.proven = max(round.proven, seen) },
 		})
 	}

@@ -64,11 +64,9 @@ func (r *reach) run(ctx context.Context) {
 		if failures == 2 {
 			r.s.cfg.Log.Warn("the API server cannot call the webhook; writing directly", "error", err)
 			r.cause.Store(new(err.Error()))
-			r.s.hooks.changed.ring()
 			r.s.wakeAll()
 		} else if failures == 0 && r.cause.Swap(nil) != nil {
 			r.s.cfg.Log.Info("the API server can call the webhook again")
-			r.s.hooks.changed.ring()
 			r.s.wakeAll()
 		}
 
@@ -99,7 +97,7 @@ func (r *reach) problems() []verdict.Problem {
 	if cause := r.cause.Load(); cause != nil {
 		return []verdict.Problem{{
 			Reason:  "WebhookUnreachable",
-			Message: "the API server cannot call Baton's webhook, so it refuses writes to labelled workloads; parking and restoring still work: " + *cause,
+			Message: "the API server cannot call Baton's webhook, so it refuses writes to labelled workloads, and new pods that need a guard; parking still works: " + *cause,
 		}}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,9 +15,13 @@ import (
 // maxCases is how many workloads one problem names.
 const maxCases = 3
 
+// rivalPoll is how often a workload that waits for another group is looked at, as that group's news wakes only its own loop.
+const rivalPoll = 250 * time.Millisecond
+
 func (p *pass) report() verdict.Report {
 	v := p.stance.Verdict
-	r := verdict.Report{Group: p.name, Seq: v.Seq, Guards: p.s.warden.seen.Load().reports[p.name]}
+	seen := p.s.warden.seen.Load().reports[p.name]
+	r := verdict.Report{Group: p.name, Seq: v.Seq, Guards: seen.Guards, CannotStart: seen.cannotStart, StopTime: p.stopTime(seen)}
 	if len(p.members) > 0 {
 		r.Workloads = make([]verdict.Workload, 0, len(p.members))
 	}
@@ -25,21 +30,19 @@ func (p *pass) report() verdict.Report {
 		if reason, message := p.problem(m); reason != "" {
 			cases[reason] = append(cases[reason], m.Key+": "+message)
 		}
-		if p.stance.Exclusive(m.Object) && !m.Finished {
-			r.StopTime = max(r.StopTime, min(max(m.Grace, time.Second), v.Rules.StopTimeout))
-		}
-		if m.gone() || m.Owned() || !p.stance.Admits(m.Object) {
+		if !p.stance.Admits(m.Object) || !m.HasCopies() && !m.relabelled {
 			continue
 		}
-		w := p.stance.Report(m.Object, m.autoscaler != nil)
-		w.LastSlot = m.lastSlot()
+		w := p.describe(m)
+		w.Ready = w.Ready || w.Running && slices.Contains(seen.rolling, m.Key)
+		if last := len(r.Workloads) - 1; last >= 0 && r.Workloads[last].Key == w.Key { // These are pods that it has not adopted.
+			r.Workloads[last].Running = r.Workloads[last].Running || w.Running
+			continue
+		}
 		r.Workloads = append(r.Workloads, w)
-		if v.Rules.Observe && p.wouldPark(m.Object) {
+		if v.Rules.Observe && p.wouldPark(m) {
 			r.WouldPark = append(r.WouldPark, m.Key)
 		}
-	}
-	if parking := p.parking(r.Guards.Unguarded); r.StopTime > 0 {
-		r.StopTime = max(r.StopTime, parking)
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.skipped)) {
 		r.Skipped = append(r.Skipped, verdict.SkippedSlot{Key: key, Slot: p.skipped[key]})
@@ -63,15 +66,41 @@ func (p *pass) report() verdict.Report {
 			var proven outcome
 			proven, r.Waiting = p.prove()
 			r.Stopped, r.Overdue = proven == stopped, proven == overdue
+			r.CannotStop = p.cannotStop()
 		}
 	}
 	return r
 }
 
-func (p *pass) wouldPark(o *workload.Object) bool {
+// describe goes by the pods where the object does not show whether it runs.
+func (p *pass) describe(m member) verdict.Workload {
+	w := p.stance.Report(m.Object, m.autoscaler != nil)
+	w.LastSlot = m.lastSlot()
+	runs := p.stance.Action(m.Object) == verdict.Run
+	switch {
+	case m.loose():
+		ready := 0
+		for _, pod := range m.pods {
+			if pod.ready {
+				ready++
+			}
+		}
+		all := len(m.pods) + len(m.gated)
+		// Nothing would replace the pods that a workload has left behind, so they cannot make the group unready.
+		w.Running, w.Ready = len(m.pods) > 0 || runs, m.origin != nil || ready >= all-all/4
+	case !runs && m.synced && len(m.pods) == 0 && (len(m.gated) > 0 || m.held && p.stance.Stopping() && p.stance.Exclusive(m.Object)):
+		w.Running, w.Ready = false, w.Halted || w.Finished
+	}
+	return w
+}
+
+func (p *pass) wouldPark(m member) bool {
 	enforced := p.stance
 	enforced.Verdict.Rules.Observe = false
-	return enforced.Action(o) == verdict.Park && workload.Decide(workload.Write{Old: o, New: o}, enforced).Value != o.Value
+	if !m.Parkable() {
+		return enforced.Stopping() && enforced.Exclusive(m.Object) && m.Running()
+	}
+	return enforced.Action(m.Object) == verdict.Park && workload.Decide(workload.Write{Old: m.Object, New: m.Object}, enforced).Value != m.Value
 }
 
 // lastSlot also counts Jobs, as the controller makes the Job before it stores the slot.
@@ -87,30 +116,41 @@ func (m member) lastSlot() time.Time {
 
 // problem returns what is most wrong with a workload, if anything is.
 func (p *pass) problem(m member) (reason, message string) {
-	f := p.failures[m.Key]
+	const heldInstead = "; its pods are held instead. To accept that, annotate it " + workload.AnnotationPark + "=false"
+	f, s, o := p.failures[m.Key], p.stance, m.Object
+	instead := ""
+	if s.Exclusive(o) {
+		instead = heldInstead
+	}
+	differ, grace := s.LabelsDiffer(o, len(m.gated) > 0 && len(m.pods) == 0), s.GraceFault(o)
+	if differ != "" {
+		p.recheck(rivalPoll)
+	}
 	switch {
-	case m.gone():
-	case m.Owned():
-		if m.stray && m.Running() && !m.Deleting && p.stance.Admits(m.Object) {
-			return "CannotPark", fmt.Sprintf("%s %s controls it; label that instead, with a FailoverKind if Baton does not know its kind", m.Owner.Kind, m.Owner.Name)
-		}
-	case !p.stance.Admits(m.Object):
+	case m.relabelled:
+	case !s.Admits(o):
 		return "NamespaceNotAllowed", "its namespace is not in spec.namespaces, so it is neither parked nor restored"
-	case m.Hazard != "":
+	case s.Tolerates(o) && s.Decided(o):
+		return "RunsOnStandby", "it has run here without the seat since before Baton was upgraded; stop it with kubectl baton park, or remove its label"
+	case m.Hazard != "" && !m.Settings.NoPark && !m.Owned():
 		return "CannotPark", m.Hazard
-	case m.RecordFault != "":
+	case m.RecordFault != "" && !m.Owned():
 		return "CannotRestore", m.RecordFault
-	case f != nil && blocked(f.err) && p.stance.Action(m.Object) == verdict.Run:
+	case f != nil && blocked(f.err) && s.Action(o) == verdict.Run:
 		return "CannotRestore", f.err.Error()
 	case f != nil && blocked(f.err):
-		return "CannotPark", f.err.Error()
+		return "CannotPark", f.err.Error() + instead
+	case m.held && s.Action(o) == verdict.Park && !s.Exclusive(o) && m.Running():
+		return "CannotPark", "it cannot be parked, and Baton holds the pods only of DestroyBeforeCreate workloads that have no standby ceiling"
 	case m.stalled:
-		return "ControllerStalled", m.lag() + "; check that its controller runs"
-	case m.Runs > 0 && p.stance.Stopping() && !p.stance.Draining && p.stance.Exclusive(m.Object):
-		return "CannotPark", "it starts no more runs, but Baton cannot stop those in progress"
+		return "ControllerStalled", cmp.Or(m.lag(), "its controller has not deleted its pods") + "; check that its controller runs"
+	case differ != "":
+		return "LabelsDiffer", "it is kept from starting because " + differ
+	case grace != "":
+		return "GraceTooLong", grace
 	case m.Settings.Fault != "":
 		return "BadAnnotation", m.Settings.Fault
-	case m.Parked() && p.stance.Verdict.Rules.Observe:
+	case m.Parked() && s.Verdict.Rules.Observe:
 		return "CannotRestore", "it was parked already, and a group that only observes restores nothing"
 	}
 	return "", ""

@@ -23,16 +23,29 @@ import (
 type skimmer struct {
 	api  rest.Interface
 	kind *workload.Kind
+	// namespace limits List, unless it is empty.
+	namespace string
 }
 
-func (s *Sweeper) skimmer(k *workload.Kind) skimmer { return skimmer{s.rest, k} }
+func (s *Sweeper) skimmer(k *workload.Kind) skimmer { return skimmer{api: s.rest, kind: k} }
+
+// templateField is where a listed or watched object has the JSON of its pod template, undecoded.
+const templateField = "templateJSON"
+
+func skimWithTemplate(k *workload.Kind, data string) *unstructured.Unstructured {
+	u := workload.Skim(k, data)
+	if u.Object != nil {
+		u.Object[templateField] = workload.TemplateJSON(k, data)
+	}
+	return u
+}
 
 func (c skimmer) about(r *rest.Request) *rest.Request {
 	return r.AbsPath("apis", c.kind.Group, c.kind.Version).Resource(c.kind.Resource).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 func (c skimmer) listing(o metav1.ListOptions) *rest.Request {
-	return c.about(c.api.Get()).SpecificallyVersionedParams(&o, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return c.about(c.api.Get()).Namespace(c.namespace).SpecificallyVersionedParams(&o, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func text(result rest.Result) (string, error) {
@@ -57,7 +70,7 @@ func (c skimmer) merge(ctx context.Context, ref workload.Ref, patch []byte, o me
 		SpecificallyVersionedParams(&o, metav1.ParameterCodec, metav1.SchemeGroupVersion).Body(patch).Do(ctx))
 }
 
-// List reads all namespaces.
+// List reads one page.
 func (c skimmer) List(ctx context.Context, o metav1.ListOptions) (*unstructured.UnstructuredList, error) {
 	data, err := text(c.listing(o).Do(ctx))
 	if err != nil {
@@ -67,7 +80,7 @@ func (c skimmer) List(ctx context.Context, o metav1.ListOptions) (*unstructured.
 	list.SetResourceVersion(strings.Clone(meta.Get("resourceVersion").Str))
 	list.SetContinue(meta.Get("continue").Str)
 	for _, item := range gjson.Get(data, "items").ForEach {
-		list.Items = append(list.Items, *workload.Skim(c.kind, item.Raw))
+		list.Items = append(list.Items, *skimWithTemplate(c.kind, item.Raw))
 	}
 	return list, nil
 }
@@ -102,7 +115,7 @@ func (e events) Decode() (watch.EventType, runtime.Object, error) {
 		status := &metav1.Status{}
 		return event.Type, status, json.Unmarshal(event.Object, status)
 	}
-	return event.Type, workload.Skim(e.kind, string(event.Object)), nil
+	return event.Type, skimWithTemplate(e.kind, string(event.Object)), nil
 }
 
 func (e events) Close() { _ = e.body.Close() }

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +21,14 @@ const controllerLead = 500 * time.Millisecond
 // killTime is how long a live kubelet may take to remove a pod whose grace has ended.
 const killTime = 2 * time.Second
 
-// stopTheRest stops what parking alone leaves running, or stops too slowly.
+// refusalPatience is how long the cluster may refuse to delete a pod before a handover reports that it cannot finish.
+const refusalPatience = 5 * time.Second
+
+// stopTheRest stops what parking leaves running or stops too slowly, and what cannot be parked.
 func (p *pass) stopTheRest() {
 	hurried := map[types.UID]struct{}{}
 	for _, m := range p.members {
-		if !p.stance.Exclusive(m.Object) || m.gone() && !m.deleted || !m.gone() && !m.Stopped() && !m.Finished {
+		if !p.stance.Exclusive(m.Object) || m.loose() && !p.verified[m.UID] || !m.held && !m.Stopped() && !m.Finished {
 			continue
 		}
 		for _, c := range m.children {
@@ -32,9 +36,24 @@ func (p *pass) stopTheRest() {
 				p.start(p.stoppingJob(m.Object, c.ref))
 			}
 		}
-		if p.stance.Lapsed {
+		if m.held && p.stance.EndsJob(m.Object) {
+			p.start(p.stoppingJob(m.Object, m.Ref))
+		}
+		for _, pod := range m.gated {
+			if pod.runsToEnd && m.loose() { // No Job will end it, and a takeover must not start it.
+				p.start(p.deleting(m, pod, func() time.Duration { return pod.grace }))
+			}
+		}
+		switch {
+		case p.stance.Lapsed:
 			p.hurry(m, hurried)
-		} else if m.Kind.Ordered && m.Observed {
+		case m.held || m.stalled:
+			for _, pod := range m.pods {
+				if !pod.terminating() {
+					p.start(p.deleting(m, pod, func() time.Duration { return pod.grace }))
+				}
+			}
+		case m.Kind.Ordered && m.Observed:
 			p.unblock(m)
 		}
 	}
@@ -55,7 +74,7 @@ func (p *pass) unblock(m member) {
 	}
 	for _, pod := range m.pods {
 		if !pod.terminating() && (stuck || !pod.ready) {
-			p.start(p.deleting(m.Object, pod, func() time.Duration { return pod.grace }))
+			p.start(p.deleting(m, pod, func() time.Duration { return pod.grace }))
 		}
 	}
 }
@@ -78,10 +97,11 @@ func (p *pass) hurry(m member, hurried map[types.UID]struct{}) {
 		case early > 0 && !pod.terminating() && m.unsettled() != "":
 			p.recheck(early)
 		default:
-			t := p.deleting(m.Object, pod, func() time.Duration { return min(pod.grace, lease.StopBy.Sub(clock.Now())) })
+			t := p.deleting(m, pod, func() time.Duration { return min(pod.grace, lease.StopBy.Sub(clock.Now())) })
 			if pod.guard.Armed() {
 				t.allowance = p.s.extras
 			}
+			t.once = false // The pod may have been given a longer grace a moment ago.
 			t.done = func() { round.hurried[pod.uid] = struct{}{} }
 			p.start(t)
 		}
@@ -90,11 +110,31 @@ func (p *pass) hurry(m member, hurried map[types.UID]struct{}) {
 
 // deleting never gives less than a second. With none the pod's object would go
 // at once, while its containers may still run, and that would fake a proof.
-func (p *pass) deleting(o *workload.Object, pod *pod, grace func() time.Duration) task {
+func (p *pass) deleting(m member, pod *pod, grace func() time.Duration) task {
 	s := p.s
-	return task{key: "Pod/" + o.Ref.Namespace + "/" + pod.name, allowance: s.stops, do: func(ctx context.Context) error {
-		return s.deletePod(ctx, o.Ref.Namespace, pod.name, pod.uid, new(max(int64(grace()/time.Second), 1)))
+	return task{key: "delete " + podKey(m, pod), allowance: s.stops, once: true, do: func(ctx context.Context) error {
+		return s.deletePod(ctx, m.Ref.Namespace, pod.name, pod.uid, new(max(int64(grace()/time.Second), 1)))
 	}}
+}
+
+func podKey(m member, pod *pod) string {
+	return "Pod/" + m.Ref.Namespace + "/" + pod.name + "/" + string(pod.uid)
+}
+
+// cannotStop says why waiting will not stop the group, or is empty.
+func (p *pass) cannotStop() string {
+	patience := min(p.stance.Verdict.Rules.StopTimeout, refusalPatience)
+	for _, m := range p.members {
+		for _, pod := range m.pods {
+			if f := p.failures["delete "+podKey(m, pod)]; f != nil && blocked(f.err) && !p.until(f.since.Add(patience)) {
+				return fmt.Sprintf("pod %s of %s cannot be deleted: %v", pod.name, m.Key, f.err)
+			}
+		}
+		if problems := p.s.hooks.problems(); m.held && !m.covered && problems != nil && p.stance.Exclusive(m.Object) {
+			return fmt.Sprintf("%s cannot be parked, and its new pods cannot be held: %s", m.Key, problems[0].Message)
+		}
+	}
+	return ""
 }
 
 // deletePod gives the pod its own grace if seconds is nil.
@@ -111,7 +151,7 @@ func (s *Sweeper) deletePod(ctx context.Context, namespace, name string, uid typ
 // and suspending it would hold up every later run of a CronJob that forbids overlap.
 func (p *pass) stoppingJob(o *workload.Object, job workload.Ref) task {
 	s, why := p.s, p.stance.Why(o)
-	return task{key: "stop " + job.String(), allowance: s.stops, do: func(ctx context.Context) error {
+	return task{key: "stop " + job.String(), allowance: s.stops, once: true, do: func(ctx context.Context) error {
 		s.writes.WithLabelValues("job").Inc()
 		stopped, err := s.typed.BatchV1().Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType,
 			[]byte(`{"spec":{"activeDeadlineSeconds":0}}`), metav1.PatchOptions{FieldManager: workload.ManagerSweep})

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -35,12 +36,13 @@ func (v *inventory) forgetStrangers(ctx context.Context) {
 	}
 }
 
-// stranger says that no workload answers for something, given it or its owner.
+// stranger says that no group answers for a child, or for the named pod of an owner.
 // If so, and it is to be forgotten, it is removed before any workload can join.
-func (v *inventory) stranger(sp *space, ref workload.Ref, labels map[string]string, forget bool, remove func()) bool {
+func (v *inventory) stranger(sp *space, ref workload.Ref, podName string, forget bool, remove func()) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if len(v.answering(sp, ref, labels)) > 0 {
+	p := cmp.Or(sp.pods[podName], &pod{})
+	if p.group() != "" || v.answerer(sp, ref, p.labels) != nil || podName == "" && sp.hasLabelledPods(ref) {
 		return false
 	}
 	if forget {
@@ -50,20 +52,13 @@ func (v *inventory) stranger(sp *space, ref workload.Ref, labels map[string]stri
 	return true
 }
 
-// answering names the groups that ref's pods may belong to. It needs mu.
-func (v *inventory) answering(sp *space, ref workload.Ref, labels map[string]string) (groups []string) {
-	line := [2]workload.Ref{ref, sp.children[ref].owner}
-	for _, ref := range line {
-		if e := v.workloads[ref]; e != nil {
-			groups = append(groups, e.Group)
+func (f *family) hasLabelledPods(owner workload.Ref) bool {
+	for name := range f.podsOf[owner] {
+		if f.pods[name].group() != "" {
+			return true
 		}
 	}
-	for e := range sp.indirect {
-		if e.claims(labels, line[:]...) {
-			groups = append(groups, e.Group)
-		}
-	}
-	return groups
+	return false
 }
 
 // recallFor reads the namespace again if it may have forgotten what belongs to a workload that has just joined.
@@ -76,7 +71,7 @@ func (sp *space) recallFor(e *entry) {
 	for _, root := range slices.Clone(owners) {
 		owners = slices.AppendSeq(owners, maps.Keys(sp.childrenOf[root]))
 	}
-	if slices.ContainsFunc(owners, sp.forgotten.mayHave) || e.Kind.PodLabel != "" && sp.forgotten != nil {
+	if slices.ContainsFunc(owners, sp.forgotten.mayHave) || e.findsPodsByName() && sp.forgotten != nil {
 		sp.recall()
 	}
 }
@@ -84,7 +79,7 @@ func (sp *space) recallFor(e *entry) {
 // takeChild sets a child, and recalls its pods if a workload has adopted it. It needs mu.
 func (v *inventory) takeChild(sp *space, c child) {
 	old, known := sp.children[c.ref]
-	if sp.setChild(c); (!known || old.owner != c.owner) && sp.forgotten.mayHave(c.ref) && len(v.answering(sp, c.ref, nil)) > 0 {
+	if sp.setChild(c); (!known || old.owner != c.owner) && sp.forgotten.mayHave(c.ref) && v.answerer(sp, c.ref, nil) != nil {
 		sp.recall()
 	}
 }

@@ -24,8 +24,8 @@ func TestANamespaceIsReadAgainOnlyForWhatItForgot(t *testing.T) {
 		}
 	}
 	take := func(c child) func(*inventory, *space) { return func(v *inventory, sp *space) { v.takeChild(sp, c) } }
-	forgetPod := func(v *inventory, sp *space) { v.stranger(sp, set, nil, true, func() {}) }
-	forgetSet := func(v *inventory, sp *space) { v.stranger(sp, set, nil, true, func() { sp.removeChild(owned) }) }
+	forgetPod := func(v *inventory, sp *space) { v.stranger(sp, set, "", true, func() {}) }
+	forgetSet := func(v *inventory, sp *space) { v.stranger(sp, set, "", true, func() { sp.removeChild(owned) }) }
 	type steps []func(*inventory, *space)
 	for name, c := range map[string]struct {
 		steps steps

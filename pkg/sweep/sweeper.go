@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -66,6 +68,13 @@ type Sweeper struct {
 
 	// unmanaged holds the controllers of pods, by UID, that a read has shown to be in no group.
 	unmanaged *lru.Cache
+	// ranHere holds the controllers, by workload.Ref, whose labelled pods have lately run in this cluster.
+	ranHere *lru.Cache
+	// recent holds what was done or seen a moment ago, so that it is not repeated while the watches catch up.
+	recent  *utilcache.Expiring
+	remote  cache.RemoteWorkloads
+	quotas  cache.Quotas
+	upgrade *upgrade
 
 	stops, starts, proofs, extras chan struct{}
 	writes, skipped               *prometheus.CounterVec
@@ -74,8 +83,9 @@ type Sweeper struct {
 	// lapseWrites is the sum of the loops'.
 	lapseWrites atomic.Int64
 
-	ready   atomic.Bool
-	running sync.WaitGroup
+	// indexed says that remote has had a full set of verdicts.
+	ready, indexed atomic.Bool
+	running        sync.WaitGroup
 
 	mu    sync.Mutex      // guards ctx and loops
 	ctx   context.Context // nil until ready, and no loop runs before that
@@ -93,15 +103,16 @@ func New(cfg Config) (*Sweeper, error) {
 	}
 	metrics := promauto.With(cfg.Metrics)
 	s := &Sweeper{
-		cfg:    cfg,
-		stops:  make(chan struct{}, writesAtOnce),
-		starts: make(chan struct{}, writesAtOnce),
-		proofs: make(chan struct{}, proofsAtOnce),
-		extras: make(chan struct{}, proofsAtOnce), unmanaged: lru.New(maxUnmanaged),
+		cfg:       cfg,
+		stops:     make(chan struct{}, writesAtOnce),
+		starts:    make(chan struct{}, writesAtOnce),
+		proofs:    make(chan struct{}, proofsAtOnce),
+		extras:    make(chan struct{}, proofsAtOnce),
+		unmanaged: lru.New(maxControllers), ranHere: lru.New(maxControllers), recent: utilcache.NewExpiring(),
 		loops: map[string]*loop{},
 		writes: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_sweep_writes_total",
-			Help: "Writes by the sweeper: an empty patch for the webhook, a direct one, a schedule's mark, the stop of a job or a pod, a canary, or a guard's release or exemption.",
+			Help: "Writes by the sweeper: an empty patch for the webhook, a direct one, a schedule's mark, the stop of a job or a pod, a canary, a pod's labels, the removal of its gate, its guard's release or its eviction.",
 		}, []string{"write"}),
 		readings: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "baton_sweep_proofs_total",
@@ -114,7 +125,7 @@ func New(cfg Config) (*Sweeper, error) {
 	}
 	s.speaker.silence.doubt = newBell()
 	s.inventory, s.catalog, s.hooks, s.reach = newInventory(s), newCatalog(s), newHooks(s), newReach(s)
-	s.warden, s.supplies, s.canaries = newWarden(s), &supplies{s: s}, newCanaries(s)
+	s.warden, s.supplies, s.canaries, s.upgrade = newWarden(s), &supplies{s: s}, newCanaries(s), &upgrade{s: s}
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "baton_webhook_unreachable",
 		Help: "1 while this replica finds that the API server cannot call the webhook.",
@@ -140,10 +151,11 @@ func (s *Sweeper) Run(ctx context.Context) {
 	s.inventory.ctx = ctx
 	s.running.Go(func() { s.cfg.Verdicts.Run(ctx, s.verdictsChanged) })
 	s.running.Go(func() { s.catalog.run(ctx) })
-	feeds := slices.Concat(s.supplies.watch(ctx), s.canaries.watch(ctx), []*feed{s.watchSpeaker(ctx)})
+	feeds := slices.Concat(s.supplies.watch(ctx), s.canaries.watch(ctx), s.inventory.watchLabelledPods(ctx), s.watchQuotas(ctx),
+		[]*feed{s.watchSpeaker(ctx), s.upgrade.watch(ctx)})
 	if !await(ctx, func() bool {
-		return s.cfg.Verdicts.Synced() && allSynced(feeds) && s.catalog.synced() && s.inventory.synced()
-	}) {
+		return s.indexed.Load() && allSynced(feeds) && s.catalog.synced() && s.inventory.synced()
+	}) || !s.upgrade.begin(ctx) {
 		return
 	}
 
@@ -175,15 +187,33 @@ func (s *Sweeper) Ready() error {
 func (s *Sweeper) Stance(group string) workload.Stance {
 	g, known := s.cfg.Verdicts.Group(group)
 	if !known {
-		return workload.Stance{}
+		return workload.Stance{Allowances: s.upgrade.allowances()}
 	}
-	return workload.NewStance(g, s.standing(), clock.Now())
+	return s.stanceOn(g, s.standing())
+}
+
+// LapsedStance returns the stance of the replica that sweeps, and says whether its lease has run out.
+func (s *Sweeper) LapsedStance(group string) (workload.Stance, bool) {
+	g, _ := s.cfg.Verdicts.Group(group)
+	stance := s.stanceOn(g, workload.Responsible)
+	return stance, stance.Lapsed
+}
+
+func (s *Sweeper) stanceOn(g verdict.Group, standing workload.Standing) workload.Stance {
+	stance := workload.NewStance(g, standing, clock.Now())
+	stance.Rivals, stance.Allowances = &s.remote, s.upgrade.allowances()
+	return stance
 }
 
 // Groups names the groups that exist.
 func (s *Sweeper) Groups() []string { return s.cfg.Verdicts.Names() }
 
 func (s *Sweeper) verdictsChanged(c verdict.Change) {
+	for _, name := range c.Groups {
+		g, _ := s.cfg.Verdicts.Group(name)
+		s.remote.Set(name, g)
+	}
+	s.indexed.Store(s.cfg.Verdicts.Synced())
 	if c.Replica {
 		s.speaker.silence.doubt.ring()
 		s.standingChanged()

@@ -3,8 +3,6 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/inject"
 	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -38,9 +37,21 @@ type warden struct {
 }
 
 type oversight struct {
-	reports map[string]verdict.Guards
-	// namespaces may get exclusive pods, and owners are podOwners of the workloads that want guards. Both are sorted.
-	namespaces, owners []string
+	reports map[string]guardStatus
+	pods    podScope
+	// demands has the workloads that need guards, for each namespace that has a quota.
+	demands map[string][]guards.Demand
+}
+
+// guardStatus is what a patrol found in one group.
+type guardStatus struct {
+	verdict.Guards
+	// unguardedGrace is the longest termination grace of the exclusive pods that no guard would stop.
+	unguardedGrace time.Duration
+	// cannotStart says why new pods would be refused.
+	cannotStart string
+	// rolling has the keys of the Deployments that lack only the pod that Baton may have evicted.
+	rolling []string
 }
 
 func newWarden(s *Sweeper) *warden {
@@ -54,11 +65,16 @@ type patrol struct {
 	*warden
 	timer
 	kit inject.Kit
-	// acting says that this replica is responsible, and can make guards.
+	// lack says why guards cannot be made, and quotaFaults which namespaces have no room for them.
+	lack        error
+	quotaFaults map[string]string
+	// acting says that this replica is responsible, and so makes the writes.
 	acting bool
-	waited map[hitch]time.Time
-	sites  map[site]bool
-	fresh  oversight
+	// labelled counts the writes to labels.
+	labelled int
+	waited   map[hitch]time.Time
+	sites    map[site]bool
+	fresh    oversight
 
 	ctx   context.Context
 	tasks errgroup.Group
@@ -70,7 +86,9 @@ func (w *warden) run(ctx context.Context) {
 		r.tasks.SetLimit(proofsAtOnce)
 		r.survey()
 		rest := max(patrolGap, patrolShare*time.Since(r.now))
-		w.s.canaries.tend(r, r.sites)
+		if r.lack == nil {
+			w.s.canaries.tend(r, r.sites)
+		}
 		err := r.tasks.Wait()
 		if err != nil && !failing && ctx.Err() == nil {
 			w.s.cfg.Log.Warn("a write for the guards failed; retrying", "error", err)
@@ -116,29 +134,21 @@ func (r *patrol) outlasts(h hitch, d time.Duration) bool {
 
 func (r *patrol) survey() {
 	s := r.s
-	kit, lack := s.supplies.kit()
-	r.kit, r.acting = kit, lack == nil && s.responsible()
-	r.fresh.reports = map[string]verdict.Guards{}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.Groups(), s.inventory.groups()...)))) {
-		stance := s.Stance(name)
-		report := r.surveyGroup(name, stance)
-		if lack != nil && stance.Verdict.Rules.Guard {
-			report.Rollable, report.Faults = nil, []string{lack.Error()}
-		}
-		if report.Unguarded > 0 || report.Faults != nil {
-			r.fresh.reports[name] = report
+	r.kit, r.lack = s.supplies.kit()
+	r.acting, r.fresh.reports = s.responsible(), map[string]guardStatus{}
+	groups := s.groupMembers()
+	r.judgeQuotas(groups)
+	for _, g := range groups {
+		r.fresh.pods.add(s, g)
+		if status := r.surveyGroup(g); !reflect.ValueOf(status).IsZero() {
+			r.fresh.reports[g.name] = status
 		}
 	}
-	for at := range r.sites {
-		r.fresh.namespaces = append(r.fresh.namespaces, at.namespace)
-	}
-	slices.Sort(r.fresh.namespaces)
-	slices.Sort(r.fresh.owners)
-	r.fresh.namespaces, r.fresh.owners = slices.Compact(r.fresh.namespaces), slices.Compact(r.fresh.owners)
+	r.fresh.pods.sort()
 
 	fresh := r.fresh
 	old := r.seen.Swap(&fresh)
-	if old.reports == nil || !slices.Equal(old.namespaces, fresh.namespaces) || !slices.Equal(old.owners, fresh.owners) {
+	if old.reports == nil || !reflect.DeepEqual(old.pods, fresh.pods) {
 		s.hooks.changed.ring()
 	}
 	for _, name := range s.Groups() {
@@ -146,6 +156,29 @@ func (r *patrol) survey() {
 			s.wake(name)
 		}
 	}
+	for _, g := range groups {
+		for _, m := range g.members {
+			r.labelPods(m, g.stance)
+		}
+	}
+	s.upgrade.prune(r, groups)
+}
+
+// groupMembers is one group with all its members and their pods.
+type groupMembers struct {
+	name    string
+	stance  workload.Stance
+	members []member
+}
+
+// groupMembers returns every group that exists or has members, sorted.
+func (s *Sweeper) groupMembers() (groups []groupMembers) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(s.Groups(), s.inventory.groups()...)))) {
+		if name != "" {
+			groups = append(groups, groupMembers{name, s.Stance(name), s.inventory.members(name, true)})
+		}
+	}
+	return groups
 }
 
 // want adds a namespace's sites. needed is the form that its pods lack, if any.
@@ -154,87 +187,4 @@ func (r *patrol) want(namespace string, needed inject.Form) {
 		at := site{namespace, form}
 		r.sites[at] = r.sites[at] || form == needed
 	}
-}
-
-func (r *patrol) surveyGroup(name string, stance workload.Stance) verdict.Guards {
-	if rules := stance.Verdict.Rules; rules.Guard {
-		for _, namespace := range rules.Namespaces {
-			if namespace != "*" && namespace != r.s.cfg.Namespace {
-				r.want(namespace, "")
-			}
-		}
-	}
-	var report verdict.Guards
-	type bare struct {
-		name    string
-		created time.Time
-	}
-	var rollable []bare
-	faults, met := map[string]struct{}{}, map[string]bool{}
-	for _, m := range r.s.inventory.members(name, true) {
-		if m.gone() || m.Owned() {
-			continue
-		}
-		if stance.Stops(m.Object) {
-			r.fresh.namespaces = append(r.fresh.namespaces, m.Ref.Namespace)
-		}
-		wanted := stance.Guards(m.Object)
-		if wanted {
-			r.fresh.owners = append(r.fresh.owners, podOwners(m)...)
-		}
-		if wanted && !met[m.Ref.Namespace] {
-			met[m.Ref.Namespace] = true
-			r.want(m.Ref.Namespace, inject.AsUser)
-			if _, known := r.s.canaries.finding(site{m.Ref.Namespace, inject.AsRoot}, r.kit); !known {
-				r.want(m.Ref.Namespace, inject.AsRoot)
-			}
-			if fault, _ := r.siteFault(site{m.Ref.Namespace, inject.AsUser}); fault != "" {
-				faults[fault] = struct{}{}
-			}
-		}
-		r.mend(m, stance)
-		for _, pod := range m.pods {
-			if !wanted || pod.terminating() || r.guarded(m, pod.guard) || pod.guard.Group == "" && pod.guard.OptedOut {
-				continue
-			}
-			report.Unguarded++
-			if fault, proven := r.whyUnguarded(m, pod.guard); fault != "" {
-				faults[fault] = struct{}{}
-			} else if proven && !m.Kind.Batch() && !m.Kind.StartsJobs && stance.Action(m.Object) == verdict.Run {
-				rollable = append(rollable, bare{m.Ref.Namespace + "/" + pod.name, pod.created})
-			}
-		}
-	}
-	slices.SortStableFunc(rollable, func(a, b bare) int { return a.created.Compare(b.created) })
-	for _, pod := range rollable[:min(len(rollable), maxRollable)] {
-		report.Rollable = append(report.Rollable, pod.name)
-	}
-	if report.Faults = slices.Sorted(maps.Keys(faults)); len(faults) > maxCases {
-		report.Faults = append(report.Faults[:maxCases], fmt.Sprintf("and %d more", len(faults)-maxCases))
-	}
-	return report
-}
-
-func (r *patrol) guarded(m member, g inject.Sight) bool {
-	return g.Armed() && g.Group == m.Group && g.Key == r.kit.Key && g.Fault == ""
-}
-
-// whyUnguarded returns what a replacement would not mend, and whether a canary has shown that it would mend the rest.
-func (r *patrol) whyUnguarded(m member, g inject.Sight) (fault string, proven bool) {
-	switch {
-	case g.Obstacle != "":
-		return m.Key + " cannot be guarded: " + g.Obstacle, false
-	case g.Fault != "":
-		return fmt.Sprintf("a guard of %s cannot start: %s", m.Key, g.Fault), false
-	}
-	r.want(m.Ref.Namespace, g.Form)
-	return r.siteFault(site{m.Ref.Namespace, g.Form})
-}
-
-func (r *patrol) siteFault(at site) (fault string, proven bool) {
-	f, known := r.s.canaries.finding(at, r.kit)
-	if known && f.Fault != "" {
-		return "new pods in namespace " + at.namespace + " get no guard: " + f.Fault, false
-	}
-	return "", known
 }

@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
@@ -18,6 +17,15 @@ type Write struct {
 	Autoscaler *Bounds
 	// Labelled counts the cluster's workloads.
 	Labelled int
+	// Former is the stance of Old's group, if New has another.
+	Former Stance
+	// Held says that the workload is not parked and that its pods wait behind the scheduling gate.
+	// The cluster has refused to park it, and would refuse this write too if it were made to.
+	Held bool
+	// Obstacle and OldObstacle say why the pods of New and of Old cannot be guarded.
+	Obstacle, OldObstacle string
+	// QuotaFault says which quota has no room for the guards.
+	QuotaFault string
 }
 
 // MaxWorkloads is how many may join groups in one cluster.
@@ -43,6 +51,9 @@ func (d Decision) Changes(o *Object) bool { return d.Value != o.Value || d.Saved
 // Decide applies a stance to a write.
 func Decide(w Write, s Stance) Decision {
 	o := w.New
+	if refusal := w.checkLeaving(s); refusal != "" {
+		return Decision{Value: o.Value, Saved: o.Saved, Refusal: o.Key + ": " + refusal}
+	}
 	if o.Owned() || o.Finished {
 		return Decision{Value: o.Value, Saved: o.Saved}
 	}
@@ -70,6 +81,9 @@ func (w Write) decide(s Stance) Decision {
 	case observe:
 		return w.park(r, "it was parked already, and a group that only observes restores nothing")
 	}
+	if old := w.Old; old != nil && old.Group != o.Group && w.Former.Stops(old) && !old.Running() {
+		r.From = cmp.Or(r.From, old.Group)
+	}
 	if s.Admits(o) {
 		r = s.learn(o, r)
 	}
@@ -81,7 +95,9 @@ func (w Write) decide(s Stance) Decision {
 			return w.park(r, why)
 		}
 		return Decision{Value: w.restored(r, parked)}
-	case action == verdict.Park || parked || starts && o.Hazard == "":
+	case parked && o.Settings.NoPark && s.Exclusive(o) && !o.Kind.Once:
+		return Decision{Value: w.restored(r, parked)}
+	case parked || o.Parkable() && !w.Held && (action == verdict.Park || starts):
 		return w.park(r, s.Why(o))
 	case o.Kind.Counted() && w.Old != nil && o.Value.Count() < min(o.Settings.Floor, w.Old.Value.Count()):
 		return Decision{Value: Count(min(o.Settings.Floor, w.Old.Value.Count()))}
@@ -165,10 +181,13 @@ func (w Write) restored(r Record, parked bool) Value {
 	return cmp.Or(o.Settings.WhenActive, v)
 }
 
-// waits says why batch work must stay parked though the group is active here.
+// waits says why a workload must stay parked though the group is active here.
 func (w Write) waits(s Stance, r Record, parked bool) string {
 	o := w.New
 	resumes := parked || w.Old != nil && w.Old.Stopped() && w.restored(r, parked) != o.Kind.Parked
+	if why := s.rival(o, r.From, !resumes && w.Old != nil); why != "" && (parked || o.Parkable()) {
+		return why
+	}
 	switch {
 	case !o.Kind.Batch() || !resumes:
 		return ""
@@ -180,48 +199,6 @@ func (w Write) waits(s Stance, r Record, parked bool) string {
 		return "the slots that other clusters ran are still being marked"
 	}
 	return ""
-}
-
-// check refuses the write that brings a fault in. Later writes get a warning,
-// so that a workload which predates the rule can still be updated and mended.
-func (w Write) check(s Stance) (refusal string, warnings []string) {
-	o, old := w.New, w.Old
-	if _, labelled := o.Labels[LabelGroup]; !labelled && o.Group == "" || o.Deleting {
-		return "", nil
-	}
-	joins := old == nil || old.Group != o.Group || o.Group == ""
-	fault := func(text string, isNew bool) {
-		switch {
-		case text == "":
-		case isNew && refusal == "" && !s.Verdict.Rules.Observe:
-			refusal = text
-		default:
-			warnings = append(warnings, o.Key+": "+text)
-		}
-	}
-	fault(o.Settings.Fault, joins || old.Settings.Fault != o.Settings.Fault)
-	fault(o.Hazard, joins || old.Hazard == "")
-	if old == nil && o.Value == held(o, o.Value) {
-		fault(o.RecordFault, true)
-	}
-	if w.Labelled >= MaxWorkloads && o.Group != "" && (old == nil || old.Group == "") {
-		return fmt.Sprintf("this cluster has %d labelled workloads, and Baton manages at most %d; remove the label %s from some", w.Labelled, MaxWorkloads, LabelGroup), nil
-	}
-	if s.Known && !s.Admits(o) {
-		fault(fmt.Sprintf("namespace %s may not join group %s; add it to the FailoverGroup's spec.namespaces", o.Ref.Namespace, o.Group), joins)
-	}
-	if joins && old != nil && old.Running() && !o.Stopped() && !o.RunsOnStandby() && s.parksEventually(o) &&
-		!s.activeHas(o, func(w verdict.Workload) bool { return w.Running || w.Finished }) {
-		fault(fmt.Sprintf("it runs here, and joining group %s would park the only copy, as no active cluster (%s) reports one. "+
-			"Create or label it on the active first, or move the group here with kubectl baton switch",
-			o.Group, cmp.Or(strings.Join(s.Verdict.Active, ", "), "there is none")), true)
-	}
-	return refusal, warnings
-}
-
-func (s Stance) parksEventually(o *Object) bool {
-	s.Draining = false
-	return s.Action(o) == verdict.Park
 }
 
 // Why completes "parked because ...".

@@ -60,8 +60,10 @@ type Schedule struct {
 	LastRun Path
 	// Subresource is the one that writes LastRun, if any does.
 	Subresource string
-	// Active lists runs in progress that are not Jobs, which Baton cannot stop.
-	Active Path
+	// Active lists runs in progress that are not Jobs. Each is an object of kind RunKind,
+	// which owns its pods and is named for the schedule, a hyphen and a number.
+	Active  Path
+	RunKind string
 }
 
 // Hazard is a setting under which parking would do harm.
@@ -77,6 +79,14 @@ func (k *Kind) Counted() bool { return k.Parked == Count(0) }
 
 // Batch says that the kind starts work that must not be repeated.
 func (k *Kind) Batch() bool { return k.Once || k.Schedule != nil }
+
+// template returns the path of a field of the pod template, or nil if the kind has none.
+func (k *Kind) template(steps ...string) Path {
+	if k.PodSpec == nil {
+		return nil
+	}
+	return slices.Concat(k.PodSpec[:len(k.PodSpec)-1], steps)
+}
 
 func resource(group, version, plural string) schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: group, Version: version, Resource: plural}
@@ -104,7 +114,7 @@ var Kinds = []*Kind{
 		PodSpec: podSpec, Observed: observed, ReadyPods: readyReplicas,
 		Hazard: &Hazard{
 			Field: path("spec.persistentVolumeClaimRetentionPolicy.whenScaled"), Value: `"Delete"`,
-			Harm: "parking would delete its volumes; set it to Retain",
+			Harm: "parking would delete its volumes; set it to Retain, or annotate it " + AnnotationPark + "=false to have its pods held instead",
 		},
 	},
 	{
@@ -151,7 +161,7 @@ var Kinds = []*Kind{
 		Field: suspend, Parked: "true", StartsJobs: true,
 		Schedule: &Schedule{
 			Lines: []Path{path("spec.schedule"), path("spec.schedules")}, Zone: path("spec.timezone"),
-			LastRun: path("status.lastScheduledTime"), Active: path("status.active"),
+			LastRun: path("status.lastScheduledTime"), Active: path("status.active"), RunKind: "Workflow",
 		},
 	},
 }

@@ -50,15 +50,18 @@ type Object struct {
 	Labels          map[string]string
 	Created         time.Time
 	Deleting        bool
-	// Owner is its controller. Baton leaves an object that has one to it.
+	// Owner is its controller. Baton does not park an object that has one.
 	Owner Ref
 	// Target is the workload whose pods it stops, for a kind that has one.
 	Target Ref
 
 	// Group is empty if it has not joined one, as a release's hook does not by its label alone.
-	Group    string
-	Settings Settings
-	Value    Value
+	Group  string
+	Source Source
+	// LabelsPods says that its pod template has the label of its group.
+	LabelsPods bool
+	Settings   Settings
+	Value      Value
 	// Saved is the text of AnnotationParked. It gives Record, or else RecordFault.
 	Saved       string
 	Record      *Record
@@ -81,7 +84,9 @@ type Object struct {
 	// Lines are its cron expressions, each with its time zone.
 	Lines   []string
 	LastRun time.Time
-	// Runs counts the runs in progress that Baton cannot stop.
+	// Slot is the one that a CronJob made a Job for.
+	Slot time.Time
+	// Runs counts the runs in progress that are not Jobs.
 	Runs int
 }
 
@@ -106,17 +111,9 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		o.Key = o.Ref.GroupKind.String() + "/" + o.Ref.Namespace + "/" + o.Ref.Name
 	}
 
-	group, joined := o.Labels[LabelGroup]
-	legacy := !joined && k.Legacy && o.Labels[LabelLegacy] == LabelLegacyValue
-	o.Group, o.Settings = group, readSettings(k, annotations, legacy)
-	o.Settings.NoGuard = o.Settings.NoGuard || isExempt(annotations, o.UID)
-	switch {
-	case legacy:
-		o.Group = LabelLegacy
-	case joined && group == "":
-		o.Settings.Fault = fmt.Sprintf("label %s is empty, and must name a FailoverGroup", LabelGroup)
-	case k.Once && isHook(annotations):
-		o.Group = ""
+	o.join(annotations, k.template("metadata", "labels").strings(raw), k.template("metadata", "annotations").strings(raw))
+	if k.Once {
+		o.Slot = SlotOf(annotations)
 	}
 	if o.Saved != "" {
 		var err error
@@ -183,6 +180,18 @@ func hasCondition(raw map[string]any, name string) bool {
 
 // Owned says that another controller writes the object.
 func (o *Object) Owned() bool { return o.Owner != Ref{} }
+
+// Parkable says that Baton may write the field that stops the object. It holds the pods of one that it may not.
+func (o *Object) Parkable() bool {
+	return !o.Owned() && o.Hazard == "" && !o.Settings.NoPark && o.Source != MemberLabel && o.Source != PodLabel
+}
+
+// HasCopies says that every cluster should have an object of this name.
+// The names of Jobs and ReplicaSets that controllers make differ from cluster to cluster.
+func (o *Object) HasCopies() bool {
+	generated := o.Owned() && (o.Kind.Once || o.Ref.Kind == "ReplicaSet")
+	return !generated && o.Source != MemberLabel && !o.Bare()
+}
 
 // Stopped says that the field holds the value that stops it, whoever set it.
 func (o *Object) Stopped() bool { return o.Value == o.Kind.Parked }

@@ -22,6 +22,8 @@ type Record struct {
 
 	// Fresh says that Asked is newer than whatever a former active reported.
 	Fresh bool `json:"fresh,omitempty"`
+	// From is the group that the workload was relabelled from. Its copy may still run under that one.
+	From string `json:"from,omitempty"`
 	Learnt
 }
 

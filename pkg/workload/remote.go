@@ -51,5 +51,34 @@ func (s Stance) learn(o *Object, r Record) Record {
 	if learnt != r.Learnt {
 		r.Learnt, r.Fresh = learnt, false
 	}
+	if r.From != "" && s.activeHas(o, func(w verdict.Workload) bool { return w.Running }) {
+		r.From = ""
+	}
 	return r
+}
+
+// Rivals knows which workloads other clusters have under which groups.
+type Rivals interface {
+	// Rival says why o may be running elsewhere under a group other than own, or is empty.
+	// from is the group that o was relabelled from, if any.
+	Rival(o *Object, own verdict.Group, from string) string
+}
+
+// rival says why o must not start though its group is active here. What runs already goes on.
+func (s Stance) rival(o *Object, from string, runsHere bool) string {
+	if s.Rivals == nil || runsHere || !s.Exclusive(o) {
+		return ""
+	}
+	return s.Rivals.Rival(o, s.Verdict, from)
+}
+
+// LabelsDiffer says why a workload that its group would run here is kept from starting, or is empty.
+func (s Stance) LabelsDiffer(o *Object, hasGatedPods bool) string {
+	switch {
+	case s.Action(o) != verdict.Run:
+		return ""
+	case o.Parked():
+		return s.rival(o, o.Record.From, false)
+	}
+	return s.rival(o, "", !hasGatedPods)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
+	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
@@ -23,7 +24,12 @@ type Mark struct {
 // Mark returns what must be stored before o may be resumed. The mark never
 // depends on reading the schedule, so no time zone can make a slot run twice.
 func (s Stance) Mark(o *Object) Mark {
-	if o.Kind.Schedule == nil || !o.Stopped() || o.Owned() || !s.Admits(o) || s.Verdict.Rules.Observe {
+	if o.Kind.Schedule == nil || !s.Admits(o) || s.Verdict.Rules.Observe {
+		return Mark{}
+	}
+	// A schedule that cannot be parked is never suspended, and needs the marks all the same.
+	live := !o.Stopped() || o.Owned()
+	if live && (!s.Exclusive(o) || s.Action(o) == verdict.Hold || s.Action(o) == verdict.Run && len(s.Verdict.Active) > 1) {
 		return Mark{}
 	}
 	known := o.since()
@@ -40,7 +46,7 @@ func (s Stance) Mark(o *Object) Mark {
 			m.Skipped = o.lastSlotIn(known, unknown)
 		}
 	}
-	if !m.Time.After(o.since()) {
+	if !m.Time.After(o.since()) || live && !o.Due(o.since(), m.Time) {
 		return Mark{}
 	}
 	return m
@@ -107,4 +113,10 @@ func (o *Object) readSchedule(raw map[string]any) {
 			}
 		}
 	}
+}
+
+// SlotOf returns the slot that a CronJob made a Job for, or zero, from the Job's annotations.
+func SlotOf(annotations map[string]string) time.Time {
+	slot, _ := time.Parse(time.RFC3339, annotations[batchv1.CronJobScheduledTimestampAnnotation])
+	return slot.UTC()
 }

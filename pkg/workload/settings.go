@@ -21,9 +21,13 @@ const (
 	AnnotationRerun = "baton.dev/rerun"
 	// AnnotationGuard, if false, keeps guards out of a workload's pods. On a pod it also releases the guard that it has.
 	AnnotationGuard = "baton.dev/guard"
+	// AnnotationPark, if false, has Baton hold a workload's pods instead of parking it.
+	AnnotationPark = "baton.dev/park"
+	// AnnotationLeave, if true, lets a workload or a pod leave its group.
+	AnnotationLeave = "baton.dev/leave"
 )
 
-// LabelGuarded is "true" or "false" on each pod that admission has considered for a guard.
+// LabelGuarded is "true" or "false" on each pod that admission has taken as a member.
 const LabelGuarded = "baton.dev/guarded"
 
 // Failover Manager's label, which is also the name of the group that it joins.
@@ -35,9 +39,9 @@ const (
 // Settings are a workload's annotations. One that cannot be read has its default.
 type Settings struct {
 	// Strategy is empty if the group chooses.
-	Strategy       verdict.Strategy
-	Floor, Ceiling int32
-	Rerun, NoGuard bool
+	Strategy                      verdict.Strategy
+	Floor, Ceiling                int32
+	Rerun, NoGuard, NoPark, Leave bool
 
 	// WhenActive and WhenParked, unless empty, are Failover Manager's values for suspend.
 	WhenActive, WhenParked Value
@@ -49,7 +53,7 @@ type Settings struct {
 	Fault string
 }
 
-// isHook says that Helm or Argo CD waits for a Job in every cluster, and that
+// isHook says that Helm or Argo CD waits for a Job or a pod in every cluster, and that
 // its user has not asked for it to be parked all the same.
 func isHook(annotations map[string]string) bool {
 	_, optsIn := annotations[AnnotationStrategy]
@@ -64,6 +68,7 @@ type settingsReader struct {
 func readSettings(k *Kind, annotations map[string]string, legacy bool) Settings {
 	r := settingsReader{annotations: annotations}
 	s := Settings{Strategy: r.strategy(), Rerun: r.flag(AnnotationRerun) == "true", NoGuard: r.flag(AnnotationGuard) == "false"}
+	s.NoPark, s.Leave = r.flag(AnnotationPark) == "false", r.flag(AnnotationLeave) == "true"
 	if k.Counted() {
 		floor := r.count(AnnotationFloor, "failovermanager/active-replicas", "failovermanager/active-min-replicas")
 		ceiling := r.count(AnnotationCeiling, "failovermanager/inactive-replicas", "failovermanager/inactive-max-replicas")

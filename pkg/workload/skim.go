@@ -23,7 +23,7 @@ var skimmed = []Path{
 func Skim(k *Kind, data string) *unstructured.Unstructured {
 	wanted := slices.Concat(skimmed, []Path{k.Field, k.Target, k.Observed, k.ReadyPods, k.WantedPods})
 	if k.PodSpec != nil {
-		wanted = append(wanted, append(slices.Clip(k.PodSpec), graceField))
+		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))
 	}
 	if k.Hazard != nil {
 		wanted = append(wanted, k.Hazard.Field)
@@ -33,6 +33,14 @@ func Skim(k *Kind, data string) *unstructured.Unstructured {
 	}
 	object, _ := skim(gjson.Parse(data), slices.DeleteFunc(wanted, func(p Path) bool { return p == nil }), 0).(map[string]any)
 	return &unstructured.Unstructured{Object: object}
+}
+
+// TemplateJSON returns the pod template of an object of kind k, or "". The result shares data's memory.
+func TemplateJSON(k *Kind, data string) string {
+	if k.PodSpec == nil {
+		return ""
+	}
+	return gjson.Get(data, k.template().String()).Raw
 }
 
 // skim keeps what the paths lead to, of which depth steps have been taken. With no paths it keeps all.

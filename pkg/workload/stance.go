@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -34,9 +35,21 @@ type Stance struct {
 	// Draining parks only what starts new Jobs. The rest serves on until the
 	// running Jobs end, so that a long one causes no outage.
 	Draining bool
+	// Rivals may be nil.
+	Rivals Rivals
+	// Allowances holds, by UID, what an upgrade of Baton found and must not stop.
+	Allowances map[types.UID]Allowance
 
 	actions   verdict.Actions
 	overrides []labels.Selector
+}
+
+// Allowance holds the faults of a workload that Baton reports, and leaves for the user to end.
+type Allowance struct {
+	// OnStandby says that it ran where its group was not active.
+	OnStandby bool `json:"onStandby,omitempty"`
+	// Unguarded says that its pods could not be given a guard.
+	Unguarded bool `json:"unguarded,omitempty"`
 }
 
 // NewStance returns the stance of a replica at time now.
@@ -100,16 +113,24 @@ func (s Stance) Action(o *Object) verdict.Action {
 	case !s.Admits(o):
 	case action == verdict.Run:
 		return verdict.Run
-	case action == verdict.Park && o.Hazard == "" && (!s.Draining || o.Kind.StartsJobs):
+	case s.Tolerates(o) && (o.Source == TemplateLabel || !o.Parkable()):
+	case action == verdict.Park && (!s.Draining || o.Kind.StartsJobs):
 		return verdict.Park
 	}
 	return verdict.Hold
 }
 
-// Exclusive says that o's pods must be gone before the seat moves.
-func (s Stance) Exclusive(o *Object) bool {
-	return s.Admits(o) && !o.Owned() && o.Hazard == "" && !o.RunsOnStandby() && s.Strategy(o) == verdict.DestroyBeforeCreate
+// Tolerates says that o has run here without the seat since before an upgrade, and is left running.
+func (s Stance) Tolerates(o *Object) bool {
+	return s.Allowances[o.UID].OnStandby && s.Verdict.Actions.DestroyBeforeCreate != verdict.Run && !o.Parked()
 }
+
+func (s Stance) wantsOneCopy(o *Object) bool {
+	return !o.RunsOnStandby() && s.Strategy(o) == verdict.DestroyBeforeCreate && !s.Tolerates(o)
+}
+
+// Exclusive says that o's pods must be gone before the seat moves, whether or not o can be parked.
+func (s Stance) Exclusive(o *Object) bool { return s.Admits(o) && s.wantsOneCopy(o) }
 
 // Stops says that o is exclusive, and that the group does more than observe.
 func (s Stance) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
@@ -117,6 +138,11 @@ func (s Stance) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rule
 // Guards says that o's pods should have a guard.
 func (s Stance) Guards(o *Object) bool {
 	return s.Verdict.Rules.Guard && s.Exclusive(o) && !o.Settings.NoGuard
+}
+
+// RequiresGuard says that a new pod of o must not start without a guard.
+func (s Stance) RequiresGuard(o *Object) bool {
+	return s.Guards(o) && !s.Allowances[o.UID].Unguarded
 }
 
 // Stopping says that exclusive workloads must stop, now or after a drain.

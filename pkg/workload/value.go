@@ -81,6 +81,15 @@ func (p Path) text(raw map[string]any) string {
 	return s
 }
 
+// strings reads labels or annotations.
+func (p Path) strings(raw map[string]any) map[string]string {
+	if p == nil {
+		return nil
+	}
+	m, _, _ := unstructured.NestedNullCoercingStringMap(raw, p...)
+	return m
+}
+
 func (p Path) list(raw map[string]any) []any {
 	l, _ := p.in(raw).([]any)
 	return l

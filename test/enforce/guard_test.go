@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/baton-k8s/baton/pkg/inject"
 	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/test/controlplane"
+	"github.com/baton-k8s/baton/test/host"
 )
 
 const guardKey = "the-key"
@@ -70,11 +72,11 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 	s.apply(deployment("plain", 1), manifest{kind: "StatefulSet", name: "set"}, manifest{kind: "Job", name: "job", podAnnotations: longJob}, cron,
 		deployment("unlabelled", 1).labelled(unlabelled), deployment("blue", 1).annotated("baton.dev/strategy: CreateBeforeDestroy"),
 		deployment("declined", 1).annotated(`baton.dev/guard: " False"`), deployment("template", 1).pods(`baton.dev/guard: "false"`),
-		manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"})
+		deployment("by-template", 1).byTemplate(), s.operated(deployment("operated", 1)), barePod("bare"))
 	s.kubectl("", "create", "job", "by-hand", "--from=cronjob/cron")
 	for app, want := range map[string]bool{
-		"plain": true, "set": true, "job": true, "cron": true,
-		"adopted": false, "unlabelled": false, "blue": false, "declined": false, "template": false, "host": false,
+		"plain": true, "set": true, "job": true, "cron": true, "by-template": true, "operated": true, "bare": true,
+		"adopted": false, "unlabelled": false, "blue": false, "declined": false, "template": false,
 	} {
 		if got := s.sight(app); got.Armed() != want || want && (got.Group != s.name || got.Key != guardKey) {
 			t.Errorf("the pod of %s is seen as %+v", app, got)
@@ -83,15 +85,54 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 	s.is("Deployment/plain", "spec template spec initContainers", absent)
 	s.refused(deployment("bad", 1).annotated("baton.dev/guard: perhaps"), "baton.dev/guard", `"true" or "false"`)
 
-	s.waitGuards(2, 1, "host cannot be guarded: it sets hostPID")
+	s.waitGuards(1, 1)
 	if got := s.report().Guards.Rollable[0]; got != s.name+"/"+before.Name {
 		t.Errorf("the rollable pod is %s, want the adopted %s", got, before.Name)
 	}
 	s.kubectl("", "delete", "pod", before.Name)
-	s.waitGuards(1, 0)
+	s.waitGuards(0, 0)
 }
 
-func TestTheRestrictedLevelAdmitsAGuardWhereThePodNamesItsUser(t *testing.T) {
+func TestWhatCannotBeGuardedIsRefusedUnlessItOptsOut(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	host := manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"}
+	s.refused(host, "hostPID", "baton.dev/guard=false")
+	s.refused(host.byTemplate(), "hostPID", "baton.dev/guard=false")
+	s.apply(deployment("host", 1))
+	s.refused(host, "hostPID")
+	pod := barePod("bare")
+	pod.spec = "hostPID: true"
+	s.refused(pod, "hostPID", "baton.dev/guard=false")
+
+	s.apply(host.annotated(`baton.dev/guard: "false"`))
+	s.wait("it runs with no guard", func() bool { pods := s.podsOf("host"); return len(pods) == 1 && pods[0].Spec.HostPID })
+	s.refused(host, "hostPID")
+
+	// An operator's write does not come to admission, so its pods are refused and the status says why.
+	host.name = "operated"
+	s.apply(s.operated(host))
+	s.waitGuards(0, 0, s.key("Deployment/operated")+" cannot be guarded: it sets hostPID")
+	s.wait("the refusal", func() bool {
+		return strings.Contains(s.field("Deployment/operated", "status conditions"), "cannot be guarded")
+	})
+	s.mentions(s.report().CannotStart, "hostPID")
+}
+
+func TestAStoredExemptionIsAnOptOut(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	s.apply(deployment("exempt", 0), deployment("copy", 0))
+	exemption := fmt.Sprintf(`baton.dev/guard-exemption={"version":1,"uid":%q,"program":"0a1b2c3d4e","cause":"it exited at once"}`, s.get("Deployment/exempt").GetUID())
+	s.kubectl("", "annotate", "deployments", "--all", exemption)
+	s.wait("only the workload that it names opts out", func() bool {
+		return !strings.Contains(s.createPod("Deployment", "exempt", "-oyaml"), "baton-guard") && strings.Contains(s.createPod("Deployment", "copy", "-oyaml"), "baton-guard")
+	})
+}
+
+func TestTheRestrictedLevelAdmitsAGuardWhetherOrNotThePodNamesItsUser(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Run)
 	s.kubectl("", "label", "namespace", s.name, "pod-security.kubernetes.io/enforce=restricted")
@@ -100,21 +141,92 @@ func TestTheRestrictedLevelAdmitsAGuardWhereThePodNamesItsUser(t *testing.T) {
 		m := manifest{kind: "Deployment", name: name, podSpec: "securityContext: {" + user + "runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}"}
 		s.apply(yaml(strings.Replace(m.String(), "image: app", "image: app, "+confined, 1)))
 	}
-	if named, nameless := s.sight("named"), s.sight("nameless"); !named.Armed() || nameless.Armed() {
+	if named, nameless := s.sight("named"), s.sight("nameless"); !named.Armed() || !nameless.Armed() {
 		t.Errorf("the pods are seen as %+v and %+v", named, nameless)
 	}
-	s.waitGuards(1, 0, "set runAsUser")
 }
 
-func TestANamespaceThatRefusesTheCanaryGetsItsPodsUnguarded(t *testing.T) {
+func TestAGuardFitsItsNamespacesLimitRange(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Run)
 	s.apply(yaml(`{apiVersion: v1, kind: LimitRange, metadata: {name: large, namespace: GROUP}, spec: {limits: [{type: Container, min: {memory: 100Mi}}]}}`))
 	s.guard()
 	s.apply(deployment("app", 1))
-	s.waitGuards(1, 0, "its canary was refused", "minimum memory usage")
-	s.kubectl("", "delete", "limitrange", "large")
-	s.waitGuards(1, 1)
+	if !s.sight("app").Armed() || s.report().Guards.Faults != nil {
+		t.Errorf("the pod is seen as %+v, and the report is %+v", s.sight("app"), s.report().Guards)
+	}
+}
+
+func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	allow := s.forbid("only-our-images", `apiGroups: [''], operations: [CREATE], resources: [pods]`,
+		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
+	s.guard()
+	s.apply(deployment("app", 1))
+	s.waitGuards(0, 0, "its canary was refused", "only-our-images")
+	s.wait("the refusal", func() bool {
+		return strings.Contains(s.field("Deployment/app", "status conditions"), "only-our-images")
+	})
+	if pods := s.podsOf("app"); len(pods) > 0 {
+		t.Fatalf("pod %s was let in", pods[0].Name)
+	}
+	allow()
+	if !s.sight("app").Armed() {
+		t.Error("the pod has no guard")
+	}
+}
+
+func TestAQuotaWithNoRoomForTheGuardsIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	s.standby()
+	quota := func(memory string) {
+		s.apply(yaml(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: exact, namespace: GROUP}, spec: {hard: {requests.memory: ` + memory + `}}}`))
+	}
+	web := yaml(strings.Replace(deployment("web", 2).String(), "image: app", "image: app, resources: {requests: {memory: 100Mi}}", 1))
+	quota("200Mi")
+	s.wait("the apply is refused", func() bool {
+		out, err := s.try(web.String(), "create", "--dry-run=server", "-f-")
+		return err != nil && strings.Contains(out, "ResourceQuota "+s.name+"/exact") && strings.Contains(out, "requests.memory by 32Mi")
+	})
+	quota("232Mi")
+	s.wait("the apply is admitted", func() bool { return s.tryApply(web) == nil })
+
+	quota("200Mi")
+	s.waitGuards(0, 0, "requests.memory by 32Mi")
+	s.mentions(s.report().CannotStart, "ResourceQuota "+s.name+"/exact")
+	quota("232Mi")
+	s.activate()
+	s.waitPods(2)
+	s.wait("the fault ends", func() bool { r := s.report(); return r.CannotStart == "" && r.Guards.Faults == nil })
+}
+
+func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	slow := manifest{kind: "Deployment", name: "slow", podSpec: "terminationGracePeriodSeconds: 1200"}
+	s.apply(slow.labelled(unlabelled))
+	before := s.waitPods(1)[0]
+	s.guard()
+	// Other tests' workloads add the time that it takes to park them.
+	covers := func(want bool) {
+		s.Helper()
+		s.wait(fmt.Sprint("the stop time covers the grace: ", want), func() bool {
+			stop := s.report().StopTime
+			return stop >= 30*time.Second && stop > 1200*time.Second == want
+		})
+	}
+	s.apply(slow)
+	covers(true)
+	s.kubectl("", "delete", "pod", before.Name)
+	covers(false)
+	s.apply(slow.annotated(`baton.dev/guard: "false"`))
+	covers(true)
+
+	slow.podSpec = "terminationGracePeriodSeconds: 7200"
+	s.refused(slow.annotated(`baton.dev/guard: "false"`), "at most 30m")
 }
 
 func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
@@ -125,7 +237,7 @@ func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 		"left": {"label", "baton.dev/group-"}, "moved": {"label", "baton.dev/group=another"},
 		"declined": {"annotate", "baton.dev/guard=false"}, "blue": {"annotate", "baton.dev/strategy=CreateBeforeDestroy"},
 	}
-	s.apply(deployment("stays", 1), deployment("left", 1), deployment("moved", 1), deployment("declined", 1), deployment("blue", 1))
+	s.apply(deployment("stays", 1), deployment("left", 1).annotated(leave), deployment("moved", 1).annotated(leave), deployment("declined", 1), deployment("blue", 1))
 	s.waitPods(5)
 	for app, change := range changes {
 		if !s.sight(app).Armed() {
@@ -142,45 +254,106 @@ func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 	s.wait("the release of the group's last guard", func() bool { return s.sight("stays").OptedOut })
 }
 
-func TestAPodThatArrivesAfterItsWorkloadWasParkedIsRefused(t *testing.T) {
+func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheOneThatSweeps(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Run)
-	s.guard()
-	s.apply(manifest{kind: "StatefulSet", name: "set"})
-	s.waitPods(1)
 	s.verdict.Actions.DestroyBeforeCreate = verdict.Park
+	s.apply(manifest{kind: "StatefulSet", name: "set"})
+	before := s.waitPods(1)[0]
 	s.publish(follower) // It alone is wrong.
-	s.mentions(s.createPod("StatefulSet", "set"), "pod/new created")
+	s.kubectl("", "delete", "pod", before.Name)
+	s.waitPods(1)
 	s.publish(speaker)
 	s.waitStopped()
-	s.mentions(s.createPod("StatefulSet", "set"), "has been parked")
+	s.mentions(s.createPod("StatefulSet", "set"), "scheduling gate")
 }
 
 // createPod makes a dry run as a controller would, and returns what kubectl printed.
-func (s *scene) createPod(kind, owner string) string {
+func (s *scene) createPod(kind, owner string, flags ...string) string {
 	out, _ := s.try(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: new, ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: u, controller: true}]},
-  spec: {containers: [{name: app, image: app}]}}`, apiVersions[kind], kind, owner), "create", "--dry-run=server", "-f-")
+  spec: {containers: [{name: app, image: app}]}}`, apiVersions[kind], kind, owner), append(flags, "create", "--dry-run=server", "-f-")...)
 	return out
 }
 
-func TestWhileBatonIsDownOnlyThePodsThatWantAGuardAreRefused(t *testing.T) {
+func TestWhileBatonIsDownOnlyThePodsThatNeedItAreRefused(t *testing.T) {
 	s := newScene(t, verdict.Run)
 	s.guard()
-	s.apply(deployment("web", 0), manifest{kind: "StatefulSet", name: "set", spec: "replicas: 0"}, yearly("cron"), deployment("web-2", 0).labelled(unlabelled))
-	s.wait("the entry that fails closed", func() bool {
-		out := s.kubectl("", "get", "mutatingwebhookconfiguration", "baton-derived", "-oyaml")
-		return strings.Contains(out, s.name+"/Job/cron-") && strings.Contains(out, s.name+"/ReplicaSet/web-") && strings.Contains(out, s.name+"/StatefulSet/set")
+	const declines = `baton.dev/guard: "false"`
+	s.apply(deployment("web", 0), manifest{kind: "StatefulSet", name: "set", spec: "replicas: 0"}, yearly("cron"), deployment("web-2", 0).labelled(unlabelled),
+		s.operated(deployment("operated", 0).annotated(declines)), deployment("declined", 0).byTemplate().annotated(declines))
+	s.wait("the entries that fail closed", func() bool {
+		out := s.kubectl("", "get", "mutatingwebhookconfiguration", "baton-derived", "-ojson")
+		return !slices.ContainsFunc([]string{"Job/cron-", "ReplicaSet/web-", "StatefulSet/set", "ReplicaSet/operated-", "ReplicaSet/declined-"},
+			func(owner string) bool { return !strings.Contains(out, s.name+"/"+owner) })
 	})
-	for _, r := range []*replica{speaker, follower} {
-		r.process.Kill()
-		defer func() { s.must(r.start(t.Context())) }()
+	s.restartReplicas(func() {
+		check := func(what, out string, refused bool) {
+			if strings.Contains(out, "failed calling webhook") != refused || strings.Contains(out, "created") == refused {
+				t.Errorf("%s: %s", what, out)
+			}
+		}
+		for owner, refused := range map[string]bool{
+			"ReplicaSet/web-7d4b9": true, "StatefulSet/set": true, "Job/cron-29000000": true, "ReplicaSet/operated-7d4b9": true,
+			"ReplicaSet/web-2-7d4b9": false, "StatefulSet/web": false, "Job/cron": false,
+		} {
+			kind, name, _ := strings.Cut(owner, "/")
+			check("a pod of "+owner, s.createPod(kind, name), refused)
+		}
+		declined := barePod("declined")
+		declined.owner = "{apiVersion: apps/v1, kind: ReplicaSet, name: declined-7d4b9, uid: u, controller: true}"
+		for m, refused := range map[manifest]bool{
+			barePod("bare"): true, barePod("plain").labelled(unlabelled): false, declined: false,
+			deployment("template", 1).byTemplate(): true, yearly("template").byTemplate(): true,
+			deployment("plain", 1).labelled(unlabelled): false, yearly("plain").labelled(unlabelled): false,
+		} {
+			out, _ := s.try(m.String(), "create", "--dry-run=server", "-f-")
+			check(m.kind+" "+m.name, out, refused)
+		}
+	})
+}
+
+func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
+	s := newScene(t, verdict.Run)
+	follower.process.Kill()
+	follower.gossipDead.Store(true)
+	defer func() {
+		follower.gossipDead.Store(false)
+		s.must(follower.process.Await(t.Context(), host.Answers(follower.url("/readyz"))))
+	}()
+	s.must(follower.launch())
+	s.wait("a labelled pod is refused by the replica itself", func() bool {
+		out, _ := s.try(barePod("bare").String(), "create", "--dry-run=server", "-f-")
+		return strings.Contains(out, "gossip has not given its verdicts")
+	})
+	s.apply(barePod("plain").labelled(unlabelled))
+}
+
+func TestAGuardThatHoldsOrMayBreakItsPodSaysSoAndStays(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	// The test plays the kubelet, as these pods have none.
+	statuses := map[string]string{
+		"held":     `"initContainerStatuses": [{"name": "baton-guard", "image": "baton", "started": false, "state": {"running": {}}}]`,
+		"unpulled": `"initContainerStatuses": [{"name": "baton-guard", "image": "baton", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]`,
+		"crashing": `"containerStatuses": [{"name": "app", "image": "app", "restartCount": 9,
+			"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}}}]`,
 	}
-	for owner, refused := range map[string]bool{
-		"ReplicaSet/web-7d4b9": true, "StatefulSet/set": true, "Job/cron-29000000": true, "ReplicaSet/web-2-7d4b9": false, "StatefulSet/web": false, "Job/cron": false,
-	} {
-		kind, name, _ := strings.Cut(owner, "/")
-		if out := s.createPod(kind, name); strings.Contains(out, "failed calling webhook") != refused || strings.Contains(out, "pod/new created") == refused {
-			t.Errorf("a pod of %s: %s", owner, out)
+	names := map[string]string{}
+	for app, status := range statuses {
+		s.apply(manifest{kind: "Deployment", name: app, podSpec: "nodeSelector: {node: none}"})
+		s.sight(app)
+		names[app] = s.podsOf(app)[0].Name
+		s.kubectl("", "patch", "pod", names[app], "--subresource=status", "--type=merge", "-p", `{"status": {`+status+`}}`)
+	}
+	s.waitGuards(0, 0, s.key("Deployment/held")+" does not run: its guard holds it", s.key("Deployment/unpulled")+" does not run: its guard cannot start")
+	s.mentions(strings.Join(s.report().Guards.Hints, "\n"), s.key("Deployment/crashing"), "PID 1", "baton.dev/guard=false")
+	for app, reason := range map[string]string{"held": "GuardHolding", "unpulled": "GuardCannotStart", "crashing": "GuardMayInterfere"} {
+		s.wait("the event "+reason, func() bool {
+			return strings.Contains(s.kubectl("", "get", "events", "--field-selector=involvedObject.name="+names[app]), reason)
+		})
+		if pods := s.podsOf(app); len(pods) != 1 || pods[0].Name != names[app] || !s.sight(app).Armed() {
+			t.Errorf("the pod of %s was replaced, or its guard released", app)
 		}
 	}
 }

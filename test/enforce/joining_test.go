@@ -3,12 +3,10 @@ package enforce
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
@@ -108,21 +106,6 @@ func TestW15_OnlyTopLevelWorkloadsAreParked(t *testing.T) {
 	s.becomes(set, replicas, "2")
 	if r := s.report(); len(r.Workloads) != 2 || s.problem("CannotPark") != "" {
 		t.Fatalf("want two workloads and no problem: %+v", r)
-	}
-}
-
-func TestW9_WhatAnOperatorControlsIsNamedAndLeftAlone(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, verdict.Park)
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "operator"}}
-	s.must(plane.Client.Create(t.Context(), owner))
-	s.apply(yaml(strings.Replace(deployment("web", 1).String(), "metadata: {",
-		fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: %s, controller: true}], ", owner.UID), 1)))
-	s.wait("the problem", func() bool { return strings.Contains(s.problem("CannotPark"), "ConfigMap operator controls it") })
-	s.wait("a proof that it does not block", func() bool { return s.report().Stopped })
-	s.is("Deployment/web", "metadata generation", "1")
-	if r := s.report(); len(r.Workloads) > 0 {
-		t.Fatalf("it is reported as if Baton managed it: %+v", r)
 	}
 }
 

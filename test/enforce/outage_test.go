@@ -68,6 +68,7 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	active, standby := newScene(t, verdict.Run), newScene(t, verdict.Park)
 	active.apply(deployment("web", 1))
 	standby.apply(deployment("web", 3), deployment("leaver", 2))
+	standby.kubectl("", "annotate", "deployment/leaver", "baton.dev/leave=true")
 	standby.mentions(standby.kubectl("", "label", "deployment/leaver", "baton.dev/group-"), "stays stopped", "was 2")
 	for _, s := range []*scene{active, standby} {
 		speaker.gossip.Remove(s.name)
@@ -91,22 +92,22 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 		standby.mentions(standby.field(name, record), asked)
 	}
 
-	// W7: with no webhook, a hazard gets in, as one that predates Baton does.
-	db := manifest{kind: "StatefulSet", name: "db", spec: "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
+	// With no webhook, a StatefulSet that would lose its volumes gets in, as one that predates Baton does.
+	db := manifest{kind: "StatefulSet", name: "db", spec: "replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
 	s.wait("admission is off", func() bool { return s.tryApply(db) == nil })
-	s.must(applyHooks(t.Context()))
-	s.wait("admission is on", func() bool {
-		out, _ := s.try(deployment("probe", 1).labelled("baton.dev/group: none").String(), "create", "--dry-run=server", "-f-")
-		return strings.Contains(out, "is parked")
-	})
-	s.lease(-time.Minute, 0)
+	s.waitPods(2)
 	s.say(verdict.Park)
-	s.wait("the proof, with the problem", func() bool {
-		return s.report().Stopped && strings.Contains(s.problem("CannotPark"), "delete its volumes")
+	s.wait("the handover says that it cannot finish", func() bool {
+		r := s.report()
+		return !r.Stopped && strings.Contains(r.CannotStop, "its new pods cannot be held")
 	})
+	s.must(applyHooks(t.Context()))
+	s.waitStopped()
+	s.mentions(s.problem("CannotPark"), "delete its volumes")
 	s.apply(db.annotated("still: updatable"))
-	s.is("StatefulSet/db", replicas, "1")
-	s.waitPods(1)
+	s.is("StatefulSet/db", replicas, "2")
+	s.say(verdict.Run)
+	s.waitPods(2)
 }
 
 func TestAReplicaIsReadyOnlyWithVerdictsAndServesOnAfterSIGTERM(t *testing.T) {

@@ -2,7 +2,6 @@ package enforce
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -43,8 +42,8 @@ func TestAPlannedParkGivesTheWholeGraceAndIsNotProvenUntilThePodsAreGone(t *test
 			t.Fatalf("pod %s got %d s", p.Name, *p.DeletionGracePeriodSeconds)
 		}
 	}
-	if r := s.report(); r.StopTime != 30*time.Second || r.Stopped || r.Overdue {
-		t.Fatalf("got %+v, want the stop timeout and no proof", r)
+	if r := s.report(); r.StopTime < 600*time.Second || r.Stopped || r.Overdue {
+		t.Fatalf("got %+v, want the whole grace, as the pods have no guard, and no proof", r)
 	}
 	s.exit()
 	s.waitStopped()
@@ -74,7 +73,7 @@ func TestThePodsOfAWorkloadThatLeftAreNeitherAwaitedNorDeleted(t *testing.T) {
 	s.apply(deployment("web", 1))
 	s.wait("ready", func() bool { return s.reported("Deployment/web").Ready })
 	before := s.waitPods(1)[0]
-	s.apply(deployment("web", 1).labelled(unlabelled))
+	s.apply(deployment("web", 1).labelled(unlabelled).annotated(leave))
 	s.lease(-time.Minute, 0)
 	s.say(verdict.Park)
 	s.wait("the proof", func() bool { return s.report().Stopped })
@@ -92,26 +91,6 @@ func TestW8_AnOrderedStatefulSetWithUnreadyPodsStopsAllTheSame(t *testing.T) {
 	s.becomes("StatefulSet/db", "status readyReplicas", absent)
 	s.say(verdict.Park)
 	s.waitStopped()
-}
-
-func TestAWorkloadThatTheClusterRefusesToParkIsAProblemAndBlocksOnlyForTheStopTimeout(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, verdict.Run)
-	s.apply(deployment("web", 1), yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: GROUP}, spec: {
-			matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
-			validations: [{expression: "object.spec.replicas > 0", message: "never zero"}]}}`),
-		yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: GROUP}, spec: {
-			policyName: GROUP, validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: GROUP}}}}}`))
-	s.wait("the policy applies", func() bool {
-		out, _ := s.try(deployment("web", 0).String(), "apply", "--server-side", "--field-manager=test", "--dry-run=server", "-f-")
-		return strings.Contains(out, "never zero")
-	})
-	s.say(verdict.Park)
-	s.wait("the problem", func() bool { return strings.Contains(s.problem("CannotPark"), "never zero") })
-	s.waitWaiting("is not parked yet")
-	s.verdict.Rules.StopTimeout = time.Second
-	s.publish()
-	s.wait("the proof, with the problem", func() bool { return s.report().Stopped && s.problem("CannotPark") != "" })
 }
 
 func TestAtRestTheSweeperNeitherWritesNorReads(t *testing.T) {

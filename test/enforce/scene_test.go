@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,11 +35,12 @@ type scene struct {
 func newScene(t *testing.T, action verdict.Action) *scene {
 	t.Helper()
 	s := &scene{T: t, name: fmt.Sprintf("scene-%d", serial.Add(1))}
-	s.verdict = verdict.Group{Name: s.name, Inherited: true, Reason: "the test says so", Rules: verdict.Rules{
+	s.verdict = verdict.Group{Name: s.name, Inherited: true, Reason: "the test says so", Clusters: []string{"here", "there"}, Rules: verdict.Rules{
 		Namespaces: []string{s.name}, Strategy: verdict.DestroyBeforeCreate, StopTimeout: 30 * time.Second,
 	}}
 	s.must(plane.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.name}}))
 	s.say(action)
+	s.waitPodAdmission()
 	return s
 }
 
@@ -138,14 +140,89 @@ func (s *scene) waitWaiting(text string) {
 	})
 }
 
-// pods returns those that have not finished.
+// pods returns those that have not finished and are not gated.
 func (s *scene) pods() []corev1.Pod {
+	s.Helper()
+	return slices.DeleteFunc(s.allPods(), func(p corev1.Pod) bool { return !mayRun(&p) })
+}
+
+func mayRun(p *corev1.Pod) bool {
+	return p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed && len(p.Spec.SchedulingGates) == 0
+}
+
+func (s *scene) allPods() []corev1.Pod {
 	s.Helper()
 	var list corev1.PodList
 	s.must(plane.Client.List(s.Context(), &list, client.InNamespace(s.name)))
-	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool {
-		return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+	return list.Items
+}
+
+// waitGated waits until just so many pods are behind the scheduling gate.
+func (s *scene) waitGated(n int) {
+	s.Helper()
+	s.wait(fmt.Sprintf("%d gated pods", n), func() bool {
+		return len(slices.DeleteFunc(s.allPods(), func(p corev1.Pod) bool { return len(p.Spec.SchedulingGates) == 0 || p.DeletionTimestamp != nil })) == n
 	})
+}
+
+// standby makes the verdict that of a cluster whose group is active in another.
+func (s *scene) standby() {
+	s.Helper()
+	s.verdict.Standby, s.verdict.Active = true, []string{"there"}
+	s.say(verdict.Park)
+}
+
+func (s *scene) activate() {
+	s.Helper()
+	s.verdict.Standby, s.verdict.Active, s.verdict.Lease = false, []string{"here"}, nil
+	s.say(verdict.Run)
+}
+
+// waitPodAdmission waits until the API server sends every new pod of the namespace to Baton.
+func (s *scene) waitPodAdmission() {
+	s.Helper()
+	s.wait("the entry for the namespace's pods", func() bool {
+		derived, err := plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(s.Context(), "baton-derived", metav1.GetOptions{})
+		return err == nil && slices.ContainsFunc(derived.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+			return w.Name == "pods.baton.dev" && slices.Contains(w.NamespaceSelector.MatchExpressions[0].Values, s.name)
+		})
+	})
+}
+
+// restartReplicas ends both processes, calls meanwhile, and starts them again.
+func (s *scene) restartReplicas(meanwhile func()) {
+	s.Helper()
+	for _, r := range []*replica{speaker, follower} {
+		r.process.Kill()
+		r.reports.Clear()
+		defer func() { s.must(r.start(s.Context())) }()
+	}
+	meanwhile()
+}
+
+// forbid has a policy refuse some requests in the namespace, and returns once probe, a dry run, is refused.
+func (s *scene) forbid(name, rule, valid string, probe ...string) (allow func()) {
+	s.Helper()
+	s.apply(yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: GROUP-`+name+`}, spec: {
+			matchConstraints: {resourceRules: [{apiVersions: [v1], `+rule+`}]}, validations: [{expression: "`+valid+`", message: "`+name+`"}]}}`),
+		yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: GROUP-`+name+`}, spec: {
+			policyName: GROUP-`+name+`, validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: GROUP}}}}}`))
+	inForce := func() bool {
+		out, _ := s.try("", append(probe, "--dry-run=server")...)
+		return strings.Contains(out, "denied request: "+name)
+	}
+	s.wait("the policy applies", inForce)
+	return func() {
+		s.kubectl("", "delete", "validatingadmissionpolicybinding", s.name+"-"+name)
+		s.wait("the policy has ended", func() bool { return !inForce() })
+	}
+}
+
+// demandReplicas refuses any Deployment with none.
+func (s *scene) demandReplicas() (allow func()) {
+	s.Helper()
+	return s.forbid("never-zero", "apiGroups: [apps], operations: [CREATE, UPDATE], resources: [deployments]", "object.spec.replicas > 0",
+		"create", "deployment", "probe", "--image=app", "--replicas=0")
 }
 
 func (s *scene) waitPods(n int) []corev1.Pod {
@@ -243,7 +320,7 @@ var apiVersions = map[string]string{
 	"Deployment": "apps/v1", "StatefulSet": "apps/v1", "ReplicaSet": "apps/v1", "DaemonSet": "apps/v1",
 	"CronJob": "batch/v1", "Job": "batch/v1", "ScaledObject": "keda.sh/v1alpha1", "ScaledJob": "keda.sh/v1alpha1",
 	"Rollout": "argoproj.io/v1alpha1", "CronWorkflow": "argoproj.io/v1alpha1", "Worker": "example.com/v1",
-	"Miner": "example.com/v1", "ReplicationController": "v1",
+	"Miner": "example.com/v1", "ReplicationController": "v1", "Pod": "v1", "ConfigMap": "v1",
 }
 
 // get takes "Kind/name".

@@ -54,7 +54,7 @@ func TestJ4_ADrainWaitsOnlyForJobsThatMakeProgress(t *testing.T) {
 	s.is("Job/report", "spec activeDeadlineSeconds", "0")
 }
 
-func TestAnotherWebhookThatIsDownIsAProblemAndIsNeverExcused(t *testing.T) {
+func TestAnotherWebhookThatIsDownIsAProblemAndItsPodsAreHeld(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Run)
 	var down host.Port
@@ -70,13 +70,13 @@ func TestAnotherWebhookThatIsDownIsAProblemAndIsNeverExcused(t *testing.T) {
 	s.verdict.Rules.StopTimeout = time.Millisecond
 	s.say(verdict.Park)
 	s.wait("the problem", func() bool { return strings.Contains(s.problem("CannotPark"), "vendor.example.com") })
-	s.publish()
-	s.waitWaiting("is not parked yet")
-	s.kubectl("", "delete", "validatingwebhookconfiguration", s.name)
 	s.waitStopped()
+	s.waitGated(1)
+	s.kubectl("", "delete", "validatingwebhookconfiguration", s.name)
+	s.becomes("Deployment/web", replicas, "0")
 }
 
-func TestADeadControllerIsAProblemAndBlocksOnlyWhileThereArePods(t *testing.T) {
+func TestADeadControllerIsAProblemAndItsPodsAreHeld(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Run)
 	s.define("ScaledObject", "")
@@ -86,15 +86,8 @@ func TestADeadControllerIsAProblemAndBlocksOnlyWhileThereArePods(t *testing.T) {
 	s.verdict.Rules.StopTimeout = time.Second
 	s.say(verdict.Park)
 	s.wait("the problem", func() bool { return strings.Contains(s.problem("ControllerStalled"), s.key("ScaledObject/scaler")) })
-	s.waitWaiting("has not stopped")
-
-	// The ReplicaSet still wants a pod, and cannot make one.
-	s.kubectl("", "label", "namespace", s.name, "pod-security.kubernetes.io/enforce=restricted")
-	s.wait("the proof, with the problem", func() bool {
-		s.exit()
-		return s.report().Stopped && s.problem("ControllerStalled") != ""
-	})
 	s.waitStopped()
+	s.waitGated(1)
 	s.is("Deployment/consumer", replicas, "1")
 }
 

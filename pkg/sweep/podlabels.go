@@ -1,0 +1,147 @@
+package sweep
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+const (
+	// labelsPerPatrol keeps the adoption of a large group from holding up the rest of a patrol.
+	labelsPerPatrol = 200
+	// labelRetry is how long an object is left alone after the cluster has refused to have it labelled.
+	labelRetry = time.Minute
+)
+
+// labelWrite is the key under which Sweeper.recent notes a write to the labels of an object.
+type labelWrite types.UID
+
+// labelPods keeps Baton's label on the pods of an exclusive member, and takes it off those of any other.
+// It releases a guard only when the user has said that the pod is not to have one.
+func (r *patrol) labelPods(m member, stance workload.Stance) {
+	s, namespace, stops := r.s, m.Ref.Namespace, stance.Stops(m.Object)
+	for _, pod := range m.allPods() {
+		stored := pod.labels[workload.LabelMember]
+		var write func(context.Context) error
+		switch {
+		case m.loose() && !pod.labelled() && m.Settings.Leave,
+			!m.loose() && pod.memberOf != "" && !stops && (pod.memberOf != m.Group || stance.Admits(m.Object) && !stance.Verdict.Rules.Observe):
+			write = func(ctx context.Context) error { return s.dismiss(ctx, namespace, pod) }
+		case pod.terminating() && (stored != "" || !stops), m.relabelled:
+		case stops && stored != m.Group && (!m.loose() || pod.memberOf != "") && (pod.memberOf == "" || pod.memberOf == m.Group || pod.gated || stance.Action(m.Object) == verdict.Run):
+			origin := pod.origin
+			if !m.loose() {
+				origin = m.Origin()
+			}
+			write = func(ctx context.Context) error {
+				return s.patchPod(ctx, "label", namespace, pod, podPatch{group: m.Group, origin: origin})
+			}
+		case pod.guard.Armed() && stance.Admits(m.Object) && !stance.Guards(m.Object) && m.origin == nil:
+			write = func(ctx context.Context) error {
+				return s.patchPod(ctx, "release", namespace, pod, podPatch{release: true})
+			}
+		}
+		r.label(pod.uid, write)
+	}
+	for _, c := range m.children {
+		if stops && !c.quiet && c.memberOf != m.Group && s.Workload(c.ref) == nil {
+			r.label(c.uid, func(ctx context.Context) error { return s.labelChild(ctx, c.ref, &m.Group) })
+		}
+	}
+}
+
+func (r *patrol) label(uid types.UID, write func(context.Context) error) {
+	if write == nil || !r.acting {
+		return
+	}
+	r.recheck(retryDelay)
+	if _, recent := r.s.recent.Get(labelWrite(uid)); recent || r.labelled >= labelsPerPatrol {
+		return
+	}
+	r.labelled++
+	r.do(func(ctx context.Context) error {
+		err, pause := write(ctx), time.Second
+		if err != nil && refused(err) {
+			pause = labelRetry
+		}
+		r.s.recent.Set(labelWrite(uid), nil, pause)
+		return err
+	})
+}
+
+// podPatch is a change to what Baton has put on a pod.
+type podPatch struct {
+	// group and origin, unless empty, make it a member.
+	group, origin string
+	// leave takes those off, and release tells its guards, through the kubelet, to stand down for good.
+	leave, release, ungate bool
+}
+
+func (s *Sweeper) patchPod(ctx context.Context, write, namespace string, pod *pod, change podPatch) error {
+	labels, annotations, spec := map[string]*string{}, map[string]*string{}, ""
+	switch {
+	case change.leave:
+		labels[workload.LabelMember], annotations[workload.AnnotationWorkload] = nil, nil
+	case change.group != "":
+		labels[workload.LabelMember], annotations[workload.AnnotationWorkload] = &change.group, &change.origin
+	}
+	if change.release {
+		annotations[workload.AnnotationGuard] = new("false")
+	}
+	if change.ungate {
+		spec = fmt.Sprintf(`,"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}`, workload.SchedulingGate)
+	}
+	s.writes.WithLabelValues(write).Inc()
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":%s,"annotations":%s}%s}`, pod.uid, encode(labels), encode(annotations), spec)
+	_, err := s.typed.CoreV1().Pods(namespace).Patch(ctx, pod.name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: workload.ManagerSweep})
+	return ignoreNotFound(err)
+}
+
+// dismiss takes all of Baton's holds off a pod that has left its group.
+func (s *Sweeper) dismiss(ctx context.Context, namespace string, pod *pod) error {
+	if err := s.labelChild(ctx, pod.owner, nil); err != nil {
+		return err
+	}
+	err := s.patchPod(ctx, "release", namespace, pod, podPatch{leave: true, release: pod.guard.Armed(), ungate: pod.gated})
+	if err == nil {
+		s.inventory.forgetPod(namespace, pod)
+	}
+	return err
+}
+
+// labelChild sets or removes Baton's label on a ReplicaSet or a Job. It does nothing for any other kind.
+func (s *Sweeper) labelChild(ctx context.Context, ref workload.Ref, group *string) (err error) {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":%s}}`, encode(map[string]*string{workload.LabelMember: group}))
+	options := metav1.PatchOptions{FieldManager: workload.ManagerSweep}
+	switch ref.GroupKind.String() {
+	case "ReplicaSet.apps":
+		_, err = s.typed.AppsV1().ReplicaSets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, patch, options)
+	case "Job.batch":
+		_, err = s.typed.BatchV1().Jobs(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, patch, options)
+	default:
+		return nil
+	}
+	s.writes.WithLabelValues("label").Inc()
+	return ignoreNotFound(err)
+}
+
+// encode returns part of a merge patch, in which a nil value removes its key.
+func encode(values map[string]*string) []byte {
+	data, _ := json.Marshal(values) // Strings always encode.
+	return data
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/baton-k8s/baton/pkg/verdict"
+)
+
+// SchedulingGate keeps a pod off the nodes until its cluster may run it.
+const SchedulingGate = "baton.dev/standby"
+
+// The kinds of the members that stand for pods with no workload. Neither can be parked.
+var (
+	servicePods = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true"}
+	batchPods   = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true", Once: true}
+)
+
+// RunsToEnd says that a pod is batch work, which must not be started a second time in another cluster.
+func RunsToEnd(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+// PodSettings returns those of a pod's annotations that ReadPod needs, or nil.
+func PodSettings(annotations map[string]string) (kept map[string]string) {
+	for key, value := range annotations {
+		if strings.HasPrefix(key, "baton.dev/") && key != AnnotationWorkload || strings.HasSuffix(key, "/hook") {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// ReadPod returns the member that stands for a labelled pod which belongs to no other, and for
+// the other pods of its controller. It has the controller's name, or that of a bare pod itself.
+func ReadPod(pod *corev1.Pod) *Object {
+	o := &Object{
+		Kind: servicePods, Ref: RefTo("v1", "Pod", pod.Namespace, pod.Name), UID: pod.UID, Labels: pod.Labels, Value: Absent,
+		Source: PodLabel, Group: cmp.Or(pod.Labels[LabelGroup], pod.Labels[LabelMember]), Observed: true,
+		Grace: time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+	}
+	if RunsToEnd(pod) {
+		o.Kind = batchPods
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		o.Owner = OwnerOf(pod)
+		o.Ref, o.UID = o.Owner, owner.UID
+	}
+	o.Key, o.Settings = o.Ref.String(), readSettings(o.Kind, pod.Annotations, false)
+	if pod.Labels[LabelMember] != "" {
+		o.Settings.Strategy = cmp.Or(o.Settings.Strategy, verdict.DestroyBeforeCreate) // Only such pods get that label.
+	} else if isHook(pod.Annotations) {
+		o.Group = ""
+	}
+	return o
+}
+
+// Bare says that o stands for one pod that has no controller.
+func (o *Object) Bare() bool { return o.Source == PodLabel && !o.Owned() }
+
+// NewPod is what admission knows of a pod that is being created.
+type NewPod struct {
+	RunsToEnd bool
+	// Bound says that it names its node, so that it cannot have a scheduling gate.
+	Bound bool
+	// Guarded says that it gets a guard.
+	Guarded bool
+	// RunsHere says that its workload has, or just had, other pods that run in this cluster.
+	RunsHere bool
+}
+
+// PodAction is what admission does with a new pod.
+type PodAction int
+
+// The actions.
+const (
+	StartPod PodAction = iota
+	// GatePod adds SchedulingGate, which the sweeper removes once the pod may run.
+	GatePod
+	RefusePod
+)
+
+// Controls says that Baton decides whether o's pods may start. That includes a workload
+// whose group is missing or does not list its namespace, as its copies would otherwise all run.
+func (s Stance) Controls(o *Object) bool {
+	return o.Group != "" && !s.Verdict.Rules.Observe && s.wantsOneCopy(o)
+}
+
+// Decided says that the group has told this cluster to run or to stop o.
+func (s Stance) Decided(o *Object) bool {
+	return s.Admits(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != verdict.Hold)
+}
+
+// AdmitPod decides on a new pod of a workload that s Controls. Unless the pod starts, it says why.
+func (s Stance) AdmitPod(o *Object, pod NewPod, now time.Time) (PodAction, string) {
+	why, runs := s.Why(o), s.Action(o) == verdict.Run
+	if runs {
+		why = s.rival(o, "", pod.RunsHere)
+	}
+	gateable := !pod.Bound && !o.Bare()
+	// This replica may be behind the one that sweeps, and during a drain only that one knows whether pods may still start.
+	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == verdict.Run || now.Before(s.Verdict.DrainUntil))
+	switch {
+	case !s.Decided(o) && !o.Bare() && !o.Parked() && (o.Parkable() || pod.RunsHere || pod.RunsToEnd):
+		return StartPod, "" // Until there is a decision, what runs goes on running.
+	case runs && why == "" && (pod.Guarded || o.Parkable() || !gateable):
+		return StartPod, ""
+	case runs && why == "":
+		// Nothing else would stop this pod if its request were held up until after a handover.
+		return GatePod, ""
+	case gateable && (!pod.RunsToEnd || mayBeRunning):
+		return GatePod, why
+	}
+	// Batch work must not wait on a standby, as a takeover would then repeat what the active has run.
+	return RefusePod, why
+}
+
+// Releases says whether o's pods may have their scheduling gate removed.
+func (s Stance) Releases(o *Object, runsHere bool) bool {
+	switch {
+	case !s.Admits(o) || s.Verdict.Rules.Observe || o.Parked():
+		return false
+	case !s.Exclusive(o):
+		return true
+	}
+	return (s.Action(o) == verdict.Run || s.Draining) && s.rival(o, "", runsHere) == ""
+}
+
+// AdmitJob says why a CronJob must not create a Job here, or is empty. The slot is zero for a Job that is made by hand.
+func (s Stance) AdmitJob(cronJob *Object, slot time.Time) string {
+	action := s.Action(cronJob)
+	switch {
+	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == verdict.Hold && !cronJob.Parked():
+		return ""
+	case action != verdict.Run:
+		return fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", cronJob.Key, s.Why(cronJob))
+	case slot.IsZero() || !s.Exclusive(cronJob):
+		return ""
+	case !s.Verdict.Inherited:
+		return "this cluster has not yet heard what the last active ran"
+	case !slot.After(later(cronJob.LastRun, s.Mark(cronJob).Time)):
+		return fmt.Sprintf("the slot of %s at %s has run, or may have run in another cluster", cronJob.Key, slot.Format(time.RFC3339))
+	}
+	return s.rival(cronJob, "", cronJob.Parkable())
+}
+
+// EndsJob says that a Job which cannot be suspended must be made to fail where the group is not active.
+// Otherwise it would start after a takeover, and repeat what the active has run.
+func (s Stance) EndsJob(job *Object) bool {
+	if !job.Kind.Once || job.Source == PodLabel || job.Settings.Rerun || !job.Running() {
+		return false
+	}
+	return !job.HasCopies() || s.activeHas(job, func(w verdict.Workload) bool { return w.Finished })
+}
