@@ -35,6 +35,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/sweep"
 	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/webhook/admission"
 )
 
 type options struct {
@@ -98,9 +99,10 @@ func run(o options, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	admission := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
-	admit.Mutator{Cluster: sweeper}.Register(admission)
-	admission.Register("/validate", &webhook.Admission{Handler: admit.Validator{Policy: policy.Validate, API: api}})
+	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
+	admit.Mutator{Cluster: sweeper}.Register(server)
+	server.Register("/validate", &webhook.Admission{Handler: admit.Validator{Policy: policy.Validate, API: api}})
+	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cluster: sweeper}})
 
 	leaving, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -114,7 +116,7 @@ func run(o options, log *slog.Logger) error {
 	var listening atomic.Bool
 	started := func(r *http.Request) (err error) {
 		if !listening.Load() { // Each check costs a TLS handshake, and the process ends if the server does.
-			err = admission.StartedChecker()(r)
+			err = server.StartedChecker()(r)
 			listening.Store(err == nil)
 		}
 		return err
@@ -130,7 +132,7 @@ func run(o options, log *slog.Logger) error {
 
 	group, ctx := errgroup.WithContext(serving)
 	group.Go(func() error { sweeper.Run(ctx); return nil })
-	group.Go(func() error { return admission.Start(ctx) })
+	group.Go(func() error { return server.Start(ctx) })
 	group.Go(func() error { <-ctx.Done(); return probes.Close() })
 	group.Go(func() error {
 		if err := probes.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {

@@ -116,6 +116,52 @@ webhooks:
     matchConditions:
       - name: spec-changed
         expression: oldObject == null || object.spec != oldObject.spec
+  # This one only warns of a label that has no effect. Its conditions leave out the kinds that Baton parks and those that
+  # run no pods, so that a chart's other objects never wait for Baton. A test keeps them equal to pkg/workload/podless.go.
+  - name: labels.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /labels}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    objectSelector:
+      matchExpressions:
+        - {key: baton.dev/group, operator: Exists}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [baton-system]}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    matchConditions:
+      - name: core-kind-that-is-mistaken-for-a-member
+        expression: request.resource.group != '' || request.resource.resource in ['namespaces', 'replicationcontrollers']
+      - name: not-a-podless-group
+        expression: >-
+          !(request.resource.group in [
+          'admissionregistration.k8s.io', 'apiextensions.k8s.io', 'apiregistration.k8s.io', 'apps', 'autoscaling', 'batch', 'certificates.k8s.io',
+          'coordination.k8s.io', 'discovery.k8s.io', 'events.k8s.io', 'flowcontrol.apiserver.k8s.io', 'metrics.k8s.io', 'networking.k8s.io',
+          'node.k8s.io', 'policy', 'rbac.authorization.k8s.io', 'resource.k8s.io', 'scheduling.k8s.io', 'storage.k8s.io', 'acme.cert-manager.io',
+          'autoscaling.k8s.io', 'baton.dev', 'bitnami.com', 'cert-manager.io', 'cilium.io', 'cloud.google.com', 'configuration.konghq.com',
+          'crd.projectcalico.org', 'elbv2.k8s.aws', 'external-secrets.io', 'externaldns.k8s.io', 'gateway.networking.k8s.io', 'keda.sh', 'kyverno.io',
+          'monitoring.googleapis.com', 'networking.gke.io', 'networking.istio.io', 'policy.linkerd.io', 'projectcalico.org', 'projectcontour.io',
+          'route.openshift.io', 'secrets-store.csi.x-k8s.io', 'secrets.hashicorp.com', 'security.istio.io', 'snapshot.storage.k8s.io',
+          'telemetry.istio.io', 'traefik.io'])
+      - name: not-a-podless-resource
+        expression: >-
+          !(request.resource.resource + '.' + request.resource.group in [
+          'alertmanagerconfigs.monitoring.coreos.com', 'podmonitors.monitoring.coreos.com', 'probes.monitoring.coreos.com',
+          'prometheusrules.monitoring.coreos.com', 'scrapeconfigs.monitoring.coreos.com', 'servicemonitors.monitoring.coreos.com',
+          'analysistemplates.argoproj.io', 'workflowtemplates.argoproj.io', 'grafanadashboards.grafana.integreatly.org',
+          'vmpodscrapes.operator.victoriametrics.com', 'vmrules.operator.victoriametrics.com', 'vmservicescrapes.operator.victoriametrics.com'])
+      - name: not-parked-by-baton
+        expression: request.resource.group != 'argoproj.io' || !(request.resource.resource in ['rollouts', 'cronworkflows'])
+      # Nobody reads the warnings that a controller gets.
+      - name: not-controlled
+        expression: >-
+          !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller)
+      - name: not-being-deleted
+        expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
