@@ -4,6 +4,7 @@
 // through files.go. The others reach a cluster through the type cluster. Those that
 // give orders place and follow them through orders.go; those that look read through
 // survey.go, draw through screen.go and end as exit.go says. names.go has completion.
+// doctor also reads objects of any kind, through metadata.go.
 package cli
 
 import (
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	kubescheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
@@ -101,13 +103,21 @@ const requestTimeout = 15 * time.Second
 
 func (c cluster) client() (client.Client, error) { return c.clientWithin(requestTimeout) }
 
-func (c cluster) clientWithin(timeout time.Duration) (client.Client, error) {
+func (c cluster) config(timeout time.Duration) (*rest.Config, error) {
 	config, err := c.flags.ToRESTConfig()
 	if err != nil {
 		return nil, err
 	}
 	// Each command paces itself, and the client's own limit would slow it.
 	config.Timeout, config.QPS = cmp.Or(config.Timeout, timeout), -1
+	return config, nil
+}
+
+func (c cluster) clientWithin(timeout time.Duration) (client.Client, error) {
+	config, err := c.config(timeout)
+	if err != nil {
+		return nil, err
+	}
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), kubescheme.AddToScheme(scheme)); err != nil {
 		return nil, err

@@ -35,8 +35,9 @@ func doctorCommand(c cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that the fleet would fail over, and say how to mend what would not",
-		Long: "Check Baton and its webhook in this cluster, and across the fleet: the quorum, each link in both directions, certificates,\n" +
-			"specs and policies, missing workloads, unguarded pods and the time that a failover would take. It changes nothing.\n\n" + exitCodes,
+		Long: "Check Baton, its webhook and labels that have no effect in this cluster. Across the fleet, check the quorum, each link in both\n" +
+			"directions, certificates, specs and policies, missing workloads, unguarded pods and the time that a failover would take.\n" +
+			"It changes nothing.\n\n" + exitCodes,
 		Example: "  kubectl baton doctor\n  kubectl baton doctor --context us --strict",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,7 +51,7 @@ func doctorCommand(c cluster) *cobra.Command {
 			}
 			v := r.view()
 			local := []overview.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
-			report := doctorReport{overview.Version, v.Self, v.Stale, append(local, v.Diagnose(time.Now())...)}
+			report := doctorReport{overview.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), v.Diagnose(time.Now()))}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err
 			}

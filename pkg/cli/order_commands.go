@@ -73,12 +73,12 @@ func parkCommand(c cluster) *cobra.Command {
 	spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionPark}
 	cmd := orderCommand(c, &cobra.Command{
 		Use:     "park GROUP --in CLUSTER",
-		Short:   "Park what a group's strategies left running in a former active",
+		Short:   "Stop what a group still runs in a cluster that is not active",
 		Example: "  kubectl baton park payments --in eu",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, o *operator, args []string) error {
 		spec.Group = args[0]
-		return o.carryOut(ctx, spec, "%s parks all of %s as soon as it hears the order", spec.Cluster, spec.Group)
+		return o.carryOut(ctx, spec, "%[1]s stops what it still runs of %[2]s as soon as it hears the order. To see that it has: kubectl baton status %[2]s", spec.Cluster, spec.Group)
 	})
 	memberFlag(cmd, &spec.Cluster, "in", "The cluster in which to park")
 	return cmd

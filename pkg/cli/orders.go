@@ -138,7 +138,7 @@ func (o *operator) await(ctx context.Context, order *v1alpha1.FailoverOrder, wat
 				o.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
 			}
 		case v1alpha1.OrderFailed:
-			return errors.New(policy.Clip(order.Status.Message))
+			return errors.New(printable(order.Status.Message))
 		default:
 			if over, err := watch(ctx, order.Status); over || err != nil {
 				return err

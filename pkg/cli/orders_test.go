@@ -147,6 +147,38 @@ Skipped slots:  CronJob/shop/bill at 2026-01-05T02:00:00Z
 	wantPart(t, out, "eu never became ready")
 }
 
+func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
+	runs := func(name string, silent bool) []v1alpha1.ClusterStatus {
+		return []v1alpha1.ClusterStatus{{Name: name, Silent: silent, Report: &v1alpha1.ClusterReport{Total: 1, Running: 1, Exclusive: 1}}}
+	}
+	for name, c := range map[string]struct {
+		before, after []v1alpha1.ClusterStatus
+		want          string
+	}{
+		"only the actives ran": {runs("eu", false), runs("us", false), "none\n"},
+		"a standby runs on": {nil, runs("ap", false),
+			"it goes on, as DestroyBeforeCreate workloads run without a seat in ap\nSkipped slots:  none\nTo stop that:   kubectl baton park shop --in ap\n"},
+		"a silent cluster ran":   {nil, runs("ap", true), "unknown, as DestroyBeforeCreate workloads ran in ap when last heard from\n"},
+		"the target ran already": {runs("us", false), runs("us", false), "until eu stopped, as us already ran DestroyBeforeCreate workloads\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{Active: []string{"eu"}, Clusters: c.before})
+			out := answered(t, "", "switch shop --to us"+flags, done, func(v1alpha1.FailoverOrderSpec) {
+				move := v1alpha1.Move{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}
+				group.Status = v1alpha1.FailoverGroupStatus{Active: []string{"us"}, Clusters: c.after, History: []v1alpha1.Move{move}}
+				must(t, plane.Client.Status().Update(t.Context(), group))
+			})
+			wantPart(t, out, "Overlap:        "+c.want)
+		})
+	}
+}
+
+func TestASwitchThatFailsEndsWithItsCause(t *testing.T) {
+	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
+	failed := v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: "eu cannot stop its pods: " + strings.Repeat("a policy denies it; ", 40) + "the end"}
+	wantOutput(t, answered(t, "", "switch shop --to us"+flags, failed, nothing), "Error: "+failed.Message+"\n")
+}
+
 func TestABadOrderIsRefusedWithItsCause(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	for line, cause := range map[string]string{

@@ -36,7 +36,8 @@ func rollCommand(c cluster) *cobra.Command {
 		Use:   "roll GROUP",
 		Short: "Replace a group's unguarded pods in this cluster, one at a time",
 		Long: "Replace the pods of a group that have no guard and would get one. Each is evicted, so disruption budgets hold, and the next waits\n" +
-			"until its controller has as many Ready pods as before. No template changes, and no pod newer than the command is touched.\n\n" +
+			"until its controller has as many Ready pods as before. No template changes, and no pod newer than the command is touched.\n" +
+			"Baton does this by itself in Deployments that have another Ready replica. Other pods wait for this command.\n\n" +
 			"It exits with 2 if unguarded pods remain, and with 3 if Baton is not writing status.",
 		Example: "  kubectl baton roll payments --dry-run\n  kubectl baton roll payments --timeout 20m",
 		Args:    cobra.ExactArgs(1),

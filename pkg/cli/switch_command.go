@@ -15,6 +15,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/overview"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/status"
 )
@@ -39,6 +40,7 @@ func switchCommand(c cluster) *cobra.Command {
 			return o.carryOut(ctx, spec, "%s is fit, and would take %s over from %s. Nothing was changed.", spec.Cluster, group.Name, from)
 		}
 		s := switching{operator: o, spec: spec}
+		s.ranBefore = slices.ContainsFunc(overview.RunningWithoutSeat(&group.Status), func(c v1alpha1.ClusterStatus) bool { return c.Name == string(spec.Cluster) })
 		if history := group.Status.History; len(history) > 0 {
 			s.after = history[0].Number
 		}
@@ -56,6 +58,8 @@ type switching struct {
 	spec v1alpha1.FailoverOrderSpec
 	// after numbers the last move before the order.
 	after int64
+	// ranBefore says that the target ran DestroyBeforeCreate workloads without a seat when the order was placed.
+	ranBefore bool
 }
 
 func (s switching) watch(ctx context.Context, order v1alpha1.FailoverOrderStatus) (bool, error) {
@@ -117,7 +121,21 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	case o.Gap != nil:
 		gap = fmt.Sprintf("%s, from when %s's pods were gone until %s's were ready", seconds(o.Gap.Duration), m.From, m.To)
 	}
+	var running, silent []string
+	for _, c := range overview.RunningWithoutSeat(&group.Status) {
+		if c.Silent {
+			silent = append(silent, c.Name)
+		} else {
+			running = append(running, c.Name)
+		}
+	}
 	switch {
+	case len(running) > 0:
+		overlap = "it goes on, as DestroyBeforeCreate workloads run without a seat in " + handover.Some(running)
+	case len(silent) > 0:
+		overlap = "unknown, as DestroyBeforeCreate workloads ran in " + handover.Some(silent) + " when last heard from"
+	case s.ranBefore:
+		overlap = fmt.Sprintf("until %s stopped, as %s already ran DestroyBeforeCreate workloads", m.From, m.To)
 	case o.Overlap != nil:
 		overlap = fmt.Sprintf("%s, from when %s started until %s parked", seconds(o.Overlap.Duration), m.To, m.From)
 	case len(old.LeftRunning) > 0:
@@ -128,7 +146,14 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	fmt.Fprintf(table, "Gap:\t%s\nOverlap:\t%s\nSkipped slots:\t%s\n", policy.Clip(gap), policy.Clip(overlap), cmp.Or(policy.Clip(o.Skipped), "none"))
 	if len(old.LeftRunning) > 0 {
 		fmt.Fprintf(table, "Left running:\t%s\n", policy.Clip(strings.Join(old.LeftRunning, ", ")))
-		fmt.Fprintf(table, "To stop that:\tkubectl baton park %s --in %s\n", group.Name, policy.Clip(m.From))
+		if !slices.Contains(running, m.From) {
+			running = append(running, m.From)
+		}
+	}
+	if group.Spec.Mode != v1alpha1.ModeObserve { // A group that only observes parks nothing.
+		for _, name := range running {
+			fmt.Fprintf(table, "To stop that:\tkubectl baton park %s --in %s\n", group.Name, policy.Clip(name))
+		}
 	}
 	return table.Flush()
 }

@@ -75,6 +75,8 @@ type Standing struct {
 type Enforcement struct {
 	StopTime  time.Duration `json:"stopTime,omitempty"`
 	Unguarded int           `json:"unguarded,omitempty"`
+	// GuardFault says that the report has a fault of the guards.
+	GuardFault bool `json:"guardFault,omitempty"`
 	// Problem is the reason of the first thing that keeps it from enforcing the group.
 	Problem string `json:"problem,omitempty"`
 }

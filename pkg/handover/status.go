@@ -94,7 +94,7 @@ type ClusterStatus struct {
 }
 
 func summarize(r verdict.Report) Enforcement {
-	e := Enforcement{StopTime: r.StopTime, Unguarded: r.Guards.Unguarded}
+	e := Enforcement{StopTime: r.StopTime, Unguarded: r.Guards.Unguarded, GuardFault: len(r.Guards.Faults) > 0}
 	if len(r.Problems) > 0 {
 		e.Problem = r.Problems[0].Reason
 	}

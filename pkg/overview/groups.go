@@ -8,10 +8,23 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/status"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+// LabelMember is the label that Baton puts on the pods that must not run in two clusters. Its value is their group.
+const LabelMember = "baton.dev/member-of"
+
+const (
+	listPods = "kubectl get pods -A -l " + LabelMember + "=GROUP"
+	// leaveGroup completes a remedy that offers a workload's leaving as the other way out.
+	leaveGroup = "annotate it baton.dev/leave=true and take its label off"
+	// reasonRunsOnStandby is the problem of a workload that an upgrade has left running without the seat.
+	reasonRunsOnStandby = "RunsOnStandby"
 )
 
 func (e *exam) running(g Group) {
@@ -20,14 +33,17 @@ func (e *exam) running(g Group) {
 		e.add(Warning, "Try again. If it lasts, read: kubectl -n baton-system logs deploy/baton", "Baton has not yet acted on the latest change to it")
 		return
 	}
-	const workloads = "kubectl get deploy,sts,ds,cronjob -A -l baton.dev/group=GROUP"
 	switch g.State {
 	case Running:
 	case TooMany:
-		e.add(Failure, "Stop it by hand where it holds no seat, and run kubectl baton doctor there. To list it: "+workloads, "it runs in %s at once", strings.Join(g.exclusive(), " and "))
+		e.add(Failure, g.stopExtraCopy(), "it runs in %s at once", strings.Join(g.exclusive(), " and "))
 	case Starting:
-		e.add(Warning, "If it lasts, look in that cluster: "+workloads, "%s", available.Message)
+		e.add(Warning, "If it lasts, look in that cluster: "+listPods+", and for workloads with no such pods, kubectl get deploy,sts,ds -A -l baton.dev/group=GROUP", "%s", available.Message)
 	case Stopping:
+		if c := unmet(g.Conditions, status.FailoverReady); c != nil && c.Reason == string(handover.ReasonCannotStop) {
+			e.add(Failure, g.unblock(), "%s", c.Message)
+			break
+		}
 		e.add(Warning, "Wait. To see what for: kubectl baton explain GROUP", "%s", cmp.Or(g.Blocked, "it is being handed over"))
 	case FailingOver:
 		e.add(Failure, g.unblock(), "%s", g.Blocked)
@@ -56,6 +72,16 @@ func (e *exam) running(g Group) {
 	}
 }
 
+// stopExtraCopy is the remedy for a group that runs in more clusters than it has seats.
+func (g Group) stopExtraCopy() string {
+	for _, c := range RunningWithoutSeat(&g.object.Status) {
+		if !c.Silent && c.Report.Problem == reasonRunsOnStandby {
+			return problemRemedy(reasonRunsOnStandby, c.Name)
+		}
+	}
+	return "Stop it by hand where it holds no seat, and run kubectl baton doctor there. To list its pods: " + listPods
+}
+
 func prefixed(prefix, text string) string {
 	if text == "" {
 		return ""
@@ -80,6 +106,8 @@ func (g Group) unblock() string {
 		return "Mend the cause, then: kubectl baton reset GROUP"
 	case handover.ReasonPolicyError:
 		return "Mend the policy, and try it with kubectl baton policy test"
+	case handover.ReasonCannotStop:
+		return "Mend the cause in the cluster that is named, and the handover goes on by itself. To list the pods there: " + listPods
 	case handover.ReasonHeld:
 		return "Wait: another cluster takes over by itself"
 	case handover.ReasonDamped, handover.ReasonOneAtATime:
@@ -119,12 +147,27 @@ func (e *exam) enforcement(g Group) {
 	case strings.HasPrefix(c.Reason, "Webhook"):
 		e.add(Failure, "Apply Baton's manifests again, and read: kubectl -n baton-system logs deploy/baton -c webhook", "%s", c.Message)
 	default:
-		e.add(Failure, "Mend the workload that is named, or take its label off", "%s", c.Message)
+		e.add(Failure, cmp.Or(problemRemedy(c.Reason, cmp.Or(e.Self, "CLUSTER")), "Mend the workload that is named, or "+leaveGroup), "%s", c.Message)
 	}
 	for _, c := range g.Clusters {
 		if c.Name != e.Self && !c.Silent && c.Report != nil && c.Report.Problem != "" {
-			e.add(Failure, "For the cause, run kubectl baton doctor in "+c.Name, "%s cannot enforce it: %s", c.Name, c.Report.Problem)
+			remedy := "For the cause, run kubectl baton doctor in " + c.Name + prefixed(". ", problemRemedy(c.Report.Problem, c.Name))
+			e.add(Failure, remedy, "%s cannot enforce it: %s", c.Name, c.Report.Problem)
 		}
+	}
+}
+
+// problemRemedy returns the remedy for a problem that a cluster reports, or "" if its reason alone does not tell.
+func problemRemedy(reason, cluster string) string {
+	switch reason {
+	case reasonRunsOnStandby:
+		return "To stop the standby's copy: kubectl baton park GROUP --in " + cluster + ". If the workload should run in every cluster, " + leaveGroup
+	case "LabelsDiffer":
+		return "Give the workload the same label baton.dev/group in every cluster, and it starts by itself"
+	case "GraceTooLong":
+		return "Shorten the workload's terminationGracePeriodSeconds, or let its pods have a guard"
+	default:
+		return ""
 	}
 }
 
@@ -142,12 +185,26 @@ func (e *exam) workloads(g Group) {
 }
 
 func (e *exam) guards(g Group) {
-	if c := unmet(g.Conditions, status.Guarded); c != nil {
-		e.add(Warning, "Mend any cause that is named, then: kubectl baton roll GROUP", "%s", c.Message)
+	const (
+		roll   = "kubectl baton roll GROUP. Baton replaces pods by itself only in Deployments that have another Ready replica"
+		optOut = "annotate the workload " + workload.AnnotationGuard + "=false"
+	)
+	switch c := meta.FindStatusCondition(g.Conditions, status.Guarded); {
+	case c == nil:
+	case c.Reason == status.ReasonUnguardedPods:
+		e.add(Failure, "Mend any cause that is named, then: "+roll, "%s", c.Message)
+	case c.Status == metav1.ConditionFalse:
+		e.add(Failure, "Mend the cause. To run without a guard instead, "+optOut, "%s", c.Message)
+	case c.Reason == status.ReasonPodsFailing:
+		e.add(Warning, "Read the pods' logs and events. If the guard is the cause, "+optOut, "%s", c.Message)
 	}
 	for _, c := range g.Clusters {
-		if c.Name != e.Self && !c.Silent && c.Report != nil && c.Report.UnguardedPods > 0 {
-			e.add(Warning, "In "+c.Name+": kubectl baton roll GROUP", "pods with no guard in %s: %d", c.Name, c.Report.UnguardedPods)
+		switch {
+		case c.Name == e.Self || c.Silent || c.Report == nil:
+		case c.Report.UnguardedPods > 0:
+			e.add(Failure, "In "+c.Name+": "+roll, "pods with no guard in %s: %d", c.Name, c.Report.UnguardedPods)
+		case c.Report.GuardFault && !g.Observe:
+			e.add(Failure, "For the cause, run kubectl baton doctor in "+c.Name, "%s cannot guard its pods, or a guard keeps one from starting", c.Name)
 		}
 	}
 	if guard := g.object.Spec.Guard; guard != nil && !*guard {

@@ -52,6 +52,11 @@ func (s *scene) lose(p *status.Peer) {
 	}
 }
 
+// problem has this cluster's enforcers report one.
+func (s *scene) problem(reason string) {
+	s.us.Problem, s.group.Report.Problems = reason, []verdict.Problem{{Reason: reason, Message: "the cause"}}
+}
+
 func (s *scene) view() View {
 	fleet := &v1alpha1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: v1alpha1.FleetSpec{Members: []v1alpha1.Member{{Name: "us", Address: "us.example.com:7946"}}}}
 	for _, p := range s.fleet.Peers {
@@ -86,7 +91,23 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			[]string{"warning fleet|eu has a different Fleet", "warning specs|payments: eu has a different policy"}},
 		"W11: a workload is missing": {func(s *scene) { s.group.Missing = []string{"us lacks CronJob/a/bill"} }, well, []string{"failure workloads|us lacks CronJob/a/bill"}},
 		"another cluster's enforcers have trouble": {func(s *scene) { s.eu.Unguarded, s.eu.Problem = 2, "CannotPark" }, well,
-			[]string{"failure enforcement|eu cannot enforce it: CannotPark", "warning guards|in eu: 2|In eu: kubectl baton roll payments"}},
+			[]string{"failure enforcement|eu cannot enforce it: CannotPark", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
+		"another cluster's guards have a fault": {func(s *scene) { s.eu.GuardFault = true }, well, []string{"failure guards|eu cannot guard|doctor in eu"}},
+		"pods here lack their guard": {func(s *scene) { s.group.Report.Guards.Unguarded = 1 }, well,
+			[]string{"failure guards|no guard: 1|kubectl baton roll payments|by itself only in Deployments"}},
+		"a guard here holds a pod": {func(s *scene) { s.group.Report.Guards.Faults = []string{"a guard holds web"} }, well,
+			[]string{"failure guards|a guard holds web|baton.dev/guard=false"}},
+		"guarded pods keep failing": {func(s *scene) { s.group.Report.Guards.Hints = []string{"web keeps failing"} }, well,
+			[]string{"warning guards|web keeps failing|If the guard is the cause"}},
+		"a workload cannot be parked": {func(s *scene) { s.problem("CannotPark") }, well, []string{"failure enforcement|baton.dev/leave=true and take its label off"}},
+		"labels differ":               {func(s *scene) { s.problem("LabelsDiffer") }, well, []string{"failure enforcement|the same label baton.dev/group in every cluster"}},
+		"another cluster's grace is too long": {func(s *scene) { s.eu.Problem = "GraceTooLong" }, well,
+			[]string{"failure enforcement|doctor in eu|terminationGracePeriodSeconds"}},
+		"an upgrade left a workload running here": {func(s *scene) { s.problem("RunsOnStandby"); s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
+			[]string{"failure running|kubectl baton park payments --in us", "failure enforcement|kubectl baton park payments --in us|baton.dev/leave=true"}},
+		"the holder cannot stop": {func(s *scene) {
+			s.eu.Phase, s.group.Blocked = handover.Stopping, handover.Block{Reason: handover.ReasonCannotStop, Message: "a policy denies it"}
+		}, "Stopping in eu (1/1 ready)", []string{"failure running|a policy denies it|Mend the cause|baton.dev/member-of=payments"}},
 		"paused":         {func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} }, well, []string{"warning failover|baton resume payments"}},
 		"no fit standby": {func(s *scene) { s.us.Unfit = []string{"it is drained"} }, well, []string{"failure failover|could not move now|end its drain"}},
 		"decided, and not running": {func(s *scene) { s.eu.Phase, s.eu.Workloads[0].Running = handover.Starting, false }, "Starting in nowhere",
@@ -151,7 +172,7 @@ func TestOneFaultOfManyGroupsIsOneFinding(t *testing.T) {
 	v := s.view()
 	v.Groups = append(v.Groups, v.Groups[0])
 	v.Groups[1].Name = "search"
-	if p := Problems(v.Diagnose(now)); len(p) != 1 || p[0].Text() != "payments, search: pods with no guard in eu: 1" || p[0].Remedy != "In eu: kubectl baton roll GROUP" {
+	if p := Problems(v.Diagnose(now)); len(p) != 1 || p[0].Text() != "payments, search: pods with no guard in eu: 1" || !strings.HasPrefix(p[0].Remedy, "In eu: kubectl baton roll GROUP.") {
 		t.Errorf("%+v", p)
 	}
 }

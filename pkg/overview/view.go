@@ -210,6 +210,16 @@ func (g Group) exclusive() (names []string) {
 	return names
 }
 
+// RunningWithoutSeat returns the clusters that hold no seat, and whose last report has running DestroyBeforeCreate workloads.
+func RunningWithoutSeat(s *v1alpha1.FailoverGroupStatus) (clusters []v1alpha1.ClusterStatus) {
+	for _, c := range s.Clusters {
+		if c.Report != nil && c.Report.Exclusive > 0 && !slices.Contains(s.Active, c.Name) {
+			clusters = append(clusters, c)
+		}
+	}
+	return clusters
+}
+
 // Severity says how the state should look.
 func (s State) Severity() Severity {
 	switch s {

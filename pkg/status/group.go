@@ -42,8 +42,13 @@ const (
 	DNSAnswering = "DNSAnswering"
 )
 
-// ReasonPodsFailing is the reason of a Guarded condition that is True, and whose message names guarded pods that keep failing.
-const ReasonPodsFailing = "GuardedPodsFailing"
+// Reasons of the condition Guarded.
+const (
+	// ReasonUnguardedPods makes it False: some pods lack their guard.
+	ReasonUnguardedPods = "UnguardedPods"
+	// ReasonPodsFailing leaves it True: some guarded pods keep failing, which the guard may have caused.
+	ReasonPodsFailing = "GuardedPodsFailing"
+)
 
 const (
 	maxListed  = 20
@@ -83,7 +88,9 @@ func (g Group) notable() []handover.ClusterStatus {
 			return c.Running > 0 || len(g.History) > 0 && c.Name == g.History[0].From
 		},
 		func(i int, _ *handover.ClusterStatus) bool { return i < len(g.Active)+nextInLine },
-		func(_ int, c *handover.ClusterStatus) bool { return !c.Fit() || c.Problem != "" || c.Unguarded > 0 },
+		func(_ int, c *handover.ClusterStatus) bool {
+			return !c.Fit() || c.Problem != "" || c.Unguarded > 0 || c.GuardFault
+		},
 		func(int, *handover.ClusterStatus) bool { return true },
 	} {
 		for i := range g.Clusters {
@@ -153,6 +160,7 @@ func report(c handover.ClusterStatus) *v1alpha1.ClusterReport {
 	}
 	r := &v1alpha1.ClusterReport{
 		Total: count(len(c.Workloads)), UnguardedPods: count(c.Unguarded), StopTime: metav1.Duration{Duration: c.StopTime}, Problem: clip(c.Problem),
+		GuardFault: c.GuardFault,
 	}
 	for _, w := range c.Workloads {
 		if w.Running {
@@ -304,7 +312,7 @@ func (g Group) guarded() condition {
 	if len(guards.Rollable) > 0 {
 		causes = append([]string{"kubectl baton roll " + g.Name + " replaces those that can have one"}, causes...)
 	}
-	return condition{Guarded, false, "UnguardedPods", strings.Join(append([]string{fmt.Sprintf("pods with no guard: %d", guards.Unguarded)}, causes...), "; ")}
+	return condition{Guarded, false, ReasonUnguardedPods, strings.Join(append([]string{fmt.Sprintf("pods with no guard: %d", guards.Unguarded)}, causes...), "; ")}
 }
 
 type condition struct {

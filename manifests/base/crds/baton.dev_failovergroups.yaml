@@ -843,6 +843,11 @@ spec:
                             are DestroyBeforeCreate.
                           format: int32
                           type: integer
+                        guardFault:
+                          description: |-
+                            GuardFault says that it cannot guard some pods, or that a guard keeps one from
+                            starting. The condition Guarded in that cluster has the cause.
+                          type: boolean
                         problem:
                           description: Problem is why it cannot enforce the group,
                             such as CannotPark or WebhookUnreachable.

@@ -138,6 +138,10 @@ type ClusterReport struct {
 	// UnguardedPods counts the pods that should have a guard and do not.
 	// +optional
 	UnguardedPods int32 `json:"unguardedPods,omitempty"`
+	// GuardFault says that it cannot guard some pods, or that a guard keeps one from
+	// starting. The condition Guarded in that cluster has the cause.
+	// +optional
+	GuardFault bool `json:"guardFault,omitempty"`
 	// StopTime is how long it would need to stop the group if its lease lapsed: its
 	// pods' grace, or the time to park its workloads if that is longer.
 	// +optional

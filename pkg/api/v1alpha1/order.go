@@ -38,7 +38,7 @@ const (
 	ActionPause Action = "Pause"
 	// ActionResume ends a group's pause, or a cluster's drain.
 	ActionResume Action = "Resume"
-	// ActionPark parks what a strategy left running in the cluster.
+	// ActionPark stops what the group still runs in a cluster that is not active.
 	ActionPark Action = "Park"
 	// ActionReset refills the group's attempts.
 	ActionReset Action = "Reset"

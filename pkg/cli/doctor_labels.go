@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+const (
+	labelsCheck = "labels"
+	// parallelLists bounds the requests in flight, as a cluster may have hundreds of custom kinds.
+	parallelLists = 8
+)
+
+var (
+	podKind       = schema.GroupKind{Kind: "Pod"}
+	namespaceKind = schema.GroupKind{Kind: "Namespace"}
+
+	labelled   = metav1.ListOptions{LabelSelector: workload.LabelGroup}
+	unfinished = metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+)
+
+// labelAudit finds the group labels in one cluster that have no effect.
+type labelAudit struct {
+	*metadataReader
+	// known has the kinds whose label makes their pods members.
+	known    map[schema.GroupKind]bool
+	findings []overview.Finding
+}
+
+func checkLabels(ctx context.Context, c cluster) []overview.Finding {
+	reader, err := newMetadataReader(c)
+	if err != nil {
+		return []overview.Finding{skipped(labelsCheck, err)}
+	}
+	a := labelAudit{metadataReader: reader, known: map[schema.GroupKind]bool{}}
+	// Without the FailoverKinds, a declared kind would be taken for an unknown one.
+	if declared, ok := a.list(ctx, v1alpha1.GroupVersion.WithKind("FailoverKind").GroupKind(), "", metav1.ListOptions{}); ok {
+		a.checkUnknownKinds(ctx, a.sortKinds(declared))
+		a.checkNamespaces(ctx)
+	}
+	if err := a.unread(); err != nil {
+		return append(a.findings, skipped(labelsCheck, err))
+	}
+	if len(a.findings) == 0 {
+		a.add(overview.OK, "", "no object in this cluster has a label %s that leaves pods out of its group", workload.LabelGroup)
+	}
+	return a.findings
+}
+
+func (a *labelAudit) add(severity overview.Severity, remedy, format string, args ...any) {
+	a.findings = append(a.findings, overview.Finding{Check: labelsCheck, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy})
+}
+
+// sortKinds fills known in, and returns the other kinds that may run pods.
+func (a *labelAudit) sortKinds(declared []object) (unknown []schema.GroupKind) {
+	for kind, served := range a.kinds {
+		resource := served.GroupResource()
+		switch {
+		case slices.ContainsFunc(workload.Kinds, func(k *workload.Kind) bool { return k.GroupResource() == resource }),
+			slices.ContainsFunc(declared, func(o object) bool { return o.Name == resource.String() }):
+			a.known[kind] = true
+		case workload.MayRunPods(resource):
+			unknown = append(unknown, kind)
+		}
+	}
+	return unknown
+}
+
+// ownership is what a labelled object of an unknown kind owns, directly or not.
+type ownership struct {
+	object
+	hasMembers bool
+	// outsiders names its unfinished pods that are not members.
+	outsiders []string
+}
+
+func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.GroupKind) {
+	lists := make([][]object, len(kinds))
+	var listing errgroup.Group
+	listing.SetLimit(parallelLists)
+	for i, kind := range kinds {
+		listing.Go(func() error { lists[i], _ = a.list(ctx, kind, "", labelled); return nil })
+	}
+	_ = listing.Wait() // The reader keeps the errors.
+
+	byNamespace := map[string]map[types.UID]*ownership{}
+	for _, o := range slices.Concat(lists...) {
+		if byNamespace[o.Namespace] == nil {
+			byNamespace[o.Namespace] = map[types.UID]*ownership{}
+		}
+		byNamespace[o.Namespace][o.UID] = &ownership{object: o}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		complete := a.trace(ctx, namespace, byNamespace[namespace])
+		for _, o := range slices.SortedFunc(maps.Values(byNamespace[namespace]), func(a, b *ownership) int { return a.compare(b.object) }) {
+			remedy := workload.UnknownKindRemedy(a.kinds[o.kind].GroupResource())
+			switch group := o.Labels[workload.LabelGroup]; {
+			case len(o.outsiders) > 0:
+				a.add(overview.Failure, remedy, "%s is labelled for group %s, but Baton does not know its kind and does not stop its pods: %s",
+					o, group, handover.Some(o.outsiders))
+			case complete && !o.hasMembers && len(o.OwnerReferences) == 0: // A controller may have copied the label to one that has an owner.
+				a.add(overview.Warning, remedy+". If it runs no pods, remove the label",
+					"%s is labelled for group %s, which has no effect: Baton does not know its kind, and it owns no member", o, group)
+			}
+		}
+	}
+}
+
+// trace fills in what the objects own in a namespace, or in all if that is empty. It says whether it could read all that it needed.
+func (a *labelAudit) trace(ctx context.Context, namespace string, objects map[types.UID]*ownership) (complete bool) {
+	owned, complete := a.list(ctx, podKind, namespace, unfinished)
+	for kind := range a.known { // A member such as a CronJob may have no pods just now.
+		members, ok := a.list(ctx, kind, namespace, labelled)
+		owned, complete = slices.Concat(owned, members), complete && ok
+	}
+	for _, o := range owned {
+		owners, ok := a.owners(ctx, o)
+		complete = complete && ok
+		member := groupOf(o) != "" || slices.ContainsFunc(owners, func(owner object) bool { return a.known[owner.kind] && groupOf(owner) != "" })
+		for _, owner := range owners {
+			switch found := objects[owner.UID]; {
+			case found == nil:
+			case member:
+				found.hasMembers = true
+			case ok && o.kind == podKind:
+				found.outsiders = append(found.outsiders, o.Name)
+			}
+		}
+	}
+	return complete
+}
+
+// groupOf returns the group that the labels of a pod, or of a workload of a known kind, put it in.
+func groupOf(o object) string {
+	for _, label := range []string{workload.LabelGroup, overview.LabelMember} {
+		if group := o.Labels[label]; group != "" {
+			return group
+		}
+	}
+	legacy := func(k *workload.Kind) bool { return k.Legacy && k.Group == o.kind.Group && k.Kind == o.kind.Kind }
+	if o.Labels[workload.LabelLegacy] == workload.LabelLegacyValue && slices.ContainsFunc(workload.Kinds, legacy) {
+		return workload.LabelLegacy
+	}
+	return ""
+}
+
+func (a *labelAudit) checkNamespaces(ctx context.Context) {
+	namespaces, _ := a.list(ctx, namespaceKind, "", labelled)
+	for _, namespace := range namespaces {
+		if group := namespace.Labels[workload.LabelGroup]; a.surelyLacksMembers(ctx, namespace.Name, group) {
+			a.add(overview.Warning, "Label its workloads or their pod templates, or remove the Namespace's label",
+				"%s is labelled for group %s, which has no effect: nothing in it is a member of that group", namespace, group)
+		}
+	}
+}
+
+func (a *labelAudit) surelyLacksMembers(ctx context.Context, namespace, group string) bool {
+	member := func(o object) bool {
+		// Metadata does not show the label of a pod template, but a workload that is parked and has no label of its own must have one.
+		return groupOf(o) == group || groupOf(o) == "" && o.Annotations[workload.AnnotationParked] != ""
+	}
+	complete := true
+	for _, kind := range append(slices.Collect(maps.Keys(a.known)), podKind) {
+		if !a.kinds[kind].namespaced {
+			continue
+		}
+		objects, ok := a.list(ctx, kind, namespace, metav1.ListOptions{})
+		if slices.ContainsFunc(objects, member) {
+			return false
+		}
+		complete = complete && ok
+	}
+	return complete
+}
