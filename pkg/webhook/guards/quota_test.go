@@ -105,6 +105,7 @@ func TestTheAPIServerAgrees(t *testing.T) {
 		"defaults":   {`containers: [{name: a, image: a}]`, defaults},
 		"ratio":      {`containers: [{name: a, image: a, ` + sized + `}]`, `{type: Container, min: {memory: 64Mi}, maxLimitRequestRatio: {cpu: 1.3, memory: 1}}`},
 		"guaranteed": {`containers: [{name: a, image: a, resources: {limits: {cpu: 1, memory: 1Gi}}}]`, `{type: Container, min: {cpu: 150m}}`},
+		"budget":     {`resources: {limits: {cpu: 220m, memory: 128Mi}}, containers: [{name: a, image: a, ` + sized + `}]`, `{type: Container, default: {cpu: 1, memory: 1Gi}}`},
 		"users": {`initContainers: [{name: i, image: a, securityContext: {runAsUser: 1}, resources: {limits: {cpu: 2, memory: 64Mi}}}], ` +
 			`containers: [{name: a, image: a, securityContext: {runAsUser: 2}, ` + sized + `}]`, `{type: Pod, max: {cpu: 4}}`},
 	} {
@@ -176,6 +177,7 @@ func awaitQuota(t *testing.T, plane *controlplane.ControlPlane, like *corev1.Pod
 	for i := range 5 {
 		large.Spec.Containers = append(large.Spec.Containers, corev1.Container{Name: fmt.Sprint("extra-", i), Image: "a", Resources: like.Spec.Containers[0].Resources})
 	}
+	large.Spec.Resources = nil
 	var refusal error
 	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, 30*time.Second, true, func(ctx context.Context) (bool, error) {
 		_, refusal = plane.Clientset.CoreV1().Pods(like.Namespace).Create(ctx, large, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
