@@ -50,8 +50,7 @@ webhooks:
       - name: not-controlled
         expression: >-
           !has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, has(o.controller) && o.controller) ||
-          oldObject != null && oldObject.metadata.?labels[?'baton.dev/group'].hasValue() &&
-          oldObject.metadata.labels['baton.dev/group'] != object.metadata.?labels[?'baton.dev/group'].orValue('')
+          oldObject != null && oldObject.metadata.?labels[?'baton.dev/group'] != object.metadata.?labels[?'baton.dev/group']
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
   - name: failovermanager.baton.dev

@@ -46,7 +46,7 @@ func (m Mutator) Register(server webhook.Server) {
 	serve := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := &call{ResponseWriter: w, password: r.PathValue("password")}
 		if hook.ServeHTTP(c, r.WithContext(context.WithValue(r.Context(), callKey{}, c))); c.failure != nil {
-			http.Error(w, c.failure.Error(), http.StatusServiceUnavailable)
+			http.Error(w, c.failure.Error(), http.StatusInternalServerError) // The API server quotes the text only for this code.
 		}
 	})
 	server.Register("/mutate", serve)

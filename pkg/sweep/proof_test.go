@@ -71,6 +71,11 @@ func TestStoppedNeedsEveryControllerQuietAndEveryPodGone(t *testing.T) {
 		"a pod is another's":       {func(_ *workload.Object, f *family) { f.setPod(podOf("web-2", corev1.PodRunning, 0)) }, stopped, ""},
 		"a pod is a little late":   {func(_ *workload.Object, f *family) { f.setPod(podOf("web-1", corev1.PodRunning, time.Second)) }, running, "pod pod"},
 		"a pod is on a dead node":  {func(_ *workload.Object, f *family) { f.setPod(podOf("web-1", corev1.PodRunning, overdueAfter)) }, overdue, "pod pod"},
+		"a pod is gated": {func(_ *workload.Object, f *family) {
+			gated := podOf("web-1", corev1.PodPending, 0)
+			gated.gated = true
+			f.setPod(gated)
+		}, stopped, ""},
 		"a pod outlives its ReplicaSet": {func(_ *workload.Object, f *family) {
 			f.setPod(podOf("web-1", corev1.PodRunning, 0))
 			f.removeChild(set(0, 2))
@@ -82,6 +87,23 @@ func TestStoppedNeedsEveryControllerQuietAndEveryPodGone(t *testing.T) {
 		m := member{entry: entry{Object: o}, root: web, children: f.under(web), synced: true}
 		f.fill(&m)
 		if got, waiting, _ := survey([]member{m}, now); got != tc.want || !strings.Contains(waiting, tc.waiting) {
+			t.Errorf("%s: got outcome %d, waiting for %q", name, got, waiting)
+		}
+	}
+}
+
+func TestAHeldMemberIsStoppedOnlyOnceAdmissionCoversItAndItsPodsAreGone(t *testing.T) {
+	for name, tc := range map[string]struct {
+		member member
+		want   outcome
+	}{
+		"covered, with no pod": {member{covered: true}, stopped},
+		"covered, with a pod":  {member{covered: true, pods: []*pod{{name: "web-0"}}}, running},
+		"not covered":          {member{}, running},
+	} {
+		m := tc.member
+		m.Object, m.held, m.synced = &workload.Object{Kind: workload.Kinds[0], Value: "2"}, true, true
+		if got, waiting, _ := survey([]member{m}, time.Now()); got != tc.want {
 			t.Errorf("%s: got outcome %d, waiting for %q", name, got, waiting)
 		}
 	}

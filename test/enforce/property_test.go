@@ -130,7 +130,7 @@ func (m *model) create() {
 		}
 	}
 	err := m.tryApply(w)
-	if m.Logf("create %+v: %v", w, err); err == nil {
+	if m.Logf("create %s %s, labels {%s} and {%s}, annotations {%s}, owned %t: %v", w.kind, w.name, w.labels, w.podLabels, w.annotations, w.owner != "", err); err == nil {
 		m.live = append(m.live, w)
 	} else if !strings.Contains(err.Error(), "never-zero") && !strings.Contains(err.Error(), "may not run in this cluster") {
 		m.Fatal(err)

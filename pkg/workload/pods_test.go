@@ -1,0 +1,233 @@
+package workload
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/baton-k8s/baton/pkg/verdict"
+)
+
+func (d doc) owned() doc {
+	d = doc{d.kind, d.DeepCopy()}
+	d.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Operator", Name: "o", Controller: new(true)}})
+	return d
+}
+
+// labelled replaces the object's labels.
+func (d doc) labelled(labels map[string]string) doc {
+	d = doc{d.kind, d.DeepCopy()}
+	d.SetLabels(labels)
+	return d
+}
+
+func (d doc) inGroup(name string) doc { return d.labelled(map[string]string{LabelGroup: name}) }
+
+func (d doc) byTemplate(t tester) doc {
+	return d.labelled(nil).with(t, d.kind.template("metadata", "labels", LabelGroup), `"g"`)
+}
+
+// rivalOf is a fleet in which the named group may be running every workload.
+type rivalOf string
+
+func (r rivalOf) Rival(*Object, verdict.Group, string) string { return "group " + string(r) + " has it" }
+
+// rivalIfRelabelled is a fleet in which only a workload's former group may be running it.
+type rivalIfRelabelled struct{}
+
+func (rivalIfRelabelled) Rival(_ *Object, _ verdict.Group, from string) string { return from }
+
+func TestWhatMakesAMember(t *testing.T) {
+	web := newDoc(t, kind("Deployment"), "1")
+	set := newDoc(t, kind("ReplicaSet"), "1").labelled(map[string]string{LabelMember: "g"})
+	for name, tc := range map[string]struct {
+		doc      doc
+		group    string
+		parkable bool
+	}{
+		"its own label":               {web, "g", true},
+		"its template's":              {web.byTemplate(t), "g", true},
+		"a CronJob's template's":      {newDoc(t, kind("CronJob"), Absent).byTemplate(t), "g", true},
+		"its own before the template": {web.byTemplate(t).inGroup("h"), "h", true},
+		"none":                        {web.labelled(nil), "", true},
+		"an operator's":               {web.owned(), "g", false},
+		"one that declines parking":   {web.annotated(t, AnnotationPark, " False"), "g", false},
+		"an orphaned ReplicaSet":      {set, "g", false},
+		"one that has an owner again": {set.owned(), "", false},
+	} {
+		if o := tc.doc.read(); o.Group != tc.group || o.Parkable() != tc.parkable {
+			t.Errorf("%s: it is in group %q, and parkable is %t", name, o.Group, o.Parkable())
+		}
+	}
+}
+
+func TestWhatBecomesOfANewPod(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	web := newDoc(t, kind("Deployment"), "1")
+	parkable, operated := web.read(), web.owned().read()
+	bare := ReadPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "x", Labels: map[string]string{LabelGroup: "g"}}})
+	run, hold, park := stance(verdict.Run), stance(verdict.Hold), stance(verdict.Park)
+	draining, rivalled, leased := park, run, group(verdict.Run)
+	draining.Verdict.DrainUntil, rivalled.Rivals, leased.Lease = now.Add(time.Hour), rivalOf("h"), &verdict.Lease{RunUntil: 10}
+	lapsed, behind := NewStance(leased, Responsible, 10), NewStance(leased, Following, 10)
+	for name, tc := range map[string]struct {
+		stance Stance
+		o      *Object
+		pod    NewPod
+		want   PodAction
+	}{
+		"on the active":                         {run, parkable, NewPod{}, StartPod},
+		"guarded, and not parkable":             {run, operated, NewPod{Guarded: true}, StartPod},
+		"neither guarded nor parkable":          {run, operated, NewPod{}, GatePod},
+		"bare, on the active":                   {run, bare, NewPod{}, StartPod},
+		"on a standby":                          {park, operated, NewPod{Guarded: true, RunsHere: true}, GatePod},
+		"late for a park":                       {park, parkable, NewPod{}, GatePod},
+		"bound to a node, on a standby":         {park, operated, NewPod{Bound: true}, RefusePod},
+		"bare, on a standby":                    {park, bare, NewPod{}, RefusePod},
+		"batch, on a standby":                   {park, operated, NewPod{RunsToEnd: true}, RefusePod},
+		"batch, in a drain":                     {draining, parkable, NewPod{RunsToEnd: true}, GatePod},
+		"after a lapse":                         {lapsed, parkable, NewPod{Guarded: true}, GatePod},
+		"batch, after a lapse":                  {lapsed, parkable, NewPod{RunsToEnd: true}, RefusePod},
+		"batch, at a replica that is behind":    {behind, parkable, NewPod{RunsToEnd: true}, GatePod},
+		"undecided, and running":                {hold, operated, NewPod{RunsHere: true}, StartPod},
+		"undecided, and new":                    {hold, operated, NewPod{}, GatePod},
+		"of no known group, and new":            {Stance{}, operated, NewPod{}, GatePod},
+		"of no known group, and running":        {Stance{}, parkable, NewPod{}, StartPod},
+		"running under another group elsewhere": {rivalled, operated, NewPod{Guarded: true}, GatePod},
+	} {
+		if got, why := tc.stance.AdmitPod(tc.o, tc.pod, now); got != tc.want || got == RefusePod && why == "" {
+			t.Errorf("%s: got action %d because %q, want %d", name, got, why, tc.want)
+		}
+	}
+}
+
+func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
+	operated := newDoc(t, kind("Deployment"), "1").owned().read()
+	draining, rivalled := stance(verdict.Park), stance(verdict.Run)
+	draining.Draining, rivalled.Rivals = true, rivalOf("h")
+	for name, tc := range map[string]struct {
+		stance Stance
+		want   bool
+	}{
+		"run": {stance(verdict.Run), true}, "a drain": {draining, true},
+		"park": {stance(verdict.Park), false}, "hold": {stance(verdict.Hold), false}, "no group": {Stance{}, false}, "a rival": {rivalled, false},
+	} {
+		if got := tc.stance.Releases(operated, false); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestWhatCannotBeParkedIsExclusiveAllTheSame(t *testing.T) {
+	db := newDoc(t, kind("StatefulSet"), "1")
+	hazard := db.with(t, db.kind.Hazard.Field, `"Delete"`)
+	for name, d := range map[string]doc{"an operator's": db.owned(), "one that would lose its volumes": hazard} {
+		if o := d.sweep(t, stance(verdict.Park)).read(); o.Value != "1" || !stance(verdict.Park).Exclusive(o) {
+			t.Errorf("%s: it has %s replicas, or a handover would not wait for its pods", name, o.Value)
+		}
+	}
+}
+
+func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
+	slot := time.Date(2030, 1, 2, 3, 0, 0, 0, time.UTC)
+	cron := newDoc(t, kind("CronJob"), Absent).with(t, path("spec.schedule"), `"0 * * * *"`).owned()
+	cron.SetCreationTimestamp(metav1.NewTime(slot.Add(-24 * time.Hour)))
+	s := stance(verdict.Run)
+	s.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: slot}}}}
+	if s.AdmitJob(cron.read(), slot) == "" {
+		t.Error("the slot that ran elsewhere is admitted")
+	}
+	if why := s.AdmitJob(cron.read(), slot.Add(time.Hour)); why != "" {
+		t.Errorf("the next slot is refused: %s", why)
+	}
+	if s.Verdict.Inherited = false; s.AdmitJob(cron.read(), slot.Add(time.Hour)) == "" {
+		t.Error("a slot is admitted before the last active has been heard")
+	}
+}
+
+func TestOnlyAJobThatATakeoverWouldRepeatIsEnded(t *testing.T) {
+	job, s := newDoc(t, kind("Job"), Absent), stance(verdict.Park)
+	if !s.EndsJob(job.owned().read()) || s.EndsJob(job.read()) || s.EndsJob(job.owned().annotated(t, AnnotationRerun, "true").read()) {
+		t.Error("only an operator's Job should end, unless it may run again")
+	}
+	s.Verdict.Remote = []verdict.Remote{{Active: true, Workloads: []verdict.Workload{{Key: "Job/ns/x", Finished: true}}}}
+	if !s.EndsJob(job.read()) {
+		t.Error("a Job that has finished on the active would run again")
+	}
+}
+
+func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
+	web, observing := newDoc(t, kind("Deployment"), "1"), stance(verdict.Run)
+	observing.Verdict.Rules.Observe = true
+	for name, tc := range map[string]struct {
+		old, updated   doc
+		former, stance Stance
+		refusal        string
+	}{
+		"the label is removed":            {web, web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"on the active":                   {web, web.labelled(nil), stance(verdict.Run), Stance{}, AnnotationLeave},
+		"from the template":               {web.byTemplate(t), web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"by an operator":                  {web.owned(), web.owned().labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"it is mistyped":                  {web, web.inGroup("h"), stance(verdict.Run), Stance{}, "no FailoverGroup h"},
+		"the new group observes":          {web, web.inGroup("h"), stance(verdict.Run), observing, "only observes"},
+		"with the annotation":             {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(verdict.Park), Stance{}, ""},
+		"the old group is gone":           {web, web.labelled(nil), Stance{}, Stance{}, ""},
+		"the old group observes":          {web, web.labelled(nil), observing, Stance{}, ""},
+		"the new group enforces, and runs": {web, web.inGroup("h"), stance(verdict.Run), stance(verdict.Run), ""},
+	} {
+		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.stance).Refusal
+		if !strings.Contains(got, tc.refusal) || tc.refusal == "" && got != "" {
+			t.Errorf("%s: the refusal is %q", name, got)
+		}
+	}
+}
+
+func TestARelabelledWorkloadRemembersItsOldGroup(t *testing.T) {
+	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, stance(verdict.Park), nil, false), stance(verdict.Run)
+	run.Rivals = rivalIfRelabelled{}
+	relabelled := parked.inGroup("h")
+	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: stance(verdict.Park)}, run)
+	relabelled = relabelled.patched(t, valueOf(d.Patch(parked.kind, relabelled.Unstructured)))
+	if o := relabelled.sweep(t, run).read(); o.Value != "0" || o.Record.From != "g" {
+		t.Fatalf("it has %s replicas, and the record %q", o.Value, o.Saved)
+	}
+	if o := relabelled.sweep(t, stance(verdict.Run)).read(); o.Value != "2" {
+		t.Fatalf("with no rival it has %s replicas", o.Value)
+	}
+}
+
+func TestAnObstacleIsRefusedWhenItComesInAndOnlyThen(t *testing.T) {
+	web, s := newDoc(t, kind("Deployment"), "1"), stance(verdict.Run)
+	s.Verdict.Rules.Guard = true
+	declined := web.with(t, web.kind.template("metadata", "annotations", AnnotationGuard), `"false"`).read()
+	for name, tc := range map[string]struct {
+		write   Write
+		refused bool
+	}{
+		"on create":            {Write{New: web.read(), Obstacle: "x"}, true},
+		"on update":            {Write{Old: web.read(), New: web.read(), Obstacle: "x"}, true},
+		"as the opt-out goes":  {Write{Old: declined, New: web.read(), Obstacle: "x", OldObstacle: "x"}, true},
+		"a quota, on create":   {Write{New: web.read(), QuotaFault: "x"}, true},
+		"with the opt-out":     {Write{New: declined, Obstacle: "x"}, false},
+		"it was there already": {Write{Old: web.read(), New: web.read(), Obstacle: "x", OldObstacle: "x"}, false},
+	} {
+		if got := Decide(tc.write, s).Refusal; strings.Contains(got, OptOut) != tc.refused {
+			t.Errorf("%s: the refusal is %q", name, got)
+		}
+	}
+}
+
+func TestAnAllowanceKeepsAWorkloadRunningUntilItsClusterIsActive(t *testing.T) {
+	web := newDoc(t, kind("Deployment"), "1").byTemplate(t)
+	web.SetUID("u")
+	park, run := stance(verdict.Park), stance(verdict.Run)
+	park.Allowances = map[types.UID]Allowance{"u": {OnStandby: true}}
+	run.Allowances = park.Allowances
+	if o := web.sweep(t, park).read(); !o.Running() || park.Controls(o) || !run.Exclusive(o) {
+		t.Errorf("it has %s replicas; its pods are held: %t; the active counts it: %t", o.Value, park.Controls(o), run.Exclusive(o))
+	}
+}
