@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -114,6 +115,15 @@ func TestAPodBehindASchedulingGateIsNoEvidence(t *testing.T) {
 	create(t, pod)
 	m := start(t)
 	m.only("gated", "failureThreshold: 1, pods: {}")
+	until(t, "the first result", func() error {
+		if history := m.history("gated"); len(history) == 0 || history[len(history)-1].Pending {
+			return errors.New("the check has not run")
+		}
+		return nil
+	})
+	if m.neverUnhealthy("gated"); t.Failed() {
+		return
+	}
 	m.await("gated", "all is well", "it=Pass")
 
 	pod.Spec.SchedulingGates = nil
