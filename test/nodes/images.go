@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -17,15 +18,46 @@ import (
 const (
 	BatonImage  = "registry.example.com/baton:dev"
 	LedgerImage = "registry.example.com/ledger:dev"
+	// TiniImage runs the ledger's program under Debian's tini, as another user than LedgerImage.
+	TiniImage = "registry.example.com/ledger:tini"
+	// StopSignalImage is LedgerImage with SIGUSR1 as its STOPSIGNAL.
+	StopSignalImage = "registry.example.com/ledger:stopsignal"
 )
 
+const tini = "/usr/bin/tini-static"
+
+// An image holds nothing but static programs, each at the root under its own name.
+type image struct {
+	name     string
+	programs []string
+	config   imageConfig
+}
+
+type imageConfig struct {
+	User       string
+	Entrypoint []string
+	StopSignal string `json:",omitempty"`
+}
+
+func (f *Fleet) images() []image {
+	const user = "65535:65535"
+	built := func(name string) string { return filepath.Join(f.root, "bin", "nodes", name) }
+	return []image{
+		{"registry.example.com/pause:dev", []string{built("pause")}, imageConfig{User: user, Entrypoint: []string{"/pause"}}},
+		{"registry.example.com/certmanager:dev", []string{built("certmanager")}, imageConfig{User: user, Entrypoint: []string{"/certmanager"}}},
+		{LedgerImage, []string{built("ledger")}, imageConfig{User: user, Entrypoint: []string{"/ledger"}}},
+		{StopSignalImage, []string{built("ledger")}, imageConfig{User: user, Entrypoint: []string{"/ledger"}, StopSignal: "SIGUSR1"}},
+		{TiniImage, []string{built("ledger"), tini}, imageConfig{User: "4242", Entrypoint: []string{"/tini-static", "--", "/ledger"}}},
+	}
+}
+
 func (c *Cluster) loadImages(ctx context.Context) error {
-	for _, program := range []string{"pause", "ledger", "certmanager"} {
-		image, err := pack(filepath.Join(c.fleet.root, "bin", "nodes", program))
+	for _, i := range c.fleet.images() {
+		packed, err := i.pack()
 		if err != nil {
-			return fmt.Errorf("%w: run `make test-nodes`", err)
+			return fmt.Errorf("%w: install Debian's tini, and run `make test-nodes`", err)
 		}
-		if err := c.load(ctx, bytes.NewReader(image)); err != nil {
+		if err := c.load(ctx, bytes.NewReader(packed)); err != nil {
 			return err
 		}
 	}
@@ -51,24 +83,30 @@ func (c *Cluster) load(ctx context.Context, image io.Reader) error {
 	return err
 }
 
-// pack returns an image that is named for a program and has it as its entrypoint.
-func pack(program string) ([]byte, error) {
-	data, err := os.ReadFile(program)
+// pack returns the image in the format of `docker save`.
+func (i image) pack() ([]byte, error) {
+	files := fstest.MapFS{}
+	for _, program := range i.programs {
+		data, err := os.ReadFile(program)
+		if err != nil {
+			return nil, err
+		}
+		files[filepath.Base(program)] = &fstest.MapFile{Data: data, Mode: 0o555}
+	}
+	layer, err := archive(files)
 	if err != nil {
 		return nil, err
 	}
-	name := filepath.Base(program)
-	layer, err := archive(fstest.MapFS{name: {Data: data, Mode: 0o555}})
+	config, err := json.Marshal(i.config)
 	if err != nil {
 		return nil, err
 	}
 	return archive(fstest.MapFS{
 		"layer.tar": {Data: layer},
 		"config.json": {Data: fmt.Appendf(nil,
-			`{"os": "linux", "architecture": %q, "config": {"User": "65535:65535", "Entrypoint": [%q]}, "rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
-			runtime.GOARCH, "/"+name, sha256.Sum256(layer))},
-		"manifest.json": {Data: fmt.Appendf(nil,
-			`[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": [%q]}]`, "registry.example.com/"+name+":dev")},
+			`{"os": "linux", "architecture": %q, "config": %s, "rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
+			runtime.GOARCH, config, sha256.Sum256(layer))},
+		"manifest.json": {Data: fmt.Appendf(nil, `[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": [%q]}]`, i.name)},
 	})
 }
 

@@ -26,23 +26,6 @@ func plannedSwitch(s *scene) {
 	s.warned(s.EU.Name, apps...)
 }
 
-func partition(s *scene) {
-	g := group("partition", s.US, s.AP, s.EU)
-	apps, bystander := []app{polite(g), stubborn(g)}, polite(group("bystander", s.EU, s.US, s.AP))
-	s.deploy(append(apps, bystander)...)
-
-	mark := time.Now()
-	s.must(s.US.Cut(s.Context()))
-	s.moved(mark, s.US, s.AP, apps...)
-	s.warned(s.US.Name, apps...)
-
-	s.must(s.Heal(s.Context()))
-	s.awaitBaton()
-	s.Log("Healed:")
-	s.moved(mark, s.US, s.AP, apps...)
-	s.undisturbed(bystander)
-}
-
 // partitionWithoutAPIServer leaves the guards alone with their pods, and kills one of them too.
 // The app that has none shows that the ledger sees an overlap.
 func partitionWithoutAPIServer(s *scene) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +19,8 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/nodes"
 )
+
+const optOut = "baton.dev/guard"
 
 // A scene is one scenario's use of the fleet.
 type scene struct {
@@ -46,6 +49,11 @@ func play(t *testing.T, fleet *nodes.Fleet, scenario func(*scene)) {
 			return client.IgnoreNotFound(c.Client.Delete(ctx, clone(object), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		})
 	}
+}
+
+// part runs checks as a subtest, so that a failure names the behaviour and hides no other.
+func (s *scene) part(name string, check func(*scene)) {
+	s.Run(name, func(t *testing.T) { check(&scene{T: t, Fleet: s.Fleet}) })
 }
 
 func clone(object client.Object) client.Object {
@@ -95,6 +103,11 @@ type app struct {
 	group *v1alpha1.FailoverGroup
 }
 
+func (a app) optedOut() bool { return a.group.Spec.Guard != nil || a.Annotations[optOut] == "false" }
+
+// pod is the spec of the app's pods, for a scenario to change before it deploys the app.
+func (a app) pod() *corev1.PodSpec { return &a.Spec.Template.Spec }
+
 // named is an app, or another workload whose name is its name in the ledger.
 type named interface{ GetName() string }
 
@@ -128,7 +141,7 @@ func (s *scene) deploy(apps ...app) {
 	}
 	for _, a := range apps {
 		s.awaitGroup(a.group, 1)
-		if guarded := s.Ledger.Runs(a.Name)[0].First.Token.Term != ""; guarded != (a.group.Spec.Guard == nil) {
+		if guarded := s.Ledger.Runs(a.Name)[0].First.Token.Term != ""; guarded == a.optedOut() {
 			s.Fatalf("%s has a guard: %t", a.Name, guarded)
 		}
 	}

@@ -9,6 +9,11 @@ import (
 // GroupLabel joins a workload to a group.
 const GroupLabel = "baton.dev/group"
 
+// Args are those that make cmd/ledger write as a workload, in a container of a Template.
+func Args(workload string, flags ...string) []string {
+	return append([]string{"-ledger=" + ledgerAddress, "-workload=" + workload}, flags...)
+}
+
 // Template is a pod whose container "app" writes to the ledger as that workload,
 // with the given flags of cmd/ledger. It meets the restricted Pod Security level
 // as user 1000, and has 3 s to stop.
@@ -26,7 +31,7 @@ func Template(workload string, flags ...string) corev1.PodTemplateSpec {
 			},
 			Containers: []corev1.Container{{
 				Name: "app", Image: LedgerImage,
-				Args: append([]string{"-ledger=" + ledgerAddress, "-workload=" + workload, "-cluster=$(NODE)", "-pod=$(POD)"}, flags...),
+				Args: Args(workload, flags...),
 				Env:  []corev1.EnvVar{field("NODE", "spec.nodeName"), field("POD", "metadata.name")},
 				SecurityContext: &corev1.SecurityContext{
 					AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},

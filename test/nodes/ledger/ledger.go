@@ -25,6 +25,8 @@ const (
 	Tick    Event = "tick"
 	SIGTERM Event = "SIGTERM"
 	Exit    Event = "exit"
+	// SIGUSR1 is the last line of a process that got that signal.
+	SIGUSR1 Event = "SIGUSR1"
 )
 
 // Process names one start of an application.

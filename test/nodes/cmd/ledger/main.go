@@ -27,11 +27,11 @@ func main() {
 
 func run() error {
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGTERM)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGUSR1)
 	process := ledger.Process{PID: os.Getpid(), Started: time.Now().UnixNano()}
 	flag.StringVar(&process.Workload, "workload", "", "the workload's name")
-	flag.StringVar(&process.Cluster, "cluster", "", "the cluster's name")
-	flag.StringVar(&process.Pod, "pod", "", "the pod's name")
+	flag.StringVar(&process.Cluster, "cluster", os.Getenv("NODE"), "the cluster's name")
+	flag.StringVar(&process.Pod, "pod", os.Getenv("POD"), "the pod's name")
 	address := flag.String("ledger", "", "the ledger's `host:port`")
 	stubborn := flag.Bool("ignore-sigterm", false, "write a line for each SIGTERM, and carry on")
 	exitAfter := flag.Duration("exit-after", 0, "exit with status 0 after this long")
@@ -65,7 +65,10 @@ func run() error {
 			err = write(ledger.Tick)
 		case <-done:
 			return write(ledger.Exit)
-		case <-signals:
+		case got := <-signals:
+			if got == syscall.SIGUSR1 {
+				return write(ledger.SIGUSR1)
+			}
 			if err = write(ledger.SIGTERM); err == nil && !*stubborn {
 				return write(ledger.Exit)
 			}
