@@ -18,6 +18,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/guard"
 )
 
+// stopSignals are those that images name as their STOPSIGNAL, which a guard in the application's image gets too.
+var stopSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}
+
 func main() {
 	// There is one of these in every pod, so it stays small on a node of any size.
 	runtime.GOMAXPROCS(1)
@@ -34,14 +37,16 @@ func main() {
 	switch command := flag.Arg(0); command {
 	case "":
 		err = run(c, *key)
-	case "probe":
+	case guard.ProbeCommand:
 		err = guard.Probe(c.Dir)
-	case "leaving":
-		err = guard.Leaving(c.Dir)
-	case "canary":
+	case guard.PreStopCommand:
+		err = guard.PreStop()
+	case guard.InstallCommand:
+		err = guard.Install(guard.InstalledProgram)
+	case guard.CanaryCommand:
 		err = guard.Canary()
 	default:
-		err = fmt.Errorf("unknown command %q; there are probe, leaving and canary", command)
+		err = fmt.Errorf("unknown command %q", command)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -53,7 +58,7 @@ func run(c guard.Config, key string) (err error) {
 	if c.Key, err = guard.ParseKey(key); err != nil {
 		return fmt.Errorf("--key: %w", err)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
 	cause, err := guard.Run(ctx, c)
 	if cause != "" {

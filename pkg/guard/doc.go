@@ -4,8 +4,9 @@
 // second it asks gossip (asker.go, server.go) how long the pod may run, and
 // believes only a signed answer to that very question (wire.go). State (state.go)
 // is the pure core that turns answers and time into orders, and Run (run.go)
-// carries them out: it signals the pod's processes (processes.go), and keeps the
-// kubelet from starting them again by shutting a gate in its volume (volume.go).
+// carries them out: it signals the pod's processes (processes.go, mounts.go), and
+// keeps the kubelet from starting them again by shutting a gate in its volume
+// (volume.go). commands.go has what the kubelet runs beside the guard itself.
 //
 // The package imports only the standard library, pkg/clock and pkg/verdict.
 package guard

@@ -2,64 +2,166 @@ package guard
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
 	"os"
+	"os/exec"
 	"strconv"
 	"syscall"
 )
 
-// A process is another one in the pod that this one may signal.
+// A processTable finds and signals the other processes in the pod's PID namespace.
+type processTable struct {
+	proc fs.FS
+	self int
+	// volume is the root of this guard's volume, as mount tables name it.
+	volume string
+	// kill is syscall.Kill.
+	kill func(pid int, signal syscall.Signal) error
+}
+
 type process struct {
 	pid int
-	// first says that the runtime started it, so that its parent is outside the pod.
+	// first says that the runtime started the process, so that its parent is outside the pod.
 	first bool
+	role  role
 }
 
-// inSharedNamespace says that the runtime started this process, and not as PID 1.
-// Anywhere else the processes in sight are not just the pod's.
-func inSharedNamespace() bool { return os.Getppid() == 0 && os.Getpid() != 1 }
+// podProcesses fails unless the runtime started this process, and not as PID 1.
+// Anywhere else the visible processes are not just the pod's.
+func podProcesses() (processTable, error) {
+	if os.Getppid() != 0 || os.Getpid() == 1 {
+		return processTable{}, errors.New("the guard signals every process that it can see, so it runs only in a pod with shareProcessNamespace")
+	}
+	return newProcessTable(os.DirFS("/proc"), os.Getpid(), syscall.Kill), nil
+}
 
-// others leaves out the pause process and the dead.
-func others() ([]process, error) {
-	entries, err := os.ReadDir("/proc")
-	var found []process
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == 1 || pid == os.Getpid() || syscall.Kill(pid, 0) != nil {
+func newProcessTable(proc fs.FS, self int, kill func(int, syscall.Signal) error) processTable {
+	t := processTable{proc: proc, self: self, kill: kill}
+	t.volume = mountRoots(t.read(self, "mountinfo"))[VolumePath]
+	return t
+}
+
+// read returns nothing if the process has gone, or may not be inspected.
+func (t processTable) read(pid int, file string) []byte {
+	data, _ := fs.ReadFile(t.proc, strconv.Itoa(pid)+"/"+file)
+	return data
+}
+
+// all leaves out the pause process and zombies. If /proc cannot be listed it
+// yields one process with no PID, so that no caller takes the pod for empty.
+func (t processTable) all() iter.Seq[process] {
+	return func(yield func(process) bool) {
+		entries, err := fs.ReadDir(t.proc, ".")
+		for _, entry := range entries {
+			pid, err := strconv.Atoi(entry.Name())
+			if err != nil || pid == 1 || pid == t.self || errors.Is(t.kill(pid, 0), syscall.ESRCH) {
+				continue
+			}
+			// These fields follow the command's name, which may hold anything.
+			const state, parent, threads = 0, 1, 17
+			stat := t.read(pid, "stat")
+			fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+			known := len(fields) > threads
+			if known && string(fields[state]) == "Z" && string(fields[threads]) == "1" {
+				continue
+			}
+			if !yield(process{pid, known && string(fields[parent]) == "0", roleOf(t.read(pid, "mountinfo"), t.volume)}) {
+				return
+			}
+		}
+		if err != nil {
+			yield(process{role: ours})
+		}
+	}
+}
+
+func (t processTable) has(match func(process) bool) bool {
+	for p := range t.all() {
+		if match(p) {
+			return true
+		}
+	}
+	return false
+}
+
+// signal says whether the signal was sent. Signal 0 only tests for permission.
+func (t processTable) signal(p process, signal syscall.Signal) bool {
+	return p.pid > 0 && t.kill(p.pid, signal) == nil
+}
+
+// isTarget says whether this guard has to stop a process. It has to stop those
+// of its own containers even if it cannot signal them.
+func (t processTable) isTarget(p process) bool {
+	return p.role == ours || p.role == ungated && t.signal(p, 0)
+}
+
+// stopped says that nothing is left for this guard to stop.
+func (t processTable) stopped() bool { return !t.has(t.isTarget) }
+
+// applicationRuns says that a container behind this guard's gate has a process.
+func (t processTable) applicationRuns() bool {
+	return t.has(func(p process) bool { return p.role == ours })
+}
+
+// outOfReach says that a container behind this guard's gate has a process that the guard may not signal.
+func (t processTable) outOfReach() bool {
+	return t.has(func(p process) bool {
+		return p.role == ours && p.pid > 0 && errors.Is(t.kill(p.pid, 0), fs.ErrPermission)
+	})
+}
+
+// starting says that the runtime has yet to turn the process into a program.
+func (t processTable) starting(p process) bool {
+	return bytes.HasSuffix(t.read(p.pid, "cmdline"), []byte("runc\x00init\x00"))
+}
+
+// kubeletIsStopping says that a guard's preStop hook runs or is being started.
+// On a busy node the runtime needs seconds to start a hook, and its process is visible long before that.
+func (t processTable) kubeletIsStopping() bool {
+	return t.has(func(p process) bool {
+		return p.role == inGuard && (t.starting(p) || bytes.HasSuffix(t.read(p.pid, "cmdline"), []byte("\x00"+PreStopCommand+"\x00")))
+	})
+}
+
+// terminate sends SIGTERM to each container's first process, as the kubelet would.
+// It says whether there was anything to stop.
+func (t processTable) terminate() (found bool) {
+	for p := range t.all() {
+		if !t.isTarget(p) {
 			continue
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It is empty if the process has gone.
-		// After the command's name, which may hold anything: state, parent, ..., threads.
-		const state, parent, threads = 0, 1, 17
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) > threads && (string(fields[state]) != "Z" || string(fields[threads]) != "1") {
-			found = append(found, process{pid, string(fields[parent]) == "0"})
+		if found = true; p.first {
+			t.signal(p, syscall.SIGTERM)
 		}
 	}
-	return found, err
+	return found
 }
 
-// terminate signals each container's first process, as the kubelet would.
-// It says whether there was any.
-func terminate() bool {
-	found, _ := others() // SIGKILL follows, and needs no list.
-	for _, p := range found {
-		if p.first {
-			_ = syscall.Kill(p.pid, syscall.SIGTERM)
-		}
-	}
-	return len(found) > 0
-}
-
-// sweep spares the guard's own probe, and what the runtime has yet to turn into a program.
-func sweep() {
-	found, _ := others() // It looks again in a moment.
-	for _, p := range found {
-		line, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/cmdline")
-		if !bytes.HasPrefix(line, []byte(os.Args[0]+"\x00")) && !bytes.HasSuffix(line, []byte("runc\x00init\x00")) {
-			_ = syscall.Kill(p.pid, syscall.SIGKILL)
+// sweep kills a container that has started since the pod was stopped.
+func (t processTable) sweep() {
+	for p := range t.all() {
+		if t.isTarget(p) && !t.starting(p) {
+			t.signal(p, syscall.SIGKILL)
 		}
 	}
 }
 
-// kill reaches all of them at once, so that none escapes by forking.
-func kill() { _ = syscall.Kill(-1, syscall.SIGKILL) }
+// killAll reaches every process at once, so that none escapes by forking.
+func (t processTable) killAll() { _ = t.kill(-1, syscall.SIGKILL) }
+
+// checkSignals starts a child that would exit by itself, and kills it. The child has the
+// application's AppArmor and SELinux profiles, as the guard has, and those may forbid signals.
+func checkSignals(child *exec.Cmd, kill func(int, syscall.Signal) error) error {
+	if err := child.Start(); err != nil {
+		return err
+	}
+	err := kill(child.Process.Pid, syscall.SIGKILL)
+	_ = child.Wait() // It reports the kill.
+	if err != nil {
+		return fmt.Errorf("the pod's AppArmor or SELinux profile forbids signals, so the guard could not stop the application: %w", err)
+	}
+	return nil
+}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
@@ -15,10 +15,15 @@ import (
 
 // Where things are mounted.
 const (
-	// VolumePath and PodPath, which holds OptOutFile, are in the guard's container.
-	VolumePath = "/state"
-	PodPath    = "/pod"
+	// MountPath holds all that a guard's container mounts. It is unlikely to hide anything in an application's image.
+	MountPath = "/baton-guard"
+	// VolumePath is the guard's own volume, and PodPath holds OptOutFile.
+	VolumePath = MountPath + "/state"
+	PodPath    = MountPath + "/pod"
 	OptOutFile = "guard"
+	// BinPath holds InstalledProgram, for a guard that runs in the application's image.
+	BinPath          = MountPath + "/bin"
+	InstalledProgram = BinPath + "/guard"
 	// FactsPath is in the application's containers.
 	FactsPath = "/baton.dev"
 )
@@ -45,49 +50,83 @@ type Config struct {
 
 func (c Config) volume() volume { return volume(c.Dir) }
 
-// Run guards the pod until ctx ends or it has stopped the application. In the
-// latter case it says why. The process must then exit, so that the kubelet runs
-// its startup probe again, which is how a waiting guard shows its reason.
+// Run guards the pod until it has stopped the application, and then says why.
+// The process must then exit, so that the kubelet runs its startup probe again,
+// which is how a waiting guard shows its reason.
+//
+// Once ctx has ended, Run returns as soon as the application has exited. A kubelet
+// whose grace has run out signals all containers together, and the deadline still holds.
 func Run(ctx context.Context, c Config) (stopped string, err error) {
 	boot, err := bootID()
 	if err != nil {
 		return "", err
 	}
-	if !inSharedNamespace() {
-		return "", errors.New("the guard signals every process in sight, so it runs only in a pod with shareProcessNamespace")
+	processes, err := podProcesses()
+	if err != nil {
+		return "", err
 	}
-	g := guard{Config: c, record: c.volume().load(boot), asker: newAsker(c.Group, c.Key), scribe: newScribe(c), heard: clock.Now()}
-	g.Why = "the guard has only just started"
+	g := newGuard(c, c.volume().load(boot), processes)
 	defer g.scribe.close()
-	for timer := time.NewTimer(0); ; {
-		select {
-		case <-ctx.Done():
-			return "", nil
-		case r := <-g.asker.replies:
-			g.hear(r)
-		case <-timer.C:
+	if !g.State.Started {
+		if err := checkSignals(exec.CommandContext(ctx, os.Args[0], ProbeCommand), processes.kill); err != nil {
+			return "", err
 		}
-		next, gone := g.step(clock.Now())
-		if gone && g.signalled {
-			return g.cause, nil
-		} else if gone { // Some kubelets never probe a sidecar again that restarts before a Job's container has run.
-			g.cause = ""
-		}
-		timer.Reset(next.Sub(clock.Now()))
 	}
+	return g.run(ctx), nil
 }
 
 type guard struct {
 	Config
 	record
-	asker  *asker
-	scribe *scribe
+	processes processTable
+	asker     *asker
+	scribe    *scribe
 	// heard is when the last answer was asked for, and asked when the last question left.
 	heard, asked clock.Time
-	// cause is Why as it was when the present stop began.
+	// stop is the one in progress, or zero.
+	stop stop
+}
+
+// A stop is what a guard remembers while it stops the application once.
+type stop struct {
+	// cause is Why as it was when the stop began.
 	cause string
-	// signalled says that this stop found something to signal.
+	// owesSIGTERM says that SIGTERM is due, and has so far been left to the kubelet.
+	owesSIGTERM bool
+	// signalled says that the guard found something to send SIGTERM to.
 	signalled bool
+	// reported says that a process out of reach has been logged.
+	reported bool
+}
+
+func newGuard(c Config, r record, processes processTable) *guard {
+	r.Why = "the guard has only just started"
+	return &guard{Config: c, record: r, processes: processes, asker: newAsker(c.Group, c.Key), scribe: newScribe(c), heard: clock.Now()}
+}
+
+func (g *guard) run(ctx context.Context) (stopped string) {
+	for timer, done := time.NewTimer(0), ctx.Done(); ; {
+		select {
+		case <-done:
+			done = nil
+		case r := <-g.asker.replies:
+			g.hear(r)
+		case <-timer.C:
+		}
+		if ctx.Err() != nil && !g.processes.applicationRuns() {
+			return ""
+		}
+		next, gone := g.step(clock.Now())
+		if gone && g.stop.signalled {
+			return g.stop.cause
+		} else if gone { // Some kubelets never probe a sidecar again that restarts before a Job's container has run.
+			g.stop = stop{}
+		}
+		if ctx.Err() != nil {
+			next = min(next, clock.Now().Add(lookEvery))
+		}
+		timer.Reset(next.Sub(clock.Now()))
+	}
 }
 
 func (g *guard) hear(r reply) {
@@ -117,24 +156,15 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 	}
 	started := s.Started
 	orders := s.Step(now, g.Grace)
-	if orders.Terminate && !g.scribe.leaving.Load() {
-		g.signalled = terminate()
-	}
-	if orders.Sweep {
-		sweep()
-	}
-	if orders.Kill {
-		kill()
-	}
+	g.signal(orders)
 	switch {
 	case s.Started && !started:
 		g.Log.Info("the application may run", "cluster", g.Cluster, "group", g.Group, "term", s.Claim.Term)
-	case s.Stopping() && g.cause == "":
-		g.cause = g.Why
-		g.Log.Warn("stopping the application", "cause", g.cause)
+	case s.Stopping() && g.stop.cause == "":
+		g.stop.cause = g.Why
+		g.Log.Warn("stopping the application", "cause", g.Why)
 	case s.Stopping():
-		left, err := others()
-		gone = err == nil && len(left) == 0 && g.scribe.shut.Load() && s.Gone(now)
+		gone = g.processes.stopped() && g.scribe.shut.Load() && s.Gone(now)
 	}
 	g.scribe.give(page{g.record, orders.Open})
 
@@ -156,31 +186,21 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 	return next, gone
 }
 
-// Probe is the guard's startup probe. Its error says why the application is held.
-func Probe(dir string) error {
-	boot, err := bootID()
-	if err != nil {
-		return err
+// signal leaves SIGTERM to a kubelet that is stopping the pod, as only the kubelet
+// can run preStop hooks and knows each image's STOPSIGNAL. SIGKILL waits for nothing.
+func (g *guard) signal(orders Orders) {
+	g.stop.owesSIGTERM = g.stop.owesSIGTERM || orders.Terminate
+	if g.stop.owesSIGTERM && !g.processes.kubeletIsStopping() {
+		g.stop.owesSIGTERM, g.stop.signalled = false, g.processes.terminate()
 	}
-	v := volume(dir)
-	r := v.load(boot)
-	if r.State.Allows(clock.Now()) && v.has(Gate) {
-		return nil
+	if orders.Sweep {
+		g.processes.sweep()
 	}
-	return fmt.Errorf("the application is held: %s", r.Why)
-}
-
-// Leaving is the guard's preStop hook. It notes that the kubelet is stopping the pod.
-func Leaving(dir string) error { return os.WriteFile(volume(dir).path(leavingFile), nil, 0o600) }
-
-// Canary is the application of a canary pod. That it runs shows that its guard
-// was answered and opened the gate; it checks what else a guard relies on.
-func Canary() error {
-	if _, err := os.ReadFile(filepath.Join(FactsPath, "cluster")); err != nil {
-		return err
+	if orders.Kill {
+		g.processes.killAll()
+		if !g.stop.reported && g.processes.outOfReach() {
+			g.stop.reported = true
+			g.Log.Error("cannot stop the application: one of its processes has changed to a user or a profile that the guard may not signal")
+		}
 	}
-	if found, err := others(); err != nil || len(found) == 0 || !inSharedNamespace() {
-		return errors.Join(err, errors.New("the containers of a pod cannot signal each other"))
-	}
-	return nil
 }

@@ -13,8 +13,8 @@ type scribe struct {
 	pages chan page
 	done  chan struct{}
 
-	// shut says that the gate is. released and leaving are as last read.
-	shut, released, leaving atomic.Bool
+	// shut says that the gate is. released is as last read.
+	shut, released atomic.Bool
 }
 
 type page struct {
@@ -24,7 +24,6 @@ type page struct {
 
 func newScribe(c Config) *scribe {
 	s := &scribe{Config: c, pages: make(chan page, 1), done: make(chan struct{})}
-	_ = os.Remove(s.volume().path(leavingFile)) // It was left for an earlier run, if at all.
 	s.look()
 	go s.run()
 	return s
@@ -48,7 +47,6 @@ func (s *scribe) close() {
 func (s *scribe) look() {
 	value, _ := os.ReadFile(s.OptOutFile) // Without it, the pod has not opted out.
 	s.released.Store(OptsOut(string(value)))
-	s.leaving.Store(s.volume().has(leavingFile))
 }
 
 func (s *scribe) run() {

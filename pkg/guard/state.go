@@ -12,10 +12,10 @@ const (
 	Round = time.Second
 	// lastChance is the time for one more question, for a guard that was away.
 	lastChance = 250 * time.Millisecond
-	// kubeletLead is the most that SIGTERM waits after a lapse. Where the API
-	// server works the pod is deleted meanwhile, and then the kubelet runs its
-	// preStop hooks and sends the only SIGTERM.
-	kubeletLead = 2 * time.Second
+	// SIGTERM waits for the stop time divided by kubeletShare after a lapse. Where
+	// the API server works the pod is deleted meanwhile, which takes longer the more
+	// pods there are. Where it does not, the pod has the rest of the stop time to exit.
+	kubeletShare = 3
 	// startTime is how long a container that the gate has let through usually needs, at most, to appear.
 	startTime = 2 * time.Second
 )
@@ -91,7 +91,7 @@ func (s *State) Step(now clock.Time, grace time.Duration) Orders {
 	}
 	var o Orders
 	if s.KillAt == 0 {
-		lead := min(kubeletLead, s.Lease.StopBy.Sub(s.Lease.RunUntil)/4)
+		lead := s.Lease.StopBy.Sub(s.Lease.RunUntil) / kubeletShare
 		if at := max(s.Lease.RunUntil.Add(lead), s.LapsedAt.Add(lastChance)); now < at {
 			return Orders{Next: at}
 		}

@@ -24,6 +24,9 @@ func lease(term uint64) Answer {
 	return Answer{Run: 10 * second, Stop: 30 * second, Claim: claim(term)}
 }
 
+// terminateAt is a third of the way from the one to the other.
+const terminateAt = 9800*ms + 19600*ms/3
+
 func pin(term uint64) Answer { return Answer{Pinned: true, Claim: claim(term)} }
 
 func running(t *testing.T) *State {
@@ -52,8 +55,8 @@ func TestANewPodIsHeldAndNothingIsSignalled(t *testing.T) {
 
 func TestALapseShutsTheGateThenTerminatesThenKills(t *testing.T) {
 	s := running(t)
-	wantOrders(t, s, 9800*ms, Orders{Next: at(11800 * ms)})
-	wantOrders(t, s, 11800*ms, Orders{Terminate: true, Next: at(29400 * ms)})
+	wantOrders(t, s, 9800*ms, Orders{Next: at(terminateAt)})
+	wantOrders(t, s, terminateAt, Orders{Terminate: true, Next: at(29400 * ms)})
 	s.Hear(at(25*second), lease(1))
 	wantOrders(t, s, 25*second, Orders{Next: at(29400 * ms)})
 	wantOrders(t, s, 29400*ms, Orders{Kill: true})
@@ -74,7 +77,7 @@ func TestAfterAStopWhateverStartsLateIsKilled(t *testing.T) {
 func TestAShortGraceIsNotStretched(t *testing.T) {
 	s := running(t)
 	s.Step(at(9800*ms), second)
-	if o := s.Step(at(11800*ms), second); !o.Terminate || o.Next != at(12800*ms) {
+	if o := s.Step(at(terminateAt), second); !o.Terminate || o.Next != at(terminateAt+second) {
 		t.Errorf("the orders are %+v", o)
 	}
 }

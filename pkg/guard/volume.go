@@ -20,9 +20,8 @@ const (
 	// while the guard is dead.
 	Gate = "gate"
 
-	factsDir    = "facts"
-	recordFile  = "record"
-	leavingFile = "leaving"
+	factsDir   = "facts"
+	recordFile = "record"
 )
 
 const (

@@ -34,8 +34,8 @@ func Canary(namespace string, form Form, kit Kit) *corev1.Pod {
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 			NodeSelector: map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
 			Containers: []corev1.Container{{
-				Name: canaryContainer, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, Command: []string{program, "canary"},
-				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError, SecurityContext: confined(user),
+				Name: canaryContainer, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, Command: []string{program, guard.CanaryCommand},
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError, SecurityContext: confined(&user),
 				Resources: corev1.ResourceRequirements{Requests: amounts("10m", "16Mi"), Limits: amounts("100m", "48Mi")},
 			}},
 		},

@@ -1,8 +1,9 @@
 // Package inject knows what a guard looks like in a pod. It is pure.
 //
-// plan.go says whether a pod can be guarded, and by whom. patch.go adds the
-// guards, canary.go makes the pod that tries them out in a namespace, and
-// sight.go reads from a pod how its guards are doing.
+// obstacle.go says why a pod cannot be guarded. plan.go gives any other pod one
+// guard for each identity (identity.go) among its containers. sidecar.go builds
+// the guards' containers and patch.go adds them. canary.go makes the pod that tries
+// a guard out in a namespace, and sight.go reads from a pod how its guards are doing.
 package inject
 
 // What Baton puts on pods.

@@ -2,23 +2,18 @@ package inject
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/guard"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
-	program          = "/guard"
-	groupFlag        = "--group="
-	keyFlag          = "--key="
 	optOutVolume     = name + "-pod"
 	defaultContainer = "kubectl.kubernetes.io/default-container"
 	// evictableVolumes tells the cluster autoscaler that an emptyDir need not keep a node.
@@ -51,7 +46,8 @@ func Skip(pod *corev1.Pod) []jsonpatch.Operation {
 func (p Plan) Patch(old *corev1.Pod, group string, kit Kit) []jsonpatch.Operation {
 	pod := old.DeepCopy()
 	p.Apply(pod, group, kit)
-	was, now, guards := &old.Spec, &pod.Spec, len(p.users)
+	was, now := &old.Spec, &pod.Spec
+	added := len(now.InitContainers) - len(was.InitContainers)
 	ops := append(metadataPatch(pod), jsonpatch.NewOperation("add", "/spec/shareProcessNamespace", true))
 	ops = append(ops, insert("/spec/imagePullSecrets", len(was.ImagePullSecrets), len(was.ImagePullSecrets), now.ImagePullSecrets[len(was.ImagePullSecrets):])...)
 	ops = append(ops, insert("/spec/volumes", len(was.Volumes), len(was.Volumes), now.Volumes[len(was.Volumes):])...)
@@ -62,8 +58,8 @@ func (p Plan) Patch(old *corev1.Pod, group string, kit Kit) []jsonpatch.Operatio
 		}
 	}
 	mounts("containers", was.Containers, now.Containers)
-	mounts("initContainers", was.InitContainers, now.InitContainers[guards:])
-	return append(ops, insert("/spec/initContainers", len(was.InitContainers), 0, now.InitContainers[:guards])...)
+	mounts("initContainers", was.InitContainers, now.InitContainers[added:])
+	return append(ops, insert("/spec/initContainers", len(was.InitContainers), 0, now.InitContainers[:added])...)
 }
 
 // insert puts items into a list of the given length, at an index.
@@ -98,20 +94,25 @@ func mark(pod *corev1.Pod, guarded bool) {
 func (p Plan) Apply(pod *corev1.Pod, group string, kit Kit) {
 	mark(pod, true)
 	spec := &pod.Spec
-	var guards []corev1.Container
+	var added []corev1.Container
 	evictable := strings.FieldsFunc(pod.Annotations[evictableVolumes], func(r rune) bool { return r == ',' })
-	for i, user := range p.users {
+	// The volumes are on disk, so that a disarmed guard stays so when its node restarts.
+	add := func(c corev1.Container, g plannedGuard) {
+		copyProfiles(pod, g.named(spec), &c)
+		added, evictable = append(added, c), append(evictable, c.Name)
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: c.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	}
+	if i := slices.IndexFunc(p.guards, func(g plannedGuard) bool { return g.image != "" }); i >= 0 {
+		add(installer(spec, kit), p.guards[i])
+	}
+	for i, g := range p.guards {
 		own := name
 		if i > 0 {
 			own += "-" + strconv.Itoa(i+1)
 		}
-		guards, evictable = append(guards, container(own, user, spec, group, kit)), append(evictable, own)
-		// On disk, so that a disarmed guard stays so when its node restarts.
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: own, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-		for _, c := range containers(spec) {
-			if its, _ := userOf(spec, c); p.Form == AsRoot || *its == user {
-				c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: own, SubPath: guard.Gate, MountPath: guard.FactsPath, ReadOnly: true})
-			}
+		add(g.sidecar(own, spec, group, kit), g)
+		for _, c := range g.named(spec) {
+			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: own, SubPath: guard.Gate, MountPath: guard.FactsPath, ReadOnly: true})
 		}
 	}
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: optOutVolume, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
@@ -119,7 +120,7 @@ func (p Plan) Apply(pod *corev1.Pod, group string, kit Kit) {
 			Path: guard.OptOutFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + workload.AnnotationGuard + "']"},
 		}},
 	}}})
-	spec.InitContainers, spec.ShareProcessNamespace = append(guards, spec.InitContainers...), new(true)
+	spec.InitContainers, spec.ShareProcessNamespace = append(added, spec.InitContainers...), new(true)
 	for _, secret := range kit.PullSecrets {
 		if !slices.Contains(spec.ImagePullSecrets, secret) {
 			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
@@ -128,35 +129,5 @@ func (p Plan) Apply(pod *corev1.Pod, group string, kit Kit) {
 	pod.Annotations[evictableVolumes] = strings.Join(evictable, ",")
 	if pod.Annotations[defaultContainer] == "" && len(spec.Containers) > 0 {
 		pod.Annotations[defaultContainer] = spec.Containers[0].Name
-	}
-}
-
-func container(own string, user int64, spec *corev1.PodSpec, group string, kit Kit) corev1.Container {
-	security := confined(user)
-	if user == 0 {
-		security.Capabilities.Add = []corev1.Capability{"KILL"}
-	}
-	grace := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	return corev1.Container{
-		Name: own, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
-		Command: []string{program},
-		Args:    []string{groupFlag + group, "--address=" + kit.Address, keyFlag + kit.Key, fmt.Sprintf("--grace=%ds", grace)},
-		StartupProbe: &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{program, "probe"}}},
-			PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: math.MaxInt32,
-		},
-		Lifecycle:                &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{program, "leaving"}}}},
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		Resources:                resources(spec, kit.Limits),
-		SecurityContext:          security,
-		VolumeMounts:             []corev1.VolumeMount{{Name: own, MountPath: guard.VolumePath}, {Name: optOutVolume, MountPath: guard.PodPath, ReadOnly: true}},
-	}
-}
-
-func confined(user int64) *corev1.SecurityContext {
-	return &corev1.SecurityContext{
-		RunAsUser: &user, RunAsNonRoot: new(user != 0), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 }

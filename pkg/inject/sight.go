@@ -54,7 +54,7 @@ func Look(pod *corev1.Pod) Sight {
 			if slices.ContainsFunc(pod.Spec.InitContainers, func(i corev1.Container) bool { return i.Name == c.Name && i.RestartPolicy != nil }) {
 				lasting = append(lasting, c)
 			}
-		case c.State.Running != nil && (c.Started == nil || !*c.Started):
+		case c.State.Running != nil && c.Name != installerName && (c.Started == nil || !*c.Started):
 			s.Holding = true
 		case waiting != nil && slices.Contains(startFaults, waiting.Reason):
 			s.Fault = waiting.Reason
