@@ -181,7 +181,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 	if c.api, err = c.spawn("kube-apiserver", c.fleet.tools.APIServer,
 		"--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+c.Address, "--service-cluster-ip-range="+apiService+"/16",
 		"--tls-cert-file="+c.path("serving/tls.crt"), "--tls-private-key-file="+c.path("serving/tls.key"),
-		"--authorization-mode=RBAC", "--token-auth-file="+c.path("tokens.csv"),
+		"--allow-privileged", "--authorization-mode=RBAC", "--token-auth-file="+c.path("tokens.csv"),
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.path("tokens.key"), "--service-account-signing-key-file="+c.path("tokens.key"),
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement", "--kubelet-preferred-address-types=InternalIP",

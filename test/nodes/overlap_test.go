@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/seat"
@@ -16,14 +17,21 @@ import (
 func plannedSwitch(s *scene) {
 	g := group("switch", s.EU, s.US, s.AP)
 	apps := []app{polite(g), stubborn(g)}
-	s.deploy(apps...)
+	// The guard of this app runs in its image, and so is stopped with its STOPSIGNAL.
+	const grace = 90 * time.Second
+	signalled := withUserOfImage(app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-stopsignal")), g})
+	signalled.pod().Containers[0].Image, signalled.pod().TerminationGracePeriodSeconds = nodes.StopSignalImage, new(int64(grace.Seconds()))
+	s.deploy(append(apps, signalled)...)
 
 	mark := time.Now()
 	out, err := s.AP.Kubectl(s.Context(), "baton", "switch", g.Name, "--to", "us")
 	s.must(err)
 	s.Log("\n" + out)
-	s.moved(mark, s.EU, s.US, apps...)
+	s.moved(mark, s.EU, s.US, append(apps, signalled)...)
 	s.warned(s.EU.Name, apps...)
+	if took := since(mark); took >= grace {
+		s.Errorf("The switch took %v, so a guard outlived its application", took)
+	}
 }
 
 // partitionWithoutAPIServer leaves the guards alone with their pods, and kills one of them too.
@@ -32,7 +40,8 @@ func partitionWithoutAPIServer(s *scene) {
 	g := group("guarded", s.AP, s.EU, s.US)
 	apps, bare := []app{polite(g), stubborn(g)}, polite(group("unguarded", s.AP, s.EU, s.US))
 	bare.group.Spec.Guard = new(false)
-	s.deploy(append(apps, bare)...)
+	charts := ordinary(g)
+	s.deploy(slices.Concat(apps, charts, []app{bare})...)
 
 	s.AP.StopAPIServer()
 	mark := time.Now()
@@ -40,6 +49,10 @@ func partitionWithoutAPIServer(s *scene) {
 	s.killGuard(s.AP, apps[1])
 	s.moved(mark, s.AP, s.EU, apps...)
 	s.warned("ap", apps...)
+	s.part("guards stop ordinary pods", func(s *scene) {
+		s.moved(mark, s.AP, s.EU, charts...)
+		s.stoppedByGuards(s.AP, charts...)
+	})
 	s.awaitOnly(bare, "ap", "eu")
 	for _, a := range apps {
 		before, after := s.Ledger.Runs(a.Name).In("ap").Last().Token, s.Ledger.Runs(a.Name).In("eu").First().Token
@@ -57,7 +70,7 @@ func partitionWithoutAPIServer(s *scene) {
 	}
 	s.Logf("With no guard, %s ran in two clusters for %v", bare.Name, longest.Round(time.Millisecond))
 	s.awaitBaton()
-	s.neverAgain(mark, s.AP, apps...)
+	s.neverAgain(mark, s.AP, append(apps, charts...)...)
 }
 
 // batonKilled leaves the API server up, so that the Job's controller tries to replace the pod that its guard stopped.
@@ -119,9 +132,9 @@ func regionKilledAndUninstall(s *scene) {
 // neverAgain requires that the apps have not started in a cluster since the mark.
 func (s *scene) neverAgain(mark time.Time, c *nodes.Cluster, apps ...app) {
 	s.Helper()
-	for _, a := range apps {
-		if runs := s.Ledger.Runs(a.Name).In(c.Name).StartedAfter(mark); len(runs) > 0 {
-			s.Errorf("%s started again in %s:%s", a.Name, c.Name, runs)
+	for _, w := range writers(apps...) {
+		if runs := s.Ledger.Runs(w.GetName()).In(c.Name).StartedAfter(mark); len(runs) > 0 {
+			s.Errorf("%s started again in %s:%s", w, c.Name, runs)
 		}
 	}
 }

@@ -137,7 +137,9 @@ func (s *scene) deploy(apps ...app) {
 		s.create(a.Deployment)
 	}
 	for _, a := range apps {
-		s.awaitOnly(a, string(a.group.Spec.Clusters[0]))
+		for _, w := range writers(a) {
+			s.awaitOnly(w, string(a.group.Spec.Clusters[0]))
+		}
 	}
 	for _, a := range apps {
 		s.awaitGroup(a.group, 1)
@@ -203,13 +205,13 @@ func (s *scene) awaitOnly(a named, clusters ...string) {
 // moved waits until the apps run in one cluster only, and requires that they never ran in two at once.
 func (s *scene) moved(mark time.Time, from, to *nodes.Cluster, apps ...app) {
 	s.Helper()
-	for _, a := range apps {
-		s.awaitOnly(a, to.Name)
-		runs := s.Ledger.Runs(a.Name)
+	for _, w := range writers(apps...) {
+		s.awaitOnly(w, to.Name)
+		runs := s.Ledger.Runs(w.GetName())
 		if longest, found := runs.Overlap(); found {
-			s.Fatalf("%s ran in two clusters for %v:%s", a.Name, longest, runs)
+			s.Fatalf("%s ran in two clusters for %v:%s", w, longest, runs)
 		}
-		s.Logf("%s: last line in %s after %v, first in %s after %v", a.Name,
+		s.Logf("%s: last line in %s after %v, first in %s after %v", w,
 			from.Name, between(mark, runs.In(from.Name).Last().At), to.Name, between(mark, runs.In(to.Name).StartedAfter(mark).First().At))
 	}
 }

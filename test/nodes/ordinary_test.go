@@ -1,0 +1,86 @@
+//go:build nodes
+
+package nodes_test
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/test/nodes"
+)
+
+// ordinaryGrace is that of the ordinary apps.
+const ordinaryGrace = 6 * time.Second
+
+// ordinary returns apps as public charts write them. Each ignores SIGTERM, and each image holds only static programs.
+func ordinary(g *v1alpha1.FailoverGroup) []app {
+	stubbornIn := func(namespace, name string) app {
+		a := app{nodes.Deployment(namespace, g.Name, nodes.Template(g.Name+"-"+name, "-ignore-sigterm")), g}
+		a.pod().TerminationGracePeriodSeconds = new(int64(ordinaryGrace.Seconds()))
+		a.pod().Containers[0].SecurityContext.ReadOnlyRootFilesystem = new(true)
+		return a
+	}
+	seLinux := stubbornIn(restricted, "empty-selinux")
+	seLinux.pod().Containers[0].SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{}
+
+	// The first two images have the same user, so each of their guards could signal both containers.
+	images := withUserOfImage(stubbornIn(restricted, "images"))
+	images.addContainer("same-user", nodes.StopSignalImage)
+	images.addContainer("tini", nodes.TiniImage)
+
+	// A kubelet without AppArmor admits no other profile than this.
+	profiles := stubbornIn(plain, "profiles")
+	profiles.addContainer("unconfined", nodes.LedgerImage).SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
+
+	privileged := stubbornIn(plain, "privileged")
+	privileged.pod().Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	return []app{seLinux, images, profiles, privileged}
+}
+
+// withUserOfImage leaves an app with runAsNonRoot and no runAsUser.
+func withUserOfImage(a app) app {
+	a.pod().SecurityContext.RunAsUser = nil
+	return a
+}
+
+// addContainer adds one that ignores SIGTERM, and writes to the ledger under a name of its own.
+func (a app) addContainer(name, image string) *corev1.Container {
+	c := a.pod().Containers[0].DeepCopy()
+	c.Name, c.Image, c.Args = name, image, nodes.Args(a.Name+"-"+name, "-ignore-sigterm")
+	a.pod().Containers = append(a.pod().Containers, *c)
+	return &a.pod().Containers[len(a.pod().Containers)-1]
+}
+
+// A writer is a name in the ledger.
+type writer string
+
+func (w writer) GetName() string { return string(w) }
+
+// writers returns one for each container of the apps.
+func writers(apps ...app) []writer {
+	var all []writer
+	for _, a := range apps {
+		all = append(all, writer(a.Name))
+		for _, c := range a.pod().Containers[1:] {
+			all = append(all, writer(a.Name+"-"+c.Name))
+		}
+	}
+	return all
+}
+
+// stoppedByGuards requires that each container of the ordinary apps got one SIGTERM, and then most of its grace.
+func (s *scene) stoppedByGuards(c *nodes.Cluster, apps ...app) {
+	s.Helper()
+	for _, w := range writers(apps...) {
+		runs := s.Ledger.Runs(w.GetName()).In(c.Name)
+		if len(runs) != 1 || len(runs[0].SIGTERMs) != 1 {
+			s.Errorf("%s should run once and get one SIGTERM:%s", w, runs)
+		} else if had := between(runs[0].SIGTERMs[0], runs[0].Last.At); had <= ordinaryGrace/2 {
+			s.Errorf("%s was killed %v after SIGTERM, and its grace is %v", w, had, ordinaryGrace)
+		} else {
+			s.Logf("%s was killed %v after SIGTERM", w, had)
+		}
+	}
+}
