@@ -56,3 +56,13 @@ func TestWhatAStatusShows(t *testing.T) {
 		}
 	}
 }
+
+func TestAFaultOfTheApplicationsImageIsNotTheGuards(t *testing.T) {
+	pod := guarded(t, podWith(`securityContext: {runAsNonRoot: true}, containers: [{name: a, image: web}]`))
+	for reason, want := range map[string]string{"ImagePullBackOff": "", "RunContainerError": "RunContainerError"} {
+		pod.Status = parse(`status: {initContainerStatuses: [{name: baton-guard, state: {waiting: {reason: ` + reason + `}}}]}`).Status
+		if got := Look(pod).Fault; got != want {
+			t.Errorf("%s: the fault is %q, want %q", reason, got, want)
+		}
+	}
+}

@@ -10,11 +10,12 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// startFaults are the kubelet's reasons for a container that it cannot start.
-var startFaults = []string{
-	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
-	"CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff",
-}
+// The kubelet's reasons for a container that it cannot start.
+var (
+	// imageFaults come from the image. CreateContainerConfigError is one that would run as root and must not.
+	imageFaults = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
+	startFaults = []string{"CreateContainerError", "RunContainerError", "CrashLoopBackOff"}
+)
 
 // Sight is what a pod shows of its guards.
 type Sight struct {
@@ -56,12 +57,20 @@ func Look(pod *corev1.Pod) Sight {
 			}
 		case c.State.Running != nil && c.Name != installerName && (c.Started == nil || !*c.Started):
 			s.Holding = true
-		case waiting != nil && slices.Contains(startFaults, waiting.Reason):
+		case waiting == nil:
+		case slices.Contains(startFaults, waiting.Reason), slices.Contains(imageFaults, waiting.Reason) && !inApplicationImage(&pod.Spec, c.Name):
 			s.Fault = waiting.Reason
 		}
 	}
 	readRuns(&s, lasting)
 	return s
+}
+
+// inApplicationImage says that a guard runs in the application's image, whose faults would hold the pod back with no guard too.
+func inApplicationImage(spec *corev1.PodSpec, container string) bool {
+	return slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool {
+		return c.Name == container && slices.Contains(c.Command, guard.InstalledProgram)
+	})
 }
 
 func readGuard(s *Sight, spec *corev1.PodSpec, c *corev1.Container) {
