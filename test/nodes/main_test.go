@@ -24,8 +24,7 @@ var keep = flag.Bool("keep", false, "keep the clusters up after the tests, until
 const (
 	restricted = "restricted" // enforces the Pod Security level of that name
 	plain      = "plain"
-	// In these, in turn, nothing reaches Baton; it does until the canary has run; and Baton's image cannot be had.
-	walled, walledLater, imageless = "walled", "walled-later", "imageless"
+	walled     = "walled" // loses its way to Baton in one scenario
 )
 
 const namespaces = `
@@ -40,10 +39,6 @@ kind: Namespace
 metadata: {name: plain}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: walled}}
----
-{apiVersion: v1, kind: Namespace, metadata: {name: walled-later}}
----
-{apiVersion: v1, kind: Namespace, metadata: {name: imageless}}
 `
 
 func TestMain(m *testing.M) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/test/nodes"
@@ -37,6 +39,27 @@ func ordinary(g *v1alpha1.FailoverGroup) []app {
 	privileged := stubbornIn(plain, "privileged")
 	privileged.pod().Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 	return []app{seLinux, images, profiles, privileged}
+}
+
+// admitsAppArmor asks only the API server, as a kubelet without AppArmor runs no pod that names the default profile.
+func (s *scene) admitsAppArmor(active *nodes.Cluster, g *v1alpha1.FailoverGroup) {
+	for way, state := range map[string]func(*corev1.Pod){
+		"field": func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}
+		},
+		"annotation": func(pod *corev1.Pod) {
+			pod.Annotations = map[string]string{"container.apparmor.security.beta.kubernetes.io/app": "runtime/default"}
+		},
+	} {
+		pod := &corev1.Pod{Spec: nodes.Template(way).Spec}
+		pod.Namespace, pod.Name, pod.Labels = restricted, way, map[string]string{nodes.GroupLabel: g.Name}
+		state(pod)
+		s.must(active.Client.Create(s.Context(), pod, client.DryRunAll))
+		guards := pod.Spec.InitContainers
+		if len(guards) != 1 || !equality.Semantic.DeepEqual(guards[0].SecurityContext.AppArmorProfile, &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}) {
+			s.Errorf("With the %s, the init containers are %+v", way, guards)
+		}
+	}
 }
 
 // withUserOfImage leaves an app with runAsNonRoot and no runAsUser.

@@ -9,6 +9,10 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/test/nodes"
 	"github.com/baton-k8s/baton/test/nodes/ledger"
@@ -22,6 +26,9 @@ func plannedSwitch(s *scene) {
 	signalled := withUserOfImage(app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-stopsignal")), g})
 	signalled.pod().Containers[0].Image, signalled.pod().TerminationGracePeriodSeconds = nodes.StopSignalImage, new(int64(grace.Seconds()))
 	s.deploy(append(apps, signalled)...)
+	operated := s.deployAsOperator(g)
+	apps = append(apps, operated)
+	s.awaitGated(operated, s.US, s.AP)
 
 	mark := time.Now()
 	out, err := s.AP.Kubectl(s.Context(), "baton", "switch", g.Name, "--to", "us")
@@ -31,6 +38,35 @@ func plannedSwitch(s *scene) {
 	s.warned(s.EU.Name, apps...)
 	if took := since(mark); took >= grace {
 		s.Errorf("The switch took %v, so a guard outlived its application", took)
+	}
+	s.awaitGated(operated, s.EU, s.AP)
+}
+
+// deployAsOperator makes a Deployment that Baton may not park, as something of an unknown kind controls it.
+// Only its pod template has the label.
+func (s *scene) deployAsOperator(g *v1alpha1.FailoverGroup) app {
+	s.Helper()
+	a := app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-operated")), g}
+	a.Labels, a.Spec.Template.Labels = nil, map[string]string{"app": a.Name, nodes.GroupLabel: g.Name}
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name}}
+	s.made = append(s.made, owner)
+	s.each(func(ctx context.Context, c *nodes.Cluster) error {
+		owner, owned := owner.DeepCopy(), a.DeepCopy()
+		if err := c.Client.Create(ctx, owner); err != nil {
+			return err
+		}
+		owned.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+		return c.Client.Create(ctx, owned)
+	})
+	s.awaitOnly(a, string(g.Spec.Clusters[0]))
+	return a
+}
+
+// awaitGated waits until an app's pod is behind Baton's scheduling gate in each of the clusters.
+func (s *scene) awaitGated(a app, clusters ...*nodes.Cluster) {
+	s.Helper()
+	for _, c := range clusters {
+		s.awaitOutput(c, "get pods -n "+a.Namespace+" -l app="+a.Name+",baton.dev/member-of -o jsonpath={.items[*].spec.schedulingGates}", "baton.dev/standby")
 	}
 }
 
@@ -42,6 +78,7 @@ func partitionWithoutAPIServer(s *scene) {
 	bare.group.Spec.Guard = new(false)
 	charts := ordinary(g)
 	s.deploy(slices.Concat(apps, charts, []app{bare})...)
+	s.part("pods with the default AppArmor profile get a guard", func(s *scene) { s.admitsAppArmor(s.AP, g) })
 
 	s.AP.StopAPIServer()
 	mark := time.Now()

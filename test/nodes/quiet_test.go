@@ -37,15 +37,15 @@ func upgrade(s *scene) {
 	s.undisturbed(apps...)
 }
 
-// outage stops the API server of us for a minute. Meanwhile the other two renew their certificates, and meet awkward pods.
+// outage stops the API server of us for a minute. Meanwhile the other two renew their certificates, and have pods that their guards keep from running.
 // The kubelet of us may take another minute to see new pods.
 func outage(s *scene) {
 	apps := s.everywhere("outage")
-	awkward := s.prepareAwkwardPods()
+	held := s.prepareHeldPods()
 	s.US.StopAPIServer()
 	minute := time.After(time.Minute)
 
-	check := awkward()
+	held.begin()
 	s.renew(s.EU, s.AP)
 	s.weighGuard(s.US, apps[1], minute)
 	s.undisturbed(apps...)
@@ -57,7 +57,7 @@ func outage(s *scene) {
 	s.create(g)
 	s.awaitOutput(s.US, "get failovergroup "+g.Name, "first decision") // It need not go to us, whose checks have yet to recover.
 	s.Log("Baton had caught up with the API server after", since(mark))
-	check()
+	held.check()
 	s.undisturbed(apps...)
 }
 
