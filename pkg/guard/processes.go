@@ -26,7 +26,6 @@ type process struct {
 	pid int
 	// first says that the runtime started the process, so that its parent is outside the pod.
 	first bool
-	role  role
 }
 
 // podProcesses fails unless the runtime started this process, and not as PID 1.
@@ -68,12 +67,12 @@ func (t processTable) all() iter.Seq[process] {
 			if known && string(fields[state]) == "Z" && string(fields[threads]) == "1" {
 				continue
 			}
-			if !yield(process{pid, known && string(fields[parent]) == "0", roleOf(t.read(pid, "mountinfo"), t.volume)}) {
+			if !yield(process{pid, known && string(fields[parent]) == "0"}) {
 				return
 			}
 		}
 		if err != nil {
-			yield(process{role: ours})
+			yield(process{})
 		}
 	}
 }
@@ -87,6 +86,8 @@ func (t processTable) has(match func(process) bool) bool {
 	return false
 }
 
+func (t processTable) role(p process) role { return roleOf(t.read(p.pid, "mountinfo"), t.volume) }
+
 // signal says whether the signal was sent. Signal 0 only tests for permission.
 func (t processTable) signal(p process, signal syscall.Signal) bool {
 	return p.pid > 0 && t.kill(p.pid, signal) == nil
@@ -95,7 +96,8 @@ func (t processTable) signal(p process, signal syscall.Signal) bool {
 // isTarget says whether this guard has to stop a process. It has to stop those
 // of its own containers even if it cannot signal them.
 func (t processTable) isTarget(p process) bool {
-	return p.role == ours || p.role == ungated && t.signal(p, 0)
+	role := t.role(p)
+	return role == ours || role == ungated && t.signal(p, 0)
 }
 
 // stopped says that nothing is left for this guard to stop.
@@ -103,26 +105,50 @@ func (t processTable) stopped() bool { return !t.has(t.isTarget) }
 
 // applicationRuns says that a container behind this guard's gate has a process.
 func (t processTable) applicationRuns() bool {
-	return t.has(func(p process) bool { return p.role == ours })
+	return t.has(func(p process) bool { return t.role(p) == ours })
 }
 
 // outOfReach says that a container behind this guard's gate has a process that the guard may not signal.
 func (t processTable) outOfReach() bool {
 	return t.has(func(p process) bool {
-		return p.role == ours && p.pid > 0 && errors.Is(t.kill(p.pid, 0), fs.ErrPermission)
+		return p.pid > 0 && errors.Is(t.kill(p.pid, 0), fs.ErrPermission) && t.role(p) == ours
 	})
 }
 
 // starting says that the runtime has yet to turn the process into a program.
 func (t processTable) starting(p process) bool {
-	return bytes.HasSuffix(t.read(p.pid, "cmdline"), []byte("runc\x00init\x00"))
+	return t.commandEnds(p, "runc\x00init")
 }
 
-// kubeletIsStopping says that a guard's preStop hook runs or is being started.
-// On a busy node the runtime needs seconds to start a hook, and its process is visible long before that.
-func (t processTable) kubeletIsStopping() bool {
+func (t processTable) commandEnds(p process, suffix string) bool {
+	return bytes.HasSuffix(t.read(p.pid, "cmdline"), []byte(suffix+"\x00"))
+}
+
+// firstPIDs returns those of the processes that the runtime started.
+func (t processTable) firstPIDs() map[int]bool {
+	pids := map[int]bool{}
+	for p := range t.all() {
+		if p.first {
+			pids[p.pid] = true
+		}
+	}
+	return pids
+}
+
+// kubeletMayBeStopping says that a guard's preStop hook runs, or a command that may be another
+// hook: one that the runtime has begun since the earlier PIDs were taken. The runtime starts a
+// pod's hooks one after another, and on a busy node each is visible for seconds before it runs.
+// A probe looks the same, but soon exits.
+func (t processTable) kubeletMayBeStopping(earlier map[int]bool) bool {
 	return t.has(func(p process) bool {
-		return p.role == inGuard && (t.starting(p) || bytes.HasSuffix(t.read(p.pid, "cmdline"), []byte("\x00"+PreStopCommand+"\x00")))
+		if !p.first {
+			return false
+		}
+		role, fresh := t.role(p), !earlier[p.pid]
+		if role == inGuard { // A guard that restarts is no hook, and nor is a container that no gate holds back.
+			return fresh && t.starting(p) || t.commandEnds(p, PreStopCommand)
+		}
+		return fresh && role != ungated
 	})
 }
 

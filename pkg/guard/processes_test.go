@@ -138,28 +138,54 @@ func TestSIGTERMGoesOnceToTheFirstProcessOfEachOwnContainer(t *testing.T) {
 }
 
 func TestAGuardLeavesSIGTERMToTheKubeletAndKillsAtTheDeadline(t *testing.T) {
-	for _, hook := range []string{"/guard " + PreStopCommand, "runc init"} {
-		pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}, 30: {mounts: guardMounts, command: hook}}}
+	for name, c := range map[string]struct {
+		hook  fakeProcess
+		since time.Duration
+	}{
+		"its own hook, from before the lapse": {fakeProcess{mounts: guardMounts, command: "/guard " + PreStopCommand}, 0},
+		"a hook that is being started":        {fakeProcess{mounts: guardMounts, command: "runc init"}, grace / 4},
+		"the application's hook":              {fakeProcess{mounts: ourMounts, command: "drain"}, grace / 4},
+	} {
+		pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}}}
 		g := pod.guard(t, at(0), grace)
 		for now := time.Duration(0); now < grace; now += second {
+			if now >= c.since {
+				pod.processes[30] = c.hook
+			}
 			g.step(at(now))
 		}
 		if len(pod.terminated) > 0 || len(pod.processes) != 2 {
-			t.Errorf("beside %q, SIGTERM went to %v, and %d processes are left", hook, pod.terminated, len(pod.processes))
+			t.Errorf("beside %s, SIGTERM went to %v, and %d processes are left", name, pod.terminated, len(pod.processes))
 		}
 		if g.step(at(grace)); len(pod.processes) > 0 {
-			t.Errorf("beside %q, %d processes outlive the deadline", hook, len(pod.processes))
+			t.Errorf("beside %s, %d processes outlive the deadline", name, len(pod.processes))
 		}
 	}
 }
 
-func TestSIGTERMFollowsIfWhatWasStartingIsOnlyAProbe(t *testing.T) {
-	pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}, 30: {mounts: guardMounts, command: "runc init"}}}
+func TestSIGTERMFollowsOnceAProbeHasExitedWhateverElseHasRestarted(t *testing.T) {
+	pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}}}
 	g := pod.guard(t, at(0), grace)
 	g.step(at(0))
+	pod.processes[30] = fakeProcess{mounts: ourMounts, command: "check"}
+	pod.processes[40] = fakeProcess{mounts: guardMounts, command: "/guard --grace=30s"}
+	pod.processes[50] = fakeProcess{mounts: rootOnly, command: "proxy", forbidden: true}
 	g.step(at(grace / 2))
-	pod.processes[30] = fakeProcess{mounts: guardMounts, command: "/guard " + ProbeCommand}
+	delete(pod.processes, 30)
 	if g.step(at(grace/2 + lookEvery)); !slices.Equal(pod.terminated, []int{20}) {
+		t.Errorf("SIGTERM went to %v", pod.terminated)
+	}
+}
+
+func TestAContainerThatRestartedBetweenTwoLapsesIsNotTakenForAHook(t *testing.T) {
+	pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}}}
+	g := pod.guard(t, at(0), grace)
+	g.step(at(0))
+	g.State.Hear(at(second), lease(1))
+	g.step(at(second))
+	pod.processes = map[int]fakeProcess{40: {mounts: ourMounts}}
+	g.step(at(15 * second))
+	if g.step(at(20 * second)); !slices.Equal(pod.terminated, []int{40}) {
 		t.Errorf("SIGTERM went to %v", pod.terminated)
 	}
 }

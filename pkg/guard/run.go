@@ -89,7 +89,9 @@ type guard struct {
 
 // A stop is what a guard remembers while it stops the application once.
 type stop struct {
-	// cause is Why as it was when the stop began.
+	// firstPIDs are those that the runtime had started when the guard saw the lease end.
+	firstPIDs map[int]bool
+	// cause is Why as it was when SIGTERM was due.
 	cause string
 	// owesSIGTERM says that SIGTERM is due, and has so far been left to the kubelet.
 	owesSIGTERM bool
@@ -189,8 +191,13 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 // signal leaves SIGTERM to a kubelet that is stopping the pod, as only the kubelet
 // can run preStop hooks and knows each image's STOPSIGNAL. SIGKILL waits for nothing.
 func (g *guard) signal(orders Orders) {
+	if orders.Open {
+		g.stop = stop{}
+	} else if g.State.LapsedAt != 0 && g.stop.firstPIDs == nil {
+		g.stop.firstPIDs = g.processes.firstPIDs()
+	}
 	g.stop.owesSIGTERM = g.stop.owesSIGTERM || orders.Terminate
-	if g.stop.owesSIGTERM && !g.processes.kubeletIsStopping() {
+	if g.stop.owesSIGTERM && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs) {
 		g.stop.owesSIGTERM, g.stop.signalled = false, g.processes.terminate()
 	}
 	if orders.Sweep {

@@ -16,14 +16,16 @@ func init() {
 		eachGuards = "TestEachContainerHasAGuardThatMaySignalIt"
 	)
 	mutants = append(mutants, []mutant{
-		{"guard: a process out of reach counts as stopped", processes, "p.role == ours || p.role == ungated && t.signal(p, 0)", "(p.role == ours || p.role == ungated) && t.signal(p, 0)", guard, stopped},
+		{"guard: a process out of reach counts as stopped", processes, "role == ours || role == ungated && t.signal(p, 0)", "(role == ours || role == ungated) && t.signal(p, 0)", guard, stopped},
 		{"guard: a process of unknown role is not its own", mounts, `case gated, roots["/"] == "":`, "case gated:", guard, stopped},
 		{"guard: an opaque mount is another guard's", mounts, " && path.Base(facts) == factsDir", "", guard, stopped},
-		{"guard: an unreadable /proc is an empty pod", processes, "yield(process{role: ours})", "", guard, "TestAPodWhoseProcessesCannotBeListed"},
+		{"guard: an unreadable /proc is an empty pod", processes, "yield(process{})", "", guard, "TestAPodWhoseProcessesCannotBeListed"},
 		{"guard: a profile that forbids signals goes unnoticed", processes, "err := kill(child.Process.Pid, syscall.SIGKILL)", "var err error", guard, "TestAGuardWhoseProfileForbidsSignals"},
 		{"guard: two guards send SIGTERM to one container", mounts, "return theirs", "return ours", guard, "TestSIGTERMGoesOnce"},
-		{"guard: it does not defer to the kubelet", run, " && !g.processes.kubeletIsStopping()", "", guard, defers},
-		{"guard: a hook that is starting does not count", processes, "(t.starting(p) || bytes.HasSuffix(", "(bytes.HasSuffix(", guard, defers},
+		{"guard: it does not defer to the kubelet", run, " && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs)", "", guard, defers},
+		{"guard: a hook that is starting does not count", processes, "fresh && t.starting(p) || ", "", guard, defers},
+		{"guard: the application's hook does not count", processes, "return fresh && role != ungated", "return false", guard, defers},
+		{"guard: a hook from before the lapse does not count", processes, " || t.commandEnds(p, PreStopCommand)", "", guard, defers},
 		{"guard: it leaves SIGKILL to the kubelet", run, "if orders.Kill {", "if orders.Kill && !g.stop.owesSIGTERM {", guard, defers},
 		{"guard: a deferred SIGTERM is forgotten", run, "g.stop.owesSIGTERM || orders.Terminate", "orders.Terminate", guard, "TestSIGTERMFollows"},
 		{"guard: it exits before the application", run, " && !g.processes.applicationRuns()", "", guard, "TestAGuardThatIsToldToExit"},
