@@ -6,8 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/test/nodes"
 	"github.com/baton-k8s/baton/test/nodes/ledger"
@@ -16,31 +21,53 @@ import (
 func plannedSwitch(s *scene) {
 	g := group("switch", s.EU, s.US, s.AP)
 	apps := []app{polite(g), stubborn(g)}
-	s.deploy(apps...)
+	// The guard of this app runs in its image, and so is stopped with its STOPSIGNAL.
+	const grace = 90 * time.Second
+	signalled := withUserOfImage(app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-stopsignal")), g})
+	signalled.pod().Containers[0].Image, signalled.pod().TerminationGracePeriodSeconds = nodes.StopSignalImage, new(int64(grace.Seconds()))
+	s.deploy(append(apps, signalled)...)
+	operated := s.deployAsOperator(g)
+	apps = append(apps, operated)
+	s.awaitGated(operated, s.US, s.AP)
 
 	mark := time.Now()
 	out, err := s.AP.Kubectl(s.Context(), "baton", "switch", g.Name, "--to", "us")
 	s.must(err)
 	s.Log("\n" + out)
-	s.moved(mark, s.EU, s.US, apps...)
+	s.moved(mark, s.EU, s.US, append(apps, signalled)...)
 	s.warned(s.EU.Name, apps...)
+	if took := since(mark); took >= grace {
+		s.Errorf("The switch took %v, so a guard outlived its application", took)
+	}
+	s.awaitGated(operated, s.EU, s.AP)
 }
 
-func partition(s *scene) {
-	g := group("partition", s.US, s.AP, s.EU)
-	apps, bystander := []app{polite(g), stubborn(g)}, polite(group("bystander", s.EU, s.US, s.AP))
-	s.deploy(append(apps, bystander)...)
+// deployAsOperator makes a Deployment that Baton may not park, as something of an unknown kind controls it.
+// Only its pod template has the label.
+func (s *scene) deployAsOperator(g *v1alpha1.FailoverGroup) app {
+	s.Helper()
+	a := app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-operated")), g}
+	a.Labels, a.Spec.Template.Labels = nil, map[string]string{"app": a.Name, nodes.GroupLabel: g.Name}
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name}}
+	s.made = append(s.made, owner)
+	s.each(func(ctx context.Context, c *nodes.Cluster) error {
+		owner, owned := owner.DeepCopy(), a.DeepCopy()
+		if err := c.Client.Create(ctx, owner); err != nil {
+			return err
+		}
+		owned.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+		return c.Client.Create(ctx, owned)
+	})
+	s.awaitOnly(a, string(g.Spec.Clusters[0]))
+	return a
+}
 
-	mark := time.Now()
-	s.must(s.US.Cut(s.Context()))
-	s.moved(mark, s.US, s.AP, apps...)
-	s.warned(s.US.Name, apps...)
-
-	s.must(s.Heal(s.Context()))
-	s.awaitBaton()
-	s.Log("Healed:")
-	s.moved(mark, s.US, s.AP, apps...)
-	s.undisturbed(bystander)
+// awaitGated waits until an app's pod is behind Baton's scheduling gate in each of the clusters.
+func (s *scene) awaitGated(a app, clusters ...*nodes.Cluster) {
+	s.Helper()
+	for _, c := range clusters {
+		s.awaitOutput(c, "get pods -n "+a.Namespace+" -l app="+a.Name+",baton.dev/member-of -o jsonpath={.items[*].spec.schedulingGates}", "baton.dev/standby")
+	}
 }
 
 // partitionWithoutAPIServer leaves the guards alone with their pods, and kills one of them too.
@@ -49,7 +76,9 @@ func partitionWithoutAPIServer(s *scene) {
 	g := group("guarded", s.AP, s.EU, s.US)
 	apps, bare := []app{polite(g), stubborn(g)}, polite(group("unguarded", s.AP, s.EU, s.US))
 	bare.group.Spec.Guard = new(false)
-	s.deploy(append(apps, bare)...)
+	charts := ordinary(g)
+	s.deploy(slices.Concat(apps, charts, []app{bare})...)
+	s.part("pods with the default AppArmor profile get a guard", func(s *scene) { s.admitsAppArmor(s.AP, g) })
 
 	s.AP.StopAPIServer()
 	mark := time.Now()
@@ -57,6 +86,10 @@ func partitionWithoutAPIServer(s *scene) {
 	s.killGuard(s.AP, apps[1])
 	s.moved(mark, s.AP, s.EU, apps...)
 	s.warned("ap", apps...)
+	s.part("guards stop ordinary pods", func(s *scene) {
+		s.moved(mark, s.AP, s.EU, charts...)
+		s.stoppedByGuards(s.AP, charts...)
+	})
 	s.awaitOnly(bare, "ap", "eu")
 	for _, a := range apps {
 		before, after := s.Ledger.Runs(a.Name).In("ap").Last().Token, s.Ledger.Runs(a.Name).In("eu").First().Token
@@ -74,7 +107,7 @@ func partitionWithoutAPIServer(s *scene) {
 	}
 	s.Logf("With no guard, %s ran in two clusters for %v", bare.Name, longest.Round(time.Millisecond))
 	s.awaitBaton()
-	s.neverAgain(mark, s.AP, apps...)
+	s.neverAgain(mark, s.AP, append(apps, charts...)...)
 }
 
 // batonKilled leaves the API server up, so that the Job's controller tries to replace the pod that its guard stopped.
@@ -136,9 +169,9 @@ func regionKilledAndUninstall(s *scene) {
 // neverAgain requires that the apps have not started in a cluster since the mark.
 func (s *scene) neverAgain(mark time.Time, c *nodes.Cluster, apps ...app) {
 	s.Helper()
-	for _, a := range apps {
-		if runs := s.Ledger.Runs(a.Name).In(c.Name).StartedAfter(mark); len(runs) > 0 {
-			s.Errorf("%s started again in %s:%s", a.Name, c.Name, runs)
+	for _, w := range writers(apps...) {
+		if runs := s.Ledger.Runs(w.GetName()).In(c.Name).StartedAfter(mark); len(runs) > 0 {
+			s.Errorf("%s started again in %s:%s", w, c.Name, runs)
 		}
 	}
 }

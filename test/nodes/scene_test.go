@@ -11,6 +11,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +19,8 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/nodes"
 )
+
+const optOut = "baton.dev/guard"
 
 // A scene is one scenario's use of the fleet.
 type scene struct {
@@ -46,6 +49,11 @@ func play(t *testing.T, fleet *nodes.Fleet, scenario func(*scene)) {
 			return client.IgnoreNotFound(c.Client.Delete(ctx, clone(object), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		})
 	}
+}
+
+// part runs checks as a subtest, so that a failure names the behaviour and hides no other.
+func (s *scene) part(name string, check func(*scene)) {
+	s.Run(name, func(t *testing.T) { check(&scene{T: t, Fleet: s.Fleet}) })
 }
 
 func clone(object client.Object) client.Object {
@@ -95,6 +103,11 @@ type app struct {
 	group *v1alpha1.FailoverGroup
 }
 
+func (a app) optedOut() bool { return a.group.Spec.Guard != nil || a.Annotations[optOut] == "false" }
+
+// pod is the spec of the app's pods, for a scenario to change before it deploys the app.
+func (a app) pod() *corev1.PodSpec { return &a.Spec.Template.Spec }
+
 // named is an app, or another workload whose name is its name in the ledger.
 type named interface{ GetName() string }
 
@@ -124,11 +137,13 @@ func (s *scene) deploy(apps ...app) {
 		s.create(a.Deployment)
 	}
 	for _, a := range apps {
-		s.awaitOnly(a, string(a.group.Spec.Clusters[0]))
+		for _, w := range writers(a) {
+			s.awaitOnly(w, string(a.group.Spec.Clusters[0]))
+		}
 	}
 	for _, a := range apps {
 		s.awaitGroup(a.group, 1)
-		if guarded := s.Ledger.Runs(a.Name)[0].First.Token.Term != ""; guarded != (a.group.Spec.Guard == nil) {
+		if guarded := s.Ledger.Runs(a.Name)[0].First.Token.Term != ""; guarded == a.optedOut() {
 			s.Fatalf("%s has a guard: %t", a.Name, guarded)
 		}
 	}
@@ -190,13 +205,13 @@ func (s *scene) awaitOnly(a named, clusters ...string) {
 // moved waits until the apps run in one cluster only, and requires that they never ran in two at once.
 func (s *scene) moved(mark time.Time, from, to *nodes.Cluster, apps ...app) {
 	s.Helper()
-	for _, a := range apps {
-		s.awaitOnly(a, to.Name)
-		runs := s.Ledger.Runs(a.Name)
+	for _, w := range writers(apps...) {
+		s.awaitOnly(w, to.Name)
+		runs := s.Ledger.Runs(w.GetName())
 		if longest, found := runs.Overlap(); found {
-			s.Fatalf("%s ran in two clusters for %v:%s", a.Name, longest, runs)
+			s.Fatalf("%s ran in two clusters for %v:%s", w, longest, runs)
 		}
-		s.Logf("%s: last line in %s after %v, first in %s after %v", a.Name,
+		s.Logf("%s: last line in %s after %v, first in %s after %v", w,
 			from.Name, between(mark, runs.In(from.Name).Last().At), to.Name, between(mark, runs.In(to.Name).StartedAfter(mark).First().At))
 	}
 }
