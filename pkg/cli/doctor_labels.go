@@ -144,7 +144,7 @@ func (a *labelAudit) trace(ctx context.Context, namespace string, objects map[ty
 
 // groupOf returns the group that the labels of a pod, or of a workload of a known kind, put it in.
 func groupOf(o object) string {
-	for _, label := range []string{workload.LabelGroup, overview.LabelMember} {
+	for _, label := range []string{workload.LabelGroup, workload.LabelMember} {
 		if group := o.Labels[label]; group != "" {
 			return group
 		}

@@ -100,12 +100,19 @@ func (o *uninstallOptions) agree(cmd *cobra.Command, clusters []*uninstall.Clust
 		if err != nil {
 			return err
 		}
-		if len(parked) == 0 {
+		gated, err := c.Gated(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if len(parked)+len(gated) == 0 {
 			continue
 		}
 		var names []string
 		for _, p := range parked {
 			names = append(names, p.Key)
+		}
+		for _, pod := range gated {
+			names = append(names, "Pod/"+pod.Namespace+"/"+pod.Name)
 		}
 		fmt.Fprintf(out, "Parked in %s: %s\n", c.Context, handover.Some(names))
 		if c.Wake = slices.Contains(o.wake, c.Context); !o.yes && len(o.wake) == 0 {
@@ -121,6 +128,9 @@ func (o *uninstallOptions) agree(cmd *cobra.Command, clusters []*uninstall.Clust
 			fmt.Fprintln(out, "  They will start.")
 		} else {
 			fmt.Fprintln(out, "  They stay stopped until something applies or scales them again.")
+		}
+		if !c.Wake && len(gated) > 0 {
+			fmt.Fprintln(out, "  The pods wait behind a scheduling gate, and any that replaces one will run. Delete their owners if it must not.")
 		}
 	}
 	if !o.yes && ask(answers, out, "Delete Baton, its groups, and the namespace baton-system with its keys? Type yes: ") != "yes" {

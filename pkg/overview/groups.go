@@ -16,13 +16,10 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// LabelMember is the label that Baton puts on the pods that must not run in two clusters. Its value is their group.
-const LabelMember = "baton.dev/member-of"
-
 const (
-	listPods = "kubectl get pods -A -l " + LabelMember + "=GROUP"
+	listPods = "kubectl get pods -A -l " + workload.LabelMember + "=GROUP"
 	// leaveGroup completes a remedy that offers a workload's leaving as the other way out.
-	leaveGroup = "annotate it baton.dev/leave=true and take its label off"
+	leaveGroup = "annotate it " + workload.AnnotationLeave + "=true and take its label off"
 	// reasonRunsOnStandby is the problem of a workload that an upgrade has left running without the seat.
 	reasonRunsOnStandby = "RunsOnStandby"
 )

@@ -61,6 +61,14 @@ func (s *Sweeper) Labelled() int {
 	return len(s.inventory.workloads)
 }
 
+// HasMembers says whether a namespace has a workload or a pod of a group.
+func (s *Sweeper) HasMembers(namespace, group string) bool {
+	s.inventory.mu.RLock()
+	defer s.inventory.mu.RUnlock()
+	sp := s.inventory.spaces[namespace]
+	return sp != nil && (sp.groups[group] > 0 || len(sp.podsIn[group]) > 0)
+}
+
 // Autoscaler returns the bounds of the HPA that targets a workload, or nil.
 func (s *Sweeper) Autoscaler(ref workload.Ref) *workload.Bounds {
 	s.inventory.mu.RLock()

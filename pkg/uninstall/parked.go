@@ -27,21 +27,15 @@ func (c *Cluster) Parked(ctx context.Context) ([]*workload.Object, error) {
 	}
 	var parked []*workload.Object
 	for _, k := range kinds {
-		selectors := []client.ListOption{client.HasLabels{workload.LabelGroup}}
-		if k.Legacy {
-			selectors = append(selectors, client.MatchingLabels{workload.LabelLegacy: workload.LabelLegacyValue})
+		// No selector reaches the label on a pod template.
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(k.GroupVersion().WithKind(k.Kind + "List"))
+		if err := ignoreGone(c.api.List(ctx, list)); err != nil {
+			return nil, c.blame(err)
 		}
-		seen := map[types.UID]bool{}
-		for _, selector := range selectors {
-			list := &unstructured.UnstructuredList{}
-			list.SetGroupVersionKind(k.GroupVersion().WithKind(k.Kind + "List"))
-			if err := ignoreGone(c.api.List(ctx, list, selector)); err != nil {
-				return nil, c.blame(err)
-			}
-			for _, u := range list.Items {
-				if o := workload.Read(k, &u); o.Parked() && !o.Owned() && !seen[o.UID] {
-					parked, seen[o.UID] = append(parked, o), true
-				}
+		for _, u := range list.Items {
+			if o := workload.Read(k, &u); o.Source != workload.NoLabel && o.Parked() && !o.Owned() {
+				parked = append(parked, o)
 			}
 		}
 	}
@@ -105,7 +99,7 @@ func (c *Cluster) wake(ctx context.Context, out io.Writer) error {
 			return fmt.Errorf("restoring %s: %w", o.Key, err)
 		}
 	}
-	return nil
+	return c.ungate(ctx, out)
 }
 
 // giveBack returns an object's fields to their owners, whose next server-side apply would otherwise conflict.

@@ -12,7 +12,7 @@
 // a request for the parked value from a write that left the field alone.
 //
 // membership.go says what makes an object a member, and check.go which writes are refused.
-// pods.go decides whether a pod may start, whether or not its owner can be parked.
+// podless.go lists the kinds on which a label is harmless. pods.go decides whether a pod may start, whether or not its owner can be parked.
 //
 // What a standby learns from the active is in remote.go, the marks that keep a
 // slot from running twice are in schedule.go, and what this cluster tells the

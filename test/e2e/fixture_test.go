@@ -89,8 +89,8 @@ spec:
 type workload struct {
 	kind, name, group string
 	replicas          int
-	// unlabelled leaves the group's label out.
-	unlabelled bool
+	// unlabelled leaves the group's label out, and labelsPods puts it on the pod template.
+	unlabelled, labelsPods bool
 	// annotations and podAnnotations are the insides of YAML maps. Each of spec is a line of the spec.
 	annotations, podAnnotations string
 	spec                        []string
@@ -102,11 +102,15 @@ func deployment(group string, replicas int) workload {
 
 func (w workload) String() string {
 	labels := "baton.dev/group: " + w.group
+	podLabels := "app: " + w.name
+	if w.labelsPods {
+		podLabels += ", " + labels
+	}
 	if w.unlabelled {
 		labels = ""
 	}
-	pod := fmt.Sprintf(`{metadata: {labels: {app: %s}, annotations: {%s}}, spec: {terminationGracePeriodSeconds: %d, containers: [{name: app, image: app}]`,
-		w.name, w.podAnnotations, grace/time.Second)
+	pod := fmt.Sprintf(`{metadata: {labels: {%s}, annotations: {%s}}, spec: {terminationGracePeriodSeconds: %d, containers: [{name: app, image: app}]`,
+		podLabels, w.podAnnotations, grace/time.Second)
 	version, spec := "apps/v1", []string{
 		fmt.Sprintf("replicas: %d", w.replicas), fmt.Sprintf("selector: {matchLabels: {app: %s}}", w.name), "template: " + pod + "}}",
 	}

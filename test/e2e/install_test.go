@@ -139,11 +139,14 @@ func TestLifeCycle(t *testing.T) {
 		gadget := "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: g, namespace: default, labels: {baton.dev/group: other}}, spec: {mode: %s}}"
 		f.must(ap.ApplyYAML(f.ctx, fmt.Sprintf(gadget, "work")))
 		f.says("ap", "", strings.Fields("-n default wait gadget/g --for jsonpath={.spec.mode}=sleep --timeout 2m"))
+		f.must(ap.ApplyYAML(f.ctx, operatorsPods("default", "other", 1)))
+		f.says("ap", "", strings.Fields("-n default wait rc/operated --for jsonpath={.status.replicas}=1 --timeout 2m"))
 		file := filepath.Join(f.gitDir(), "fleet.yaml")
 		f.must(os.WriteFile(file, append(must(os.ReadFile(file)), "  voters: [eu, us, tiebreak]\n"...), 0o600))
 		f.shareFleet("3 of 3")
 		f.says("ap", "", []string{"wait", "-f", file, "--for", "condition=VotersSettled", "--timeout", "2m"})
-		f.succeeds(f.uninstall(" Wake\r\nyes\r\n", "ap"), "ap: restored Gadget.example.com/default/g", "ap: Baton is removed")
+		f.succeeds(f.uninstall(" Wake\r\nyes\r\n", "ap"), "ap: restored Gadget.example.com/default/g", "ap: started Pod/default/operated-", "ap: Baton is removed")
+		f.must(ap.AwaitPods(f.ctx, "default", 1))
 		f.says("ap", "", strings.Fields("-n default get gadget/g -o jsonpath={.spec.mode}"), "work")
 		f.must(ap.ApplyYAML(f.ctx, fmt.Sprintf(gadget, "rest"))) // The field is still its owner's.
 		ap.Kill()

@@ -170,6 +170,7 @@ func (f fleet) quietAtRest() {
 func (f fleet) rollAdopted() {
 	const group = "adopted"
 	eu, app := f.Cluster("eu"), deployment(group, 2)
+	app.kind = "StatefulSet" // Baton would replace a Deployment's pods by itself.
 	app.podAnnotations = `sandbox.baton.dev/stop-seconds: "1"`
 	f.must(f.ApplyYAML(f.ctx, groupYAML(group, "ttl: 10s", "guard: false")))
 	f.must(f.AwaitActive(f.ctx, group, "eu"))
@@ -178,7 +179,7 @@ func (f fleet) rollAdopted() {
 	f.must(f.ends("eu", "roll "+group, 1, `spec.guard set to false`))
 	f.must(f.ApplyYAML(f.ctx, groupYAML(group, "ttl: 10s", "guard: true")))
 	f.awaitGroup("eu", group, "two rollable pods", func(s v1alpha1.FailoverGroupStatus) bool { return len(s.Workloads.RollablePods) == 2 })
-	f.sees("us", "doctor", 0, `adopted: pods with no guard in eu: 2\n +-> In eu: kubectl baton roll adopted`)
+	f.sees("us", "doctor", 2, `adopted: pods with no guard in eu: 2\n +-> In eu: kubectl baton roll adopted`)
 
 	budget := func(unavailable int) {
 		f.must(eu.ApplyYAML(f.ctx, fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: strict, namespace: %s},
@@ -193,14 +194,17 @@ func (f fleet) rollAdopted() {
 	f.must(f.ends("eu", "roll "+group+" --dry-run", 0, `(Would evict adopted/app-.*\n){2}Nothing was changed`))
 	untouched()
 
-	generation := f.deployment("eu", group).Generation
+	generation := func() string {
+		return must(f.kubectl("eu", "", "get", "-n", group, "statefulset/app", "-o=jsonpath={.metadata.generation}"))
+	}
+	before := generation()
 	f.must(f.ends("eu", "roll "+group+" --timeout=3m", 0, `(?s)evicted.*has 2 Ready pods.*evicted.*has 2 Ready pods`, `Replaced 2 pods. This cluster has 0 unguarded`))
 	for _, pod := range must(eu.Pods(f.ctx, group)) {
 		if pod.Labels["baton.dev/guarded"] != "true" || pod.Status.Phase != corev1.PodRunning {
 			f.t.Errorf("%s is %s, with labels %v", pod.Name, pod.Status.Phase, pod.Labels)
 		}
 	}
-	if f.deployment("eu", group).Generation != generation {
-		f.t.Error("the Deployment was changed")
+	if generation() != before {
+		f.t.Error("the StatefulSet was changed")
 	}
 }

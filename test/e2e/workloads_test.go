@@ -62,7 +62,7 @@ func TestWorkloads(t *testing.T) {
 		f.awaitRunning("w3", "us", 5)
 	})
 
-	f.run("W7: a StatefulSet that would lose its volumes is refused, and one that predates Baton is left running", func(f fleet) {
+	f.run("W7: a StatefulSet that would lose its volumes is refused, and one that predates Baton has its pods held", func(f fleet) {
 		safe := workload{kind: "StatefulSet", name: "db", group: "w7", replicas: 1}
 		risky := safe
 		risky.spec = []string{"persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
@@ -74,7 +74,8 @@ func TestWorkloads(t *testing.T) {
 		risky.name = "old"
 		f.withoutWebhook("us", func() { f.says("us", risky.String(), apply) })
 		f.awaitCondition("us", "w7", "Enforced", "CannotPark", "StatefulSet/w7/old")
-		f.must(f.Cluster("us").AwaitPods(f.ctx, "w7", 1))
+		f.must(f.Cluster("us").AwaitPods(f.ctx, "w7", 0))
+		f.says("us", "", strings.Fields("-n w7 get statefulset old -o jsonpath=replicas={.spec.replicas}"), "replicas=1")
 	})
 
 	f.run("W10: an unknown group parks only what is new, and bad annotations are refused", func(f fleet) {

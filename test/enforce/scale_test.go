@@ -1,7 +1,6 @@
 package enforce
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +26,7 @@ func TestAWorkloadThatJoinsLateBringsWhatWasForgotten(t *testing.T) {
 // It is not parallel, as it changes the stop time of every group.
 func TestTheStopTimeCoversTheWritesOfAllGroups(t *testing.T) {
 	large, small := newScene(t, verdict.Park), newScene(t, verdict.Run)
+	small.guard()
 	small.apply(deployment("web", 0))
 	stopTime := func() time.Duration { return small.report().StopTime }
 	small.wait("the pods' grace", func() bool { return stopTime() == 30*time.Second })
@@ -40,14 +40,11 @@ func TestTheStopTimeCoversTheWritesOfAllGroups(t *testing.T) {
 }
 
 // With thousands of Deployments to scale down, their controller may take minutes to reach a ReplicaSet.
-func TestAParkedWorkloadGetsNoNewPodThoughItWantsNoGuard(t *testing.T) {
+func TestAParkedWorkloadStartsNoNewPodThoughItWantsNoGuard(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, verdict.Park)
 	s.apply(manifest{kind: "ReplicaSet", name: "web", spec: "replicas: 1"})
 	pod := `{apiVersion: v1, kind: Pod, spec: {containers: [{name: app, image: app}]}, metadata: {name: late,
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true, uid: ` + string(s.get("ReplicaSet/web").GetUID()) + `}]}}`
-	s.wait("the refusal", func() bool {
-		out, _ := s.try(pod, "create", "--dry-run=server", "-f-")
-		return strings.Contains(out, "has been parked since this pod was asked for")
-	})
+	s.mentions(s.kubectl(pod, "create", "--dry-run=server", "-f-"), "waits behind the scheduling gate")
 }

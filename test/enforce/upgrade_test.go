@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/test/controlplane"
@@ -21,14 +20,14 @@ func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
 	var before []corev1.Pod
 	standby.restartReplicas(func() {
 		// The earlier release admits all this, and its baton-derived has no annotation.
-		configurations := plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
-		standby.must(configurations.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		for _, name := range []string{"baton", "baton-derived"} {
+			standby.kubectl("", "patch", "mutatingwebhookconfiguration", name, "--type=merge", "-p", `{"metadata": {"annotations": null}, "webhooks": null}`)
+		}
 		standby.wait("admission is off", func() bool { return standby.tryApply(barePod("bare")) == nil && active.tryApply(host) == nil })
 		standby.apply(deployment("template", 1).byTemplate(), deployment("leaver", 1).byTemplate(), standby.operated(deployment("operated", 1)))
 		active.apply(deployment("template", 1).byTemplate())
 		before = standby.waitPods(4)
 		active.waitPods(2)
-		standby.apply(yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: baton-derived}}`))
 		standby.must(applyHooks(t.Context()))
 	})
 	defer standby.kubectl("", "delete", "configmap", "baton-allowances", "--namespace="+controlplane.Namespace)

@@ -58,9 +58,10 @@ func (m mutant) overlay(t *testing.T) string {
 	return overlay
 }
 
-func goTest(t *testing.T, args ...string) (string, error) {
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-timeout=5m"}, args...)...)
-	cmd.Dir = root
+// goTest passes the overlay in the environment, so that it also reaches the programs that a test builds.
+func goTest(t *testing.T, overlay string, args ...string) (string, error) {
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-count=1", "-timeout=5m"}, args...)...)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS=-overlay="+overlay)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
@@ -80,14 +81,14 @@ func TestRemovingAnySafetyRuleFailsATest(t *testing.T) {
 		tests[m.pkg] = append(tests[m.pkg], m.test)
 	}
 	for pkg, names := range tests {
-		if out, err := goTest(t, "-run", strings.Join(names, "|"), pkg); err != nil {
+		if out, err := goTest(t, "", "-run", strings.Join(names, "|"), pkg); err != nil {
 			t.Fatalf("the tests fail with every rule in place: %v\n%s", err, out)
 		}
 	}
 	for _, m := range mutants {
 		t.Run(m.rule, func(t *testing.T) {
 			t.Parallel()
-			out, _ := goTest(t, "-overlay", m.overlay(t), "-run", m.test, m.pkg)
+			out, _ := goTest(t, m.overlay(t), "-run", m.test, m.pkg)
 			_, failure, failed := strings.Cut(out, "--- FAIL: "+m.test)
 			if !failed || strings.Contains(out, "\npanic: ") {
 				t.Fatalf("%s did not fail by an assertion:\n%s", m.test, out)

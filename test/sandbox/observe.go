@@ -41,13 +41,13 @@ func (s *Sandbox) AwaitActive(ctx context.Context, group string, clusters ...str
 	return nil
 }
 
-// Pods returns the pods that run or may yet run, terminating ones included and canaries not.
+// Pods returns the pods that run or may yet run, terminating ones included, and canaries and gated ones not.
 // With no namespace it looks in all but Baton's.
 func (c *Cluster) Pods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := c.Client.List(ctx, &pods, client.InNamespace(namespace))
 	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool {
-		return p.Labels[inject.LabelCanary] != "" ||
+		return p.Labels[inject.LabelCanary] != "" || len(p.Spec.SchedulingGates) > 0 ||
 			p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed || namespace == "" && p.Namespace == controlplane.Namespace
 	}), err
 }
