@@ -82,7 +82,7 @@ type FailoverGroupSpec struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('3s') && duration(self) <= duration('10m')",message="must be a duration from 3s to 10m"
 	TTL *metav1.Duration `json:"ttl,omitempty"`
 
-	// StopTimeout caps the termination grace that pods get when the lease lapses.
+	// StopTimeout caps the termination grace that guarded pods get when the lease lapses.
 	// +optional
 	// +kubebuilder:default="30s"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('30m')",message="must be a duration from 1s to 30m"
