@@ -13,7 +13,7 @@ func (m Mutator) job(job *workload.Object) admission.Response {
 	if parent == nil {
 		return admission.Allowed("")
 	}
-	if why := m.Cluster.Stance(parent.Group).AdmitJob(parent, job.Slot); why != "" {
+	if why := m.Cluster.Stance(parent.Group).AdmitJob(parent, job.Slot, m.Cluster.Presence(parent)); why != "" {
 		return admission.Denied(why)
 	}
 	return admission.Allowed("")

@@ -41,8 +41,11 @@ type Cluster interface {
 	Workload(workload.Ref) *workload.Object
 	Autoscaler(workload.Ref) *workload.Bounds
 	WorkloadOf(context.Context, *corev1.Pod) (*workload.Object, error)
-	// PodsOf says whether a member has pods that run here or just did, and whether it has gated ones.
-	PodsOf(o *workload.Object, controller workload.Ref) (runsHere, gated bool)
+	Presence(*workload.Object) workload.Presence
+	// PodQuotaFault says which quota has room for a new pod but not for the guards, or is empty.
+	PodQuotaFault(*workload.Object, *corev1.Pod) string
+	// NoteRefusal has the group's status say why a member's pod was refused for its guard. An empty cause ends that.
+	NoteRefusal(o *workload.Object, cause string)
 	// GuardKit returns what to make the guard of a pod in a namespace from.
 	GuardKit(namespace string) (inject.Kit, error)
 	// QuotaFault says which quota would have no room for the guards after a write, or is empty.
@@ -113,11 +116,7 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 
 // held says that a workload which should be parked is not, and has its pods gated instead.
 func (m Mutator) held(o *workload.Object, s workload.Stance) bool {
-	if o == nil || !o.Running() || s.Action(o) != verdict.Park {
-		return false
-	}
-	_, gated := m.Cluster.PodsOf(o, workload.Ref{})
-	return gated
+	return o != nil && o.Running() && s.Action(o) == verdict.Park && m.Cluster.Presence(o) == workload.HeldHere
 }
 
 // judgeGuards adds to a write what would keep its pods from having guards.

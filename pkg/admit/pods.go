@@ -11,6 +11,7 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/inject"
@@ -50,7 +51,7 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 	sight := inject.Look(&pod)
 	needsGuard := s.RequiresGuard(o) && !sight.OptedOut
 	facts := workload.NewPod{RunsToEnd: workload.RunsToEnd(&pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard}
-	facts.RunsHere, _ = m.Cluster.PodsOf(o, workload.OwnerOf(&pod))
+	facts.Presence = m.Cluster.Presence(o)
 	action, why := s.AdmitPod(o, facts, time.Now())
 	if action == workload.RefusePod {
 		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", name, o.Group, why))
@@ -60,16 +61,28 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationWorkload, o.Origin())
 	}
 
+	if action == workload.GatePod && why != "" {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationHeld, why)
+	}
+
 	patch := inject.Skip(&pod)
 	switch plan := inject.NewPlan(&pod); {
 	case !needsGuard, !s.Decided(o) && action == workload.StartPod: // Before a decision there is no lease to give.
-	case sight.Group == o.Group: // It is a copy of a guarded pod, as from a backup.
+	case sight.Group == o.Group: // The API server calls again after another webhook, or this is a copy of a guarded pod.
 		patch = []jsonpatch.Operation{
 			jsonpatch.NewOperation("add", "/metadata/labels", pod.Labels), jsonpatch.NewOperation("add", "/metadata/annotations", pod.Annotations),
 		}
-	case plan.Obstacle != "":
-		return admission.Denied(name + " cannot be guarded: " + plan.Obstacle + "; " + workload.OptOut)
 	default:
+		cause := "its pods cannot be guarded: " + plan.Obstacle
+		if plan.Obstacle == "" {
+			cause = m.Cluster.PodQuotaFault(o, &pod)
+		}
+		if !ptr.Deref(req.DryRun, false) {
+			m.Cluster.NoteRefusal(o, cause)
+		}
+		if cause != "" {
+			return admission.Denied(o.Key + ": " + cause + "; " + workload.OptOut)
+		}
 		kit, err := m.Cluster.GuardKit(pod.Namespace)
 		if err != nil {
 			return admission.Denied(name + " needs a guard, but " + err.Error())

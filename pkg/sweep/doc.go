@@ -12,7 +12,7 @@
 // of what cannot be parked (hold.go), stops what is left running (stop.go), and proves that it is gone
 // (proof.go, confirm.go). It waits for Jobs and controllers only while they get somewhere (progress.go).
 //
-// The warden (warden.go) does what is off the path of a handover. It labels members' pods (podlabels.go), reports
+// The warden (warden.go) looks at all groups at once. It labels members' pods (podlabels.go), reports
 // on their guards (guardstatus.go, quotas.go, kit.go, canary.go), and replaces pods that have none (roll.go).
 // upgrade.go keeps an upgrade from stopping anything. lineage.go finds a new pod's workload for admission.
 //

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -23,6 +24,8 @@ type child struct {
 	quiet bool
 	// working says that it is a Job that has not ended or been told to.
 	working bool
+	// revision orders the ReplicaSets of a Deployment.
+	revision int
 	// slot is the one that a CronJob made it for.
 	slot time.Time
 	// gone says that it was deleted, and is kept only to trace its pods.
@@ -30,8 +33,10 @@ type child struct {
 }
 
 func readReplicaSet(rs *appsv1.ReplicaSet) child {
+	revision, _ := strconv.Atoi(rs.Annotations["deployment.kubernetes.io/revision"]) // Without one it is 0.
 	return child{
-		ref: workload.RefTo("apps/v1", "ReplicaSet", rs.Namespace, rs.Name), owner: workload.OwnerOf(rs), uid: rs.UID, memberOf: rs.Labels[workload.LabelMember],
+		revision: revision,
+		ref:      workload.RefTo("apps/v1", "ReplicaSet", rs.Namespace, rs.Name), owner: workload.OwnerOf(rs), uid: rs.UID, memberOf: rs.Labels[workload.LabelMember],
 		quiet: ptr.Deref(rs.Spec.Replicas, 1) == 0 && rs.Status.ObservedGeneration >= rs.Generation,
 	}
 }

@@ -20,6 +20,8 @@ import (
 const (
 	// holdingNotice is how long a guard may hold a pod that this cluster may run before that is a fault.
 	holdingNotice = 10 * time.Second
+	// refusalNotice is how long the status names a refused pod, unless its controller tries again.
+	refusalNotice = 5 * time.Minute
 	// eventRepeat is the least time between two events of one reason about one pod.
 	eventRepeat = 10 * time.Minute
 )
@@ -47,6 +49,12 @@ func (r *patrol) surveyGroup(group groupMembers) guardStatus {
 		if g.stance.Stops(m.Object) && !m.Finished {
 			g.surveyMember(m)
 		}
+	}
+	if cause, noted := r.s.recent.Get(refusedPod(group.name)); noted {
+		refusal, _ := cause.(podRefusal)
+		g.status.cannotStart = cmp.Or(g.status.cannotStart, refusal.text)
+		g.fault(refusal.text)
+		r.recheck(holdingNotice)
 	}
 	if r.lack != nil && g.stance.Verdict.Rules.Guard {
 		g.status.Faults, g.status.cannotStart = []string{r.lack.Error()}, r.lack.Error()
@@ -112,7 +120,7 @@ func (g *guardSurvey) surveyMember(m member) {
 		if !p.Terminating && !p.Guarded && (pod.guard.Group != "" || !pod.guard.OptedOut) {
 			g.status.Unguarded++
 			fault, proven := g.whyUnguarded(m, pod.guard)
-			if g.fault(fault); proven && refusal == "" && runs && !pod.runsToEnd && !m.Bare() && m.origin == nil {
+			if g.fault(fault); proven && refusal == "" && g.stance.RequiresGuard(m.Object) && runs && !pod.runsToEnd && !m.Bare() && m.origin == nil {
 				g.rollable = append(g.rollable, guards.Eviction{Namespace: namespace, Pod: p})
 				p.Replaceable = !pod.guard.OptedOut // A guard that was released by hand is left to the user.
 			}
@@ -139,6 +147,27 @@ func (r *patrol) refusal(m member) string {
 		return r.quotaFaults[m.Ref.Namespace] + "; " + workload.OptOut
 	}
 	return ""
+}
+
+// refusedPod is the key, a group's name, under which Sweeper.recent holds a podRefusal.
+type refusedPod string
+
+type podRefusal struct{ key, text string }
+
+// NoteRefusal has the group's status say why a member's pod was refused for its guard. An empty cause ends that.
+// It is for a member with no template, of which a patrol can tell nothing until there is a pod.
+func (s *Sweeper) NoteRefusal(o *workload.Object, cause string) {
+	stored, _ := s.recent.Get(refusedPod(o.Group))
+	last, _ := stored.(podRefusal)
+	switch {
+	case cause != "" && !o.Bare() && s.inventory.cached(o).template == nil:
+		s.recent.Set(refusedPod(o.Group), podRefusal{o.Key, "a pod of " + o.Key + " was refused: " + cause + "; " + workload.OptOut}, refusalNotice)
+	case last.key == o.Key:
+		s.recent.Delete(refusedPod(o.Group))
+	default:
+		return
+	}
+	s.warden.alarm.ring()
 }
 
 func obstacleFault(m member, obstacle string) string {

@@ -122,8 +122,11 @@ func (v *inventory) enter(e *entry) {
 	}
 	sp := v.open(e.Ref.Namespace)
 	sp.groups[e.Group]++
-	if e.findsPodsByName() || e.Target != (workload.Ref{}) {
-		sp.indirect[e] = struct{}{}
+	if e.findsPodsByName() {
+		sp.naming[e] = struct{}{}
+	}
+	if e.Target != (workload.Ref{}) {
+		sp.targeting.add(e.Target, e)
 	}
 	if e.Owned() && !isChild(e.Kind) {
 		sp.dependents.add(e.Owner, e)
@@ -141,7 +144,8 @@ func (v *inventory) leave(e *entry) {
 		}
 	}
 	sp := v.spaces[e.Ref.Namespace]
-	delete(sp.indirect, e)
+	delete(sp.naming, e)
+	sp.targeting.remove(e.Target, e)
 	sp.dependents.remove(e.Owner, e)
 	if sp.groups[e.Group]--; sp.groups[e.Group] == 0 {
 		delete(sp.groups, e.Group)

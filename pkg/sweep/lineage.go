@@ -15,7 +15,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// maxControllers is how many controllers of pods each of the sweeper's LRU caches remembers.
+// maxControllers is how many controllers of pods are remembered to be in no group.
 const maxControllers = 1024
 
 // WorkloadOf returns the member that a new pod belongs to, or nil.
@@ -35,10 +35,27 @@ func (s *Sweeper) WorkloadOf(ctx context.Context, pod *corev1.Pod) (*workload.Ob
 			s.unmanaged.Add(controller, nil)
 		}
 	}
-	if o == nil && pod.Labels[workload.LabelGroup] != "" {
+	switch group, wasMember := s.memberPods.Get(podIdentity{controller, cmp.Or(pod.GenerateName, pod.Name)}); {
+	case o != nil:
+	case pod.Labels[workload.LabelGroup] != "":
 		o = workload.ReadPod(pod)
+	case wasMember:
+		// Baton never sees the write that takes the label out of an operator's resource, so it cannot refuse that.
+		successor := pod.DeepCopy()
+		name, _ := group.(string)
+		metav1.SetMetaDataLabel(&successor.ObjectMeta, workload.LabelMember, name)
+		if o = workload.ReadPod(successor); o.Settings.Leave {
+			s.memberPods.Remove(podIdentity{controller, cmp.Or(pod.GenerateName, pod.Name)})
+			o = nil
+		}
 	}
 	return o, nil
+}
+
+// podIdentity is shared by a pod and those that its controller makes in its place.
+type podIdentity struct {
+	controller types.UID
+	stem       string
 }
 
 // readOwners returns the highest member among a pod's owners, or nil, and asks the API server for any that is not cached.
@@ -66,20 +83,36 @@ func (s *Sweeper) readOwners(ctx context.Context, ref workload.Ref, labels map[s
 	return top, nil
 }
 
-// PodsOf says whether a member has pods that run here or just did, and whether it has gated ones.
-// controller is that of the pod that is asked about, if any.
-func (s *Sweeper) PodsOf(o *workload.Object, controller workload.Ref) (runsHere, gated bool) {
-	_, runsHere = s.ranHere.Get(controller)
-	v := s.inventory
+// Presence says what a member's pods last did here.
+func (s *Sweeper) Presence(o *workload.Object) workload.Presence {
+	return s.presence(s.inventory.cached(o))
+}
+
+func (s *Sweeper) presence(m member) workload.Presence {
+	remembered, _ := s.presences.Get(m.Key)
+	presence, _ := remembered.(workload.Presence)
+	switch {
+	case presence == workload.HeldHere || len(m.pods) == 0 && len(m.gated) > 0 && presence != workload.RunsHere:
+		return workload.HeldHere
+	case len(m.pods) > 0:
+		return workload.RunsHere
+	}
+	return presence
+}
+
+// cached returns a member with the pods that the cache has of it.
+func (v *inventory) cached(o *workload.Object) member {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	sp := v.spaces[o.Ref.Namespace]
-	if sp == nil {
-		return runsHere, false
-	}
 	m := member{entry: entry{Object: o}, root: o.Ref}
-	sp.fill(&m)
-	return len(m.pods) > 0 || runsHere && len(m.gated) == 0, len(m.gated) > 0
+	if e := v.workloads[o.Ref]; e != nil {
+		m = v.member(e, true)
+		m.Object = o
+	} else if sp := v.spaces[o.Ref.Namespace]; sp != nil {
+		sp.fill(&m)
+		m.setPods(slices.DeleteFunc(m.allPods(), func(p *pod) bool { return p.group() == "" }))
+	}
+	return m
 }
 
 // Reread returns a workload as the API server has it.

@@ -58,7 +58,9 @@ type loop struct {
 	skipped map[string]time.Time
 	term    uint64
 	// verified holds the loose members whose pods are known to belong to no other workload.
-	verified map[types.UID]bool
+	verified map[looseClaim]bool
+	// provenDrain is the DrainUntil of the last handover whose pods were proven gone. That drain must not begin again.
+	provenDrain time.Time
 	// starved says that the last pass had more tasks than room.
 	starved bool
 	// lapseWrites is how many writes a lapse would need.

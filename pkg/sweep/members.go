@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -23,6 +22,8 @@ type member struct {
 
 	// origin, for a loose member, is the workload that its pods last had, or nil.
 	origin *workload.Origin
+	// originKnown says that the group has a workload of that name, which owns the pods at some remove or has yet to adopt them.
+	originKnown bool
 	// relabelled says that this workload is in another group now, which stops or takes over its pods.
 	relabelled bool
 
@@ -117,24 +118,33 @@ func (v *inventory) looseMembers(namespace string, sp *space, group string) []me
 		return nil
 	}
 	slices.SortFunc(loose, func(a, b *pod) int { return strings.Compare(a.name, b.name) })
-	byKey := map[string]member{}
+	// Pods of one owner are one member only if the user has given them the same settings.
+	type likeness struct {
+		key      string
+		kind     *workload.Kind
+		settings workload.Settings
+	}
+	var members []member
+	places := map[likeness]int{}
 	for _, p := range loose {
 		m := p.looseMember(namespace)
 		if m.Group != group {
 			continue // It is a release's hook.
 		}
-		if first, ok := byKey[m.Key]; ok {
-			m = first
+		like := likeness{m.Key, m.Kind, m.Settings}
+		if _, known := places[like]; !known {
+			_, m.originKnown = v.place(&m.entry)
+			places[like], members = len(members), append(members, m)
 		}
-		m.synced, m.relabelled = sp.synced(), m.relabelled || relabelled[p]
+		same := &members[places[like]]
+		same.synced, same.relabelled = sp.synced(), same.relabelled || relabelled[p]
 		if p.gated {
-			m.gated = append(m.gated, p)
+			same.gated = append(same.gated, p)
 		} else {
-			m.pods = append(m.pods, p)
+			same.pods = append(same.pods, p)
 		}
-		byKey[m.Key] = m
 	}
-	return slices.Collect(maps.Values(byKey))
+	return members
 }
 
 // maxOwners bounds a walk up owner references, which may form a circle.
@@ -160,7 +170,12 @@ func (v *inventory) answerer(sp *space, owner workload.Ref, labels map[string]st
 			return v.top(e)
 		}
 	}
-	for e := range sp.indirect {
+	for _, ref := range line {
+		for e := range sp.targeting[ref] {
+			return v.top(e)
+		}
+	}
+	for e := range sp.naming {
 		if e.claims(labels, line[:]...) {
 			return v.top(e)
 		}

@@ -31,7 +31,11 @@ func (p *pass) run() {
 
 	p.findHeld()
 	p.job = p.runningJob()
-	p.stance.Draining = p.job != "" && !p.stance.Lapsed && p.until(p.stance.Verdict.DrainUntil)
+	// A drain releases gated pods, so it must not begin again during a proof, nor after one.
+	_, proving := p.busy[proofKey]
+	drainUntil := p.stance.Verdict.DrainUntil
+	p.stance.Draining = p.job != "" && !p.stance.Lapsed && !proving && !p.provenDrain.Equal(drainUntil) && p.until(drainUntil)
+	p.notePresences()
 	p.timeControllers()
 	p.waits, p.waited = p.waited, nil
 	if term := p.stance.Verdict.Term; term != 0 && term != p.term {
@@ -45,7 +49,7 @@ func (p *pass) run() {
 			}
 			p.releaseGated(m)
 		}
-		if p.stance.Stopping() && !p.stance.Draining {
+		if p.stance.Stopping() && !p.stance.Draining && (p.job == "" || !proving) {
 			p.stopTheRest()
 		}
 	}

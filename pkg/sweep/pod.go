@@ -17,8 +17,10 @@ import (
 
 // A pod never changes once read.
 type pod struct {
-	name     string
-	uid      types.UID
+	name string
+	uid  types.UID
+	// stem is its generateName, or else its name, which a replacement shares.
+	stem     string
 	owner    workload.Ref
 	ownerUID types.UID
 	labels   map[string]string
@@ -45,7 +47,7 @@ type pod struct {
 
 func readPod(p *corev1.Pod) *pod {
 	r := &pod{
-		name: p.Name, uid: p.UID, owner: workload.OwnerOf(p), labels: p.Labels, created: p.CreationTimestamp.Time,
+		name: p.Name, stem: cmp.Or(p.GenerateName, p.Name), uid: p.UID, owner: workload.OwnerOf(p), labels: p.Labels, created: p.CreationTimestamp.Time,
 		memberOf: p.Labels[workload.LabelMember], origin: p.Annotations[workload.AnnotationWorkload], guard: inject.Look(p),
 		gated: slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate}), runsToEnd: workload.RunsToEnd(p),
 		finished: p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
@@ -116,4 +118,8 @@ func (p *pod) looseMember(namespace string) member {
 		o.Settings.NoGuard = !p.guard.Armed() // Nothing would replace it.
 	}
 	return m
+}
+
+func (p *pod) relabelledInPlace() bool {
+	return p.labelled() && p.labels[workload.LabelGroup] != p.group()
 }

@@ -78,7 +78,7 @@ func (scope *podScope) add(s *Sweeper, g groupMembers) {
 		}
 		needed := s.needsAdmission(m, g.stance)
 		switch {
-		case needed && m.Source != workload.PodLabel && (m.HasCopies() || m.Source == workload.MemberLabel || !m.LabelsPods):
+		case needed && m.origin == nil && (m.HasCopies() || !m.loose() && !m.LabelsPods):
 			scope.owners = append(scope.owners, podOwners(m)...)
 		case !needed && g.stance.Known && !g.stance.Verdict.Rules.Observe && (m.LabelsPods || slices.ContainsFunc(m.pods, (*pod).labelled)):
 			scope.exempt = append(scope.exempt, podOwners(m)...)
@@ -113,7 +113,9 @@ func (scope podScope) entries(like admissionv1.MutatingWebhook, own string) (ent
 	entry := func(name string, policy admissionv1.FailurePolicyType, namespaces *metav1.LabelSelector) *admissionv1.MutatingWebhook {
 		e := failingOpen(like, name, nil, rule("", "v1", "pods", admissionv1.Create))
 		e.FailurePolicy, e.NamespaceSelector, e.ObjectSelector = &policy, namespaces, &metav1.LabelSelector{}
+		e.ReinvocationPolicy = new(admissionv1.IfNeededReinvocationPolicy) // A later webhook may add the group's label.
 		if policy == admissionv1.Fail {
+			e.ReinvocationPolicy = nil
 			e.ObjectSelector = selector(workload.LabelGuarded, metav1.LabelSelectorOpDoesNotExist)
 		}
 		entries = append(entries, e)

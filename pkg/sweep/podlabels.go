@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// labelsPerPatrol keeps the adoption of a large group from holding up the rest of a patrol.
-	labelsPerPatrol = 200
+	// labelsAtOnce is how many writes to labels may wait or be in flight.
+	labelsAtOnce = 200
 	// labelRetry is how long an object is left alone after the cluster has refused to have it labelled.
 	labelRetry = time.Minute
 )
@@ -63,17 +63,26 @@ func (r *patrol) label(uid types.UID, write func(context.Context) error) {
 		return
 	}
 	r.recheck(retryDelay)
-	if _, recent := r.s.recent.Get(labelWrite(uid)); recent || r.labelled >= labelsPerPatrol {
+	s := r.s
+	if _, recent := s.recent.Get(labelWrite(uid)); recent || r.labelling.Load() >= labelsAtOnce {
 		return
 	}
-	r.labelled++
-	r.do(func(ctx context.Context) error {
-		err, pause := write(ctx), time.Second
+	// The patrol does not wait for these, as another webhook on pods may make each of them slow.
+	w, ctx := r.warden, r.ctx
+	w.labelling.Add(1)
+	s.recent.Set(labelWrite(uid), nil, time.Hour)
+	s.running.Go(func() {
+		defer w.labelling.Add(-1)
+		w.labelWrites <- struct{}{}
+		bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+		err, pause := write(bounded), time.Second
+		cancel()
+		<-w.labelWrites
 		if err != nil && refused(err) {
 			pause = labelRetry
+			s.cfg.Log.Warn("the cluster refuses a change to Baton's labels; retrying", "error", err)
 		}
-		r.s.recent.Set(labelWrite(uid), nil, pause)
-		return err
+		s.recent.Set(labelWrite(uid), nil, pause)
 	})
 }
 
@@ -97,12 +106,13 @@ func (s *Sweeper) patchPod(ctx context.Context, write, namespace string, pod *po
 		annotations[workload.AnnotationGuard] = new("false")
 	}
 	if change.ungate {
+		annotations[workload.AnnotationHeld] = nil
 		spec = fmt.Sprintf(`,"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}`, workload.SchedulingGate)
 	}
 	s.writes.WithLabelValues(write).Inc()
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":%s,"annotations":%s}%s}`, pod.uid, encode(labels), encode(annotations), spec)
 	_, err := s.typed.CoreV1().Pods(namespace).Patch(ctx, pod.name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: workload.ManagerSweep})
-	return ignoreNotFound(err)
+	return ignoreGone(err)
 }
 
 // dismiss takes all of Baton's holds off a pod that has left its group.
@@ -130,7 +140,7 @@ func (s *Sweeper) labelChild(ctx context.Context, ref workload.Ref, group *strin
 		return nil
 	}
 	s.writes.WithLabelValues("label").Inc()
-	return ignoreNotFound(err)
+	return ignoreGone(err)
 }
 
 // encode returns part of a merge patch, in which a nil value removes its key.
@@ -139,8 +149,9 @@ func encode(values map[string]*string) []byte {
 	return data
 }
 
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
+func ignoreGone(err error) error {
+	// A patch that names a UID is invalid for a later pod of the same name.
+	if cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); apierrors.IsNotFound(err) || cause.Field == "metadata.uid" {
 		return nil
 	}
 	return err

@@ -93,7 +93,7 @@ func (p *pass) prove() (outcome, string) {
 	}
 	stance := p.stance
 	cached := slices.DeleteFunc(slices.Clone(p.members), func(m member) bool { return !stance.Exclusive(m.Object) })
-	if slices.ContainsFunc(cached, func(m member) bool { return m.held && !m.covered }) {
+	if p.round.responsible && slices.ContainsFunc(cached, func(m member) bool { return m.held && !m.covered }) {
 		p.recheck(patrolGap)
 	}
 
@@ -116,11 +116,11 @@ func (p *pass) prove() (outcome, string) {
 		}
 	}
 	if !p.stragglers() {
-		s, group := p.s, p.name
+		s, l, group := p.s, p.loop, p.name
 		p.start(task{
 			key: proofKey, allowance: s.proofs,
 			do:   func(ctx context.Context) error { return s.confirm(ctx, group, cached, stance.Exclusive, seen) },
-			done: func() { round.proven = max(round.proven, seen) },
+			done: func() { round.proven, l.provenDrain = max(round.proven, seen), stance.Verdict.DrainUntil },
 		})
 	}
 	if f := p.failures[proofKey]; f != nil && waiting == "" && !errors.Is(f.err, errUnproven) {

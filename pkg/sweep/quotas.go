@@ -84,3 +84,19 @@ func (s *Sweeper) QuotaFault(w workload.Write, template func() *guards.Template)
 	demands[i].Template, demands[i].Wanted = template(), int(w.New.Pods())
 	return guards.QuotaFault(quotas, s.quotas.Limits(namespace), demands)
 }
+
+// PodQuotaFault says which quota has room for a new pod and the others of its member, but not for their guards.
+// It is empty for a member with a template, which was judged as a whole.
+func (s *Sweeper) PodQuotaFault(o *workload.Object, pod *corev1.Pod) string {
+	quotas := s.quotas.Quotas(pod.Namespace)
+	if quotas == nil {
+		return ""
+	}
+	m := s.inventory.cached(o)
+	if m.template != nil {
+		return ""
+	}
+	d := demand(m)
+	d.Template, d.Wanted = guards.ReadTemplate(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}), d.Live+1
+	return guards.QuotaFault(quotas, s.quotas.Limits(pod.Namespace), []guards.Demand{d})
+}

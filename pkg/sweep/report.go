@@ -122,7 +122,7 @@ func (p *pass) problem(m member) (reason, message string) {
 	if s.Exclusive(o) {
 		instead = heldInstead
 	}
-	differ, grace := s.LabelsDiffer(o, len(m.gated) > 0 && len(m.pods) == 0), s.GraceFault(o)
+	differ, grace := s.LabelsDiffer(o, p.s.presence(m)), s.GraceFault(o)
 	if differ != "" {
 		p.recheck(rivalPoll)
 	}
@@ -146,6 +146,8 @@ func (p *pass) problem(m member) (reason, message string) {
 		return "ControllerStalled", cmp.Or(m.lag(), "its controller has not deleted its pods") + "; check that its controller runs"
 	case differ != "":
 		return "LabelsDiffer", "it is kept from starting because " + differ
+	case m.loose() && m.origin == nil && slices.ContainsFunc(m.allPods(), (*pod).relabelledInPlace):
+		return "LabelsDiffer", "a pod of it was given another group's label, and stays in this group until it is replaced"
 	case grace != "":
 		return "GraceTooLong", grace
 	case m.Settings.Fault != "":

@@ -61,7 +61,7 @@ func (r *patrol) roll(deployments []guards.Deployment) {
 			s.recent.Set(evictionRefused(next.UID), nil, evictionRetry)
 		default:
 			s.recent.Set(evictionRefused(next.UID), nil, evictionRetry)
-			return ignoreNotFound(err)
+			return ignoreGone(err)
 		}
 		return nil
 	})

@@ -25,8 +25,9 @@ type space struct {
 	labelledPods int
 	// dependents has the members that each owner controls, other than ReplicaSets and Jobs.
 	dependents index[workload.Ref, *entry]
-	// indirect has the workloads that answer for pods which they do not own.
-	indirect map[*entry]struct{}
+	// These have the workloads that answer for pods which they do not own: by their target, or by a name.
+	targeting index[workload.Ref, *entry]
+	naming    map[*entry]struct{}
 	// lineage has the feeds of pods, ReplicaSets and Jobs, and scaling is that of the autoscalers.
 	lineage []*feed
 	scaling *feed
@@ -99,7 +100,7 @@ func (v *inventory) open(namespace string) *space {
 	ctx, cancel := context.WithCancel(v.ctx)
 	sp := &space{
 		family: newFamily(), autoscalers: map[workload.Ref]autoscaler{}, groups: map[string]int{},
-		dependents: index[workload.Ref, *entry]{}, indirect: map[*entry]struct{}{}, cancel: cancel,
+		dependents: index[workload.Ref, *entry]{}, targeting: index[workload.Ref, *entry]{}, naming: map[*entry]struct{}{}, cancel: cancel,
 	}
 	v.spaces[namespace] = sp
 	v.s.hooks.changed.ring()
@@ -178,8 +179,10 @@ func (v *inventory) changePod(namespace string, sp *space, name string, apply fu
 		} else if e != nil {
 			ifStopping = append(ifStopping, e.Group)
 		}
-		if !p.gated && p.group() != "" && p.owner != (workload.Ref{}) {
-			v.s.ranHere.Add(p.owner, nil)
+		if e == nil && p.memberOf != "" && p.ownerUID != "" {
+			if origin, _ := workload.ReadOrigin(p.origin); origin.UID == p.ownerUID && origin.Resource == "pods" {
+				v.s.memberPods.Add(podIdentity{p.ownerUID, p.stem}, p.memberOf)
+			}
 		}
 	}
 	v.mu.Lock()

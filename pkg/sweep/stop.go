@@ -28,7 +28,7 @@ const refusalPatience = 5 * time.Second
 func (p *pass) stopTheRest() {
 	hurried := map[types.UID]struct{}{}
 	for _, m := range p.members {
-		if !p.stance.Exclusive(m.Object) || m.loose() && !p.verified[m.UID] || !m.held && !m.Stopped() && !m.Finished {
+		if !p.stance.Exclusive(m.Object) || m.loose() && !p.verified[m.claim()] || !m.held && !m.Stopped() && !m.Finished {
 			continue
 		}
 		for _, c := range m.children {

@@ -68,8 +68,10 @@ type Sweeper struct {
 
 	// unmanaged holds the controllers of pods, by UID, that a read has shown to be in no group.
 	unmanaged *lru.Cache
-	// ranHere holds the controllers, by workload.Ref, whose labelled pods have lately run in this cluster.
-	ranHere *lru.Cache
+	// presences holds a workload.Presence by key, which outlasts the time between a member's pod and its replacement.
+	presences *lru.Cache
+	// memberPods holds, by podIdentity, the group of each pod whose controller Baton does not know.
+	memberPods *lru.Cache
 	// recent holds what was done or seen a moment ago, so that it is not repeated while the watches catch up.
 	recent  *utilcache.Expiring
 	remote  cache.RemoteWorkloads
@@ -108,8 +110,9 @@ func New(cfg Config) (*Sweeper, error) {
 		starts:    make(chan struct{}, writesAtOnce),
 		proofs:    make(chan struct{}, proofsAtOnce),
 		extras:    make(chan struct{}, proofsAtOnce),
-		unmanaged: lru.New(maxControllers), ranHere: lru.New(maxControllers), recent: utilcache.NewExpiring(),
-		loops: map[string]*loop{},
+		unmanaged: lru.New(maxControllers), presences: lru.New(workload.MaxWorkloads), memberPods: lru.New(workload.MaxWorkloads),
+		recent: utilcache.NewExpiring(),
+		loops:  map[string]*loop{},
 		writes: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_sweep_writes_total",
 			Help: "Writes by the sweeper: an empty patch for the webhook, a direct one, a schedule's mark, the stop of a job or a pod, a canary, a pod's labels, the removal of its gate, its guard's release or its eviction.",

@@ -24,13 +24,17 @@ const (
 	maxRollable = 20
 )
 
-// The warden looks after the guards of all groups. It is apart from their loops,
-// as none of its work is on the path of a handover.
+// The warden looks after the guards of all groups. It is apart from their loops, as a handover
+// needs it only to list a workload for admission once the cluster has refused to park that.
 type warden struct {
 	s     *Sweeper
 	alarm bell
 	// seen is the result of the last patrol. It is never nil.
 	seen atomic.Pointer[oversight]
+
+	// labelling counts the writes to labels that have not ended, and labelWrites limits those in flight.
+	labelling   atomic.Int64
+	labelWrites chan struct{}
 
 	// waits holds since when each pod has been stuck.
 	waits map[hitch]time.Time
@@ -55,7 +59,7 @@ type guardStatus struct {
 }
 
 func newWarden(s *Sweeper) *warden {
-	w := &warden{s: s, alarm: newBell()}
+	w := &warden{s: s, alarm: newBell(), labelWrites: make(chan struct{}, proofsAtOnce)}
 	w.seen.Store(&oversight{})
 	return w
 }
@@ -70,11 +74,9 @@ type patrol struct {
 	quotaFaults map[string]string
 	// acting says that this replica is responsible, and so makes the writes.
 	acting bool
-	// labelled counts the writes to labels.
-	labelled int
-	waited   map[hitch]time.Time
-	sites    map[site]bool
-	fresh    oversight
+	waited map[hitch]time.Time
+	sites  map[site]bool
+	fresh  oversight
 
 	ctx   context.Context
 	tasks errgroup.Group

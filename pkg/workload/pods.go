@@ -16,6 +16,9 @@ import (
 // SchedulingGate keeps a pod off the nodes until its cluster may run it.
 const SchedulingGate = "baton.dev/standby"
 
+// AnnotationHeld says why a pod was given the gate, if that was for more than a moment.
+const AnnotationHeld = "baton.dev/held"
+
 // The kinds of the members that stand for pods with no workload. Neither can be parked.
 var (
 	servicePods = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true"}
@@ -73,9 +76,25 @@ type NewPod struct {
 	// Bound says that it names its node, so that it cannot have a scheduling gate.
 	Bound bool
 	// Guarded says that it gets a guard.
-	Guarded bool
-	// RunsHere says that its workload has, or just had, other pods that run in this cluster.
-	RunsHere bool
+	Guarded  bool
+	Presence Presence
+}
+
+// Presence is what a member's pods last did in this cluster.
+type Presence int
+
+// The presences.
+const (
+	// NeverSeen is that of a member that has had no pods here, as far as this replica knows.
+	NeverSeen Presence = iota
+	RunsHere
+	// HeldHere says that Baton has stopped or gated its pods.
+	HeldHere
+)
+
+// runsHere says that a member is under way in this cluster, so that a new pod only replaces or adds to what runs.
+func (o *Object) runsHere(p Presence) bool {
+	return !o.Parked() && (p == RunsHere || p == NeverSeen && o.Parkable())
 }
 
 // PodAction is what admission does with a new pod.
@@ -104,13 +123,13 @@ func (s Stance) Decided(o *Object) bool {
 func (s Stance) AdmitPod(o *Object, pod NewPod, now time.Time) (PodAction, string) {
 	why, runs := s.Why(o), s.Action(o) == verdict.Run
 	if runs {
-		why = s.rival(o, "", pod.RunsHere)
+		why = s.rival(o, "", o.runsHere(pod.Presence))
 	}
 	gateable := !pod.Bound && !o.Bare()
 	// This replica may be behind the one that sweeps, and during a drain only that one knows whether pods may still start.
 	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == verdict.Run || now.Before(s.Verdict.DrainUntil))
 	switch {
-	case !s.Decided(o) && !o.Bare() && !o.Parked() && (o.Parkable() || pod.RunsHere || pod.RunsToEnd):
+	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToEnd && !o.Parked() && pod.Presence != HeldHere):
 		return StartPod, "" // Until there is a decision, what runs goes on running.
 	case runs && why == "" && (pod.Guarded || o.Parkable() || !gateable):
 		return StartPod, ""
@@ -125,21 +144,25 @@ func (s Stance) AdmitPod(o *Object, pod NewPod, now time.Time) (PodAction, strin
 }
 
 // Releases says whether o's pods may have their scheduling gate removed.
-func (s Stance) Releases(o *Object, runsHere bool) bool {
+func (s Stance) Releases(o *Object, p Presence) bool {
 	switch {
-	case !s.Admits(o) || s.Verdict.Rules.Observe || o.Parked():
+	case !s.Admits(o) || s.Verdict.Rules.Observe:
+		return false
+	case s.Draining && o.Kind.StartsJobs: // It is parked first, and its Jobs may finish.
+		return true
+	case o.Parked():
 		return false
 	case !s.Exclusive(o):
 		return true
 	}
-	return (s.Action(o) == verdict.Run || s.Draining) && s.rival(o, "", runsHere) == ""
+	return (s.Action(o) == verdict.Run || s.Draining) && s.rival(o, "", o.runsHere(p)) == ""
 }
 
 // AdmitJob says why a CronJob must not create a Job here, or is empty. The slot is zero for a Job that is made by hand.
-func (s Stance) AdmitJob(cronJob *Object, slot time.Time) string {
+func (s Stance) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
 	action := s.Action(cronJob)
 	switch {
-	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == verdict.Hold && !cronJob.Parked():
+	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == verdict.Hold && !cronJob.Parked() && p != HeldHere:
 		return ""
 	case action != verdict.Run:
 		return fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", cronJob.Key, s.Why(cronJob))
@@ -150,7 +173,7 @@ func (s Stance) AdmitJob(cronJob *Object, slot time.Time) string {
 	case !slot.After(later(cronJob.LastRun, s.Mark(cronJob).Time)):
 		return fmt.Sprintf("the slot of %s at %s has run, or may have run in another cluster", cronJob.Key, slot.Format(time.RFC3339))
 	}
-	return s.rival(cronJob, "", cronJob.Parkable())
+	return s.rival(cronJob, "", cronJob.runsHere(p))
 }
 
 // EndsJob says that a Job which cannot be suspended must be made to fail where the group is not active.

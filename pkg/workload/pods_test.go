@@ -34,7 +34,9 @@ func (d doc) byTemplate(t tester) doc {
 // rivalOf is a fleet in which the named group may be running every workload.
 type rivalOf string
 
-func (r rivalOf) Rival(*Object, verdict.Group, string) string { return "group " + string(r) + " has it" }
+func (r rivalOf) Rival(*Object, verdict.Group, string) string {
+	return "group " + string(r) + " has it"
+}
 
 // rivalIfRelabelled is a fleet in which only a workload's former group may be running it.
 type rivalIfRelabelled struct{}
@@ -84,7 +86,7 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"guarded, and not parkable":             {run, operated, NewPod{Guarded: true}, StartPod},
 		"neither guarded nor parkable":          {run, operated, NewPod{}, GatePod},
 		"bare, on the active":                   {run, bare, NewPod{}, StartPod},
-		"on a standby":                          {park, operated, NewPod{Guarded: true, RunsHere: true}, GatePod},
+		"on a standby":                          {park, operated, NewPod{Guarded: true, Presence: RunsHere}, GatePod},
 		"late for a park":                       {park, parkable, NewPod{}, GatePod},
 		"bound to a node, on a standby":         {park, operated, NewPod{Bound: true}, RefusePod},
 		"bare, on a standby":                    {park, bare, NewPod{}, RefusePod},
@@ -93,7 +95,10 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"after a lapse":                         {lapsed, parkable, NewPod{Guarded: true}, GatePod},
 		"batch, after a lapse":                  {lapsed, parkable, NewPod{RunsToEnd: true}, RefusePod},
 		"batch, at a replica that is behind":    {behind, parkable, NewPod{RunsToEnd: true}, GatePod},
-		"undecided, and running":                {hold, operated, NewPod{RunsHere: true}, StartPod},
+		"undecided, and running":                {hold, operated, NewPod{Presence: RunsHere}, StartPod},
+		"undecided, and held by a refusal":      {hold, parkable, NewPod{Presence: HeldHere}, GatePod},
+		"undecided, and held batch work":        {hold, operated, NewPod{RunsToEnd: true, Presence: HeldHere}, RefusePod},
+		"running here, with a rival that waits": {rivalled, parkable, NewPod{RunsToEnd: true}, StartPod},
 		"undecided, and new":                    {hold, operated, NewPod{}, GatePod},
 		"of no known group, and new":            {Stance{}, operated, NewPod{}, GatePod},
 		"of no known group, and running":        {Stance{}, parkable, NewPod{}, StartPod},
@@ -116,9 +121,20 @@ func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 		"run": {stance(verdict.Run), true}, "a drain": {draining, true},
 		"park": {stance(verdict.Park), false}, "hold": {stance(verdict.Hold), false}, "no group": {Stance{}, false}, "a rival": {rivalled, false},
 	} {
-		if got := tc.stance.Releases(operated, false); got != tc.want {
+		if got := tc.stance.Releases(operated, HeldHere); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
 		}
+	}
+}
+
+func TestADrainReleasesThePodsOfAParkedCronJob(t *testing.T) {
+	s := stance(verdict.Park)
+	parked := newDoc(t, kind("CronJob"), Absent).sweep(t, s).read()
+	if s.Releases(parked, RunsHere) {
+		t.Error("they are released after the drain")
+	}
+	if s.Draining = true; !s.Releases(parked, RunsHere) {
+		t.Error("a running Job could not finish")
 	}
 }
 
@@ -138,13 +154,13 @@ func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
 	cron.SetCreationTimestamp(metav1.NewTime(slot.Add(-24 * time.Hour)))
 	s := stance(verdict.Run)
 	s.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: slot}}}}
-	if s.AdmitJob(cron.read(), slot) == "" {
+	if s.AdmitJob(cron.read(), slot, NeverSeen) == "" {
 		t.Error("the slot that ran elsewhere is admitted")
 	}
-	if why := s.AdmitJob(cron.read(), slot.Add(time.Hour)); why != "" {
+	if why := s.AdmitJob(cron.read(), slot.Add(time.Hour), NeverSeen); why != "" {
 		t.Errorf("the next slot is refused: %s", why)
 	}
-	if s.Verdict.Inherited = false; s.AdmitJob(cron.read(), slot.Add(time.Hour)) == "" {
+	if s.Verdict.Inherited = false; s.AdmitJob(cron.read(), slot.Add(time.Hour), NeverSeen) == "" {
 		t.Error("a slot is admitted before the last active has been heard")
 	}
 }
@@ -168,15 +184,15 @@ func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
 		former, stance Stance
 		refusal        string
 	}{
-		"the label is removed":            {web, web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"on the active":                   {web, web.labelled(nil), stance(verdict.Run), Stance{}, AnnotationLeave},
-		"from the template":               {web.byTemplate(t), web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"by an operator":                  {web.owned(), web.owned().labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"it is mistyped":                  {web, web.inGroup("h"), stance(verdict.Run), Stance{}, "no FailoverGroup h"},
-		"the new group observes":          {web, web.inGroup("h"), stance(verdict.Run), observing, "only observes"},
-		"with the annotation":             {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(verdict.Park), Stance{}, ""},
-		"the old group is gone":           {web, web.labelled(nil), Stance{}, Stance{}, ""},
-		"the old group observes":          {web, web.labelled(nil), observing, Stance{}, ""},
+		"the label is removed":             {web, web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"on the active":                    {web, web.labelled(nil), stance(verdict.Run), Stance{}, AnnotationLeave},
+		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
+		"it is mistyped":                   {web, web.inGroup("h"), stance(verdict.Run), Stance{}, "no FailoverGroup h"},
+		"the new group observes":           {web, web.inGroup("h"), stance(verdict.Run), observing, "only observes"},
+		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(verdict.Park), Stance{}, ""},
+		"the old group is gone":            {web, web.labelled(nil), Stance{}, Stance{}, ""},
+		"the old group observes":           {web, web.labelled(nil), observing, Stance{}, ""},
 		"the new group enforces, and runs": {web, web.inGroup("h"), stance(verdict.Run), stance(verdict.Run), ""},
 	} {
 		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.stance).Refusal

@@ -73,12 +73,12 @@ func (s Stance) rival(o *Object, from string, runsHere bool) string {
 }
 
 // LabelsDiffer says why a workload that its group would run here is kept from starting, or is empty.
-func (s Stance) LabelsDiffer(o *Object, hasGatedPods bool) string {
+func (s Stance) LabelsDiffer(o *Object, p Presence) string {
 	switch {
 	case s.Action(o) != verdict.Run:
 		return ""
 	case o.Parked():
 		return s.rival(o, o.Record.From, false)
 	}
-	return s.rival(o, "", !hasGatedPods)
+	return s.rival(o, "", o.runsHere(p))
 }

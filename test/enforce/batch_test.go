@@ -131,6 +131,8 @@ func TestJ4_AHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
 			s.becomes("CronJob/cron", suspend, "true")
 			s.apply(deployment("web", 2)) // The rest serves on meanwhile.
 			s.waitPods(4)
+			s.kubectl("", "delete", "pods", "--selector=app=cron") // Its Job may try again.
+			s.waitPods(4)
 
 			end(s)
 			s.publish()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -173,4 +174,74 @@ func TestAnOperatorsNewPodsWaitForTheFirstDecisionAndItsRunningOnesAreReplaced(t
 	if pod := s.waitPods(1)[0]; pod.Name != before.Name {
 		t.Fatalf("%s runs, want %s", pod.Name, before.Name)
 	}
+}
+
+func TestATakeoverStartsOnlyTheNewestRevisionOfWhatWasHeld(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Park)
+	s.standby()
+	all := []manifest{s.operated(deployment("web", 2)), s.operated(manifest{kind: "StatefulSet", name: "db"})}
+	s.apply(all[0], all[1])
+	s.waitGated(3)
+	s.apply(all[0].pods("revision: new"), all[1].pods("revision: new"))
+	s.waitGated(4)
+	s.waitStopped()
+	watch, err := plane.Clientset.CoreV1().Pods(s.name).Watch(t.Context(), metav1.ListOptions{})
+	s.must(err)
+	defer watch.Stop()
+	s.activate()
+	for started := map[types.UID]bool{}; len(started) < 3; {
+		if p, ok := (<-watch.ResultChan()).Object.(*corev1.Pod); !ok {
+			t.Fatal("the watch ended")
+		} else if started[p.UID] = true; !mayRun(p) {
+			delete(started, p.UID)
+		} else if p.Annotations["revision"] != "new" {
+			t.Fatalf("pod %s of the old revision was started", p.Name)
+		}
+	}
+	s.waitGated(0)
+}
+
+func TestAnOperatorsPodsStayMembersWhenTheyLoseTheLabelByAccident(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Park)
+	s.standby()
+	operated := manifest{kind: "ReplicationController", name: "app", spec: "selector: {app: app}"}.byTemplate()
+	s.apply(operated)
+	s.waitGated(1)
+	s.wait("the follower knows it", func() bool { return len(follower.report(s.name).Workloads) == 1 })
+	operated.podLabels = ""
+	s.apply(operated)
+	s.kubectl("", "delete", "pods", "--all")
+	s.waitGated(1)
+	s.waitStopped()
+	s.apply(operated.pods(leave))
+	s.kubectl("", "delete", "pods", "--all")
+	s.waitPods(1)
+}
+
+func TestOnePodsOptOutLeavesTheGuardsOfItsSiblings(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	s.apply(manifest{kind: "ReplicationController", name: "app", spec: "replicas: 2"}.byTemplate(), deployment("later", 1))
+	s.waitPods(3)
+	s.kubectl("", "annotate", "pod", s.podsOf("app")[0].Name, "baton.dev/guard=false")
+	s.kubectl("", "annotate", "deployment", "later", "baton.dev/guard=false")
+	s.wait("a later release", func() bool { return s.sight("later").OptedOut })
+	if n := s.unguardedOf("app"); n != 1 {
+		t.Errorf("%d pods have no guard, want 1", n)
+	}
+}
+
+func TestAnOperatorsPodThatAQuotaRefusesForItsGuardIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Run)
+	s.guard()
+	s.apply(yaml(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: exact, namespace: GROUP}, spec: {hard: {requests.memory: 200Mi}}}`))
+	operated := manifest{kind: "ReplicationController", name: "app", spec: "replicas: 2"}.byTemplate()
+	s.apply(yaml(strings.Replace(operated.String(), "image: app", "image: app, resources: {requests: {memory: 100Mi}}", 1)))
+	s.wait("the replica that refused it says why", func() bool {
+		return strings.Contains(follower.report(s.name).CannotStart, "requests.memory by 32Mi")
+	})
 }
