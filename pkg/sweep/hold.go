@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,7 +67,8 @@ func (p *pass) releaseGated(m member) {
 		}}
 		// A guard cannot be added later, and a StatefulSet does not update a pod that has never been Ready.
 		lacksGuard := p.stance.RequiresGuard(m.Object) && !pod.guard.OptedOut && pod.guard.Group != m.Group
-		if lacksGuard || m.Kind.Ordered && pod.settings[workload.AnnotationHeld] != "" {
+		outdated := m.Revision != "" && pod.labels[appsv1.StatefulSetRevisionLabel] != m.Revision && pod.settings[workload.AnnotationHeld] != ""
+		if lacksGuard || outdated {
 			t = p.deleting(m, pod, func() time.Duration { return pod.grace })
 		} else if m.superseded(pod) {
 			continue

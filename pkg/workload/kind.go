@@ -31,6 +31,8 @@ type Kind struct {
 	StartsJobs bool
 	// Ordered says that its controller removes no pod while another is unready.
 	Ordered bool
+	// Revision is the one that new pods get, for a kind whose controller does not update a pod that has never been Ready.
+	Revision Path
 
 	// PodSpec is where the pods' template is.
 	PodSpec Path
@@ -110,7 +112,7 @@ var Kinds = []*Kind{
 	},
 	{
 		GroupVersionResource: resource("apps", "v1", "statefulsets"), Kind: "StatefulSet",
-		Field: replicas, Parked: "0", Scale: true, Ordered: true,
+		Field: replicas, Parked: "0", Scale: true, Ordered: true, Revision: path("status.updateRevision"),
 		PodSpec: podSpec, Observed: observed, ReadyPods: readyReplicas,
 		Hazard: &Hazard{
 			Field: path("spec.persistentVolumeClaimRetentionPolicy.whenScaled"), Value: `"Delete"`,

@@ -74,6 +74,8 @@ type Object struct {
 
 	// Observed says that its controller has acted on the current spec.
 	Observed bool
+	// Revision is what the kind's Revision holds.
+	Revision string
 	// Working says that it does its work, as far as its status tells.
 	Working  bool
 	Finished bool
@@ -151,7 +153,7 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 	k, raw := o.Kind, u.Object
 	seen, _ := k.Observed.number(raw)
 	o.Observed = k.Observed == nil || seen >= u.GetGeneration()
-	o.Working = o.Observed
+	o.Working, o.Revision = o.Observed, k.Revision.text(raw)
 	if k.Once {
 		o.Finished = hasCondition(raw, "Complete") || hasCondition(raw, "Failed")
 		o.Observed = o.Finished || hasCondition(raw, "Suspended") == o.Stopped()

@@ -21,7 +21,7 @@ var skimmed = []Path{
 // Most of a workload is its pods' template and its fields' owners, and decoding
 // those would be most of Baton's work. data must be valid JSON.
 func Skim(k *Kind, data string) *unstructured.Unstructured {
-	wanted := slices.Concat(skimmed, []Path{k.Field, k.Target, k.Observed, k.ReadyPods, k.WantedPods})
+	wanted := slices.Concat(skimmed, []Path{k.Field, k.Target, k.Observed, k.Revision, k.ReadyPods, k.WantedPods})
 	if k.PodSpec != nil {
 		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))
 	}
