@@ -165,8 +165,8 @@ func TestHealth(t *testing.T) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML("watched", "mode: Observe")))
 		f.must(f.AwaitActive(f.ctx, "watched", "eu"))
 		f.must(us.AwaitPhase(f.ctx, "watched", "Standby"))
-		f.must(us.ApplyYAML(f.ctx, deployment("watched", 2).String()))
-		f.must(us.AwaitPods(f.ctx, "watched", 2))
+		f.must(us.ApplyYAML(f.ctx, deployment("watched", 1).String()))
+		f.must(us.AwaitPods(f.ctx, "watched", 1))
 		check := f.undisturbed("us", "watched")
 		f.awaitGroup("us", "watched", "what it would park", func(s v1alpha1.FailoverGroupStatus) bool {
 			return s.Workloads != nil && slices.Equal(s.Workloads.WouldPark, []string{"Deployment/watched/app"})

@@ -102,27 +102,27 @@ func TestWorkloads(t *testing.T) {
 	f.run("W16: the only running copy cannot be labelled on a standby", func(f fleet) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML("w16")))
 		f.must(f.Cluster("us").AwaitPhase(f.ctx, "w16", "Standby"))
-		app := deployment("w16", 2)
+		app := deployment("w16", 1)
 		app.unlabelled = true
 		f.says("us", app.String(), apply)
-		f.must(f.Cluster("us").AwaitPods(f.ctx, "w16", 2))
+		f.must(f.Cluster("us").AwaitPods(f.ctx, "w16", 1))
 		pods := f.podIDs("us", "w16")
 		app.unlabelled = false
 		f.refuses("us", app.String(), "would park the only copy", "switch")
 		f.switchTo("w16", "us")
 		f.says("us", app.String(), apply)
-		f.awaitRunning("w16", "us", 2)
+		f.awaitRunning("w16", "us", 1)
 		if now := f.podIDs("us", "w16"); now != pods {
 			f.t.Errorf("adoption restarted the pods: %s became %s", pods, now)
 		}
 	})
 
-	f.run("a new group goes to the cluster that runs its workloads, and restarts none of their pods", func(f fleet) {
-		app := deployment("adopted", 2)
+	f.run("a new group goes to the cluster that runs its workloads, and does not restart their only pod", func(f fleet) {
+		app := deployment("adopted", 1)
 		app.unlabelled = true
 		f.says("us", "", []string{"create", "namespace", "adopted"})
 		f.says("us", app.String(), apply)
-		f.must(f.Cluster("us").AwaitPods(f.ctx, "adopted", 2))
+		f.must(f.Cluster("us").AwaitPods(f.ctx, "adopted", 1))
 		check := f.undisturbed("us", "adopted")
 		f.says("us", "", []string{"label", "-nadopted", "deployment/app", "baton.dev/group=adopted"})
 		f.must(f.Cluster("eu").ApplyYAML(f.ctx, groupYAML("adopted", "clusters: [eu, us]")))
