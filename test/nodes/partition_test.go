@@ -64,12 +64,12 @@ func slowToStop(g *v1alpha1.FailoverGroup) app {
 	return a
 }
 
-// graceful has seven pods with a STOPSIGNAL, and a preStop hook that writes to the ledger until after a guard would have sent SIGTERM.
+// graceful has seven pods with the default grace, a STOPSIGNAL, and a preStop hook that writes to the ledger until after a guard would have sent SIGTERM.
 func graceful(g *v1alpha1.FailoverGroup) app {
 	a := polite(g)
-	a.Spec.Replicas, a.pod().TerminationGracePeriodSeconds = new(int32(7)), new(int64(slowGrace.Seconds()))
+	a.Spec.Replicas, a.pod().TerminationGracePeriodSeconds = new(int32(7)), new(int64(corev1.DefaultTerminationGracePeriodSeconds))
 	c := &a.pod().Containers[0]
-	hook := append([]string{"/ledger"}, nodes.Args(hookOf(a), "-exit-after=8s")...)
+	hook := append([]string{"/ledger"}, nodes.Args(hookOf(a), "-exit-after=11s")...)
 	c.Image, c.Lifecycle = nodes.StopSignalImage, &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: hook}}}
 	return a
 }
