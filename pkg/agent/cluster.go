@@ -64,6 +64,8 @@ type Cluster struct {
 	leases    leaseMetrics
 	// ration is applyResources' alone.
 	ration fleet.Ration
+	// accepted is carryOut's alone.
+	accepted map[types.UID]acceptance
 
 	// sources has the Rego that each policy in the registry was compiled from.
 	sources atomic.Pointer[map[string]string]
@@ -78,7 +80,6 @@ type Cluster struct {
 	// questions has, by policy and then by group, the latest question that no worker
 	// has taken. A policy is in it for as long as it has a worker.
 	questions map[string]map[string]member.Question
-	accepted  map[types.UID]acceptance
 	synced    bool
 	// speakingSince is when the present reign's first step was.
 	speakingSince clock.Time

@@ -178,7 +178,7 @@ func (e *engine) onState(from string, changed map[string][]byte) {
 		if vitals != nil {
 			e.member.HearVitals(from, *vitals)
 		}
-		e.member.HearOrders(orders)
+		e.member.HearOrders(from, orders)
 		for _, h := range heard {
 			e.member.Hear(h)
 		}

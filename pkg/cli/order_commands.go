@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -24,14 +23,7 @@ func drainCommand(c cluster) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, o *operator, args []string) error {
 		spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionDrain, Cluster: v1alpha1.MemberName(args[0])}
-		err := o.place(ctx, spec, func(ctx context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
-			o.step("%s", s.Message)
-			return untilDone(ctx, s)
-		})
-		if err == nil {
-			fmt.Fprintf(o.out, "%[1]s is drained, until: kubectl baton resume --drained %[1]s\n", args[0])
-		}
-		return err
+		return o.carryOut(ctx, spec, "%[1]s is drained, until: kubectl baton resume --drained %[1]s", args[0])
 	})
 }
 
@@ -78,7 +70,7 @@ func parkCommand(c cluster) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, o *operator, args []string) error {
 		spec.Group = args[0]
-		return o.carryOut(ctx, spec, "%[1]s stops what it still runs of %[2]s as soon as it hears the order. To see that it has: kubectl baton status %[2]s", spec.Cluster, spec.Group)
+		return o.carryOut(ctx, spec, "%s is parked in %s", spec.Group, spec.Cluster)
 	})
 	memberFlag(cmd, &spec.Cluster, "in", "The cluster in which to park")
 	return cmd

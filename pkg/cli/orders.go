@@ -77,7 +77,11 @@ func (o *operator) group(ctx context.Context, name string) (*v1alpha1.FailoverGr
 // A watcher is shown an order that Baton has accepted, and says whether the wait is over.
 type watcher func(ctx context.Context, s v1alpha1.FailoverOrderStatus) (over bool, err error)
 
-func untilDone(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
+// untilDone shows what an order waits for, and then what it did.
+func (o *operator) untilDone(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
+	if s.Message != "" {
+		o.step("%s", s.Message)
+	}
 	return s.Phase == v1alpha1.OrderDone, nil
 }
 
@@ -192,7 +196,7 @@ func (o *operator) tidy(ctx context.Context, latest *v1alpha1.FailoverOrder) err
 
 // carryOut places an order, waits until it is done, and then says what it means.
 func (o *operator) carryOut(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
-	if err := o.place(ctx, spec, untilDone); err != nil {
+	if err := o.place(ctx, spec, o.untilDone); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(o.out, format+"\n", args...)

@@ -173,6 +173,20 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 	}
 }
 
+func TestASwitchSucceedsOnlyIfItsOrderDoes(t *testing.T) {
+	flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{})
+	out := answered(t, "", "switch shop --to us --timeout 3s"+flags, running, func(v1alpha1.FailoverOrderSpec) {
+		group.Status.History = []v1alpha1.Move{{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}}
+		must(t, plane.Client.Status().Update(t.Context(), group))
+	})
+	wantPart(t, out, "Error: timed out after 3s. The order goes on")
+}
+
+func TestAnOrderShowsWhatItWaitsFor(t *testing.T) {
+	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
+	wantPart(t, answered(t, "", "pause shop --timeout 3s"+flags, running, nothing), running.Message)
+}
+
 func TestASwitchThatFailsEndsWithItsCause(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	failed := v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: "eu cannot stop its pods: " + strings.Repeat("a policy denies it; ", 40) + "the end"}

@@ -87,7 +87,13 @@ func (s switching) watch(ctx context.Context, order v1alpha1.FailoverOrderStatus
 	}
 	move := history[i]
 	s.show(move)
-	if move.Outcome.Complete {
+	switch {
+	case order.Phase == v1alpha1.OrderRunning: // Only the order says whether the switch succeeded.
+		if move.Outcome.ReadyAt == nil && time.Since(move.At.Time) > answerNotice {
+			s.step("%s", order.Message)
+		}
+		return false, nil
+	case move.Outcome.Complete:
 		return true, s.summarize(group, move)
 	}
 	if j := slices.IndexFunc(history[:i], func(m v1alpha1.Move) bool { return m.Seat == move.Seat }); j >= 0 {

@@ -175,6 +175,10 @@ func (g *Group) overrule() {
 		}
 	}
 	for _, drained := range g.env.Orders.Drained {
+		if drained == g.self && g.keptDespite(g.env.Orders.Drain) {
+			g.block(ReasonCannotStop, "%s is drained, but runs the group again as it could not stop its pods: %s. Mend that, then drain it again", g.self, g.memory.Handover.CannotStop)
+			continue
+		}
 		if !g.advised && g.policyErr != nil && g.filledBy(drained) >= 0 {
 			g.assumeHolders()
 		}
@@ -184,17 +188,28 @@ func (g *Group) overrule() {
 			}
 		}
 		if drained == g.self {
-			g.ordered = Handover{Cause: CauseOrder, Message: "an operator drained " + drained}
+			g.ordered = Handover{Cause: CauseOrder, Message: "an operator drained " + drained, Order: g.env.Orders.Drain.ID}
 		}
 	}
-	if s := g.switching(); s != nil && g.cluster(s.Cluster).Live && g.filledBy(s.Cluster) < 0 {
+	if s := g.switching(); s != nil && g.switchable(s) {
 		g.assumeHolders()
 		g.wanted = slices.DeleteFunc(g.wanted, func(c string) bool { return c == s.From || c == s.Cluster })
 		g.wanted = append([]string{s.Cluster}, g.wanted...)[:min(len(g.wanted)+1, g.seats)]
 		if s.From == g.self {
-			g.ordered = Handover{To: s.Cluster, Cause: CauseOrder, Message: "an operator switched it to " + s.Cluster}
+			g.ordered = Handover{To: s.Cluster, Cause: CauseOrder, Message: "an operator switched it to " + s.Cluster, Order: s.ID}
 		}
 	}
+}
+
+// switchable says that a switch's target could take the group over, from the cluster that it names or in an empty seat.
+func (g *Group) switchable(s *order.Directive) bool {
+	room := g.filledBy(s.From) >= 0 || g.countFilled() < g.seats
+	return room && g.cluster(s.Cluster).Live && g.filledBy(s.Cluster) < 0 && !slices.Contains(g.env.Orders.Drained, s.Cluster) && !g.keptDespite(s)
+}
+
+// keptDespite says that this cluster took its seat back after giving it up for the order, which it does not try again (H8).
+func (g *Group) keptDespite(d *order.Directive) bool {
+	return g.filledBy(g.self) >= 0 && g.memory.Handover.abandoned(d.ID)
 }
 
 func (g *Group) assumeHolders() {

@@ -103,7 +103,7 @@ type Group struct {
 // SetSpec. Verdicts draw their numbers from seq.
 func New(self, key string, node *seat.Node, seq *uint64) *Group {
 	g := &Group{self: self, key: key, node: node, seq: seq, deleted: true, memory: Memory{Key: key}}
-	g.spec.MaxActive = 1
+	g.mine, g.spec.MaxActive = -1, 1
 	g.spec.Name, g.spec.Rules.Observe = strings.CutSuffix(key, observed)
 	for i := range seat.MaxSeats {
 		if node.View(g.seat(i)).Base.Term > 0 {
@@ -118,6 +118,12 @@ func (g *Group) Name() string { return g.spec.Name }
 
 // Deleted says whether this cluster lacks the group's object.
 func (g *Group) Deleted() bool { return g.deleted }
+
+// Stepped says whether the group has had its first step. Until then it knows of no seat.
+func (g *Group) Stepped() bool { return len(g.places) > 0 }
+
+// Workloads are this cluster's, as last reported.
+func (g *Group) Workloads() []verdict.Workload { return g.report.Workloads }
 
 func (g *Group) seat(index int) seat.Seat { return seat.Seat{Group: g.key, Index: index} }
 
@@ -268,7 +274,7 @@ func (g *Group) Remember(m Memory) {
 func (g *Group) Step(env Env) {
 	g.env = env
 	g.look()
-	g.asks, g.yields, g.stuck, g.blocked = false, false, false, Block{}
+	g.asks, g.yields, g.stuck, g.retaking, g.blocked = false, false, false, false, Block{}
 	target := -1
 	if env.Speaking && !g.followsDNSAlone() {
 		if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
@@ -298,6 +304,7 @@ func (g *Group) wish(target int) {
 		w.Abandon = w.Pin && g.env.Removed
 		if !g.deleted {
 			w = seat.Wish{TTL: g.spec.TTL, Stop: g.stopTime(p), Watch: g.spec.lists(g.self) && !g.spec.OverLimit, Campaign: i == target}
+			w.Retake = g.retaking && i == g.mine
 			if f := g.env.Orders.Force; g.forced() && f.Seat == i {
 				w.Force, w.Voters = true, f.Voters
 			}

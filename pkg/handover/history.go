@@ -204,6 +204,8 @@ func (g *Group) explain(from string, h Handover) (Cause, string) {
 		return CauseFirst, "first decision: " + g.firstReason()
 	case h.Since == 0:
 		return CauseLost, from + " stopped renewing its seat"
+	case h.CannotStop != "" && from == g.self:
+		return h.Cause, h.Message + ", but " + from + " could not stop its pods, and took the group back: " + h.CannotStop
 	case h.To == "":
 		return CausePolicy, "the policy started it again"
 	case h.To != g.self:

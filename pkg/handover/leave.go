@@ -32,6 +32,8 @@ type leaving struct {
 	// write stored that the seat is given up, and proof numbers the verdict that
 	// followed the other replicas' confirmation.
 	write, proof uint64
+	// retaking says that it cannot stop its pods for an order, and so wins the seat anew (H8).
+	retaking bool
 	// campaigned is the policy's input when this cluster last campaigned.
 	campaigned placement.Input
 }
@@ -155,7 +157,7 @@ func (g *Group) successor(h Handover, waited time.Duration) string {
 	onlyIfFit := h.Cause == CauseUnhealthy || h.To != ""
 	asks := func(name string) bool {
 		p := g.peer(name)
-		return p.live() && p.Asks && g.filledBy(name) < 0 && (!onlyIfFit || fit(g.cluster(name)))
+		return p.live() && p.Asks && g.filledBy(name) < 0 && !slices.Contains(g.env.Orders.Drained, name) && (!onlyIfFit || fit(g.cluster(name)))
 	}
 	for _, name := range g.wanted {
 		if asks(name) && (h.To == "" || h.To == name) {
@@ -216,6 +218,9 @@ func (g *Group) stop() {
 	switch {
 	case parked && g.report.CannotStop != "" && !g.spec.Rules.Observe:
 		g.stuck, g.stoppedSince = true, 0
+		if h := &g.memory.Handover; h.Order != "" && g.env.Orders.Force == nil {
+			g.retaking, h.CannotStop = true, g.report.CannotStop
+		}
 		g.block(ReasonCannotStop, "%s cannot stop its pods, and keeps the seat until they are gone: %s", g.self, g.report.CannotStop)
 	case g.deleted && g.spec.Rules.Observe, stopped && g.proof != 0 && g.report.Seq >= g.proof:
 		g.end(g.node.Release, true)
@@ -247,6 +252,7 @@ func (g *Group) end(how func(clock.Time, seat.Seat), stopped bool) {
 	for _, i := range g.held {
 		how(g.env.Now, g.seat(i))
 	}
+	g.memory.Handover.Order, g.memory.Handover.CannotStop = "", "" // Only H8 needs them.
 	// A holder that never recorded its move has not passed on the fate of the one before.
 	if g.memory.Handover.Stopped = stopped && g.inherited(); stopped {
 		g.memory.Handover.StoppedAt = g.env.Wall.UnixMilli()

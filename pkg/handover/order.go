@@ -12,6 +12,9 @@ import (
 // Vet checks an order for this group against what is known now, and fills in
 // what the directive needs. The error is for the operator.
 func (g *Group) Vet(r order.Request, d *order.Directive) error {
+	if !g.Stepped() {
+		return errors.New("Baton has only just read the group; give the order again") //nolint:staticcheck // Baton is a name.
+	}
 	if g.followsDNSAlone() {
 		return errors.New("with no Fleet, DNS alone moves this group; change the DNS record")
 	}
@@ -25,6 +28,9 @@ func (g *Group) Vet(r order.Request, d *order.Directive) error {
 	case order.Force:
 		return g.vetForce(r, d)
 	case order.Park:
+		if g.spec.Rules.Observe {
+			return errors.New("the group is in Observe mode, which parks nothing")
+		}
 		if slices.Contains(g.verdict.Active, r.Cluster) {
 			return fmt.Errorf("%s is active; switch the group away first", r.Cluster)
 		}
@@ -60,13 +66,14 @@ func (g *Group) vetSwitch(r order.Request, d *order.Directive) error {
 	return nil
 }
 
-// SwitchOver says that a switch has been answered by a move, or has waited too
-// long for its handover to begin.
+// SwitchOver says that a switch has nothing left to ask for: the group has moved,
+// or the handover has not begun in time. Its result may still be open.
 func (g *Group) SwitchOver(d order.Directive) bool {
 	begun := slices.ContainsFunc(g.places, func(p place) bool {
-		return p.handover != nil && p.handover.To == d.Cluster && g.filledBy(d.Cluster) < 0 || !p.kept && g.env.Now < p.FreeAt
+		return p.handover != nil && p.handover.To == d.Cluster || !p.kept && g.env.Now < p.FreeAt
 	})
-	return g.LatestMove() > d.After || !begun && g.env.Wall.Sub(d.At) > order.SwitchTimeout
+	moved := g.LatestMove() > d.After || g.filledBy(d.Cluster) >= 0 || g.TakenBack(d.ID) != ""
+	return moved || !begun && g.env.Wall.Sub(d.At) > order.SwitchTimeout
 }
 
 func (g *Group) vetForce(r order.Request, d *order.Directive) error {

@@ -89,6 +89,10 @@ type Handover struct {
 	To      string `json:"to,omitempty"`
 	Cause   Cause  `json:"cause"`
 	Message string `json:"message"`
+	// Order is the ID of the Switch or Drain that it is for, if any.
+	Order string `json:"order,omitempty"`
+	// CannotStop says why the holder takes the seat back instead (H8).
+	CannotStop string `json:"cannotStop,omitempty"`
 	// Began is in seconds since the epoch.
 	Began int64 `json:"began"`
 	// Stopped says that the pods are gone, so that Workloads is final.
@@ -96,6 +100,9 @@ type Handover struct {
 	// StoppedAt is when they were, in milliseconds since the epoch.
 	StoppedAt int64 `json:"stoppedAt,omitempty"`
 }
+
+// abandoned says that the holder could not stop its pods for the given order.
+func (h Handover) abandoned(order string) bool { return h.Order == order && h.CannotStop != "" }
 
 // Memory is what a cluster stores about a group beside its seats, in the same write.
 type Memory struct {

@@ -174,6 +174,9 @@ func (g *Group) nextSeat() int {
 	return max(0, slices.IndexFunc(g.places[:g.seats], func(p place) bool { return !p.filled() }))
 }
 
+// cannotWrite is gossiped, and other clusters compare it, so it must not be reworded.
+const cannotWrite = "it cannot write to its API server"
+
 func (g *Group) whyUnready() string {
 	g.missing = g.node.Missing(g.env.Now, g.seat(g.nextSeat()))
 	switch {
@@ -182,7 +185,7 @@ func (g *Group) whyUnready() string {
 	case g.spec.OverLimit:
 		return "the group is past a limit there"
 	case !g.node.Voting(g.env.Now):
-		return "it cannot write to its API server"
+		return cannotWrite
 	case !g.env.Enforcing || g.report.Group == "":
 		return "its webhook is not reporting"
 	case g.health == nil || g.health.Pending:

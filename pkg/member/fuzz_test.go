@@ -102,7 +102,7 @@ func FuzzOrders(f *testing.F) {
 	orders[0].Ended, orders[0].Stamp = false, orders[0].Stamp+1
 	fuzz(f, func(t *testing.T, orders Orders) *rig {
 		r := speaking(t)
-		r.HearOrders(orders)
+		r.HearOrders("b", orders)
 		return r
 	}, orders)
 }

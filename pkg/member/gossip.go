@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
 )
 
 // gossip is the last that was heard from each other member, dead ones included.
@@ -58,13 +57,6 @@ func (m *Member) share(key string, s handover.State) *handover.State {
 		}
 	}
 	return &s
-}
-
-// HearOrders takes in another member's directives.
-func (m *Member) HearOrders(directives []order.Directive) {
-	if m.book.Merge(directives...) {
-		m.ordered()
-	}
 }
 
 // SetAlive takes in whether another member is alive.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
 	"github.com/baton-k8s/baton/pkg/placement"
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -36,9 +35,6 @@ type Member struct {
 	rand          *rand.Rand
 	seq           uint64
 	node          *seat.Node
-	book          order.Book
-	// storedOrders are those in the store, as last read or written.
-	storedOrders []order.Directive
 
 	groups map[string]*group
 	// sorted has the groups by key, so that the same inputs give the same outputs.
@@ -47,17 +43,17 @@ type Member struct {
 
 	speaking, enforcing, removed bool
 	// loadedAt is when the store was first read, or zero.
-	loadedAt      clock.Time
-	synced        bool
-	publishAll    bool
-	news          bool
-	ordersChanged bool
-	held          []Reply
-	nextSweep     clock.Time
-	voting        bool
-	changedSeats  []seat.Seat
+	loadedAt     clock.Time
+	synced       bool
+	publishAll   bool
+	news         bool
+	held         []Reply
+	nextSweep    clock.Time
+	voting       bool
+	changedSeats []seat.Seat
 	// sweeps counts the sweeps, which take the idle groups in turn.
 	sweeps int
+	orders
 	gossip
 	announcer
 	fellows

@@ -191,11 +191,11 @@ func (m *Member) collect(now clock.Time, w *Work) {
 		}
 	}
 	m.dirty = m.dirty[:0]
-	if m.speaking && (m.ordersChanged || m.publishAll) {
-		w.Orders = m.book.All()
+	if m.speaking && (m.ordersUnpublished || m.publishAll) {
+		w.Orders = append([]order.Directive{}, m.storedOrders...)
 	}
 	w.Republish = m.speaking && m.publishAll
-	m.ordersChanged, m.publishAll = false, false
+	m.ordersUnpublished, m.publishAll = false, false
 }
 
 // timeLease notes how the lease of the last permit has fared, given the next.

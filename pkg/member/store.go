@@ -18,6 +18,7 @@ type Document struct {
 
 func (m *Member) document(state seat.State) *Document {
 	d := &Document{Seats: state, Orders: m.book.All()}
+	m.ordersSaving, m.ordersUnsaved = m.ordersUnsaved, false
 	for _, g := range m.sorted {
 		if memory, ok := g.Memory(); ok {
 			d.Groups = append(d.Groups, memory)
@@ -31,7 +32,7 @@ func (d Document) Terse() Document {
 	const left = "the store had no room for the reason"
 	d.Groups = slices.Clone(d.Groups)
 	for i := range d.Groups {
-		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Move.Message} {
+		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Move.Message} {
 			if *message != "" {
 				*message = left
 			}
@@ -46,7 +47,7 @@ func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.
 	m.Silence()
 	m.node.Speak(now, uid, d.Seats)
 	m.node.SetLease(leaseUntil)
-	m.speaking, m.publishAll = true, true
+	m.speaking, m.publishAll, m.ordersUnsaved = true, true, true
 	m.position = Cursor{Run: m.rand.Uint64()>>12 | 1, N: m.position.N}
 	m.forgetReplicas()
 	for _, g := range m.sorted {
@@ -62,7 +63,7 @@ func (m *Member) SetLease(until clock.Time) { m.node.SetLease(until) }
 func (m *Member) Silence() {
 	m.speaking, m.held = false, nil
 	m.node.Silence()
-	m.forgetUnstoredForce()
+	m.forgetUnstored()
 	m.markAll()
 }
 
@@ -81,11 +82,12 @@ func (m *Member) load(now clock.Time, d Document) {
 	m.storedOrders = nil
 	if d.Seats.Self == m.node.Self() {
 		m.storedOrders = d.Orders
+		m.receipts.Note(m.name, d.Orders)
 		for _, memory := range d.Groups {
 			m.group(memory.Key).Remember(memory)
 		}
 	}
-	m.forgetUnstoredForce()
+	m.forgetUnstored()
 	m.markAll()
 }
 
@@ -93,16 +95,20 @@ func (m *Member) load(now clock.Time, d Document) {
 func (m *Member) Saved(d *Document) {
 	m.node.Saved(d.Seats)
 	m.news = true
-	if m.speaking {
-		m.storedOrders = d.Orders
+	if m.speaking && m.ordersSaving {
+		m.storedOrders, m.ordersUnpublished = d.Orders, true
+		m.receipts.Note(m.name, d.Orders)
+		m.receipts.Prune(&m.book)
 	}
 }
 
-// forgetUnstoredForce takes the stored orders in, and drops a Force onto this
-// cluster that is not among them. The next speaker may never know of that one, so
-// nothing would end it, and this replica's enforcers would have no lease for ever.
-func (m *Member) forgetUnstoredForce() {
+// forgetUnstored takes the stored orders in, and drops those that no member has
+// stored: the next speaker reports them as failed, so they must never act (O1).
+// It also drops a Force onto this cluster that is not in this store. Nothing would
+// end that one, and this replica's enforcers would have no lease for ever.
+func (m *Member) forgetUnstored() {
 	known := slices.DeleteFunc(m.book.All(), func(d order.Directive) bool { return d.Action == order.Force && d.By == m.name && !d.Ended })
+	known = slices.DeleteFunc(known, func(d order.Directive) bool { return !m.receipts.Anywhere(d) })
 	m.book = order.Book{}
 	m.book.Merge(known...)
 	m.book.Merge(m.storedOrders...)

@@ -112,8 +112,8 @@ func (r *rig) exercise() {
 		g.Status()
 		for _, action := range []order.Action{order.Switch, order.Force, order.Drain, order.Reset} {
 			request := order.Request{Action: action, Group: g.Name(), Cluster: "eu", Term: g.Term()}
-			_, _ = r.Order(time.Unix(1_800_000_100, 0), request)
-			_, _, _ = r.Progress(request)
+			_ = r.Order(time.Unix(1_800_000_100, 0), request)
+			_ = r.Progress(request)
 		}
 	}
 	r.pass(2 * time.Second)

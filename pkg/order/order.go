@@ -18,8 +18,8 @@ import (
 // Action is what a directive does.
 type Action string
 
-// The actions. Resume and Reset leave no directive of their own: Resume ends
-// another, and Reset changes the group's history.
+// The actions. Resume and Reset leave no directive of their own: Resume places
+// ended ones of other actions, and Reset changes the group's history.
 const (
 	Switch Action = "Switch"
 	Drain  Action = "Drain"
@@ -84,7 +84,10 @@ type subject struct {
 }
 
 func (d Directive) subject() subject {
-	if d.Action == Drain || d.Action == Park {
+	if d.Action == Drain {
+		return subject{Drain, "", d.Cluster}
+	}
+	if d.Action == Park {
 		return subject{d.Action, d.Group, d.Cluster}
 	}
 	return subject{d.Action, d.Group, ""}
@@ -175,7 +178,7 @@ func (b *Book) Room(d Directive) error {
 		}
 	}
 	if lasting >= MaxLasting {
-		return fmt.Errorf("the fleet has its limit of %d pauses, drains and groups that were forced; resume some", MaxLasting)
+		return fmt.Errorf("the fleet has its limit of %d pauses, drains and groups that were ever forced or resumed; resume some pauses or drains", MaxLasting)
 	}
 	return nil
 }
@@ -211,8 +214,9 @@ func (b *Book) All() []Directive {
 // Effect is what the orders mean for one group in one cluster. Nil means no such order.
 type Effect struct {
 	Pause, Switch, Force, Park *Directive
-	// Drained names the clusters that are to run nothing.
+	// Drained names the clusters that are to run nothing, and Drain is the order for this one.
 	Drained []string
+	Drain   *Directive
 }
 
 // Effect returns the directives in effect for a group in the cluster self.
@@ -220,12 +224,15 @@ func (b *Book) Effect(group, self string) Effect {
 	if len(b.latest) == 0 {
 		return Effect{}
 	}
-	find := func(action Action, cluster string) *Directive {
-		if d, ok := b.latest[subject{action, group, cluster}]; ok && !d.Ended {
+	find := func(s subject) *Directive {
+		if d, ok := b.latest[s]; ok && !d.Ended {
 			found := d
 			return &found
 		}
 		return nil
 	}
-	return Effect{Pause: find(Pause, ""), Switch: find(Switch, ""), Force: find(Force, ""), Park: find(Park, self), Drained: b.drained}
+	return Effect{
+		Pause: find(subject{Pause, group, ""}), Switch: find(subject{Switch, group, ""}), Force: find(subject{Force, group, ""}),
+		Park: find(subject{Park, group, self}), Drain: find(subject{Drain, "", self}), Drained: b.drained,
+	}
 }

@@ -19,6 +19,8 @@ type ballot struct {
 	ttl, stop time.Duration
 	// since is the tenure that a vote would extend, or 0 for a new one.
 	since uint64
+	// retake says that the new tenure follows one that this member is leaving.
+	retake bool
 	// quorum are the sets that count. Each voter of everyone must grant too.
 	quorum   Sets
 	everyone Set
@@ -104,6 +106,9 @@ func (b *ballot) majority(now clock.Time) bool {
 	var heard []Member
 	if now < b.claim.runUntil {
 		heard = b.heard
+	}
+	if b.retake { // An earlier speaker may have released the seat, and then no hold backs the validity.
+		heard = nil
 	}
 	return b.quorum.majority(b.granted, heard) && b.everyone.unanimous(b.granted)
 }

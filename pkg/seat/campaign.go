@@ -64,6 +64,8 @@ func (n *Node) proposal(now clock.Time, c *claim) *ballot {
 		if c.held != nil && op.Sets == op.Base.Sets && now >= c.refusedUntil {
 			return nil
 		}
+	case c.held != nil && c.held.Leaving && c.wish.Retake: // H8
+		return &ballot{claim: c, op: Op{Kind: Vote, Base: op.Base, Sets: op.Base.Sets}, quorum: op.Base.Sets, retake: true}
 	case c.held != nil:
 		op.Sets, old = n.nextSets(now, c), op.Base.Sets
 	case c.base.Term == 0: // C4
@@ -147,7 +149,7 @@ func (n *Node) lose(now clock.Time, c *claim) {
 // win records a won term. Nothing uses it until it is stored.
 func (n *Node) win(c *claim, b *ballot) {
 	base := Base{Term: b.op.Term, Holder: n.self, Sets: b.op.Sets, Since: b.since}
-	if c.held == nil {
+	if c.held == nil || b.retake {
 		base.Since = base.Term
 		c.tenure = tenure{
 			held:          &Holding{Seat: c.seat, TTL: c.wish.TTL, Stop: c.wish.Stop, From: b.op.Base.Holder, FromSince: b.op.Base.Since},

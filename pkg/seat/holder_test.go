@@ -195,6 +195,39 @@ func TestH5_NothingIsReleasedUntilGivingItUpIsStored(t *testing.T) {
 	f.expect("b", true)
 }
 
+func TestH8_ALeavingHolderRunsAgainOnlyUnderANewTenure(t *testing.T) {
+	f := decided(t, "a", "b", "c")
+	n, old := f.nodes["a"], f.view("a").Base
+	n.Leave(first)
+	f.nodes["b"].Want(first, campaign)
+	f.pass(2 * ttl)
+	f.jammed["a"] = true
+	n.Want(first, Wish{TTL: ttl, Retake: true})
+	f.pass(Round)
+	if v := f.view("a"); !v.Winning || v.RunUntil != 0 {
+		t.Fatalf("an earlier speaker may have released the seat, and a kept that tenure's validity: %+v", v)
+	}
+	f.jammed["a"] = false
+	f.pass(2 * ttl)
+	f.expect("a", true)
+	f.expect("b", false)
+	if h := f.view("a").Holding; h.Leaving || h.Base.Since <= old.Term || h.FromSince != old.Since {
+		t.Fatalf("a holds %+v", h)
+	}
+}
+
+func TestH8_HalfOfTheVotersDoNotGiveASeatBack(t *testing.T) {
+	f := decided(t, "a", "b")
+	f.nodes["a"].Leave(first)
+	f.pass(Round)
+	f.wipe("b")
+	f.nodes["a"].Want(first, Wish{TTL: ttl, Retake: true})
+	f.pass(ttl)
+	if v := f.view("a"); !v.Holding.Leaving {
+		t.Fatalf("a took the seat back on its own vote: %+v", v)
+	}
+}
+
 func TestH6_AHolderThatAVoterRefusesWinsAHigherTermWithoutABreak(t *testing.T) {
 	f := decided(t, "a", "b", "c")
 	f.down["c"] = true

@@ -79,6 +79,8 @@ type Wish struct {
 	Watch bool
 	// Campaign takes the seat as soon as the voters allow.
 	Campaign bool
+	// Retake wins a new tenure of a seat that this member is leaving, and has not released (H8).
+	Retake bool
 	// Pin asks that a held seat never lapse (P1).
 	Pin bool
 	// Abandon asks for that with no write, as this member is being removed (P3).
@@ -103,6 +105,9 @@ func (n *Node) SetVoters(names []string) {
 	n.nextRound, n.next = 0, 0
 }
 
+// Voters names the voters that this member's Fleet wants. The caller must not change them.
+func (n *Node) Voters() []string { return n.voters }
+
 // SetLimit makes this voter refuse to fill more than the given number of a
 // group's seats (V8). Zero lifts the limit.
 func (n *Node) SetLimit(group string, seats int) {
@@ -122,7 +127,7 @@ func (n *Node) Voting(now clock.Time) bool { return n.speaking && now < n.leaseU
 // Want replaces the wish for a seat.
 func (n *Node) Want(s Seat, w Wish) {
 	c := n.claim(s)
-	if w.Campaign && !c.wish.Campaign || w.Force && !c.wish.Force || w.Abandon && !c.wish.Abandon {
+	if w.Campaign && !c.wish.Campaign || w.Retake && !c.wish.Retake || w.Force && !c.wish.Force || w.Abandon && !c.wish.Abandon {
 		n.wake(c, 0)
 	}
 	for _, name := range w.Voters {

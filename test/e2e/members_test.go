@@ -64,14 +64,14 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 				f.awaitCondition(move[0], group, "Enforced", "CannotPark", "run at least two replicas")
 			}
 		},
-		"a switch whose pods cannot be deleted fails with the cause, and the seat stays": func(f fleet) {
+		"a switch whose pods cannot be deleted fails with the cause, and the holder runs the group again": func(f fleet) {
 			const group = "undeletable"
 			f.start(group, "stopTimeout: 2s")
 			f.neverTwo(group)
 			f.forbid(group, "apiGroups: [''], operations: [DELETE], resources: [pods]", "!has(oldObject.metadata.labels.app)", "pods stay", "delete pods --selector=app")
 			f.awaitFit("us", group, "us")
 			f.fails(f.startSwitch("us", group, "us"), "cannot be deleted", "pods stay")
-			f.must(f.Cluster("eu").AwaitPhase(f.ctx, group, "Stopping"))
+			f.awaitRunning(group, "eu", 2)
 		},
 		"a workload that is relabelled on the new active first waits for the old one": func(f fleet) {
 			const group, other = "relabelled", "relabelled-b"

@@ -4,7 +4,6 @@ func init() {
 	const (
 		group     = "pkg/handover/group.go"
 		verdicts  = "pkg/handover/verdict.go"
-		orders    = "pkg/member/orders.go"
 		resources = "pkg/inject/resources.go"
 		quota     = "pkg/webhook/guards/quota.go"
 		findings  = "pkg/overview/groups.go"
@@ -20,8 +19,6 @@ func init() {
 	mutants = append(mutants, []mutant{
 		{"H5 the seat moves though a pod cannot be stopped", leave, `parked && g.report.CannotStop != ""`, `!g.report.Overdue && g.report.CannotStop != ""`, simulation, cannotStop},
 		{"H5 peers are not told that the holder cannot stop", group, "Stuck: g.stuck,", "", simulation, cannotStop},
-		{"H5 a switch waits for a holder that cannot stop", orders, `case stuck != "":`, "case false:", simulation, cannotStop},
-		{"H5 a drain waits for a holder that cannot stop", orders, `g.Stuck(cluster); stuck != ""`, "g.Stuck(cluster); false", simulation, cannotStop},
 		{"H5 a switch is accepted while the holder cannot stop", "pkg/handover/order.go", `case g.Stuck(r.From) != "":`, "case false:", simulation, cannotStop},
 		{"H5 a pause hides that the holder cannot stop", "pkg/handover/status.go", `case stuck != "" && orders.Force == nil:`, "case false:", simulation, "TestAPauseDoesNotHide"},
 		{"H5 a webhook's restart fails a switch", leave, "other.live() && other.Stuck:", "other.live() && other.Blocked.Reason == ReasonCannotStop:", simulation, "TestASwitchOutlasts"},

@@ -104,7 +104,9 @@ func (e *watched) happen() {
 }
 
 func (s *site) setStore(next stored) {
-	s.backups, s.store = append(s.backups, s.store), &next
+	old := s.store
+	s.backups, s.store = append(s.backups, old), &next
+	s.w.check.storedForOrders(s, old.doc, next.doc)
 	s.w.check.stored(s, next.doc)
 	s.notify(nil)
 }

@@ -34,6 +34,9 @@ type checker struct {
 	restored []restoration
 	// forced says that a Force order was accepted.
 	forced bool
+	// orders are those that were accepted. storeReplaced says that a store was lost or restored, with the orders in it.
+	orders        []*placedOrder
+	storeReplaced bool
 
 	// starts are the clusters that started the app from no pods, in order.
 	starts []string
@@ -83,6 +86,7 @@ func (s *site) runs() bool {
 
 // count is the first promise: never more runners than maxActive.
 func (c *checker) count() {
+	c.observeOrders()
 	runners := 0
 	for _, s := range c.w.clusterSites() {
 		if s.unbound && s.bound() {

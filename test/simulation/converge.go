@@ -119,17 +119,22 @@ func (w *world) converge(limit, stay time.Duration) {
 	}
 }
 
-// operate ends pauses and drains, and forces a seat that no quorum can give.
-func (w *world) operate(waited time.Duration) {
+// resumeAll ends pauses and drains.
+func (w *world) resumeAll() {
 	for _, s := range w.clusterSites() {
-		if p := s.speaker().published; p != nil {
-			for _, d := range p.orders {
+		if r := s.speaker(); r != nil && r.published != nil {
+			for _, d := range r.published.orders {
 				if lasting(d) && d.Action != order.Force {
 					_ = s.order(order.Request{Action: order.Resume, Group: d.Group, Cluster: d.Cluster})
 				}
 			}
 		}
 	}
+}
+
+// operate resumes, and forces a seat that no quorum can give.
+func (w *world) operate(waited time.Duration) {
+	w.resumeAll()
 	if waited < w.longestHold() {
 		return
 	}

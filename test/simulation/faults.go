@@ -273,6 +273,18 @@ func (s *site) sicken() mend {
 	})
 }
 
+const deletionDenied = "a policy denies the deletion of pod n/app"
+
+// refuseDeletions leaves only their guards to stop the app's pods.
+func (s *site) refuseDeletions() mend {
+	s.undeletable = deletionDenied
+	s.poke()
+	return s.w.fault(s.name+" refuses to delete pods", func() {
+		s.undeletable = ""
+		s.poke()
+	})
+}
+
 func (s *site) setGrace(d time.Duration) {
 	s.w.fault(s.name+"'s pods now take "+d.String()+" to exit", nil)
 	s.grace = d
@@ -372,6 +384,7 @@ func (s *site) replaceStore(next stored) {
 		s.w.after(100*ms, s.nodes[0].start)
 	}
 	s.backups, s.store = append(s.backups, s.store), &next
+	s.w.check.storeReplaced = true
 	s.notify(nil)
 }
 
@@ -423,12 +436,14 @@ func (s *site) order(req order.Request) error {
 	if req.ID = strconv.FormatUint(s.w.unique(), 10); req.Action != order.Drain && (req.Action != order.Resume || req.Cluster == "") {
 		req.Group = groupName
 	}
-	_, err := r.Order(s.wall(), req)
+	err := r.Order(s.wall(), req)
 	if s.w.trace != nil {
 		s.w.logf("ORDER", "in %s: %s %s %v; refusal: %v", s.name, req.Action, req.Cluster, req.Voters, err)
 	}
 	s.w.check.forced = s.w.check.forced || err == nil && req.Action == order.Force
-	s.lastOrder = req
+	if err == nil {
+		s.lastOrder = s.w.check.track(r, req)
+	}
 	r.step()
 	return err
 }

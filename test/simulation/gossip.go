@@ -108,7 +108,7 @@ func (r *replica) receive(from *site, p *published) {
 			r.Hear(member.Heard{From: from.name, Key: spec.Key(), State: state})
 		}
 	}
-	r.HearOrders(p.orders)
+	r.HearOrders(from.name, p.orders)
 }
 
 func (s *site) speaks(session uint64) bool {

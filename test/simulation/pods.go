@@ -83,7 +83,7 @@ func (s *site) reconcile() {
 	swept := false
 	for _, n := range s.nodes {
 		if e := n.enforcer; e.sweeps() {
-			swept = swept || e.action(s.app) != verdict.Hold
+			swept = swept || e.action(s.app) != verdict.Hold && s.undeletable == ""
 			e.sweep()
 		}
 	}
@@ -136,14 +136,13 @@ func (s *site) park(l *workload, deadline time.Duration) {
 		l.goneAt = 0
 		return
 	}
-	s.terminate(l, deadline)
+	if l != s.app || s.undeletable == "" {
+		s.terminate(l, deadline)
+	}
 }
 
 func (s *site) terminate(l *workload, deadline time.Duration) {
 	w := s.w
-	if l == s.app && s.undeletable != "" {
-		return
-	}
 	if gone := max(w.now+50*ms, min(w.now+s.grace, deadline)); gone < l.goneAt {
 		l.goneAt = gone
 		w.after(gone-w.now, func() {

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/order"
 )
 
 var (
@@ -28,6 +30,7 @@ func TestMain(m *testing.M) {
 type tally struct {
 	sync.Mutex
 	schedules, faults, moves, forced, void int
+	done, failed                           int
 	simulated                              time.Duration
 	failures                               int
 }
@@ -39,6 +42,13 @@ func (t *tally) add(w *world) (failures int) {
 	t.faults += w.faults
 	t.moves += max(0, int(w.check.moves)-w.seats())
 	t.simulated += w.now
+	for _, o := range w.check.orders {
+		if o.Phase == order.Done {
+			t.done++
+		} else if o.Phase == order.Failed {
+			t.failed++
+		}
+	}
 	if w.check.forced {
 		t.forced++
 	}
@@ -93,8 +103,10 @@ func TestRandomSchedulesKeepThePromisesAndComeToRest(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	t.Logf("%d schedules, %d failed; %d faults, %d moves after the first decision, %.0f simulated hours; %d used force, %d broke an assumption; %v on %d cores",
-		sum.schedules, sum.failures, sum.faults, sum.moves, sum.simulated.Hours(), sum.forced, sum.void, time.Since(start).Round(100*time.Millisecond), runtime.GOMAXPROCS(0))
+	t.Logf("%d schedules, %d failed; %d faults, %d moves after the first decision, %.0f simulated hours; %d orders Done and %d Failed; "+
+		"%d used force, %d broke an assumption; %v on %d cores",
+		sum.schedules, sum.failures, sum.faults, sum.moves, sum.simulated.Hours(), sum.done, sum.failed,
+		sum.forced, sum.void, time.Since(start).Round(100*time.Millisecond), runtime.GOMAXPROCS(0))
 }
 
 // These once failed, and lie beyond those that run by default. They reach the same faults until the schedules change.

@@ -10,68 +10,85 @@ import (
 	"github.com/baton-k8s/baton/pkg/order"
 )
 
-const (
-	deletionDenied = "a policy denies the deletion of pod n/app"
-	quotaTooSmall  = "ResourceQuota n/compute has no room for the guards"
-)
-
-func (s *site) refuseDeletions(cause string) {
-	s.undeletable = cause
-	s.poke()
-}
+const quotaTooSmall = "ResourceQuota n/compute has no room for the guards"
 
 func (s *site) refuseNewPods(cause string) {
 	s.cannotStart = cause
 	s.poke()
 }
 
-// fails waits until a cluster reports that its last order has failed, and requires the cause.
-func (s *scene) fails(in *site, cause string) {
-	s.t.Helper()
-	s.await("the order to fail", 10*second, func() bool {
-		done, _, err := in.speaker().Progress(in.lastOrder)
-		s.must(!done && (err == nil || strings.Contains(err.Error(), cause)), "the order is done: %t, with the error %v", done, err)
-		return err != nil
-	})
-}
-
-func TestAHolderThatCannotStopKeepsTheSeatAndTheOrderFails(t *testing.T) {
+func TestAHolderThatCannotStopTakesTheGroupBackAndTheOrderFails(t *testing.T) {
 	for action, cluster := range map[order.Action]string{order.Switch: "b", order.Drain: "a"} {
 		t.Run(string(action), func(t *testing.T) {
-			rehearse(t, trio(), func(s *scene) {
+			rehearse(t, trio().with(func(s *setup) { s.cron = 5 * second }), func(s *scene) {
 				in := s.sites[s.take%3]
-				s.a.refuseDeletions(deletionDenied)
+				allow := s.a.refuseDeletions()
 				s.orders(in, action, cluster)
 				s.fails(in, deletionDenied)
-				term := s.a.status().Term
-				for _, wait := range []time.Duration{second, 2 * order.SwitchTimeout, 10 * time.Minute} {
-					s.pass(wait)
-					s.fails(in, deletionDenied)
-					s.everywhere(func(site *site) {
-						status := site.status()
-						s.must(status.Blocked.Reason == handover.ReasonCannotStop && strings.Contains(status.Blocked.Message, deletionDenied),
-							"%s is blocked by %+v", site.name, status.Blocked)
-						s.must(status.Term == term && slices.Equal(status.Active, []string{"a"}), "%s sees %v in term %d", site.name, status.Active, status.Term)
-					})
-				}
+				s.await("a to run all of the group again", 2*second, func() bool { return s.a.phase() == handover.Active && s.a.cronJob.on })
+				s.stays("a", 2*order.SwitchTimeout)
+				allow()
+				s.stays("a", 2*order.SwitchTimeout)
+				s.rests("a")
 				s.moved("")
-				err := s.b.order(order.Request{Action: order.Switch, Cluster: "c", DryRun: true})
-				s.must(err != nil && strings.Contains(err.Error(), deletionDenied), "another switch gave %v", err)
+				move := s.b.status().History[0]
+				s.must(move.From == "a" && move.To == "a" && strings.Contains(move.Message, deletionDenied), "the last move is %+v", move)
 
-				s.a.refuseDeletions("")
-				s.becomes("b", s.grace+2*second)
-				s.stays("b", time.Minute)
+				s.orders(in, action, cluster)
+				s.done(in)
+				s.becomes("b", second)
 			})
 		})
 	}
 }
 
+func TestAHolderThatCannotStopKeepsTheSeatWhileItCannotTakeItBack(t *testing.T) {
+	rehearse(t, trio(), func(s *scene) {
+		in := s.sites[s.take%3]
+		s.dropping(isVote)
+		allow := s.a.refuseDeletions()
+		s.orders(in, order.Switch, "b")
+		term := s.a.status().Term
+		for _, wait := range []time.Duration{second, 2 * order.SwitchTimeout} {
+			s.pass(wait)
+			s.waits(in, deletionDenied)
+			s.everywhere(func(site *site) {
+				status := site.status()
+				s.must(status.Blocked.Reason == handover.ReasonCannotStop && strings.Contains(status.Blocked.Message, deletionDenied),
+					"%s is blocked by %+v", site.name, status.Blocked)
+				s.must(status.Term == term && slices.Equal(status.Active, []string{"a"}), "%s sees %v in term %d", site.name, status.Active, status.Term)
+			})
+		}
+		err := s.b.order(order.Request{Action: order.Switch, Cluster: "c", DryRun: true})
+		s.must(err != nil && strings.Contains(err.Error(), deletionDenied), "another switch gave %v", err)
+
+		allow()
+		s.pass(s.grace + second)
+		s.intercept = nil
+		s.done(in)
+		s.moved("b")
+	})
+}
+
+func TestAHolderThatCannotStopLeavesOnlyOnceForADrainWhoseClusterIsGone(t *testing.T) {
+	rehearse(t, trio(), func(s *scene) {
+		s.a.refuseDeletions()
+		s.orders(s.c, order.Drain, "a")
+		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
+		s.c.kill()
+		s.await("a to take it back", 5*second, func() bool { return s.a.phase() == handover.Active })
+		s.stays("a", time.Minute)
+		s.blocked(s.a, handover.ReasonCannotStop)
+	})
+}
+
 func TestAPauseDoesNotHideThatTheHolderCannotStop(t *testing.T) {
 	rehearse(t, witnessed(), func(s *scene) {
+		s.a.refuseDeletions()
+		s.a.sicken()
+		s.blocked(s.b, handover.ReasonCannotStop)
 		s.orders(s.b, order.Pause, "")
-		s.a.refuseDeletions(deletionDenied)
-		s.orders(s.b, order.Switch, "b")
-		s.fails(s.b, deletionDenied)
+		s.done(s.b)
 		s.blocked(s.b, handover.ReasonCannotStop)
 	})
 }
@@ -83,8 +100,8 @@ func TestASwitchOutlastsAWebhookThatIsDownForAWhile(t *testing.T) {
 		n := s.a.speakerNode()
 		n.killWebhook()
 		s.blocked(s.b, handover.ReasonCannotStop)
-		_, _, err := s.b.speaker().Progress(s.b.lastOrder)
-		s.must(err == nil, "the order failed: %v", err)
+		err := s.b.order(order.Request{Action: order.Switch, Cluster: "b", DryRun: true})
+		s.must(err == nil, "a restart counts as a lasting fault: %v", err)
 		n.start()
 		s.done(s.b)
 	})

@@ -28,6 +28,7 @@ type replica struct {
 	others                                []speaker.Replica
 	// spokeAt orders the fleet's spells of speaking.
 	spokeAt, claimed, landed uint64
+	speakingSince            time.Duration
 	storeUID                 string
 	next                     timer
 	// calls wait for their replies.
@@ -126,7 +127,9 @@ func (r *replica) step() {
 		}
 		work := r.Step(r.now(), r.site.wall())
 		r.next.set(r.node.clock.when(work.Next))
-		again = false
+		if again = false; work.Republish {
+			r.speakingSince = r.w.now
+		}
 		if work.Save != nil {
 			if r.fuse < 0 {
 				r.fuse = -r.fuse

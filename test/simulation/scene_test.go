@@ -139,10 +139,22 @@ func (s *scene) orders(in *site, action order.Action, cluster string) {
 func (s *scene) done(in *site) {
 	s.t.Helper()
 	s.await("the order to be done", 10*second, func() bool {
-		done, _, err := in.speaker().Progress(in.lastOrder)
-		s.must(err == nil, "the order failed: %v", err)
-		return done
+		s.must(in.lastOrder.Phase != order.Failed, "the order failed: %s", in.lastOrder.Message)
+		return in.lastOrder.Phase == order.Done
 	})
+}
+
+// fails waits until a cluster reports that its last order has failed, and requires the cause.
+func (s *scene) fails(in *site, cause string) {
+	s.t.Helper()
+	s.await("the order to end", 10*second, in.lastOrder.finished)
+	s.must(in.lastOrder.Phase == order.Failed && strings.Contains(in.lastOrder.Message, cause), "the order is %+v", in.lastOrder.Result)
+}
+
+// waits requires that a cluster's last order is still running, and what it says.
+func (s *scene) waits(in *site, text string) {
+	s.t.Helper()
+	s.must(in.lastOrder.Phase == order.Running && strings.Contains(in.lastOrder.Message, text), "the order is %+v", in.lastOrder.Result)
 }
 
 func (s *scene) moved(want string) {
@@ -166,6 +178,8 @@ func (s *scene) dropping(match func(c *call, op seat.Op) bool) {
 		return 0
 	}
 }
+
+func isVote(_ *call, op seat.Op) bool { return op.Kind == seat.Vote && !op.Probe }
 
 func (s *site) status() handover.Status {
 	if r := s.speaker(); r != nil && r.group() != nil {

@@ -96,6 +96,7 @@ func (w *world) playRoughly() {
 		}
 	}
 	w.converge(2*time.Minute, 500*ms)
+	w.check.awaitOrders()
 }
 
 // provoke usually sets a move going, as a fleet is easiest to break during one.
@@ -221,6 +222,14 @@ var troubles = []trouble{
 	(*world).harmStore,
 	(*world).placeOrder,
 	(*world).placeOrder,
+	(*world).placeOrder,
+	func(w *world) mend {
+		s := w.steer()
+		end := s.refuseDeletions()
+		move := pick(w, order.Request{Action: order.Drain, Cluster: s.name}, order.Request{Action: order.Switch, From: s.name, Cluster: pick(w, w.clusters...)})
+		_ = pick(w, w.clusterSites()...).order(move)
+		return end
+	},
 }
 
 func (w *world) changeMaxActive() mend {

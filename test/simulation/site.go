@@ -6,7 +6,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/order"
 	"github.com/baton-k8s/baton/pkg/placement"
 	"github.com/baton-k8s/baton/pkg/speaker"
 )
@@ -23,7 +22,8 @@ type site struct {
 	api
 	workloads
 	unhealthy bool
-	lastOrder order.Request
+	// lastOrder is the latest that it accepted.
+	lastOrder *placedOrder
 }
 
 // config is what users have applied to a site. It is replaced, never changed.

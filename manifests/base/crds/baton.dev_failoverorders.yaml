@@ -164,7 +164,9 @@ spec:
                   why it failed.
                 type: string
               phase:
-                description: Phase is Running, Done or Failed. The last two are final.
+                description: |-
+                  Phase is Running, Done or Failed. The last two are final: Done says that the
+                  order's effect holds, and Failed that the order will do nothing more.
                 type: string
             type: object
         required:

@@ -36,7 +36,7 @@ const (
 	ActionDrain Action = "Drain"
 	// ActionPause keeps the group from moving by itself.
 	ActionPause Action = "Pause"
-	// ActionResume ends a group's pause, or a cluster's drain.
+	// ActionResume ends a group's pause or force, or a cluster's drain.
 	ActionResume Action = "Resume"
 	// ActionPark stops what the group still runs in a cluster that is not active.
 	ActionPark Action = "Park"
@@ -102,7 +102,8 @@ const (
 
 // FailoverOrderStatus says what became of an order.
 type FailoverOrderStatus struct {
-	// Phase is Running, Done or Failed. The last two are final.
+	// Phase is Running, Done or Failed. The last two are final: Done says that the
+	// order's effect holds, and Failed that the order will do nothing more.
 	// +optional
 	Phase OrderPhase `json:"phase,omitempty"`
 	// Message says what the order waits for, what it did or why it failed.
