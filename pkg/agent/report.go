@@ -206,7 +206,7 @@ func (e *engine) fleetStatus() status.Fleet {
 	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(e.now())
 	if s.SpecError == "" && e.member.Node().Full() {
 		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+
-			"to empty the stores, replace them one at a time", seat.MaxRecords)
+			"to make room without an outage, follow \"A full voter\" in docs/limits.md, as just deleting the store stops the groups that run here", seat.MaxRecords)
 	}
 	for i := range s.Peers {
 		p := &s.Peers[i]

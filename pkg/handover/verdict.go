@@ -34,6 +34,8 @@ type enforcement struct {
 	adoptUntil, pendingSince clock.Time
 	// unaskedSince is when it first heard that it was the last active, with no memory of that.
 	unaskedSince clock.Time
+	// pinnedSeat is the seat that it pinned when the group was deleted, or nil. That outlasts the loss of its store (P4).
+	pinnedSeat *int
 	// dnsSince is when DNS, with no Fleet, began to lead here.
 	dnsSince time.Time
 	// served says that the workloads have been ready since this cluster began to run.
@@ -70,7 +72,7 @@ func (g *Group) Serving(now clock.Time) bool {
 	}
 	return g.phase != Undecided && slices.ContainsFunc(g.report.Workloads, func(w verdict.Workload) bool {
 		return w.Strategy == verdict.CreateBeforeDestroy && w.Running && w.Ready
-	}) || g.own().pinned()
+	}) || g.own().pinned() || g.pinnedSeat != nil
 }
 
 // Pending says that this cluster holds a seat and has not yet had a renewal granted.
@@ -100,7 +102,8 @@ func (g *Group) judge() {
 		g.mayRunUntil = g.env.Now.Add(max(g.spec.TTL, own.Holding.TTL))
 	}
 	g.since(&g.pendingSince, own.Mine && own.RunUntil == 0)
-	heir := g.mayBeHeir()
+	g.trackPin()
+	heir := g.Reclaiming() || g.mayBeHeir()
 	v := verdict.Group{Name: g.spec.Name, Rules: g.spec.Rules, Clusters: g.clusterNames, Term: own.Holding.Base.Term}
 	if park := g.parkOrder(); park != nil {
 		v.ParkOrderedAt = park.At
@@ -143,6 +146,21 @@ func (g *Group) judge() {
 	silent := g.deleted && (g.spec.Rules.Observe || g.mine < 0 && v.Lease == nil || own.pinned())
 	g.publish(v, silent)
 }
+
+func (g *Group) trackPin() {
+	switch own := g.own(); {
+	case g.deleted && own.Holding.Pin == seat.PinGranted && !own.Holding.Leaving:
+		g.pinnedSeat = new(g.mine)
+	case g.pinnedSeat == nil:
+	case own.Mine && (!g.Pending() || g.env.Now >= g.adoptUntil), g.env.Orders.Force != nil,
+		g.places[*g.pinnedSeat].Ended, g.places[*g.pinnedSeat].Base.Holder.Name() != g.self:
+		g.pinnedSeat = nil
+	}
+}
+
+// Reclaiming says that this cluster has lost the store under which it pinned a seat. What
+// runs here is left alone, and keeps its traffic, until the seat is won again (P4).
+func (g *Group) Reclaiming() bool { return g.pinnedSeat != nil && g.mine < 0 }
 
 // mayBeHeir says that what runs here is left alone for now: this cluster has a pin
 // to take over (P4), or is new, was the last active, and has yet to ask the voters.

@@ -185,7 +185,7 @@ func (m *Member) collect(now clock.Time, w *Work) {
 		if m.speaking {
 			m.announce(now, g, w)
 		}
-		if g.Deleted() && g.Verdict() == nil && !g.Holds() && m.synced && m.groups[g.key] == g {
+		if g.Deleted() && g.Verdict() == nil && !g.Holds() && !g.Reclaiming() && m.synced && m.groups[g.key] == g {
 			delete(m.groups, g.key)
 			m.sorted = slices.DeleteFunc(m.sorted, func(other *group) bool { return other == g })
 		}

@@ -1,9 +1,21 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/store"
+	"github.com/baton-k8s/baton/test/controlplane"
+	"github.com/baton-k8s/baton/test/host"
+	"github.com/baton-k8s/baton/test/sandbox"
 )
 
 func (f fleet) ordersSurvive() {
@@ -63,4 +75,84 @@ func (f fleet) force() {
 	f.must(f.Cluster("us").AwaitPods(f.ctx, group, 2))
 	f.must(f.Cluster("eu").Start(f.ctx))
 	f.awaitRunning(group, "us", 2)
+}
+
+func TestOrdersAndStores(t *testing.T) {
+	const group = "payments"
+	f := newFleet(t, sandbox.Options{Clusters: []string{"eu", "us"}})
+	f.start(group)
+	f.neverTwo(group)
+	f.run("an order that Baton cannot write to holds no other up", func(f fleet) { f.unwritableOrders(group) })
+	f.run("the active's store is emptied as the manual says, and no pod stops", func(f fleet) { f.emptyStore(group) })
+}
+
+// unwritableOrders has a policy deny Baton's annotation on one order, and every write to another.
+func (f fleet) unwritableOrders(group string) {
+	us := f.Cluster("us")
+	f.must(us.ApplyYAML(f.ctx, `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: frozen}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [baton.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [failoverorders, failoverorders/status]}]},
+  validations: [{message: orders are frozen, expression: "request.operation == 'CREATE' ? object.metadata.name != 'probe' :
+    object.metadata.name != 'sealed' && (object.metadata.name != 'unmarked' || has(object.status))"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: frozen}, spec: {policyName: frozen, validationActions: [Deny]}}
+`))
+	switchNamed := func(name string) string {
+		return fmt.Sprintf("{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: %s}, spec: {action: Switch, group: %s, cluster: us}}", name, group)
+	}
+	f.await("the policy to apply", func() error {
+		if out, _ := f.kubectl("us", switchNamed("probe"), "create", "--dry-run=server", "-f-"); !strings.Contains(out, "orders are frozen") {
+			return errors.New(out)
+		}
+		return nil
+	})
+	f.awaitFit("us", group, "us")
+	check := f.undisturbed("eu", group)
+	f.must(us.ApplyYAML(f.ctx, switchNamed("sealed")))
+	f.must(us.ApplyYAML(f.ctx, switchNamed("unmarked")))
+	f.command("us", "pause "+group, "is paused")
+	f.contains(f.awaitOrder("us", "unmarked", v1alpha1.OrderFailed), "nothing was done", "orders are frozen")
+
+	f.says("us", "", []string{"delete", "validatingadmissionpolicybinding", "frozen"})
+	f.contains(f.awaitOrder("us", "sealed", v1alpha1.OrderFailed), "nothing was done")
+	f.command("us", "resume "+group)
+	check()
+}
+
+// emptyStore follows "A full voter" in docs/limits.md, for eu in a fleet of two.
+func (f fleet) emptyStore(group string) {
+	eu, check := f.Cluster("eu"), f.undisturbed("eu", group)
+	setVoters := func(voters ...string) {
+		f.SetVoters(voters...)
+		f.must(f.ApplyFleet(f.ctx))
+		f.await("the voters to settle", func() error {
+			var list v1alpha1.FleetList
+			f.must(eu.Client.List(f.ctx, &list))
+			fleet := list.Items[0]
+			if c := meta.FindStatusCondition(fleet.Status.Conditions, "VotersSettled"); c == nil || c.Status != "True" || c.ObservedGeneration != fleet.Generation {
+				return fmt.Errorf("the condition is %+v", c)
+			}
+			return nil
+		})
+	}
+	serving := func() {
+		for _, r := range eu.Replicas() {
+			_, err := host.Get(f.ctx, "http://"+r.PublicPort.Addr()+"/active/"+group)
+			f.must(err)
+		}
+	}
+	setVoters("us")
+	f.says("eu", "", []string{"delete", "failovergroup", group})
+	f.awaitCondition("us", group, "FailoverReady", "Pinned", "")
+
+	key := client.ObjectKey{Namespace: controlplane.Namespace, Name: store.ConfigMapName}
+	var old, fresh corev1.ConfigMap
+	f.must(eu.Client.Get(f.ctx, key, &old))
+	f.must(eu.Client.Delete(f.ctx, &old))
+	f.await("a new store", func() error { serving(); return eu.Client.Get(f.ctx, key, &fresh) })
+	f.must(eu.ApplyYAML(f.ctx, groupYAML(group)))
+	f.awaitGroup("eu", group, "eu to win its seat", func(s v1alpha1.FailoverGroupStatus) bool { serving(); return s.Phase == "Active" })
+	setVoters()
+	check()
+	f.switchTo(group, "us")
 }

@@ -1,6 +1,11 @@
 package simulation
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/verdict"
+)
 
 func TestP3_RemovingBatonLeavesTheActiveRunningAndTheStandbyParked(t *testing.T) {
 	for name, fleet := range map[string]setup{
@@ -61,4 +66,49 @@ func TestP4_BatonInstalledAgainWithANewStoreStopsNothing(t *testing.T) {
 		s.rests("a")
 		s.must(s.a.guard.leased(), "a's guard has %+v", s.a.guard.state)
 	})
+}
+
+// This is the procedure for a full voter, in docs/limits.md.
+func TestP4_AnActivesStoreIsEmptiedWithNoOutage(t *testing.T) {
+	for name, fleet := range map[string]setup{"with a witness": witnessed(), "three clusters": trio(), "two clusters": pair()} {
+		t.Run(name, func(t *testing.T) {
+			rehearse(t, fleet.with(func(s *setup) { s.mixed, s.cron = true, 5*second }), func(s *scene) {
+				setVoters := func(voters ...string) {
+					s.everywhere(func(site *site) { site.setVoters(voters...) })
+					s.await("the voters to settle", 3*hold, func() bool { return s.unrest() == atRest })
+				}
+				old := s.a.id()
+				s.check.still = "the emptying of a store"
+				if len(s.sites) == 2 {
+					setVoters("b")
+				}
+				apply := s.a.deleteGroup()
+				s.blocked(s.b, handover.ReasonPinned)
+				s.pass(s.between(second, 2*s.ttl))
+				serving := func(so func() bool) func() bool {
+					return func() bool {
+						for _, n := range s.a.nodes {
+							g := n.replica.group()
+							s.must(g != nil && g.Serving(n.replica.now()), "%s would turn traffic away", n.pod)
+							s.must(n.enforcer.verdict.Actions.DestroyBeforeCreate != verdict.Park, "%s would park what is applied", n.pod)
+						}
+						return so()
+					}
+				}
+				s.a.loseStore()
+				at := s.now + s.between(second, 2*hold)
+				s.await("a new store", 3*hold, serving(func() bool { return s.a.id() != "" && s.now >= at }))
+				apply()
+				s.await("a to win its seat", 3*hold, serving(func() bool { return s.a.phase() == handover.Active }))
+				setVoters(s.voters...)
+				s.must(s.a.id() != old && s.a.guard.leased(), "a is %s, and its guard has %+v", s.a.id(), s.a.guard.state)
+
+				s.check.still = ""
+				if len(s.sites) > 2 {
+					s.a.kill()
+					s.becomes("b", hold+2*second)
+				}
+			})
+		})
+	}
 }
