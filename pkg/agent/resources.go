@@ -26,6 +26,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/status"
+	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
 // group is a FailoverGroup as it was last given to the Member.
@@ -219,7 +220,8 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 	if g != nil && !newFleet && !changed(g.object, object) && g.policy == p && errors.Is(g.overLimit, overLimit) {
 		return
 	}
-	if g == nil {
+	added := g == nil
+	if added {
 		g = &group{}
 		c.groups[object.Name] = g
 	}
@@ -233,5 +235,11 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 	c.member.SetGroup(spec, status.History(object))
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	c.monitor.SetGroup(object)
+	// A group that was deleted may have kept its verdict and its report, and the Monitor has ignored both since.
+	if core := c.core(object.Name); added {
+		c.monitor.SetWorkloads(object.Name, core.Workloads())
+		v := core.Verdict()
+		c.monitor.SetActive(object.Name, v != nil && v.Actions.DestroyBeforeCreate == verdict.Run)
+	}
 	c.follower.Set(object.Name, object.Spec.FollowDNS)
 }

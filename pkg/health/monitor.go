@@ -45,7 +45,7 @@ type Config struct {
 }
 
 // Monitor judges this cluster's health for each group. Only Run blocks, and the
-// other methods may be called before it, in any order.
+// other methods may be called before it.
 type Monitor struct {
 	config   Config
 	core     corev1.CoreV1Interface
@@ -130,6 +130,7 @@ func (m *Monitor) spawn(task func(context.Context)) (stop context.CancelFunc) {
 // SetGroup adds or updates a group. Checks that are unchanged keep their results.
 func (m *Monitor) SetGroup(fg *v1alpha1.FailoverGroup) {
 	p := newPlan(fg.Spec.DeepCopy(), m.config.Cluster)
+	m.add(fg.Name)
 	m.edit(fg.Name, func(g *group) bool {
 		if reflect.DeepEqual(g.plan, p) {
 			return false
@@ -140,6 +141,7 @@ func (m *Monitor) SetGroup(fg *v1alpha1.FailoverGroup) {
 }
 
 // SetActive says whether this cluster runs the group, or is starting to.
+// Like SetWorkloads, it ignores a group that has not been set, or has been removed.
 func (m *Monitor) SetActive(name string, active bool) {
 	m.edit(name, func(g *group) bool { return g.setActive(active, time.Now()) })
 }
@@ -149,16 +151,20 @@ func (m *Monitor) SetWorkloads(name string, workloads []verdict.Workload) {
 	m.edit(name, func(g *group) bool { return g.setWorkloads(workloads, time.Now()) })
 }
 
-func (m *Monitor) edit(name string, change func(*group) bool) {
+func (m *Monitor) add(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	g := m.groups[name]
-	if g == nil {
-		g = &group{name: name, wake: make(chan struct{}, 1), checks: map[string]*check{}}
+	if m.groups[name] == nil {
+		g := &group{name: name, wake: make(chan struct{}, 1), checks: map[string]*check{}}
 		g.stop = m.spawn(func(ctx context.Context) { m.watch(ctx, g) })
 		m.groups[name] = g
 	}
-	if change(g) {
+}
+
+func (m *Monitor) edit(name string, change func(*group) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if g := m.groups[name]; g != nil && change(g) {
 		m.subscribe(g, g.due())
 		g.poke()
 	}

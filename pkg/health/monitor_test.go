@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -157,9 +158,9 @@ func TestD6_AnActiveWhoseWorkloadsStayUnreadyIsUnhealthy(t *testing.T) {
 	unready := []verdict.Workload{{Key: "Deployment/a/web", Running: true}}
 	began := time.Now()
 	for _, name := range []string{"standby", "active"} {
+		m.set(name, "readyTimeout: 1s, checks: [%s]", noDefaults)
 		m.SetWorkloads(name, unready)
 		m.SetActive(name, name == "active")
-		m.set(name, "readyTimeout: 1s, checks: [%s]", noDefaults)
 	}
 	m.await("active", "unhealthy: Deployment/a/web has been unready for over 1s")
 	if took := time.Since(began); took < time.Second {
@@ -169,4 +170,28 @@ func TestD6_AnActiveWhoseWorkloadsStayUnreadyIsUnhealthy(t *testing.T) {
 	m.neverUnhealthy("standby")
 	m.SetActive("active", false)
 	m.await("active", "all is well")
+}
+
+func TestNothingRunsForADeletedGroupThatIsStillReportedOn(t *testing.T) {
+	m := start(t)
+	watchers := func() int {
+		var stacks strings.Builder
+		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+		return strings.Count(stacks.String(), "health.(*Monitor).spawn.func")
+	}
+	m.only("g", "http: {url: %q}", newApp(t).URL)
+	m.await("g", "all is well")
+	if watchers() == 0 {
+		t.Fatal("this test no longer recognises the Monitor's goroutines")
+	}
+	m.RemoveGroup("g")
+	// A deleted group keeps its verdict, and its reports, until its seat is pinned.
+	m.SetActive("g", true)
+	m.SetWorkloads("g", []verdict.Workload{{Key: "Deployment/a/web"}})
+	until(t, "the group's goroutines to end", func() error {
+		if n := watchers(); n > 0 {
+			return fmt.Errorf("%d run", n)
+		}
+		return nil
+	})
 }
