@@ -15,6 +15,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 )
 
+// defaultMaxAge is twice the interval at which Prometheus scrapes, and evaluates rules, by default.
+const defaultMaxAge = 2 * time.Minute
+
 func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.PrometheusCheck) sample {
 	e, err := m.newEndpoint(ctx, spec.Endpoint)
 	if err != nil {
@@ -24,19 +27,11 @@ func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.Prometheus
 	if err != nil {
 		return outcome(Unknown, "bad url: %s", cause(err))
 	}
-	var answer model.Value
-	var warnings promv1.Warnings
-	var fresh time.Time
-	if window := spec.Range; window != nil {
-		// Whole steps back from now, so that the last sample falls on now.
-		now, step := time.Now().Truncate(time.Millisecond), window.Step.Truncate(time.Millisecond)
-		fresh = now.Add(-step / 2)
-		answer, warnings, _, err = promv1.NewAPI(client).QueryRange(ctx, m.expand(spec.Query), promv1.Range{
-			Start: now.Add(-window.Duration.Truncate(step)), End: now, Step: step,
-		})
-	} else {
-		answer, warnings, _, err = promv1.NewAPI(client).Query(ctx, m.expand(spec.Query), time.Time{})
+	q := query{api: promv1.NewAPI(client), text: m.expand(spec.Query), maxAge: defaultMaxAge}
+	if spec.MaxAge != nil {
+		q.maxAge = spec.MaxAge.Duration
 	}
+	answer, warnings, fresh, err := q.run(ctx, spec.Range)
 	if refused, ok := errors.AsType[*promv1.Error](err); ok {
 		return outcome(Unknown, "Prometheus answered with an error: %s", refused.Msg)
 	} else if err != nil {
@@ -46,11 +41,60 @@ func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.Prometheus
 		return outcome(Unknown, "Prometheus warns, so the data may be partial: %s", warnings[0])
 	}
 	values, err := series(answer, fresh)
-	if err != nil {
+	if errors.Is(err, errNoData) {
+		return outcome(Unknown, "%v from the last %s", err, q.maxAge)
+	} else if err != nil {
 		return outcome(Unknown, "%v", err)
+	}
+	if stale, err := q.stale(ctx, answer, spec.Range != nil); err != nil {
+		return outcome(Unknown, "no usable answer from Prometheus about the sample's age: %s", cause(err))
+	} else if stale {
+		return outcome(Unknown, "the latest sample is older than maxAge, %s", q.maxAge)
 	}
 	return bounded(spec, values, answer.Type() == model.ValMatrix)
 }
+
+// query is a check's PromQL, and the server that answers it.
+type query struct {
+	api    promv1.API
+	text   string
+	maxAge time.Duration
+}
+
+// run asks the server to ignore samples older than maxAge, where it would go back five
+// minutes. For a range, fresh is the earliest time that counts as the last step.
+func (q query) run(ctx context.Context, window *v1alpha1.QueryRange) (answer model.Value, warnings promv1.Warnings, fresh time.Time, err error) {
+	if window == nil {
+		answer, warnings, _, err = q.api.Query(ctx, q.text, time.Time{}, promv1.WithLookbackDelta(q.maxAge))
+		return answer, warnings, fresh, err
+	}
+	// Whole steps back from now, so that the last sample falls on now.
+	now, step := time.Now().Truncate(time.Millisecond), window.Step.Truncate(time.Millisecond)
+	steps := promv1.Range{Start: now.Add(-window.Duration.Truncate(step)), End: now, Step: step}
+	answer, warnings, _, err = q.api.QueryRange(ctx, q.text, steps, promv1.WithLookbackDelta(q.maxAge))
+	return answer, warnings, now.Add(-step / 2), err
+}
+
+// stale says whether the answer's one series ends in a sample older than maxAge. An answer carries the time of the
+// query and not that of the sample, and some servers ignore lookback_delta, so it asks for the sample's own time.
+// Of a computed value, such as a sum, that is the time of the query too.
+func (q query) stale(ctx context.Context, answer model.Value, isRange bool) (bool, error) {
+	if raw, ok := answer.(model.Matrix); ok && !isRange { // A range selector gives the samples as they are.
+		return time.Since(raw[0].Values[len(raw[0].Values)-1].Timestamp.Time()) > q.maxAge, nil
+	}
+	if answer.Type() == model.ValScalar {
+		return false, nil
+	}
+	// The line break ends any comment in the query.
+	ages, _, _, err := q.api.Query(ctx, "time() - timestamp("+q.text+"\n)", time.Time{}, promv1.WithLookbackDelta(q.maxAge))
+	if refused, ok := errors.AsType[*promv1.Error](err); ok && refused.Type == promv1.ErrBadData {
+		return false, nil // It is a range query of a scalar, which has no age.
+	}
+	age, _ := ages.(model.Vector)
+	return len(age) > 0 && float64(age[0].Value) > q.maxAge.Seconds(), err
+}
+
+var errNoData = errors.New("the query gave no data")
 
 // series returns the finite samples of the answer's one series. The last is the
 // latest, and is no older than fresh.
@@ -77,7 +121,7 @@ func series(answer model.Value, fresh time.Time) ([]float64, error) {
 	case len(all) > 1:
 		return nil, fmt.Errorf("the query gave %d series; reduce them to one, as with sum() or min()", len(all))
 	case len(all) == 0 || len(all[0]) == 0:
-		return nil, errors.New("the query gave no data")
+		return nil, errNoData
 	}
 	finite := func(v model.SampleValue) bool { return !math.IsNaN(float64(v)) && !math.IsInf(float64(v), 0) }
 	if last := all[0][len(all[0])-1]; !finite(last.Value) {

@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -117,4 +118,56 @@ unfit contains $"{count(input.checks.it.values)} samples" if input.checks.it.val
 	m.set("hangs", "checks: [%s, {name: it, timeout: 100ms, failureThreshold: 1, prometheus: {url: %q, query: up, min: 1}}]", noDefaults, hung.URL)
 	m.await("hangs", "unfit: check it is unknown: no usable answer from Prometheus: timed out")
 	m.neverUnhealthy("hangs")
+}
+
+func TestAStalePrometheusSampleIsUnknownAndNeverEvicts(t *testing.T) {
+	// The target gives these samples their time, as one that federates or is pushed to does.
+	old := time.Now().Add(-3 * time.Minute).UnixMilli()
+	url, _ := startPrometheus(t, fmt.Sprintf("stale_bad 0.5 %[1]d\nstale_good 1 %[1]d\nsuccess 0.99\n", old))
+	grant(t, getSecrets)
+	addSecret(t, "stale", true, map[string]string{"host": url, "username": "baton", "password": "open sesame"})
+	m := start(t)
+	const stale = "unfit: check it is unknown: the latest sample is older than maxAge, 2m0s"
+	for fields, want := range map[string]string{
+		`query: stale_bad`:                                   stale,
+		`query: stale_good`:                                  stale,
+		`query: "stale_bad # a comment"`:                     stale,
+		`query: "stale_bad[10m]"`:                            stale,
+		`query: stale_bad, range: {duration: 1m, step: 10s}`: stale,
+		`query: stale_bad, maxAge: 10m`:                      "it=Fail: 0.5 is below the minimum",
+		`query: "success - 0.5"`:                             "it=Fail: 0.49 is below the minimum",
+		`query: "0.5", range: {duration: 1m, step: 10s}`:     "it=Fail: 0.5 is below the minimum",
+		`query: success`:                                     "all is well",
+	} {
+		m.set(fields, "checks: [%s, {name: it, %s, failureThreshold: 1, prometheus: {url: %q, secret: stale, min: 0.95, %s}}]", noDefaults, quick, url, fields)
+		until(t, "a first run", func() error {
+			if history := m.history(fields); len(history) == 0 || history[len(history)-1].Pending {
+				return errors.New("it has not run")
+			}
+			return nil
+		})
+		if got := describe(m.await(fields)); !strings.Contains(got, want) {
+			t.Errorf("%s gives %s", fields, got)
+		}
+		m.RemoveGroup(fields)
+	}
+}
+
+// Prometheus applies lookback_delta inside any expression, but only from 2.43 on, which is later than Debian's.
+func TestPrometheusIsToldHowFarToLookBack(t *testing.T) {
+	asked := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case asked <- r.FormValue("lookback_delta"):
+		default:
+		}
+		fmt.Fprint(w, `{"status": "success", "data": {"resultType": "vector", "result": []}}`)
+	}))
+	t.Cleanup(server.Close)
+	m := start(t)
+	m.only("g", "failureThreshold: 1, prometheus: {url: %q, query: sum(up), min: 1, maxAge: 90s}", server.URL)
+	m.await("g", "it=Unknown: the query gave no data from the last 1m30s")
+	if got := <-asked; got != "1m30s" {
+		t.Errorf("lookback_delta is %q", got)
+	}
 }

@@ -283,6 +283,14 @@ spec:
                         max:
                           description: Max is the greatest value that passes.
                           type: number
+                        maxAge:
+                          description: MaxAge is how old the latest sample may be.
+                            With an older one the check is Unknown. The default is
+                            2m.
+                          type: string
+                          x-kubernetes-validations:
+                          - message: maxAge must be at least 1s
+                            rule: duration(self) >= duration('1s')
                         min:
                           description: Min is the least value that passes.
                           type: number

@@ -172,6 +172,10 @@ type PrometheusCheck struct {
 	// Max is the greatest value that passes.
 	// +optional
 	Max *float64 `json:"max,omitempty"`
+	// MaxAge is how old the latest sample may be. With an older one the check is Unknown. The default is 2m.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="maxAge must be at least 1s"
+	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
 }
 
 // QueryRange is a window that ends now.
