@@ -105,6 +105,16 @@ func TestForce(t *testing.T) {
 			s.must(s.b.speakerNode() != old && !s.b.runs(), "a webhook still has leave to run")
 		})
 	})
+	t.Run("is forgotten with the store that it was in", func(t *testing.T) {
+		rehearse(t, pair(), func(s *scene) {
+			s.a.kill()
+			s.pass(hold)
+			s.must(s.b.force() == nil, "force was refused")
+			s.becomes("b", second)
+			s.b.loseStore()
+			s.await("b to stop", s.grace+2*second, func() bool { return !s.b.runs() })
+		})
+	})
 	t.Run("makes an active that hears of it yield", func(t *testing.T) {
 		rehearse(t, pair(), func(s *scene) {
 			back := s.a.isolate()
