@@ -137,7 +137,7 @@ func (o *operator) await(ctx context.Context, order *v1alpha1.FailoverOrder, wat
 		switch order.Status = fresh.Status; order.Status.Phase {
 		case "":
 			if waited := time.Since(o.placed); waited > answerTimeout {
-				return gaveUpError("Baton has not answered for " + answerTimeout.String() + "; is it running in this cluster?")
+				return gaveUpError("Baton has not answered for " + answerTimeout.String() + ", so it may not be running in this cluster")
 			} else if waited > answerNotice {
 				o.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
 			}

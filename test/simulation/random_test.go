@@ -43,10 +43,12 @@ func (t *tally) add(w *world) (failures int) {
 	t.moves += max(0, int(w.check.moves)-w.seats())
 	t.simulated += w.now
 	for _, o := range w.check.orders {
-		if o.Phase == order.Done {
+		switch o.Phase {
+		case order.Done:
 			t.done++
-		} else if o.Phase == order.Failed {
+		case order.Failed:
 			t.failed++
+		case order.Running:
 		}
 	}
 	if w.check.forced {
