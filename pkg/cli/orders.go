@@ -77,7 +77,11 @@ func (o *operator) group(ctx context.Context, name string) (*v1alpha1.FailoverGr
 // A watcher is shown an order that Baton has accepted, and says whether the wait is over.
 type watcher func(ctx context.Context, s v1alpha1.FailoverOrderStatus) (over bool, err error)
 
-func untilDone(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
+// untilDone shows what an order waits for, and then what it did.
+func (o *operator) untilDone(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
+	if s.Message != "" {
+		o.step("%s", s.Message)
+	}
 	return s.Phase == v1alpha1.OrderDone, nil
 }
 
@@ -133,7 +137,7 @@ func (o *operator) await(ctx context.Context, order *v1alpha1.FailoverOrder, wat
 		switch order.Status = fresh.Status; order.Status.Phase {
 		case "":
 			if waited := time.Since(o.placed); waited > answerTimeout {
-				return gaveUpError("Baton has not answered for " + answerTimeout.String() + "; is it running in this cluster?")
+				return gaveUpError("Baton has not answered for " + answerTimeout.String() + ", so it may not be running in this cluster")
 			} else if waited > answerNotice {
 				o.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
 			}
@@ -192,7 +196,7 @@ func (o *operator) tidy(ctx context.Context, latest *v1alpha1.FailoverOrder) err
 
 // carryOut places an order, waits until it is done, and then says what it means.
 func (o *operator) carryOut(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
-	if err := o.place(ctx, spec, untilDone); err != nil {
+	if err := o.place(ctx, spec, o.untilDone); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(o.out, format+"\n", args...)

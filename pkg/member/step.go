@@ -185,17 +185,17 @@ func (m *Member) collect(now clock.Time, w *Work) {
 		if m.speaking {
 			m.announce(now, g, w)
 		}
-		if g.Deleted() && g.Verdict() == nil && !g.Holds() && m.synced && m.groups[g.key] == g {
+		if g.Deleted() && g.Verdict() == nil && !g.Holds() && !g.Reclaiming() && m.synced && m.groups[g.key] == g {
 			delete(m.groups, g.key)
 			m.sorted = slices.DeleteFunc(m.sorted, func(other *group) bool { return other == g })
 		}
 	}
 	m.dirty = m.dirty[:0]
-	if m.speaking && (m.ordersChanged || m.publishAll) {
-		w.Orders = m.book.All()
+	if m.speaking && (m.ordersUnpublished || m.publishAll) {
+		w.Orders = append([]order.Directive{}, m.storedOrders...)
 	}
 	w.Republish = m.speaking && m.publishAll
-	m.ordersChanged, m.publishAll = false, false
+	m.ordersUnpublished, m.publishAll = false, false
 }
 
 // timeLease notes how the lease of the last permit has fared, given the next.
