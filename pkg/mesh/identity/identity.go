@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Identity is a member's own key pair.
@@ -61,13 +62,22 @@ func Name(cert *x509.Certificate) (string, error) {
 	return strings.ToLower(cert.DNSNames[0]), nil
 }
 
-// Verify checks that chain, leaf first, is valid now, leads to one of cas, and serves for both
+// maxSkew is how far ahead of this clock a certificate's issuer may be. cert-manager does not backdate,
+// so without it a member whose clock is ahead would be refused after each renewal.
+const maxSkew = time.Hour
+
+// Verify checks that chain, leaf first, is valid now or within maxSkew, leads to one of cas, and serves for both
 // client and server authentication.
 func Verify(chain, cas []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return errors.New("no certificate")
 	}
-	opts := x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(chain[1:])}
+	opts := x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(chain[1:]), CurrentTime: time.Now()}
+	for _, c := range chain {
+		if c.NotBefore.After(opts.CurrentTime) && time.Until(c.NotBefore) <= maxSkew {
+			opts.CurrentTime = c.NotBefore
+		}
+	}
 	// x509 accepts a chain that has any one of the listed usages, so ask for each in turn.
 	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth} {
 		opts.KeyUsages = []x509.ExtKeyUsage{usage}
