@@ -81,6 +81,9 @@ func run(o options, log *slog.Logger) error {
 	if err != nil || port == 0 {
 		return fmt.Errorf("--listen is %q, and must be host:port or :port", o.listen)
 	}
+	if err := noticeDeadConnections(); err != nil {
+		return err
+	}
 	cluster, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
 	if err != nil {
 		return err
@@ -101,8 +104,9 @@ func run(o options, log *slog.Logger) error {
 	}
 	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
 	admit.Mutator{Cluster: sweeper}.Register(server)
-	server.Register("/validate", &webhook.Admission{Handler: admit.Validator{Policy: policy.Validate, API: api}})
-	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cluster: sweeper}})
+	// A panic must fail the call, which an entry that fails open forgives. A recovered one would be a refusal.
+	server.Register("/validate", &webhook.Admission{Handler: admit.Validator{Policy: policy.Validate, API: api}, RecoverPanic: new(false)})
+	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cluster: sweeper}, RecoverPanic: new(false)})
 
 	leaving, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()

@@ -225,9 +225,9 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts, cronworkflows]
     verbs: [get, list, watch, patch]
-  # Marking the slots that other clusters ran.
+  # Marking the slots and the Jobs that other clusters ran.
   - apiGroups: [batch]
-    resources: [cronjobs/status]
+    resources: [cronjobs/status, jobs/status]
     verbs: [patch]
   - apiGroups: [argoproj.io]
     resources: [cronworkflows/status]

@@ -81,7 +81,7 @@ func checkCAs(members []v1alpha1.Member) error {
 func (v Validator) checkOnly(ctx context.Context, name string) error {
 	fleets, err := v.API.Resource(v1alpha1.GroupVersion.WithResource("fleets")).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return fmt.Errorf("looking for another Fleet: %w", err)
+		return nil //nolint:nilerr // Like the webhook itself, it fails open.
 	}
 	for _, f := range fleets.Items {
 		if f.Name != name {

@@ -150,7 +150,7 @@ func TestTheLongestListOfWorkloadsFitsInAMessage(t *testing.T) {
 	const perGroup, perCluster = 25_000, 100_000
 	w := verdict.Workload{
 		Key: strings.Repeat("k", 63+1+63+1+253), Strategy: verdict.CreateBeforeDestroy,
-		Running: true, Ready: true, Halted: true, Finished: true, Replicas: 1 << 30, LastSlot: time.Unix(1_800_000_000, 0).UTC(),
+		Running: true, Ready: true, Halted: true, Finished: true, Failed: true, Program: "0123456789", Replicas: 1 << 30, LastSlot: time.Unix(1_800_000_000, 0).UTC(),
 	}
 	data, err := member.Encode(handover.State{Workloads: slices.Repeat([]verdict.Workload{w}, perGroup)})
 	if err != nil {

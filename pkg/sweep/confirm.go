@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -200,7 +199,7 @@ func (r *reading) readWorkloads(ctx context.Context, reads *errgroup.Group, chil
 						r.workloads[o.Ref] = o
 					}
 				})
-				if apierrors.IsForbidden(err) {
+				if k.Custom && unreadable(err) {
 					r.s.catalog.doubt(k)
 				}
 				return err

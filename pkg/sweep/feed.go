@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -16,16 +17,22 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// firstListPatience is how long a feed may get neither its objects nor an error before that is a fault.
+const firstListPatience = 30 * time.Second
+
+var errNoAnswer = errors.New("the API server has not listed them")
+
 // A feed is one running watch.
 type feed struct {
 	// stop returns once the feed has delivered its last change.
 	stop func()
 	// prune forgets what its sink has called a stranger twice running, and says whether there was any.
-	prune   func() bool
-	restart atomic.Pointer[context.CancelFunc]
-	listed  atomic.Bool
-	fault   atomic.Pointer[string] // why it has never listed, or may no longer
-	watch   atomic.Pointer[watch.Interface]
+	prune              func() bool
+	restart            atomic.Pointer[context.CancelFunc]
+	listed, everListed atomic.Bool
+	fault              atomic.Pointer[error] // why it has never listed, or may no longer
+	// doubted says that another read of the resource has failed since the feed last listed it.
+	doubted atomic.Bool
 }
 
 func (f *feed) synced() bool { return f.listed.Load() }
@@ -34,11 +41,17 @@ func allSynced(feeds []*feed) bool {
 	return !slices.ContainsFunc(feeds, func(f *feed) bool { return !f.synced() })
 }
 
-// reconnect ends the current watch, which outlives the permission that began it.
-func (f *feed) reconnect() {
-	if w := f.watch.Load(); w != nil {
-		(*w).Stop()
+// doubt has the feed list again, as its watch may outlive the permission or the conversion webhook that began it.
+func (f *feed) doubt() {
+	if restart := f.restart.Load(); restart != nil && !f.doubted.Swap(true) {
+		(*restart)()
 	}
+}
+
+// unreadable says that the API server works but cannot serve a resource. For a
+// custom one whose conversion webhook is broken, it answers 429 or 500.
+func unreadable(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err)
 }
 
 // relist has the feed read everything again. It is not synced until then.
@@ -80,15 +93,22 @@ func follow[L runtime.Object, O metav1.Object, T any](ctx context.Context, s *Sw
 	if to.settled == nil {
 		to.settled = func() {}
 	}
+	noteFault := func(err error) {
+		if err != nil && !f.synced() || apierrors.IsForbidden(err) || f.doubted.Load() && unreadable(err) {
+			f.fault.Store(&err)
+			to.settled()
+		}
+	}
+	time.AfterFunc(firstListPatience, func() {
+		if ctx.Err() == nil && !f.everListed.Load() && f.fault.Load() == nil {
+			noteFault(errNoAnswer)
+		}
+	})
 	lw := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			o.LabelSelector, o.FieldSelector = to.labels, to.fields
 			list, err := from.List(ctx, o)
-			if err != nil && !f.synced() || apierrors.IsForbidden(err) {
-				f.fault.Store(new(err.Error()))
-				to.settled()
-			}
-			if apierrors.IsForbidden(err) {
+			if noteFault(err); apierrors.IsForbidden(err) {
 				bell(nil).wait(ctx, retryDelay)
 			}
 			return list, err
@@ -96,8 +116,8 @@ func follow[L runtime.Object, O metav1.Object, T any](ctx context.Context, s *Sw
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			o.LabelSelector, o.FieldSelector = to.labels, to.fields
 			w, err := from.Watch(ctx, o)
-			if err == nil {
-				f.watch.Store(&w)
+			if apierrors.IsTooManyRequests(err) {
+				noteFault(err) // The reflector retries this for ever, and never falls back to a list.
 			}
 			return w, err
 		},
@@ -221,6 +241,8 @@ func (s *store[O, T]) Replace(objs []any, _ string) error {
 			s.remove(value)
 		}
 	}
+	s.feed.doubted.Store(false)
+	s.feed.everListed.Store(true)
 	first := !s.feed.listed.Swap(true)
 	if mended := s.feed.fault.Swap(nil) != nil; first || mended {
 		s.settled()

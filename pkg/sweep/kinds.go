@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -221,17 +222,23 @@ func (c *catalog) doubt(k *workload.Kind) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if w := c.watched[k.GroupResource().String()]; w != nil {
-		w.feed.reconnect()
+		w.feed.doubt()
 	}
 }
 
 // fault says why a custom kind cannot be listed. Baton goes on without it, but
 // proves nothing of a group that is known to have workloads of that kind.
 func (w *watched) fault() string {
-	if cause := w.feed.fault.Load(); cause != nil && w.kind.Custom {
-		return *cause
+	cause := w.feed.fault.Load()
+	switch {
+	case cause == nil || !w.kind.Custom:
+		return ""
+	case apierrors.IsForbidden(*cause):
+		return (*cause).Error() + "; Baton's ServiceAccount needs get, list, watch and patch on it"
+	case unreadable(*cause):
+		return (*cause).Error() + "; if its CustomResourceDefinition has a conversion webhook, see that it works"
 	}
-	return ""
+	return (*cause).Error()
 }
 
 func (c *catalog) synced() bool {
@@ -272,9 +279,7 @@ func (c *catalog) problems() (problems []verdict.Problem) {
 		add(name, fault)
 	}
 	for name, w := range c.watched {
-		if fault := w.fault(); fault != "" {
-			add(name, fault+"; Baton's ServiceAccount needs get, list, watch and patch on it")
-		}
+		add(name, w.fault())
 	}
 	return problems
 }

@@ -78,6 +78,7 @@ func (p *pass) enforce(m member) {
 		p.start(marking)
 		mark = workload.Mark{}
 	}
+	outcome := p.stance.OutcomePatch(o, p.now)
 	switch {
 	case d.Value != o.Value && p.stance.Action(o) != verdict.Run:
 		how := insisting
@@ -87,6 +88,15 @@ func (p *pass) enforce(m member) {
 		p.start(p.correcting(m, s.stops, how))
 	case !mark.Time.IsZero():
 		p.start(p.marking(o, mark))
+	case outcome != nil:
+		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error {
+			s.writes.WithLabelValues("job").Inc()
+			finished, err := s.skimmer(o.Kind).merge(ctx, o.Ref, outcome, metav1.PatchOptions{FieldManager: workload.ManagerDirect}, "status")
+			if err == nil {
+				s.inventory.wrote(finished)
+			}
+			return err
+		}})
 	case d.Changes(o) && m.synced: // Its autoscaler is known.
 		how := asking
 		if f := p.failures[m.Key]; s.reach.cause.Load() != nil || f != nil && (refused(f.err) || !p.until(f.since.Add(patience))) {

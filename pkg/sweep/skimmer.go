@@ -44,8 +44,9 @@ func (c skimmer) about(r *rest.Request) *rest.Request {
 	return r.AbsPath("apis", c.kind.Group, c.kind.Version).Resource(c.kind.Resource).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
+// listing is not retried here, as client-go would wait out ten answers of 429 before the caller learnt of one.
 func (c skimmer) listing(o metav1.ListOptions) *rest.Request {
-	return c.about(c.api.Get()).Namespace(c.namespace).SpecificallyVersionedParams(&o, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return c.about(c.api.Get()).Namespace(c.namespace).MaxRetries(0).SpecificallyVersionedParams(&o, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func text(result rest.Result) (string, error) {

@@ -61,6 +61,9 @@ type Workload struct {
 	LastSlot time.Time `json:"lastSlot,omitzero"`
 	// Finished says that a Job has run to its end.
 	Finished bool `json:"finished,omitempty"`
+	// Failed says that the end was a failure, and Program is a digest of what the Job ran.
+	Failed  bool   `json:"failed,omitempty"`
+	Program string `json:"program,omitempty"`
 }
 
 // SkippedSlot is a slot of a schedule that did not run here.

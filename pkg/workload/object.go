@@ -77,9 +77,13 @@ type Object struct {
 	// Revision is what the kind's Revision holds.
 	Revision string
 	// Working says that it does its work, as far as its status tells.
-	Working  bool
-	Finished bool
-	Grace    time.Duration
+	Working bool
+	// Failed says that a Job which has Finished did so by failing.
+	Finished, Failed bool
+	// Program is a digest of what a Job runs, and Completions is how often that must succeed.
+	Program     string
+	Completions int64
+	Grace       time.Duration
 	// wantedPods is what the kind's WantedPods holds.
 	wantedPods int32
 
@@ -115,7 +119,8 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 
 	o.join(annotations, k.template("metadata", "labels").strings(raw), k.template("metadata", "annotations").strings(raw))
 	if k.Once {
-		o.Slot = SlotOf(annotations)
+		o.Slot, o.Program = SlotOf(annotations), program(k, raw)
+		o.Completions, _ = completions.number(raw)
 	}
 	if o.Saved != "" {
 		var err error
@@ -155,7 +160,8 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 	o.Observed = k.Observed == nil || seen >= u.GetGeneration()
 	o.Working, o.Revision = o.Observed, k.Revision.text(raw)
 	if k.Once {
-		o.Finished = hasCondition(raw, "Complete") || hasCondition(raw, "Failed")
+		o.Failed = hasCondition(raw, "Failed")
+		o.Finished = o.Failed || hasCondition(raw, "Complete")
 		o.Observed = o.Finished || hasCondition(raw, "Suspended") == o.Stopped()
 	}
 	if k.ReadyCondition != "" {

@@ -30,9 +30,12 @@ type Record struct {
 // Learnt is what the active last said of its copy. It is kept on the workload
 // so that it outlives both the active and this cluster's Baton.
 type Learnt struct {
-	Halted   bool  `json:"halted,omitempty"`
-	Finished bool  `json:"finished,omitempty"`
-	Replicas int32 `json:"replicas,omitempty"`
+	Halted   bool `json:"halted,omitempty"`
+	Finished bool `json:"finished,omitempty"`
+	// Failed and Program are those of a Job that has Finished.
+	Failed   bool   `json:"failed,omitempty"`
+	Program  string `json:"program,omitempty"`
+	Replicas int32  `json:"replicas,omitempty"`
 }
 
 func (r Record) encode() string {

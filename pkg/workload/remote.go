@@ -35,18 +35,20 @@ func (s Stance) learn(o *Object, r Record) Record {
 			continue
 		}
 		w, ok := copyIn(remote, o)
-		switch {
-		case !ok:
-		case remote.Active && heard:
-			learnt = Learnt{learnt.Halted && w.Halted, learnt.Finished || w.Finished, max(learnt.Replicas, w.Replicas)}
-		case remote.Active:
-			learnt, heard = Learnt{w.Halted, w.Finished, w.Replicas}, true
-		case heard:
-		case r.Fresh:
-			learnt.Finished = learnt.Finished || w.Finished
-		default:
-			learnt = Learnt{w.Halted, learnt.Finished || w.Finished, w.Replicas}
+		if !ok || !remote.Active && heard {
+			continue
 		}
+		// An end that was heard of stays, unless the first active to be heard has the Job unfinished.
+		if w.Finished || remote.Active && !heard {
+			learnt.Finished, learnt.Failed, learnt.Program = w.Finished, w.Failed, w.Program
+		}
+		switch {
+		case heard:
+			learnt.Halted, learnt.Replicas = learnt.Halted && w.Halted, max(learnt.Replicas, w.Replicas)
+		case remote.Active || !r.Fresh:
+			learnt.Halted, learnt.Replicas = w.Halted, w.Replicas
+		}
+		heard = remote.Active
 	}
 	if learnt != r.Learnt {
 		r.Learnt, r.Fresh = learnt, false

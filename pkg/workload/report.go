@@ -16,6 +16,11 @@ func (s Stance) Report(o *Object, autoscaled bool) verdict.Workload {
 		Finished: o.Finished || o.Parked() && o.Record.Finished && !o.Settings.Rerun,
 		LastSlot: o.LastRun,
 	}
+	if o.Finished {
+		w.Failed, w.Program = o.Failed, o.Program
+	} else if w.Finished {
+		w.Failed, w.Program = o.Record.Failed, o.Record.Program
+	}
 	w.Ready = w.Running && o.Working || w.Halted || w.Finished
 	if autoscaled && o.Kind.Counted() {
 		if w.Replicas = o.Value.Count(); o.Parked() {

@@ -25,6 +25,9 @@ func Skim(k *Kind, data string) *unstructured.Unstructured {
 	if k.PodSpec != nil {
 		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))
 	}
+	if k.Once {
+		wanted = append(append(wanted, completions), programFields(k)...)
+	}
 	if k.Hazard != nil {
 		wanted = append(wanted, k.Hazard.Field)
 	}

@@ -201,3 +201,30 @@ func TestAReleasesHookRunsOnAStandbyUnlessItOptsIn(t *testing.T) {
 	s.is("Job/argo", suspend, "false")
 	s.is("Job/opted", suspend, "true")
 }
+
+func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
+	t.Parallel()
+	active, s := newScene(t, verdict.Run), newScene(t, verdict.Park)
+	done, failed, changed := manifest{kind: "Job", name: "done"}, manifest{kind: "Job", name: "failed", podAnnotations: longJob}, manifest{kind: "Job", name: "changed"}
+	failed.spec = "activeDeadlineSeconds: 1"
+	active.apply(done, failed, changed)
+	s.apply(yaml(strings.Replace(done.String(), "image: app", "image: us.example.com/app", 1)), failed, yaml(strings.Replace(changed.String(), "image: app", "image: 'app:2'", 1)))
+	var heard []verdict.Workload
+	for _, job := range []string{"Job/done", "Job/failed", "Job/changed"} {
+		active.wait(job+" finishes", func() bool { return active.reported(job).Finished })
+		w := active.reported(job)
+		w.Key = job
+		heard = append(heard, w)
+	}
+	s.hear(verdict.Remote{Active: true}, heard...)
+	s.publish()
+	s.wait("the standby stores it", func() bool { return strings.Count(s.kubectl("", "get", "jobs", "-oyaml"), `"finished":true`) == 3 })
+	s.verdict.Remote = nil
+	s.say(verdict.Run)
+	s.kubectl("", "wait", "job/done", "--for=condition=Complete", "--timeout=1m")
+	s.kubectl("", "wait", "job/failed", "--for=condition=Failed", "--timeout=1m")
+	s.apply(failed)
+	if pods := s.allPods(); len(pods) > 0 || strings.Contains(s.field("Job/changed", "status conditions"), "Complete") {
+		t.Errorf("%d pods ran, and the Job that differs has %s", len(pods), s.field("Job/changed", "status conditions"))
+	}
+}

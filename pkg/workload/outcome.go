@@ -1,0 +1,70 @@
+package workload
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/verdict"
+)
+
+var (
+	completions = path("spec.completions")
+	// containerFields say what a container runs. The rest, such as its environment, may differ from region to region.
+	containerFields = []string{"image", "command", "args"}
+	containerLists  = []string{"initContainers", "containers"}
+)
+
+func programFields(k *Kind) (fields []Path) {
+	for _, list := range containerLists {
+		for _, field := range containerFields {
+			fields = append(fields, k.template("spec", list, field))
+		}
+	}
+	return fields
+}
+
+// program returns a digest of what a Job runs. It leaves out where the images come from, as each region may have a registry.
+func program(k *Kind, raw map[string]any) string {
+	digest := sha256.New()
+	for _, list := range containerLists {
+		for _, item := range k.template("spec", list).list(raw) {
+			container, _ := item.(map[string]any)
+			image := Path{"image"}.text(container)
+			fmt.Fprintln(digest, image[strings.LastIndex(image, "/")+1:], valueOf(container["command"]), valueOf(container["args"]))
+		}
+	}
+	return fmt.Sprintf("%.5x", digest.Sum(nil))
+}
+
+// OutcomePatch returns a merge patch for the status of a parked Job whose identical copy has finished in another cluster,
+// or nil. It is given only on the active: until then the other copy may be created again, and have yet to run.
+func (s Stance) OutcomePatch(o *Object, now time.Time) []byte {
+	if !o.Kind.Once || !o.Parked() || o.Finished || o.Settings.Rerun || !s.Verdict.Inherited || s.Action(o) != verdict.Run || s.Verdict.Rules.Observe {
+		return nil
+	}
+	r := s.learn(o, *o.Record)
+	if !r.Finished || r.Program != o.Program {
+		return nil
+	}
+	at := metav1.NewTime(now)
+	status, types := batchv1.JobStatus{StartTime: &at, Failed: 1}, []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
+	if !r.Failed {
+		status = batchv1.JobStatus{StartTime: &at, CompletionTime: &at, Succeeded: int32(max(o.Completions, 1))} //nolint:gosec // It is one in the API.
+		types = []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
+	}
+	for _, t := range types {
+		status.Conditions = append(status.Conditions, batchv1.JobCondition{
+			Type: t, Status: corev1.ConditionTrue, LastProbeTime: at, LastTransitionTime: at,
+			Reason: "FinishedInAnotherCluster", Message: "Baton copied the outcome of this Job from the cluster that ran it",
+		})
+	}
+	data, _ := json.Marshal(status) // It holds only times, numbers and strings.
+	return fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":%s}`, o.ResourceVersion, data)
+}
