@@ -668,8 +668,8 @@ spec:
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
               stopTimeout:
                 default: 30s
-                description: StopTimeout caps the termination grace that pods get
-                  when the lease lapses.
+                description: StopTimeout caps the termination grace that guarded pods
+                  get when the lease lapses.
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 30m
