@@ -105,7 +105,7 @@ func (r *reading) refresh(m *member) bool {
 				pods = append(pods, p)
 			}
 		}
-		m.setPods(pods)
+		setPods(m, pods)
 		return true
 	}
 	before := *m

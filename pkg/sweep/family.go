@@ -200,5 +200,5 @@ func (f *family) fill(m *member) {
 			}
 		}
 	}
-	m.setPods(pods)
+	setPods(m, pods)
 }

@@ -110,7 +110,7 @@ func (v *inventory) cached(o *workload.Object) member {
 		m.Object = o
 	} else if sp := v.spaces[o.Ref.Namespace]; sp != nil {
 		sp.fill(&m)
-		m.setPods(slices.DeleteFunc(m.allPods(), func(p *pod) bool { return p.group() == "" }))
+		setPods(&m, slices.DeleteFunc(m.allPods(), func(p *pod) bool { return p.group() == "" }))
 	}
 	return m
 }

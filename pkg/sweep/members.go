@@ -39,7 +39,8 @@ func (m member) loose() bool { return m.Source == workload.PodLabel }
 
 func (m member) allPods() []*pod { return slices.Concat(m.pods, m.gated) }
 
-func (m *member) setPods(pods []*pod) {
+// setPods sorts pods into m's two lists.
+func setPods(m *member, pods []*pod) {
 	slices.SortFunc(pods, func(a, b *pod) int { return strings.Compare(a.name, b.name) })
 	m.pods, m.gated = nil, nil
 	for _, p := range slices.Compact(pods) {

@@ -109,7 +109,7 @@ func (h *hooks) covers(m member) bool {
 // entries returns the admission entries for pods. The first two see every new pod that may be a member, and
 // fail open. The others fail closed on the pods that those did not get to label, if they must not start unseen:
 // while Baton is down the group moves, and nothing else would keep a CronJob here from running every slot again.
-func (scope podScope) entries(like admissionv1.MutatingWebhook, own string) (entries []admissionv1.MutatingWebhook) {
+func (scope *podScope) entries(like admissionv1.MutatingWebhook, own string) (entries []admissionv1.MutatingWebhook) {
 	entry := func(name string, policy admissionv1.FailurePolicyType, namespaces *metav1.LabelSelector) *admissionv1.MutatingWebhook {
 		e := failingOpen(like, name, nil, rule("", "v1", "pods", admissionv1.Create))
 		e.FailurePolicy, e.NamespaceSelector, e.ObjectSelector = &policy, namespaces, &metav1.LabelSelector{}
