@@ -108,13 +108,13 @@ webhooks:
       - name: labels-its-pods
         expression: >-
           [[object, oldObject].map(o, o == null ? [] : [
-            o.?spec.?template.?metadata.?labels[?'baton.dev/group'],
-            o.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'baton.dev/group'],
-            o.?spec.?jobTargetRef.?template.?metadata.?labels[?'baton.dev/group']
+          o.?spec.?template.?metadata.?labels[?'baton.dev/group'],
+          o.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'baton.dev/group'],
+          o.?spec.?jobTargetRef.?template.?metadata.?labels[?'baton.dev/group']
           ].filter(label, label.hasValue()))].exists(labels,
-            object.metadata.?ownerReferences.orValue([]).exists(o, has(o.controller) && o.controller)
-              ? size(labels[1]) > 0 && labels[0] != labels[1]
-              : size(labels[0]) + size(labels[1]) > 0)
+          object.metadata.?ownerReferences.orValue([]).exists(o, has(o.controller) && o.controller)
+          ? size(labels[1]) > 0 && labels[0] != labels[1]
+          : size(labels[0]) + size(labels[1]) > 0)
       - name: not-matched-above
         expression: >-
           ![object, oldObject].exists(o, o != null && (o.metadata.?labels[?'baton.dev/group'].hasValue() ||
