@@ -29,14 +29,11 @@ type labelWrite types.UID
 func (r *patrol) labelPods(m member, stance workload.Stance) {
 	s, namespace, stops := r.s, m.Ref.Namespace, stance.Stops(m.Object)
 	for _, pod := range m.allPods() {
-		stored := pod.labels[workload.LabelMember]
 		var write func(context.Context) error
 		switch {
-		case m.loose() && !pod.labelled() && m.Settings.Leave,
-			!m.loose() && pod.memberOf != "" && !stops && (pod.memberOf != m.Group || stance.Admits(m.Object) && !stance.Verdict.Rules.Observe):
+		case hasLeft(m, pod, stance):
 			write = func(ctx context.Context) error { return s.dismiss(ctx, namespace, pod) }
-		case pod.terminating() && (stored != "" || !stops), m.relabelled:
-		case stops && stored != m.Group && (!m.loose() || pod.memberOf != "") && (pod.memberOf == "" || pod.memberOf == m.Group || pod.gated || stance.Action(m.Object) == verdict.Run):
+		case stops && lacksLabel(m, pod, stance):
 			origin := pod.origin
 			if !m.loose() {
 				origin = m.Origin()
@@ -44,7 +41,7 @@ func (r *patrol) labelPods(m member, stance workload.Stance) {
 			write = func(ctx context.Context) error {
 				return s.patchPod(ctx, "label", namespace, pod, podPatch{group: m.Group, origin: origin})
 			}
-		case pod.guard.Armed() && stance.Admits(m.Object) && !stance.Guards(m.Object) && m.origin == nil:
+		case pod.guard.Armed() && !pod.terminating() && stance.Admits(m.Object) && !stance.Guards(m.Object) && m.origin == nil:
 			write = func(ctx context.Context) error {
 				return s.patchPod(ctx, "release", namespace, pod, podPatch{release: true})
 			}
@@ -56,6 +53,28 @@ func (r *patrol) labelPods(m member, stance workload.Stance) {
 			r.label(c.uid, func(ctx context.Context) error { return s.labelChild(ctx, c.ref, &m.Group) })
 		}
 	}
+}
+
+// hasLeft says that a pod which Baton has labelled is no longer exclusive, by its own annotation or by a change to its workload.
+// A group that is missing, only observes or has dropped the namespace changes nothing.
+func hasLeft(m member, pod *pod, stance workload.Stance) bool {
+	if m.loose() {
+		return m.Settings.Leave && !pod.labelled()
+	}
+	enforces := stance.Admits(m.Object) && !stance.Verdict.Rules.Observe
+	return pod.memberOf != "" && !stance.Stops(m.Object) && (enforces || pod.memberOf != m.Group)
+}
+
+// lacksLabel says that a pod of an exclusive member should be given Baton's label for the member's group.
+func lacksLabel(m member, pod *pod, stance workload.Stance) bool {
+	switch {
+	case pod.labels[workload.LabelMember] == m.Group, m.relabelled, m.loose() && pod.memberOf == "":
+		return false
+	case pod.memberOf == "" || pod.memberOf == m.Group:
+		return true
+	}
+	// Its old group must go on reporting it unless it has never run, or may run on in the new one.
+	return !pod.terminating() && (pod.gated || stance.Action(m.Object) == verdict.Run)
 }
 
 func (r *patrol) label(uid types.UID, write func(context.Context) error) {

@@ -122,6 +122,10 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		o.Slot, o.Program = SlotOf(annotations), program(k, raw)
 		o.Completions, _ = completions.number(raw)
 	}
+	// A Deployment copies its annotations to its ReplicaSets, so the record on one that it has left behind is not its own.
+	if o.Source == MemberLabel {
+		o.Saved = ""
+	}
 	if o.Saved != "" {
 		var err error
 		if o.Record, err = decodeRecord(k, o.Saved); err != nil {

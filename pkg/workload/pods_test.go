@@ -127,6 +127,13 @@ func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 	}
 }
 
+func TestAnOrphanedReplicaSetIsNotRestoredFromItsDeploymentsRecord(t *testing.T) {
+	old := newDoc(t, kind("ReplicaSet"), "0").labelled(map[string]string{LabelMember: "g"}).annotated(t, AnnotationParked, `{"version":1,"asked":3,"held":0}`).read()
+	if d := Decide(Write{Old: old, New: old}, stance(verdict.Run)); d.Changes(old) {
+		t.Errorf("an old revision gets %s replicas", d.Value)
+	}
+}
+
 func TestADrainReleasesThePodsOfAParkedCronJob(t *testing.T) {
 	s := stance(verdict.Park)
 	parked := newDoc(t, kind("CronJob"), Absent).sweep(t, s).read()
