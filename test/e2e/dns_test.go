@@ -31,6 +31,9 @@ func TestDNSAndTools(t *testing.T) {
 		"Failover Manager's manifests work unchanged, in a fleet that is half migrated":        z.halfMigrated,
 	})
 
+	// With a Fleet the pods should have guards, and Baton would evict them for that.
+	f.must(f.Cluster("us").ApplyYAML(f.ctx, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep, namespace: alone},
+  spec: {maxUnavailable: 0, selector: {matchLabels: {app: app}}}}`))
 	check := f.undisturbed("us", "alone")
 	for _, c := range f.Clusters() {
 		names.Set(c.Name+"."+sandbox.Domain, "127.0.0.1")

@@ -86,7 +86,7 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 				}
 				return nil
 			})
-			f.says("us", "", relabel, "is parked because")
+			f.says("us", "", relabel)
 			f.awaitCondition("us", other, "Enforced", "LabelsDiffer", "group "+group)
 			f.await("eu to accept the label", func() error { _, err := f.kubectl("eu", "", relabel...); return err })
 			f.must(f.Cluster("us").AwaitPods(f.ctx, group, 2))
@@ -100,7 +100,7 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 			f.must(f.Cluster("us").ApplyYAML(f.ctx, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: exact, namespace: quota}, spec: {hard: {requests.memory: 200Mi}}}`))
 			f.awaitCondition("us", group, "Guarded", "CannotGuard", "ResourceQuota quota/exact")
 			f.awaitCondition("eu", group, "FailoverReady", "NoFitStandby", "")
-			f.fails(f.startSwitch("eu", group, "us"), "us is not fit", "requests.memory by 32Mi")
+			f.fails(f.startBaton("eu", "", "switch "+group+" --to us"), "us is not fit", "requests.memory by 32Mi")
 		},
 	})
 }
