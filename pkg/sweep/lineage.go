@@ -115,11 +115,6 @@ func (v *inventory) cached(o *workload.Object) member {
 	return m
 }
 
-// Reread returns a workload as the API server has it.
-func (s *Sweeper) Reread(ctx context.Context, o *workload.Object) (*workload.Object, error) {
-	return s.skimmer(o.Kind).get(ctx, o.Ref)
-}
-
 // trace returns the cached workload that answers for a pod with the given owner and labels, or nil.
 func (v *inventory) trace(namespace string, owner workload.Ref, labels map[string]string) *workload.Object {
 	v.mu.RLock()
