@@ -1,5 +1,5 @@
-# Signs the answers that guards get. Each guard pins this key when its pod is
-# made, so the key never changes. The certificate around it is not used.
+# The first key that signs the answers to guards. Each guard pins the key when its pod is made, so
+# Baton keeps a copy in the Secret baton-guard-key and uses that. The certificate around it is not used.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:

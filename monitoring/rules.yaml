@@ -16,7 +16,7 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: "No cluster holds the seat of {{ $labels.group }}."
+            summary: "No cluster is active for {{ $labels.group }}."
             description: "Seen from {{ $labels.member }}. Run: kubectl baton status {{ $labels.group }}"
 
         # Gossip shows it to each cluster. Across a partition, only a Prometheus for all can see it.
@@ -39,7 +39,7 @@ spec:
           for: 10m
           labels: {severity: critical}
           annotations:
-            summary: "A cluster holds the seat of {{ $labels.group }}, but its workloads are not ready."
+            summary: "A cluster is active for {{ $labels.group }}, but its workloads are not ready."
             description: "Run: kubectl baton status {{ $labels.group }}"
 
         - alert: BatonActiveUnhealthy
@@ -113,7 +113,7 @@ spec:
             )
           labels: {severity: warning}
           annotations:
-            summary: "{{ $labels.member }} skipped a cron slot of {{ $labels.group }}, as the last active may have run it."
+            summary: "{{ $labels.member }} skipped a cron slot of {{ $labels.group }} that no cluster is known to have run."
             description: "Run: kubectl baton history {{ $labels.group }}"
 
         # cert-manager renews with 30 days left. A peer's certificate is here for the witness, which nothing renews.
@@ -144,6 +144,14 @@ spec:
           annotations:
             summary: "{{ $labels.member }} cannot enforce {{ $labels.group }}: {{ $labels.reason }}."
             description: "Run there: kubectl baton doctor"
+
+        - alert: BatonGroupMissing
+          expr: max by (fleet, member, group) (baton_missing_group_workloads) > 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.member }} has workloads that are labelled for {{ $labels.group }}, and no such group."
+            description: "Run: kubectl baton status"
 
         # While a group observes, its standbys must lack the workloads.
         - alert: BatonClustersDiffer

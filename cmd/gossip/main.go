@@ -21,6 +21,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/agent"
 	"github.com/baton-k8s/baton/pkg/dns"
 	"github.com/baton-k8s/baton/pkg/fleet"
+	"github.com/baton-k8s/baton/pkg/plain"
 )
 
 func main() {
@@ -37,7 +38,7 @@ func main() {
 	err := root.ExecuteContext(ctx)
 	stop()
 	if err != nil {
-		log.Error("stopping", "error", err)
+		log.Error("stopping", "error", plain.Text(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -77,7 +78,7 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 	f.StringVar(&config.Listen, "mesh-listen", ":7946", "address for other members")
 	f.StringVar(&config.Address, "replica-address", "", "host:port at which the other replica reaches this one's mesh port")
 	f.StringVar(&config.MeshProxy, "mesh-proxy", "", "socks5://host:port through which to reach other members")
-	f.StringVar(&config.GuardDir, "guard-dir", "/etc/baton/guard", "folder with the tls.crt and tls.key whose key signs the answers to guards")
+	f.StringVar(&config.GuardDir, "guard-dir", "/etc/baton/guard", "folder with the tls.key that signs the answers to guards, unless the Secret baton-guard-key has one")
 	f.StringVar(&config.GuardListen, "guard-listen", ":7948", "UDP address for guards")
 	f.StringVar(&dnsServer, "dns-server", "", "host:port of the DNS server for members and followDNS; default: the system's")
 	f.StringVar(&verdictListen, "verdict-listen", "127.0.0.1:7947", "address for this pod's webhook; it has no authentication, so keep it on loopback")

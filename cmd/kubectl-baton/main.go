@@ -23,5 +23,5 @@ func main() {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	os.Exit(cli.ExitCode(root.ExecuteContext(ctx)))
+	os.Exit(cli.Execute(ctx, root))
 }

@@ -32,6 +32,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/baton-k8s/baton/pkg/admit"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/sweep"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -70,7 +71,7 @@ func main() {
 	klog.SetSlogLogger(log)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	if err := run(o, log); err != nil {
-		log.Error("stopping", "error", err)
+		log.Error("stopping", "error", plain.Text(err.Error()))
 		os.Exit(1)
 	}
 }

@@ -52,6 +52,11 @@ rules:
     resources: [services]
     resourceNames: [baton-guard]
     verbs: [list, watch]
+  # Baton's own copy of the key that guards trust, which outlives cert-manager's Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [baton-guard-key]
+    verbs: [get, create, patch]
   # What the canaries have shown, and what an upgrade found and must not stop.
   - apiGroups: [""]
     resources: [configmaps]

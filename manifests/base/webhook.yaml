@@ -239,6 +239,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  # Only events say why a pod cannot be created, or cannot mount a volume.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Following kinds as they are declared and installed.
   - apiGroups: [baton.dev]
     resources: [failoverkinds]

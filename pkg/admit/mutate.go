@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -22,9 +20,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
-
-// maxListed is how many groups a warning names.
-const maxListed = 10
 
 // Cluster is what admission knows of its cluster. Only the methods with a context may block.
 type Cluster interface {
@@ -146,18 +141,14 @@ func (m Mutator) stance(group, manager string) workload.Stance {
 			return agreed
 		}
 	}
-	s.Draining = manager != workload.ManagerSweep && !s.Lapsed && time.Now().Before(s.Verdict.DrainUntil)
+	s.Draining = manager != workload.ManagerSweep && !s.Lapsed && s.Now.Before(s.Verdict.DrainUntil)
 	return s
 }
 
 func (m Mutator) unknown(group string) string {
-	groups := m.Cluster.Groups()
-	listed := "there are no groups"
-	if len(groups) > 0 {
-		listed = "the groups are " + strings.Join(groups[:min(len(groups), maxListed)], ", ")
+	warning := fmt.Sprintf("there is no FailoverGroup %s, so its new workloads are parked and its running ones are left alone", group)
+	if nearest := workload.NearestGroup(group, m.Cluster.Groups()); nearest != "" {
+		warning += "; the nearest name is " + nearest
 	}
-	if len(groups) > maxListed {
-		listed += fmt.Sprintf(" and %d more", len(groups)-maxListed)
-	}
-	return fmt.Sprintf("there is no FailoverGroup %s, so its new workloads are parked and its running ones are left alone; %s", group, listed)
+	return warning
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -52,7 +51,7 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 	needsGuard := s.RequiresGuard(o) && !sight.OptedOut
 	facts := workload.NewPod{RunsToEnd: workload.RunsToEnd(&pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard}
 	facts.Presence = m.Cluster.Presence(o)
-	action, why := s.AdmitPod(o, facts, time.Now())
+	action, why := s.AdmitPod(o, facts)
 	if action == workload.RefusePod {
 		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", name, o.Group, why))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/mesh/identity"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -54,7 +55,7 @@ func validate[T any](req admission.Request, check func(*T) error) admission.Resp
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	if err := check(&object); err != nil {
-		return admission.Denied(err.Error())
+		return admission.Denied(plain.Text(err.Error()))
 	}
 	return admission.Allowed("")
 }

@@ -38,7 +38,7 @@ type Config struct {
 	// Address is where the cluster's other replica reaches this one's mesh port.
 	Address                        string
 	IdentityDir, Listen, MeshProxy string
-	// GuardDir holds the key that signs the answers at GuardListen.
+	// GuardDir holds the first key that signs the answers at GuardListen.
 	GuardDir, GuardListen string
 	// Resolver may be nil, for the system's.
 	Resolver   *net.Resolver
@@ -152,11 +152,12 @@ func (c *Cluster) Run(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
+		c.loadGuardKey(ctx)
 		// The Member must know the groups before the store, or it would take them for deleted.
 		if err := c.watchResources(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
-		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders} {
+		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders, c.keepGuardKey} {
 			run(task)
 		}
 		speaking, resign := context.WithCancel(life)

@@ -28,6 +28,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/seat"
 	"github.com/baton-k8s/baton/pkg/speaker"
 	"github.com/baton-k8s/baton/pkg/store"
+	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
 type engine struct {
@@ -65,6 +66,8 @@ type engine struct {
 	spells, postedIn uint64
 	unsaved          *member.Document
 	storeError       error
+	// missingGroups are as the webhook last reported them.
+	missingGroups []verdict.MissingGroup
 	// removed says that Baton is being removed from this cluster.
 	removed bool
 	// followed is the store as last watched.

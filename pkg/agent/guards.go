@@ -1,40 +1,55 @@
 package agent
 
 import (
+	"context"
 	"crypto/ecdsa"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/baton-k8s/baton/pkg/guard"
 	"github.com/baton-k8s/baton/pkg/speaker"
+)
+
+const (
+	// guardKeySecret is Baton's own copy of the key that signs the answers to guards. Guards accept no other key for as long
+	// as their pods live, and cert-manager makes a new one if its Secret is deleted. So that Secret only supplies the first key.
+	guardKeySecret = "baton-guard-key" //nolint:gosec // It is a name.
+	// guardKeyCheck is how often a replica sees that the copy still exists.
+	guardKeyCheck = time.Minute
 )
 
 // guards is the port at which this replica answers them.
 type guards struct {
 	*guard.Server
 	conn *net.UDPConn
-	// key is the public one, as guards are given it.
-	key string
+	// private is the key as PEM, and key the public one, as guards are given it. Both are final before the first step.
+	private []byte
+	key     string
 	// self is this replica's address for the other one.
 	self string
 }
 
 func newGuards(cluster string, config Config) (*guards, error) {
-	pair, err := tls.LoadX509KeyPair(filepath.Join(config.GuardDir, "tls.crt"), filepath.Join(config.GuardDir, "tls.key"))
+	g := &guards{Server: guard.NewServer(cluster), self: config.Address}
+	issued, err := os.ReadFile(filepath.Join(config.GuardDir, corev1.TLSPrivateKeyKey))
+	if err == nil {
+		err = g.useKey(issued)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the guard's key: %w", err)
-	}
-	key, ok := pair.PrivateKey.(*ecdsa.PrivateKey)
-	if !ok {
-		return nil, errors.New("the guard's key must be ECDSA with size 256")
-	}
-	g := &guards{Server: guard.NewServer(cluster, key), self: config.Address}
-	if g.key, err = guard.FormatKey(&key.PublicKey); err != nil {
-		return nil, err
 	}
 	address, err := net.ResolveUDPAddr("udp", config.GuardListen)
 	if err != nil {
@@ -42,6 +57,59 @@ func newGuards(cluster string, config Config) (*guards, error) {
 	}
 	g.conn, err = net.ListenUDP("udp", address)
 	return g, err
+}
+
+func (g *guards) useKey(text []byte) error {
+	parsed, _ := keyutil.ParsePrivateKeyPEM(text)
+	private, ok := parsed.(*ecdsa.PrivateKey)
+	if !ok {
+		return errors.New("it must be an ECDSA key of size 256, as PEM")
+	}
+	public, err := guard.FormatKey(&private.PublicKey)
+	if err == nil {
+		g.private, g.key = text, public
+		g.SetKey(private)
+	}
+	return err
+}
+
+// storeGuardKey returns the stored copy of the key. If there is none, it stores the key that this replica has.
+func (c *Cluster) storeGuardKey(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	secrets := c.kube.CoreV1().Secrets(c.namespace)
+	secret, err := secrets.Get(ctx, guardKeySecret, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		// RBAC can limit an apply to one name, and cannot limit a create.
+		secret, err = secrets.Apply(ctx, applycorev1.Secret(guardKeySecret, c.namespace).WithImmutable(true).
+			WithData(map[string][]byte{corev1.TLSPrivateKeyKey: c.guards.private}), metav1.ApplyOptions{FieldManager: "baton"})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data[corev1.TLSPrivateKeyKey], nil
+}
+
+// loadGuardKey waits for the API server, and switches to the stored key. If Baton may not store one, it goes on with cert-manager's.
+func (c *Cluster) loadGuardKey(ctx context.Context) {
+	_ = wait.PollUntilContextCancel(ctx, storeRetry, true, func(ctx context.Context) (bool, error) { // Only the end of ctx is an error.
+		stored, err := c.storeGuardKey(ctx)
+		if err == nil {
+			err = c.guards.useKey(stored)
+		} else if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+			return false, nil
+		}
+		if err != nil {
+			c.log.Error("cannot use the Secret "+guardKeySecret+", so guarded pods stop if the Secret baton-guard is ever replaced", "error", err)
+		}
+		return true, nil
+	})
+}
+
+// keepGuardKey stores the key again if its copy is deleted.
+func (c *Cluster) keepGuardKey(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = c.storeGuardKey(ctx) }, guardKeyCheck) // It tries again.
+	return nil
 }
 
 // follow tells guards where the replicas are. All listen on the same port.

@@ -13,6 +13,9 @@ import (
 func (c *Cluster) onReports(reports []verdict.Report) {
 	c.update(func(clock.Time) {
 		for _, r := range reports {
+			if r.Group == "" {
+				c.missingGroups = r.MissingGroups
+			}
 			c.member.SetReport(r)
 		}
 	})

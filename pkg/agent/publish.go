@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -152,7 +153,7 @@ func (e *engine) takeVitals(anew bool) (member.Vitals, bool) {
 		return member.Vitals{}, false
 	}
 	old, _ := e.member.Vitals(e.mesh.Name())
-	v := member.Vitals{Expires: e.mesh.Expiry().Unix()}
+	v := member.Vitals{Expires: e.mesh.Expiry().Unix(), MissingGroups: e.missingGroups}
 	for _, p := range e.peers(now) {
 		if p.Reachable || len(v.Unreached) == member.MaxUnreached {
 			continue
@@ -163,7 +164,7 @@ func (e *engine) takeVitals(anew bool) (member.Vitals, bool) {
 		}
 		v.Unreached = append(v.Unreached, u)
 	}
-	if !anew && e.published[vitalsKey] && v.Expires == old.Expires && slices.Equal(v.Unreached, old.Unreached) {
+	if !anew && e.published[vitalsKey] && reflect.DeepEqual(v, old) {
 		return v, false
 	}
 	e.member.HearVitals(e.mesh.Name(), v)

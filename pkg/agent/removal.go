@@ -72,7 +72,7 @@ func (c *Cluster) seeOff(ctx context.Context) {
 		return len(unpinned) == 0, nil
 	})
 	if err != nil {
-		c.log.Error("no quorum pinned this cluster's seats, so their guarded pods stop and the groups move")
+		c.log.Error("no quorum agreed to keep the groups in this cluster, so their guarded pods stop and the groups move")
 	}
 	if pinned {
 		time.Sleep(disarmTime)

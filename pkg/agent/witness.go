@@ -13,6 +13,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/fleet"
 	"github.com/baton-k8s/baton/pkg/mesh"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/status"
 	"github.com/baton-k8s/baton/pkg/store"
 )
@@ -77,7 +78,7 @@ func (w *Witness) followFleet(ctx context.Context) error {
 		}
 		f, err := fleet.ReadFile(w.config.FleetFile)
 		if err != nil && err.Error() != complaint {
-			w.log.Error("keeping the last good Fleet", "error", err)
+			w.log.Error("keeping the last good Fleet", "error", plain.Text(err.Error()))
 		}
 		complaint = status.Text(err)
 		w.update(func(clock.Time) {

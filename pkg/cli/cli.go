@@ -32,7 +32,7 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:        "Inspect and move Baton's groups, and try policies",
 		Example:      "  kubectl baton status --context us    # In an incident, start here. Flags go after the command.",
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl baton"},
-		SilenceUsage: true,
+		SilenceUsage: true, SilenceErrors: true,
 	}
 	policy := &cobra.Command{
 		Use:   "policy",

@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,10 +40,8 @@ func run(t *testing.T, stdin, line string) string {
 	root.SetArgs(strings.Fields(line))
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
-	root.SilenceErrors = true
-	if err := root.ExecuteContext(t.Context()); err != nil {
-		fmt.Fprintln(&out, "Error:", err)
-	}
+	root.SetErr(&out)
+	cli.Execute(t.Context(), root)
 	return out.String()
 }
 
@@ -73,7 +70,7 @@ const (
 
 RANK  CLUSTER  REASON
 1     us       fit, and number 2 in order of preference
-2     eu       keeps its seat only while no other cluster is fit: no node is Ready
+2     eu       stays active only while no other cluster is fit: no node is Ready
 none  ap       not heard from
 `
 	judged = "Unhealthy: under 95% of requests succeed\nUnfit: check apiserver failed: no answer\n"

@@ -20,6 +20,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/install"
 	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/plain"
 )
 
 type doctorReport struct {
@@ -37,7 +38,7 @@ func doctorCommand(c cluster) *cobra.Command {
 		Short: "Check that the fleet would fail over, and say how to mend what would not",
 		Long: "Check Baton, its webhook and labels that have no effect in this cluster. Across the fleet, check the quorum, each link in both\n" +
 			"directions, certificates, specs and policies, missing workloads, unguarded pods and the time that a failover would take.\n" +
-			"It changes nothing.\n\n" + exitCodes,
+			"It fails if a group could not fail over now. It changes nothing.\n\n" + exitCodes,
 		Example: "  kubectl baton doctor\n  kubectl baton doctor --context us --strict",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -51,7 +52,7 @@ func doctorCommand(c cluster) *cobra.Command {
 			}
 			v := r.view()
 			local := []overview.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
-			report := doctorReport{overview.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), v.Diagnose(time.Now()))}
+			report := doctorReport{overview.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), overview.RequireFailover(v.Diagnose(time.Now())))}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err
 			}
@@ -64,7 +65,7 @@ func doctorCommand(c cluster) *cobra.Command {
 }
 
 func skipped(check string, err error) overview.Finding {
-	return overview.Finding{Check: check, Severity: overview.Skipped, Message: err.Error()}
+	return overview.Finding{Check: check, Severity: overview.Skipped, Message: plain.Text(err.Error())}
 }
 
 func checkReplicas(ctx context.Context, api client.Client) overview.Finding {
@@ -105,7 +106,7 @@ func checkWebhook(ctx context.Context, api client.Client) overview.Finding {
 	case strings.Contains(err.Error(), `webhook "policies.baton.dev" denied the request`):
 		f.Severity, f.Message, f.Remedy = overview.OK, "this cluster's API server reaches the webhook", ""
 	case strings.Contains(err.Error(), `failed calling webhook "policies.baton.dev"`):
-		f.Message, f.Remedy = "the API server cannot call the webhook, and refuses writes to labelled workloads: "+err.Error(), overview.WebhookRemedy
+		f.Message, f.Remedy = "the API server cannot call the webhook, and refuses writes to labelled workloads: "+plain.Text(err.Error()), overview.WebhookRemedy
 	default:
 		return skipped("webhook", fmt.Errorf("the dry run did not get as far as the webhook: %w", err))
 	}

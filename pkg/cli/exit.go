@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
+	"github.com/spf13/cobra"
+
 	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/plain"
 )
 
 // The exit codes, besides 0.
@@ -28,14 +32,17 @@ type verdictError struct {
 
 func (e verdictError) Error() string { return e.text }
 
-// ExitCode returns the process's exit code for a command's error.
-func ExitCode(err error) int {
+// Execute runs a command line, prints any error, and returns the process's exit code.
+func Execute(ctx context.Context, root *cobra.Command) int {
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	root.PrintErrln("Error:", plain.Text(err.Error()))
 	if verdict, ok := errors.AsType[verdictError](err); ok {
 		return verdict.code
-	} else if err != nil {
-		return exitError
 	}
-	return 0
+	return exitError
 }
 
 func current(stale string) error {

@@ -57,6 +57,9 @@ func forceCommand(c cluster) *cobra.Command {
 
 func warnOfForce(out io.Writer, group *v1alpha1.FailoverGroup, to v1alpha1.MemberName) {
 	fmt.Fprintf(out, "Force is the one way to get two actives. It runs %s in %s without a quorum, and stops nothing in a cluster that %[2]s cannot reach.\n", group.Name, to)
+	if group.Status.Blocked != "" {
+		fmt.Fprintf(out, "What this cluster knows: %s\n", printable(group.Status.Blocked))
+	}
 	if history := group.Status.History; len(history) > 0 {
 		fmt.Fprintf(out, "The last move that this cluster knows of: %s\n", describeMove(history[0]))
 	}

@@ -18,10 +18,10 @@ func historyCommand(c cluster) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:   "history [GROUP...]",
-		Short: "List the latest moves, each with its cause and duration",
-		Long: "List each group's latest moves, the newest first.\n\n" +
-			"TOOK runs from when the old cluster gave its seat up, or last renewed it, until the new one was ready.\n" +
-			"GAP is the part of that with no DestroyBeforeCreate pod ready anywhere, counted from when the old ones were gone.",
+		Short: "List the latest moves and outages, each with its cause and duration",
+		Long: "List each group's latest moves, and the outages that ended with no move, the newest first.\n\n" +
+			"TOOK runs from when the old cluster began to hand over, or last renewed its lease, until the new one was ready.\n" +
+			"OUTAGE runs from when the old DestroyBeforeCreate pods were told to stop until the new ones were ready. For a cluster that died, it gives the bounds.",
 		Example: "  kubectl baton history\n  kubectl baton history payments -o json",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			api, err := c.client()
@@ -49,9 +49,9 @@ func (r historyReport) draw(s *screen) {
 	}
 	var rows [][]cell
 	for _, m := range r.Moves {
-		rows = append(rows, plain(m.At.UTC().Format(time.RFC3339), m.Group, m.From, m.To, m.Cause, m.TookText(), m.GapText(), m.Why()))
+		rows = append(rows, cells(m.At.UTC().Format(time.RFC3339), m.Group, m.From, m.To, m.Cause, m.TookText(), m.OutageText(), m.Why()))
 	}
-	if s.table("TIME|GROUP|FROM|TO|CAUSE|TOOK|GAP|WHY", rows); rows == nil {
+	if s.table("TIME|GROUP|FROM|TO|CAUSE|TOOK|OUTAGE|WHY", rows); rows == nil {
 		s.line("", "Nothing has moved yet.")
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
@@ -99,7 +100,7 @@ func (o *operator) place(ctx context.Context, spec v1alpha1.FailoverOrderSpec, w
 		return o.withdraw(ctx, order, gaveUp)
 	}
 	if err := o.tidy(ctx, order); err != nil {
-		fmt.Fprintln(o.errOut, "Warning: cannot delete finished orders:", err)
+		fmt.Fprintln(o.errOut, "Warning: cannot delete finished orders:", plain.Text(err.Error()))
 	}
 	return err
 }

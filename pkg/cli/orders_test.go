@@ -137,7 +137,7 @@ func TestSwitchSaysWhatIsUnknownAndWhatWasSkipped(t *testing.T) {
 	skipped := v1alpha1.Outcome{Skipped: "CronJob/shop/bill at 2026-01-05T02:00:00Z", Complete: true}
 	wantPart(t, answered(t, "", "switch shop --to us"+flags, done, moves(v1alpha1.Move{Number: 2, At: now, From: "eu", To: "us", UnknownUntil: &now, Outcome: skipped})), `
 shop is active in us.
-Gap:            unknown, as eu never confirmed that it stopped
+Outage:         unknown, as eu never confirmed that it stopped
 Overlap:        none
 Skipped slots:  CronJob/shop/bill at 2026-01-05T02:00:00Z
 `)
@@ -157,7 +157,7 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 	}{
 		"only the actives ran": {runs("eu", false), runs("us", false), "none\n"},
 		"a standby runs on": {nil, runs("ap", false),
-			"it goes on, as DestroyBeforeCreate workloads run without a seat in ap\nSkipped slots:  none\nTo stop that:   kubectl baton park shop --in ap\n"},
+			"it goes on, as DestroyBeforeCreate workloads still run on the standby ap\nSkipped slots:  none\nTo stop that:   kubectl baton park shop --in ap\n"},
 		"a silent cluster ran":   {nil, runs("ap", true), "unknown, as DestroyBeforeCreate workloads ran in ap when last heard from\n"},
 		"the target ran already": {runs("us", false), runs("us", false), "until eu stopped, as us already ran DestroyBeforeCreate workloads\n"},
 	} {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/status"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
@@ -221,15 +222,15 @@ func refusal(err error) string {
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		return printable(cause.Message)
 	}
-	return printable(err.Error())
+	return printable(plain.Text(err.Error()))
 }
 
 func (r *roller) replace(ctx context.Context, pod *corev1.Pod) error {
 	key := client.ObjectKeyFromObject(pod)
 	for {
 		// With no Baton to give one, the new pod would get no guard.
-		_, stale, err := pulse(ctx, r.api)
-		if err = cmp.Or(err, current(stale)); err != nil {
+		found, err := pulse(ctx, r.api)
+		if err = cmp.Or(err, current(found.stale)); err != nil {
 			return err
 		}
 		before, err := r.siblings(ctx, pod)

@@ -34,7 +34,7 @@ type cell struct {
 	severity overview.Severity
 }
 
-func plain(texts ...string) (row []cell) {
+func cells(texts ...string) (row []cell) {
 	for _, text := range texts {
 		row = append(row, cell{text: text})
 	}
@@ -73,7 +73,7 @@ func (s *screen) table(header string, rows [][]cell) {
 	}
 	s.gap()
 	table := newTable(s)
-	for _, row := range append([][]cell{plain(strings.Split(header, "|")...)}, rows...) {
+	for _, row := range append([][]cell{cells(strings.Split(header, "|")...)}, rows...) {
 		texts := make([]string, len(row))
 		for i, c := range row {
 			texts[i] = s.paint(c)
@@ -89,8 +89,11 @@ func (s *screen) findings(findings []overview.Finding) {
 	}
 	for _, f := range findings {
 		fmt.Fprintf(s, "%s%*s%-14s%s\n", s.paint(cell{string(f.Severity), f.Severity}), 9-len(f.Severity), "", f.Check, printable(f.Text()))
-		if f.Remedy != "" {
-			fmt.Fprintf(s, "%23s-> %s\n", "", printable(f.Remedy))
+		for _, detail := range f.Details {
+			fmt.Fprintf(s, "%23s%s\n", "", printable(detail))
+		}
+		for step := range strings.Lines(f.Remedy) {
+			fmt.Fprintf(s, "%23s-> %s\n", "", printable(step))
 		}
 	}
 }

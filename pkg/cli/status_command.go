@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/plain"
 )
 
 const (
@@ -27,6 +29,7 @@ const (
 type statusReport struct {
 	overview.View `json:",inline"`
 	Problems      []overview.Finding `json:"problems"`
+	Notes         []overview.Finding `json:"notes,omitempty"`
 }
 
 type statusOptions struct {
@@ -40,7 +43,7 @@ func statusCommand(c cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [GROUP...]",
 		Short: "Show the whole fleet: who is reached, what was decided and what runs",
-		Long: "Show the whole fleet, as one cluster sees it. DECIDED is who holds a group's seat, and RUNNING is who says that it runs the workloads.\n" +
+		Long: "Show the whole fleet, as one cluster sees it. DECIDED is the cluster that the voters let run a group, and RUNNING is any that says that it runs the workloads.\n" +
 			"A group that you name also gets a row for each of its clusters.\n\n" + exitCodes,
 		Example: "  kubectl baton status\n  kubectl baton status payments --context us --watch",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -71,7 +74,8 @@ func statusCommand(c cluster) *cobra.Command {
 func (o *statusOptions) read(ctx context.Context, api client.Client) (statusReport, error) {
 	r, err := survey(ctx, api, o.groups...)
 	v := r.view()
-	return statusReport{v, overview.Problems(v.Diagnose(time.Now()))}, err
+	findings := v.Diagnose(time.Now())
+	return statusReport{v, overview.Problems(findings), overview.Only(findings, overview.Note)}, err
 }
 
 // follow redraws a terminal, and adds each change to anything else. It outlasts an outage.
@@ -97,8 +101,8 @@ func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Wr
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
-			report.Stale = "the status cannot be read, so this is out of date: " + err.Error()
-			report.Problems = report.Diagnose(time.Now())
+			report.Stale = "the status cannot be read, so this is out of date: " + plain.Text(err.Error())
+			report.Problems, report.Notes = report.Diagnose(time.Now()), nil
 		default:
 			report = fresh
 		}
@@ -126,7 +130,7 @@ func (o *statusOptions) draw(r statusReport) func(*screen) {
 		if len(o.groups) > 0 {
 			drawClusters(s, r.View)
 		}
-		s.findings(r.Problems)
+		s.findings(slices.Concat(r.Problems, r.Notes))
 	}
 }
 
@@ -139,7 +143,7 @@ func drawMembers(s *screen, v overview.View) {
 		} else if m.State == "Reachable" {
 			state.severity = overview.OK
 		}
-		rows = append(rows, append(plain(m.Name, m.Role()), state, reaches(m, len(v.Members)-1)))
+		rows = append(rows, append(cells(m.Name, m.Role()), state, reaches(m, len(v.Members)-1)))
 	}
 	s.table("MEMBER|ROLE|STATE|REACHES", rows)
 }
@@ -176,7 +180,7 @@ func drawGroups(s *screen, v overview.View) {
 		if g.Since != nil {
 			since = duration.HumanDuration(max(0, time.Since(g.Since.Time)))
 		}
-		rows = append(rows, append([]cell{{text: g.Name}, state}, plain(
+		rows = append(rows, append([]cell{{text: g.Name}, state}, cells(
 			cmp.Or(strings.Join(g.Decided, ", "), "none"), g.RunningText(), cmp.Or(handover.Some(g.Standbys), "none"), since, g.Reason)...))
 	}
 	if s.table("GROUP|STATE|DECIDED|RUNNING|STANDBYS|SINCE|WHY", rows); rows == nil {
@@ -193,7 +197,7 @@ func drawClusters(s *screen, v overview.View) {
 			if trouble.text != "" {
 				trouble.severity = overview.Warning
 			}
-			rows = append(rows, append(plain(g.Name, c.Name, c.Phase, overview.Workloads(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
+			rows = append(rows, append(cells(g.Name, c.Name, c.Phase, overview.Workloads(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
 		}
 	}
 	s.table("GROUP|CLUSTER|PHASE|WORKLOADS|RANK|TROUBLE", rows)

@@ -2,7 +2,6 @@ package cli_test
 
 import (
 	"context"
-	"io"
 	"strings"
 	"sync"
 	"testing"
@@ -57,12 +56,8 @@ func wantExit(t *testing.T, line string, code int, parts ...string) string {
 	root := cli.New(genericclioptions.NewConfigFlags(false))
 	root.SetArgs(strings.Fields(line + " --kubeconfig " + plane.Kubeconfig))
 	root.SetOut(&out)
-	root.SetErr(io.Discard)
-	err := root.ExecuteContext(t.Context())
-	if err != nil {
-		out.WriteString(err.Error())
-	}
-	if got := cli.ExitCode(err); got != code {
+	root.SetErr(&out)
+	if got := cli.Execute(t.Context(), root); got != code {
 		t.Errorf("%s exits with %d, want %d:\n%s", line, got, code, &out)
 	}
 	for _, part := range parts {

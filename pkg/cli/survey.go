@@ -32,17 +32,19 @@ type reading struct {
 	groups []v1alpha1.FailoverGroup
 	// stale says why the status may not be current.
 	stale string
+	// now is the time by the clock of Baton's speaker, unless the status is stale.
+	now time.Time
 }
 
 func (r reading) view() overview.View {
-	v := overview.New(r.fleet, r.groups)
+	v := overview.New(r.fleet, r.groups).CountDown(r.now)
 	v.Stale = r.stale
 	return v
 }
 
 // survey reads the Fleet and the named groups, or all of them.
 func survey(ctx context.Context, api client.Client, names ...string) (r reading, err error) {
-	if r.fleet, r.stale, err = pulse(ctx, api); err != nil {
+	if r, err = pulse(ctx, api); err != nil {
 		return r, err
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
@@ -63,40 +65,42 @@ func survey(ctx context.Context, api client.Client, names ...string) (r reading,
 // pulse returns the Fleet once a speaker is seen to renew its Lease, and to have
 // written the Fleet's status. Otherwise it says why the status is stale. Nothing else is
 // written at rest, and watching it change needs no two clocks to agree.
-func pulse(ctx context.Context, api client.Client) (fleet *v1alpha1.Fleet, stale string, err error) {
+func pulse(ctx context.Context, api client.Client) (r reading, err error) {
+	stale := func(why string) (reading, error) { return reading{fleet: r.fleet, stale: why}, nil }
 	var first *coordinationv1.LeaseSpec
 	for began, tick := time.Now(), time.Tick(pollInterval); ; {
 		late := time.Since(began) > pulseTimeout
-		if fleet, err = getFleet(ctx, api); err != nil {
-			return nil, "", err
+		if r.fleet, err = getFleet(ctx, api); err != nil {
+			return r, err
 		}
 		var lease coordinationv1.Lease
 		switch err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: speaker.LeaseName}, &lease); {
 		case apierrors.IsNotFound(err):
-			return fleet, "Baton does not run in this cluster, so any status here is out of date", nil
+			return stale("Baton does not run in this cluster, so any status here is out of date")
 		case apierrors.IsForbidden(err):
-			return fleet, "the status may be out of date: to tell, you need to be allowed to get Lease " + install.Namespace + "/" + speaker.LeaseName, nil
+			return stale("the status may be out of date: to tell, you need to be allowed to get Lease " + install.Namespace + "/" + speaker.LeaseName)
 		case err != nil:
-			return nil, "", err
+			return r, err
 		case first == nil:
 			first = &lease.Spec
 		}
 		holder := lease.Spec.HolderIdentity
-		renewed := holder != nil && *holder != "" && !lease.Spec.RenewTime.Equal(first.RenewTime)
+		renewed := holder != nil && *holder != "" && lease.Spec.RenewTime != nil && !lease.Spec.RenewTime.Equal(first.RenewTime)
 		switch {
-		case renewed && (fleet == nil || fleet.Status.Speaker == *holder):
-			return fleet, "", nil
+		case renewed && (r.fleet == nil || r.fleet.Status.Speaker == *holder):
+			r.now = lease.Spec.RenewTime.Time
+			return r, nil
 		case late && renewed:
-			return fleet, "Baton runs in this cluster but is not writing status, so that is out of date", nil
+			return stale("Baton runs in this cluster but is not writing status, so that is out of date")
 		case late && lease.Spec.RenewTime != nil:
 			ago := duration.HumanDuration(max(time.Since(lease.Spec.RenewTime.Time), pulseTimeout))
-			return fleet, "Baton has been silent in this cluster for " + ago + ", so the status is out of date", nil
+			return stale("Baton has been silent in this cluster for " + ago + ", so the status is out of date")
 		case late:
-			return fleet, "Baton is silent in this cluster, so the status is out of date", nil
+			return stale("Baton is silent in this cluster, so the status is out of date")
 		}
 		select {
 		case <-ctx.Done():
-			return nil, "", ctx.Err()
+			return r, ctx.Err()
 		case <-tick:
 		}
 	}

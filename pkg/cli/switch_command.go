@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -77,7 +78,7 @@ func (s switching) watch(ctx context.Context, order v1alpha1.FailoverOrderStatus
 	if i < 0 {
 		for _, c := range group.Status.Clusters {
 			if c.Phase == string(handover.Stopping) {
-				s.step("%s gave its seat up, and is stopping", c.Name)
+				s.step("%s is stopping the group", c.Name)
 			}
 		}
 		if order.Phase == v1alpha1.OrderRunning {
@@ -104,9 +105,9 @@ func (s switching) watch(ctx context.Context, order v1alpha1.FailoverOrderStatus
 
 func (s switching) show(m v1alpha1.Move) {
 	if m.Outcome.StoppedAt != nil {
-		s.step("%s released the seat, with no DestroyBeforeCreate pod left", m.From)
+		s.step("%s has stopped all pods that must not run twice", m.From)
 	}
-	s.step("%s holds the seat in term %d, and is starting", m.To, m.Term)
+	s.step("%s has taken over, and is starting", m.To)
 	if m.Outcome.ReadyAt != nil {
 		s.step("%s is ready", m.To)
 	}
@@ -120,12 +121,11 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	if i := slices.IndexFunc(group.Status.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Name == m.From }); i >= 0 {
 		old = group.Status.Clusters[i]
 	}
-	gap, overlap, o := "none", "none", m.Outcome
-	switch {
-	case m.UnknownUntil != nil:
-		gap = "unknown, as " + m.From + " never confirmed that it stopped"
-	case o.Gap != nil:
-		gap = fmt.Sprintf("%s, from when %s's pods were gone until %s's were ready", seconds(o.Gap.Duration), m.From, m.To)
+	outage, overlap, o := "none", "none", m.Outcome
+	if text := overview.NewMove(group.Name, m).OutageText(); text != "" {
+		outage = fmt.Sprintf("%s, from when %s's pods were told to stop until %s's were ready", text, m.From, m.To)
+	} else if m.UnknownUntil != nil {
+		outage = "unknown, as " + m.From + " never confirmed that it stopped"
 	}
 	var running, silent []string
 	for _, c := range overview.RunningWithoutSeat(&group.Status) {
@@ -137,7 +137,7 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	}
 	switch {
 	case len(running) > 0:
-		overlap = "it goes on, as DestroyBeforeCreate workloads run without a seat in " + handover.Some(running)
+		overlap = "it goes on, as DestroyBeforeCreate workloads still run on the standby " + handover.Some(running)
 	case len(silent) > 0:
 		overlap = "unknown, as DestroyBeforeCreate workloads ran in " + handover.Some(silent) + " when last heard from"
 	case s.ranBefore:
@@ -149,7 +149,12 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	}
 	fmt.Fprintf(s.out, "\n%s is active in %s.\n", group.Name, m.To)
 	table := newTable(s.out)
-	fmt.Fprintf(table, "Gap:\t%s\nOverlap:\t%s\nSkipped slots:\t%s\n", policy.Clip(gap), policy.Clip(overlap), cmp.Or(policy.Clip(o.Skipped), "none"))
+	fmt.Fprintf(table, "Outage:\t%s\nOverlap:\t%s\nSkipped slots:\t%s\n", policy.Clip(outage), policy.Clip(overlap), cmp.Or(printable(o.Skipped), "none"))
+	for _, c := range group.Status.Clusters {
+		if halted := slices.Concat(slices.Collect(maps.Values(overview.Halted(c)))...); c.Name == m.To && halted != nil {
+			fmt.Fprintf(table, "Kept stopped:\t%s, as that was stopped on purpose\n", printable(handover.Some(slices.Sorted(slices.Values(halted)))))
+		}
+	}
 	if len(old.LeftRunning) > 0 {
 		fmt.Fprintf(table, "Left running:\t%s\n", policy.Clip(strings.Join(old.LeftRunning, ", ")))
 		if !slices.Contains(running, m.From) {

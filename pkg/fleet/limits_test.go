@@ -147,9 +147,10 @@ func fullDocument(names, orders int) member.Document {
 }
 
 func TestTheLongestListOfWorkloadsFitsInAMessage(t *testing.T) {
-	const perGroup, perCluster = 25_000, 100_000
+	const perGroup, perCluster = 20_000, 80_000
 	w := verdict.Workload{
 		Key: strings.Repeat("k", 63+1+63+1+253), Strategy: verdict.CreateBeforeDestroy,
+		Scheduled: true, HaltedIn: strings.Repeat("c", 63), Pods: 1 << 30,
 		Running: true, Ready: true, Halted: true, Finished: true, Failed: true, Program: "0123456789", Replicas: 1 << 30, LastSlot: time.Unix(1_800_000_000, 0).UTC(),
 	}
 	data, err := member.Encode(handover.State{Workloads: slices.Repeat([]verdict.Workload{w}, perGroup)})

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
@@ -18,7 +19,7 @@ const canaryTTL = time.Minute
 // Server answers guards. It keeps nothing about them, so their number costs no memory.
 type Server struct {
 	cluster string
-	key     *ecdsa.PrivateKey
+	key     atomic.Pointer[ecdsa.PrivateKey]
 
 	mu sync.RWMutex // guards the rest
 	// permits is nil until the first Set, and until then the server is silent.
@@ -26,10 +27,11 @@ type Server struct {
 	replicas []string
 }
 
-// NewServer returns a server that signs with key.
-func NewServer(cluster string, key *ecdsa.PrivateKey) *Server {
-	return &Server{cluster: cluster, key: key}
-}
+// NewServer returns a server that needs SetKey before its first Set.
+func NewServer(cluster string) *Server { return &Server{cluster: cluster} }
+
+// SetKey sets the key that signs the answers.
+func (s *Server) SetKey(key *ecdsa.PrivateKey) { s.key.Store(key) }
 
 // Set replaces the permits of the groups given. One with only a Group withdraws it.
 func (s *Server) Set(permits []verdict.Permit) {
@@ -70,7 +72,7 @@ func (s *Server) Serve(ctx context.Context, conn *net.UDPConn) error {
 			continue
 		}
 		if a, ok := s.answer(q.Group); ok {
-			if data, err := seal(s.key, buffer[:n], a); err == nil {
+			if data, err := seal(s.key.Load(), buffer[:n], a); err == nil {
 				_, _ = conn.WriteToUDPAddrPort(data, from) // A guard that misses it asks again.
 			}
 		}

@@ -34,7 +34,8 @@ func listen(t testing.TB) *net.UDPConn {
 
 // serve returns the address of a server that lets payments run for an hour.
 func serve(t testing.TB, key *ecdsa.PrivateKey) string {
-	s, conn, until := NewServer("eu", key), listen(t), clock.Now().Add(time.Hour)
+	s, conn, until := NewServer("eu"), listen(t), clock.Now().Add(time.Hour)
+	s.SetKey(key)
 	s.Set([]verdict.Permit{
 		{Group: "payments", TTL: time.Hour, Lease: verdict.Lease{RunUntil: until, StopBy: until}, Claim: claim(7)},
 		{Group: "parked", Reason: "the group is active in " + strings.Repeat("us, ", 500)},
@@ -173,11 +174,12 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 }
 
 func BenchmarkAnswering(b *testing.B) {
-	s, asked := NewServer("eu", newKey()), question{Version: wireVersion, Nonce: rand.Text(), Group: CanaryGroup}.encode()
+	s, asked := NewServer("eu"), question{Version: wireVersion, Nonce: rand.Text(), Group: CanaryGroup}.encode()
+	s.SetKey(newKey())
 	for b.Loop() {
 		q, _ := decodeQuestion(asked)
 		a, _ := s.answer(q.Group)
-		must(seal(s.key, asked, a))
+		must(seal(s.key.Load(), asked, a))
 	}
 }
 

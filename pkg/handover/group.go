@@ -63,16 +63,20 @@ type Group struct {
 	checked, health *placement.Health
 	report          verdict.Report
 	dns             string
-	// runs counts the report's workloads that run.
-	runs int
+	// runs counts the report's workloads that run, and haltedIn names the clusters in which some of them were stopped on purpose.
+	runs     int
+	haltedIn []string
 	// inputs counts the times that the group was told something.
 	inputs uint64
 	// released has a bit for each seat whose holder has said, since the last step, that it stopped.
 	released uint
 	// peers are sorted by name.
-	peers   []*peer
-	memory  Memory
-	history []Move
+	peers    []*peer
+	memory   Memory
+	history  []Move
+	outages  []Outage
+	watch    outageWatch
+	takeover Takeover
 	// told is history as it is gossiped, and toldOf the history that it was made from.
 	told, toldOf []Move
 
@@ -176,7 +180,12 @@ func (g *Group) SetReport(r verdict.Report) {
 	}
 	r.Workloads = keep(g.report.Workloads, r.Workloads)
 	r.CannotStop, r.CannotStart = clip(r.CannotStop), clip(r.CannotStart)
-	g.report, g.runs = r, countRunning(r.Workloads)
+	g.report, g.runs, g.haltedIn = r, countRunning(r.Workloads), nil
+	for _, w := range r.Workloads {
+		if w.HaltedIn != "" && !slices.Contains(g.haltedIn, w.HaltedIn) {
+			g.haltedIn = append(g.haltedIn, w.HaltedIn)
+		}
+	}
 	g.combineHealth()
 	g.inputs++
 }
@@ -223,7 +232,7 @@ func (g *Group) Heard(from string, s *State, alive bool) {
 	if s.Base.Term > 0 {
 		g.node.Learn(g.seat(s.Seat), s.Base)
 	}
-	g.Recall(s.History...)
+	g.Recall(Past{s.History, s.Outages})
 }
 
 // SetAlive takes in whether another cluster is alive, and says whether that is news.
@@ -266,7 +275,7 @@ func (g *Group) Remember(m Memory) {
 		g.spec.Rules = m.Rules
 	}
 	if m.Move.Term > 0 {
-		g.Recall(m.Move)
+		g.mergeMoves(m.Move)
 	}
 }
 
@@ -289,6 +298,8 @@ func (g *Group) Step(env Env) {
 	g.endLook()
 	g.wish(target)
 	g.judge()
+	g.watchOutages()
+	g.timeTakeover()
 	g.announce()
 }
 
@@ -347,7 +358,7 @@ func (g *Group) announce() {
 			Reported: g.report.Group != "", Unready: g.unready, Enforcement: summarize(g.report),
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},
-		Picks: g.result.Active, Workloads: g.report.Workloads, History: g.historyToTell(),
+		Picks: g.result.Active, Workloads: g.report.Workloads, History: g.historyToTell(), Outages: g.outages,
 	}
 	if g.health != nil {
 		s.Health = *g.health

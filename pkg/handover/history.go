@@ -69,8 +69,8 @@ func newestFirst(a, b Move) int {
 	return cmp.Or(cmp.Compare(b.Number, a.Number), cmp.Compare(b.Seat, a.Seat), cmp.Compare(b.Term, a.Term), cmp.Compare(b.To, a.To))
 }
 
-// Recall merges moves into the history. But for which inputs fit, the result does not depend on their order.
-func (g *Group) Recall(moves ...Move) {
+// mergeMoves merges moves into the history. But for which inputs fit, the result does not depend on their order.
+func (g *Group) mergeMoves(moves ...Move) {
 	for _, m := range moves {
 		i, found := slices.BinarySearchFunc(g.history, m, newestFirst)
 		switch {
@@ -159,13 +159,13 @@ func (g *Group) record() {
 		m.UnknownUntil = g.unknownUntil(own, from).Unix()
 	}
 	m.Cause, m.Message = g.explain(m.From, h)
-	m.Outcome = Outcome{BeganAt: g.beganAt(own, h), StoppedAt: h.StoppedAt, StartedAt: g.env.Wall.UnixMilli()}
+	m.Outcome = g.firstOutcome(m, own, h)
 	g.memory.Move = m
 	g.node.Touch()
 	if input, err := json.Marshal(g.campaigned); err == nil && g.campaigned.Version != 0 {
 		m.Input = string(input)
 	}
-	g.Recall(m)
+	g.mergeMoves(m)
 }
 
 // unknownUntil is the last moment at which a silent holder may have started work.
@@ -203,7 +203,7 @@ func (g *Group) explain(from string, h Handover) (Cause, string) {
 	case from == "":
 		return CauseFirst, "first decision: " + g.firstReason()
 	case h.Since == 0:
-		return CauseLost, from + " stopped renewing its seat"
+		return CauseLost, from + " stopped renewing its lease"
 	case h.CannotStop != "" && from == g.self:
 		return h.Cause, h.Message + ", but " + from + " could not stop its pods, and took the group back: " + h.CannotStop
 	case h.To == "":
@@ -290,7 +290,7 @@ func (g *Group) Reset() {
 	for _, m := range g.history {
 		if m.Cause == CauseUnhealthy && !m.Settled {
 			m.Settled = true
-			g.Recall(m)
+			g.mergeMoves(m)
 		}
 	}
 }

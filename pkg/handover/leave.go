@@ -34,6 +34,8 @@ type leaving struct {
 	write, proof uint64
 	// retaking says that it cannot stop its pods for an order, and so wins the seat anew (H8).
 	retaking bool
+	// draining says that the last step saw the handover wait for running Jobs.
+	draining bool
 	// campaigned is the policy's input when this cluster last campaigned.
 	campaigned placement.Input
 }
@@ -172,7 +174,7 @@ func (g *Group) successor(h Handover, waited time.Duration) string {
 		}
 	}
 	if waited >= secondChoice {
-		g.block(ReasonNoSuccessor, "%s, but no fit cluster asks for the seat", h.Message)
+		g.block(ReasonNoSuccessor, "%s, but no fit cluster offers to take over", h.Message)
 	}
 	return ""
 }
@@ -187,7 +189,7 @@ func (g *Group) myTurn(waited time.Duration) bool {
 		case !p.filled() && p.Base.Term > 0 && len(g.wanted) >= g.seats,
 			kept && other.Yields && i < g.mine,
 			kept && other.Phase != Active && !other.Yields && len(other.Health.Unhealthy) == 0:
-			g.block(ReasonOneAtATime, "another of the group's seats is moving first")
+			g.block(ReasonOneAtATime, "another of the group's actives is handing over first")
 			return false
 		}
 	}
@@ -196,7 +198,8 @@ func (g *Group) myTurn(waited time.Duration) bool {
 
 func (g *Group) leave(h Handover) {
 	h.Seat, h.Since, h.Began = g.mine, g.own().Holding.Base.Since, g.env.Wall.Unix()
-	g.memory.Handover = h
+	h.StoppingAt = g.env.Wall.UnixMilli()
+	g.memory.Handover, g.draining = h, false
 	g.unwantedSince, g.yieldingSince, g.beyondSince = 0, 0, 0
 	for _, i := range g.held {
 		g.node.Leave(g.seat(i))
@@ -215,13 +218,16 @@ func (g *Group) stop() {
 	}
 	parked := g.parkSeq != 0 && g.report.Seq >= g.parkSeq && g.env.Enforcing
 	stopped := parked && g.report.Stopped
+	if parked && g.draining != g.report.Draining {
+		g.draining, g.memory.Handover.StoppingAt = g.report.Draining, g.env.Wall.UnixMilli()
+	}
 	switch {
 	case parked && g.report.CannotStop != "" && !g.spec.Rules.Observe:
 		g.stuck, g.stoppedSince = true, 0
 		if h := &g.memory.Handover; h.Order != "" && g.env.Orders.Force == nil {
 			g.retaking, h.CannotStop = true, g.report.CannotStop
 		}
-		g.block(ReasonCannotStop, "%s cannot stop its pods, and keeps the seat until they are gone: %s", g.self, g.report.CannotStop)
+		g.block(ReasonCannotStop, "%s cannot stop its pods, and no other cluster starts until they are gone: %s", g.self, g.report.CannotStop)
 	case g.deleted && g.spec.Rules.Observe, stopped && g.proof != 0 && g.report.Seq >= g.proof:
 		g.end(g.node.Release, true)
 	case g.since(&g.stoppedSince, stopped && g.proof == 0) >= confirmTimeout, parked && g.report.Overdue:
@@ -253,6 +259,7 @@ func (g *Group) end(how func(clock.Time, seat.Seat), stopped bool) {
 		how(g.env.Now, g.seat(i))
 	}
 	g.memory.Handover.Order, g.memory.Handover.CannotStop = "", "" // Only H8 needs them.
+	g.memory.Handover.Skipped = g.skippedSince(g.memory.Handover.Began * 1000)
 	// A holder that never recorded its move has not passed on the fate of the one before.
 	if g.memory.Handover.Stopped = stopped && g.inherited(); stopped {
 		g.memory.Handover.StoppedAt = g.env.Wall.UnixMilli()

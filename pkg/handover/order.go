@@ -48,6 +48,11 @@ func (g *Group) vetSwitch(r order.Request, d *order.Directive) error {
 		return errors.New("the group has not been decided yet")
 	case g.env.Orders.Force != nil:
 		return errors.New("the group is forced; it can be switched once a quorum is back")
+	case g.missing != nil && !g.running() && g.countFilled() <= len(g.held):
+		last := g.lastHolder()
+		return fmt.Errorf("%s. %s", g.withoutQuorum(), QuorumAdvice(g.spec.Name, g.self, last, g.peer(last).live(), g.missing))
+	case r.Cluster == g.self && g.phase == Lapsed:
+		return fmt.Errorf("%s has stopped the group because it cannot renew its lease, and starts it again when it can", g.self)
 	case g.filledBy(r.Cluster) >= 0:
 		return fmt.Errorf("%s is already active", r.Cluster)
 	case g.Stuck(r.From) != "":
@@ -81,16 +86,16 @@ func (g *Group) vetForce(r order.Request, d *order.Directive) error {
 	case r.Cluster != g.self:
 		return fmt.Errorf("this is %s; place a Force order in the cluster that is to run", g.self)
 	case r.Term != g.Term():
-		return fmt.Errorf("the order is for term %d, but the group's status.term is %d", r.Term, g.Term())
+		return fmt.Errorf("the group has moved since the order was written: the order is for term %d, but the group's status.term is %d", r.Term, g.Term())
 	case g.running():
-		return fmt.Errorf("%s is already active", g.self)
+		return fmt.Errorf("%s runs the group now, so there is nothing to force. If it loses its lease and stops, give the order again", g.self)
 	case g.mine >= 0:
 		d.Seat = g.mine
 		return nil
 	}
 	d.Seat = slices.IndexFunc(g.places[:g.seats], func(p place) bool { return !p.kept || p.Pinned })
 	if d.Seat < 0 {
-		return fmt.Errorf("%s is still renewing the seat; switch the group instead", g.places[0].holder)
+		return fmt.Errorf("%s is still renewing its lease, so it runs the group; switch the group instead", g.places[0].holder)
 	}
 	if p := g.places[d.Seat]; g.missing == nil && !p.Pinned && g.won {
 		return errors.New("a quorum is reachable, so force is not needed; switch the group instead")

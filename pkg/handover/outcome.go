@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,11 @@ type Outcome struct {
 	StoppedAt int64 `json:"stoppedAt,omitempty"`
 	StartedAt int64 `json:"startedAt,omitempty"`
 	ReadyAt   int64 `json:"readyAt,omitempty"`
+	// The DestroyBeforeCreate workloads were told to stop, or died, between DownFrom and DownBy,
+	// and were ready again at UpAt. DownFrom is zero if nothing bounds that.
+	DownFrom int64 `json:"downFrom,omitempty"`
+	DownBy   int64 `json:"downBy,omitempty"`
+	UpAt     int64 `json:"upAt,omitempty"`
 	// Gap runs from StoppedAt until the DestroyBeforeCreate workloads were ready, and
 	// Overlap from StartedAt until the old holder had parked its CreateBeforeDestroy ones.
 	Gap     time.Duration `json:"gap,omitempty"`
@@ -33,15 +39,45 @@ func (o Outcome) merge(p Outcome) Outcome {
 	}
 	return Outcome{
 		BeganAt: max(o.BeganAt, p.BeganAt), StoppedAt: max(o.StoppedAt, p.StoppedAt), StartedAt: max(o.StartedAt, p.StartedAt), ReadyAt: max(o.ReadyAt, p.ReadyAt),
+		DownFrom: max(o.DownFrom, p.DownFrom), DownBy: max(o.DownBy, p.DownBy), UpAt: max(o.UpAt, p.UpAt),
 		Gap: max(o.Gap, p.Gap), Overlap: max(o.Overlap, p.Overlap), Skipped: o.Skipped, Complete: o.Complete || p.Complete,
 	}
 }
 
-func (g *Group) beganAt(own place, h Handover) int64 {
-	if h.Since == 0 && own.FromRenewedAt != 0 {
-		return g.env.Wall.Add(own.FromRenewedAt.Sub(g.env.Now)).UnixMilli()
+// firstOutcome is what is known of a move when the new holder records it. h is zero unless the old holder gave its seat up.
+func (g *Group) firstOutcome(m Move, own place, h Handover) Outcome {
+	o := Outcome{BeganAt: h.Began * 1000, StoppedAt: h.StoppedAt, StartedAt: g.env.Wall.UnixMilli(), Skipped: h.Skipped}
+	switch {
+	case h.Since != 0:
+		o.DownFrom = cmp.Or(h.StoppingAt, o.BeganAt)
+		if o.DownBy = o.DownFrom; h.StoppedAt == 0 && !own.FromEnded { // It may have served on while it waited for Jobs, until it died.
+			o.DownBy = max(o.DownBy, g.lapsedBy(m, own))
+		}
+	case m.From != "":
+		if o.DownBy = g.lapsedBy(m, own); own.FromRenewedAt != 0 {
+			o.BeganAt = g.wallOf(own.FromRenewedAt).UnixMilli()
+			o.DownFrom = o.BeganAt
+		}
 	}
-	return time.Unix(h.Began, 0).UnixMilli()
+	// If the old holder never got ready, the outage began with the move before.
+	if i := slices.IndexFunc(g.history, func(old Move) bool { return old.Seat == m.Seat }); i >= 0 {
+		if before := g.history[i].Outcome; before.DownBy != 0 && before.UpAt == 0 && before.ReadyAt == 0 {
+			o.DownFrom, o.DownBy = before.DownFrom, before.DownBy
+		}
+	}
+	return o
+}
+
+// lapsedBy returns the latest time, in milliseconds, at which the old holder's lease may have told its pods to stop.
+func (g *Group) lapsedBy(m Move, own place) int64 {
+	ttl := g.spec.TTL
+	if from := g.peer(m.From); from != nil {
+		ttl = max(ttl, from.TTL)
+	}
+	if own.FromRenewedAt == 0 {
+		return g.env.Wall.UnixMilli()
+	}
+	return g.wallOf(min(own.FromRenewedAt.Add(ttl), g.env.Now)).UnixMilli()
 }
 
 // follow brings the outcome of this tenure's move up to date.
@@ -61,11 +97,17 @@ func (g *Group) follow() {
 	if o.Gap == 0 && o.StoppedAt != 0 && runs(verdict.DestroyBeforeCreate) && !unready {
 		o.Gap = since(o.StoppedAt)
 	}
-	var skipped []string
-	for _, s := range g.report.Skipped {
-		skipped = append(skipped, s.Key+" at "+s.Slot.UTC().Format(time.RFC3339))
+	serves := func(w verdict.Workload) bool {
+		return w.Strategy == verdict.DestroyBeforeCreate && w.Running && !w.Scheduled
 	}
-	o.Skipped = Some(skipped)
+	if o.UpAt == 0 && o.DownBy != 0 && !unready && slices.ContainsFunc(g.report.Workloads, serves) {
+		o.UpAt = now
+	}
+	first, ownSince := g.memory.Move.Outcome, o.StartedAt
+	if m.From == g.self && o.StoppedAt == 0 { // It stopped Jobs when its lease lapsed, and had no handover to tell of them.
+		ownSince = cmp.Or(o.BeganAt, ownSince)
+	}
+	o.Skipped = strings.Trim(first.Skipped+", "+g.skippedSince(ownSince), ", ")
 	if o.ReadyAt == 0 && g.readiness() == Active {
 		o.ReadyAt = now
 	}
@@ -76,7 +118,7 @@ func (g *Group) follow() {
 	case !g.yetToYield(from):
 		o.Overlap, o.Complete = since(o.StartedAt), true
 	}
-	g.Recall(m)
+	g.mergeMoves(m)
 }
 
 // yetToYield says that another cluster runs a CreateBeforeDestroy workload that this one has too.
@@ -85,7 +127,7 @@ func (g *Group) yetToYield(other *peer) bool {
 		if w.Strategy != verdict.CreateBeforeDestroy || !w.Running {
 			return false
 		}
-		_, own := slices.BinarySearchFunc(g.report.Workloads, w.Key, func(own verdict.Workload, key string) int { return strings.Compare(own.Key, key) })
+		_, own := findWorkload(g.report.Workloads, w.Key)
 		return own
 	})
 }

@@ -25,6 +25,6 @@ func (g *Group) Permit() (verdict.Permit, bool) {
 	case g.deleted:
 		return p, !g.spec.Rules.Observe
 	}
-	p.Reason = cmp.Or(g.verdict.Reason, "this cluster cannot renew its seat")
+	p.Reason = cmp.Or(g.verdict.Reason, "this cluster cannot renew its lease")
 	return p, !g.spec.Rules.Observe
 }

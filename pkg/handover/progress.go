@@ -3,6 +3,7 @@ package handover
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/baton-k8s/baton/pkg/order"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -31,6 +32,17 @@ func keysOf(workloads []verdict.Workload, match func(verdict.Workload) bool) (ke
 	return keys
 }
 
+// NotReady names the workloads that are not ready, each with its cause if that is known.
+func NotReady(workloads []verdict.Workload) string {
+	var texts []string
+	for _, w := range workloads {
+		if !w.Ready {
+			texts = append(texts, strings.TrimSuffix(w.Key+" ("+w.Cause+")", " ()"))
+		}
+	}
+	return Some(texts)
+}
+
 func running(format string, args ...any) order.Result {
 	return order.Result{Phase: order.Running, Message: fmt.Sprintf(format, args...)}
 }
@@ -46,7 +58,7 @@ func (g *Group) Arrival(cluster string) order.Result {
 		newer := slices.ContainsFunc(g.history, func(m Move) bool { return m.Seat == i && m.To == cluster && m.Term > p.Base.Term })
 		switch from := p.Base.Holder.Name(); {
 		case p.handover == nil && from == cluster, newer:
-			return running("%s has won the seat, but is not known to be renewing it", cluster)
+			return running("%s has won the vote, but is not known to have started", cluster)
 		case p.handover == nil || p.handover.To != cluster:
 		case g.Stuck(from) != "":
 			return running("%s", g.Stuck(from))
@@ -65,18 +77,18 @@ func (g *Group) startup(cluster string, seat int) order.Result {
 	i := slices.IndexFunc(g.history, func(m Move) bool { return m.Seat == seat && m.Term == p.Base.Since && m.To == cluster })
 	// Only the move's outcome shows that the workloads were ready in this tenure, and not in an earlier one.
 	wasReady := i >= 0 && g.history[i].Outcome.ReadyAt != 0 || i < 0 && len(g.history) == keptMoves && g.seats > 1
-	unready := keysOf(s.Workloads, func(w verdict.Workload) bool { return !w.Ready })
+	unready := NotReady(s.Workloads)
 	switch {
 	case !live:
-		return running("%s holds the seat, but does not answer, so whether its workloads are ready is not known", cluster)
+		return running("%s has taken over, but does not answer, so whether its workloads are ready is not known", cluster)
 	case s.Phase == Active && s.Base.Since == p.Base.Since && wasReady:
 		return order.Result{Phase: order.Done, Message: cluster + " is active"}
 	case s.Phase == Starting && i >= 0 && len(s.Health.Unhealthy) > 0:
-		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, Some(s.Health.Unhealthy))}
-	case len(unready) > 0:
-		return running("%s holds the seat, and these are not ready yet: %s", cluster, Some(unready))
+		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, strings.TrimSuffix(Some(s.Health.Unhealthy)+"; "+unready, "; "))}
+	case unready != "":
+		return running("%s has taken over, and these are not ready yet: %s", cluster, unready)
 	default:
-		return running("%s holds the seat, and is starting", cluster)
+		return running("%s has taken over, and is starting", cluster)
 	}
 }
 
@@ -90,7 +102,7 @@ func (g *Group) Departure(cluster string, after uint64) string {
 	if s, _ := g.stateOf(cluster); s.Handover.Since == arrival.Term {
 		return s.Handover.Message
 	}
-	return cluster + " stopped renewing its seat"
+	return cluster + " stopped renewing its lease"
 }
 
 // Deciders returns the clusters that could still act on a switch from one cluster to another: the one that would
@@ -150,6 +162,8 @@ func (g *Group) Occupies(cluster string) (occupies bool, detail string) {
 		return true, g.whatBlocks().Message
 	case g.won && !live && g.spec.lists(cluster) && g.missing != nil && g.countFilled() < g.seats:
 		return true, "it may, as neither it nor a quorum answers"
+	case g.won && g.spec.lists(cluster) && g.missing != nil && g.countFilled() < g.seats && g.lastHolder() != g.self && !g.peer(g.lastHolder()).live():
+		return true, "it may be being handed the group, as neither " + g.lastHolder() + " nor a quorum answers"
 	default:
 		return false, ""
 	}

@@ -41,6 +41,7 @@ type State struct {
 	Health    placement.Health   `json:"health,omitzero"`
 	Workloads []verdict.Workload `json:"workloads,omitempty"`
 	History   []Move             `json:"history,omitempty"`
+	Outages   []Outage           `json:"outages,omitempty"`
 }
 
 // Standing is the part of State that == can compare.
@@ -95,6 +96,10 @@ type Handover struct {
 	CannotStop string `json:"cannotStop,omitempty"`
 	// Began is in seconds since the epoch.
 	Began int64 `json:"began"`
+	// StoppingAt is when its pods were told to stop, which follows any wait for Jobs, in milliseconds since the epoch.
+	StoppingAt int64 `json:"stoppingAt,omitempty"`
+	// Skipped names the cron slots whose Jobs it stopped before they had started.
+	Skipped string `json:"skipped,omitempty"`
 	// Stopped says that the pods are gone, so that Workloads is final.
 	Stopped bool `json:"stopped,omitempty"`
 	// StoppedAt is when they were, in milliseconds since the epoch.
@@ -116,7 +121,7 @@ type Memory struct {
 
 // Validate checks a state that came from outside.
 func (s State) Validate() error {
-	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves {
+	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages {
 		return errors.New("a number is out of range")
 	}
 	return s.Base.Validate()
@@ -137,7 +142,7 @@ func (s State) reportedTo() uint64 {
 
 func (s State) equal(o State) bool {
 	return s.Standing == o.Standing && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
-		identical(s.Workloads, o.Workloads) && identical(s.History, o.History)
+		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
 }
 
 // Follows says that s differs from old only in how far its workloads have got, which
@@ -151,14 +156,14 @@ func (s State) Follows(old State) bool {
 // Its cluster's cron slots then count as unknown, and it counts as unfit.
 func (s State) Unlisted() State {
 	s.Workloads, s.Reported, s.Problem = nil, false, "TooManyWorkloads"
-	s.Unready = "it has too many workloads to gossip"
+	s.Unready = "it has too many workloads to report to the other clusters"
 	return s
 }
 
 // Sharing returns s with other's lists where they are equal, as those of standbys mostly are.
 func (s State) Sharing(other *State) State {
 	s.Workloads, s.History = keep(other.Workloads, s.Workloads), keep(other.History, s.History)
-	s.Health.Checks = keep(other.Health.Checks, s.Health.Checks)
+	s.Health.Checks, s.Outages = keep(other.Health.Checks, s.Health.Checks), keep(other.Outages, s.Outages)
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/baton-k8s/baton/pkg/placement"
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -71,6 +72,9 @@ type Status struct {
 
 	Clusters []ClusterStatus
 	History  []Move
+	Outages  []Outage
+	// Takeover is zero unless the group only waits for a lease to run out.
+	Takeover Takeover
 	// Report is empty until the enforcers have reported.
 	Report verdict.Report
 }
@@ -126,9 +130,9 @@ func Overhear(key string, states map[string]State, alive map[string]bool) Status
 			}
 		}
 		s.Clusters, s.Seats, s.Term = append(s.Clusters, standing(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		g.Recall(state.History...)
+		g.Recall(Past{state.History, state.Outages})
 	}
-	s.History = g.history
+	s.History, s.Outages = g.history, g.outages
 	return s
 }
 
@@ -188,7 +192,7 @@ func (g *Group) vacated() (why string) {
 func (g *Group) Status() Status {
 	s := Status{
 		Self: g.self, Name: g.spec.Name, Observe: g.spec.Rules.Observe, Phase: g.phase, Active: g.verdict.Active, Seats: g.seats, Term: g.Term(),
-		AttemptsLeft: max(0, g.spec.Damping.Attempts-g.spent()), History: g.history, Report: g.report, Alone: g.followsDNSAlone(),
+		AttemptsLeft: max(0, g.spec.Damping.Attempts-g.spent()), History: g.history, Outages: g.outages, Report: g.report, Alone: g.followsDNSAlone(),
 	}
 	if s.Alone {
 		if g.dns != "" {
@@ -206,6 +210,9 @@ func (g *Group) Status() Status {
 	}
 	s.Clusters, s.Differences, s.Missing = g.standings(), g.differences(), g.missingWorkloads()
 	s.Blocked, s.Vacated = g.whatBlocks(), g.vacated()
+	if s.Blocked.Reason == ReasonHeld {
+		s.Takeover = g.takeover
+	}
 	return s
 }
 
@@ -271,8 +278,17 @@ func (g *Group) missingWorkloads() []string {
 	if len(g.verdict.Active) == 0 {
 		return nil
 	}
-	wanted, _ := reported(g.verdict.Active[0])
+	active := g.verdict.Active[0]
+	wanted, known := reported(active)
 	var found, lacks []string
+	if len(g.history) > 0 && g.history[0].To == active && known { // A move may have left workloads behind.
+		before, _ := reported(g.history[0].From)
+		// A Job may have been deleted here once it had finished.
+		left := slices.DeleteFunc(lacking(before, wanted), func(key string) bool { return strings.HasPrefix(key, "Job/") })
+		if len(left) > 0 {
+			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, Some(left), g.history[0].From))
+		}
+	}
 	compared := wanted // Standbys mostly share one list.
 	for _, c := range g.spec.Clusters {
 		has, known := reported(c.Name)
@@ -325,17 +341,15 @@ func (g *Group) whatBlocks() Block {
 	case len(g.spec.Clusters) == 0:
 		return say(ReasonNoClusters, "none of the Fleet's clusters matches the group's clusters or clusterSelector")
 	case g.spec.OverLimit && orders.Force == nil:
-		return say(ReasonOverLimit, "the group is past a limit in this cluster, which takes no new seat for it; the condition SpecValid says which")
+		return say(ReasonOverLimit, "the group is past a limit in this cluster, which will not take it over; the condition SpecValid says which")
 	case orders.Force != nil:
 		return say(ReasonForced, "%s runs it by force until a quorum returns; resume the group to end that", orders.Force.Cluster)
 	case !g.won && g.missing != nil:
 		return say(ReasonNoQuorum, "the first decision needs every voter, and waits for %s", Some(g.missing))
 	case !g.won && len(g.awaited()) > 0:
 		return say(ReasonAwaiting, "the first decision waits for %s", Some(g.whyAwaited()))
-	case g.missing != nil && g.running():
-		return say(ReasonNoQuorum, "it cannot move without the votes of %s", Some(g.missing))
 	case g.missing != nil:
-		return say(ReasonNoQuorum, "no quorum without %s. If the group is surely stopped everywhere else, a Force order runs it here", Some(g.missing))
+		return Block{ReasonNoQuorum, g.withoutQuorum()}
 	case g.blocked != Block{}:
 		return g.blocked
 	case orders.Pause != nil:
@@ -350,8 +364,8 @@ func (g *Group) whatBlocks() Block {
 			return say(ReasonPinned, "the group was deleted in %s, which may still run it. Apply it there again, or stop it there and place a Force order", p.holder)
 		case other.live() && other.Blocked != Block{}:
 			return other.Blocked
-		case !p.kept && p.Base.Term > 0 && g.env.Now < p.FreeAt:
-			return say(ReasonHeld, "%s is silent, and the voters wait until its pods must have stopped", p.Base.Holder.Name())
+		case g.takeover.From != "" && g.takeover.From == p.Base.Holder.Name():
+			return Block{ReasonHeld, g.takeover.Describe(time.Time{})}
 		case p.filled() && len(c.Unhealthy) > 0 && slices.Contains(g.wanted, p.holder):
 			return say(ReasonNoFitStandby, "%s is unhealthy, and stays as the policy finds no cluster to take over: %s", p.holder, Some(c.Unhealthy))
 		}

@@ -104,7 +104,10 @@ func (g *Group) judge() {
 	g.since(&g.pendingSince, own.Mine && own.RunUntil == 0)
 	g.trackPin()
 	heir := g.Reclaiming() || g.mayBeHeir()
-	v := verdict.Group{Name: g.spec.Name, Rules: g.spec.Rules, Clusters: g.clusterNames, Term: own.Holding.Base.Term}
+	v := verdict.Group{Name: g.spec.Name, Rules: g.spec.Rules, Clusters: g.clusterNames, Term: own.Holding.Base.Term, Self: g.self, WasActive: g.memory.Move.Term > 0}
+	if g.inherited() {
+		v.TookOverAt = time.Unix(g.memory.Move.At, 0)
+	}
 	if park := g.parkOrder(); park != nil {
 		v.ParkOrderedAt = park.At
 	}
@@ -122,13 +125,13 @@ func (g *Group) judge() {
 	case g.forced():
 		g.phase, v.Actions, v.Inherited, v.UnknownUntil = Forced, runAll, true, g.env.Orders.Force.At
 	case own.pinned(): // The group is back, and the pin stands until renewals do.
-		g.phase, v.Actions, v.Reason = g.readiness(), holdAll, "this cluster has not renewed its seat since the group was deleted"
+		g.phase, v.Actions, v.Reason = g.readiness(), holdAll, "this cluster has not renewed its lease since the group was deleted"
 	case !g.decided(), !own.Mine && g.adopting(), g.Pending() && g.env.Now < g.adoptUntil:
 		g.phase, v.Actions, v.Reason = Undecided, holdAll, "the fleet has not decided the group yet"
 	case heir:
 		g.phase, v.Actions, v.Reason = Waiting, holdAll, "this cluster may have left the group running when Baton was removed"
 	case own.Mine:
-		g.phase, v.Actions, v.Lease, v.Reason = Lapsed, g.parkActions(), g.leaseOf(own), "this cluster cannot renew its seat"
+		g.phase, v.Actions, v.Lease, v.Reason = Lapsed, g.parkActions(), g.leaseOf(own), "this cluster cannot renew its lease"
 		if g.Pending() && g.env.Now.Sub(g.pendingSince) < own.Holding.TTL {
 			g.phase = Waiting
 		}
@@ -267,7 +270,7 @@ func (g *Group) describeOthers(v *verdict.Group) {
 			r.Active = r.Active || at.filled() && p.live() && p.claims(at.Base)
 			r.Previous = r.Previous || at.Mine && at.Holding.From.Name() == p.name || g.mine < 0 && at.Base.Holder.Name() == p.name
 		}
-		if !r.Active && !r.Previous { // Enforcers take only cron slots from the rest.
+		if !r.Active && !r.Previous && !slices.Contains(g.haltedIn, p.name) { // Enforcers take only cron slots from the rest.
 			r.Workloads = p.scheduled
 		}
 		if r.Active || r.Previous || len(r.Workloads) > 0 {
@@ -334,7 +337,7 @@ func (g *Group) publish(v verdict.Group, silent bool) {
 	old := g.verdict
 	v.Seq = old.Seq
 	g.verdictChanged = g.verdictChanged || silent != g.silent || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
-		v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
+		v.WasActive != old.WasActive || v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
 		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || !identical(v.Clusters, old.Clusters) ||
 		!identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
 	g.verdict, g.silent = v, silent

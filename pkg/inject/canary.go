@@ -41,6 +41,7 @@ func Canary(namespace string, form Form, kit Kit) *corev1.Pod {
 		},
 	}
 	NewPlan(pod).Apply(pod, guard.CanaryGroup, kit)
+	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's fit the namespace's limits.
 	return pod
 }
 

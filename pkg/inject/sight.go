@@ -31,6 +31,8 @@ type Sight struct {
 	Holding bool
 	// Fault says why the kubelet cannot start a guard.
 	Fault string
+	// Started says that one of the application's containers runs or has run.
+	Started bool
 	// Failing names a container of the application whose last run failed, and that has not started again.
 	Failing string
 }
@@ -63,6 +65,9 @@ func Look(pod *corev1.Pod) Sight {
 		}
 	}
 	readRuns(&s, lasting)
+	s.Started = slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return !strings.HasPrefix(c.Name, name) && (c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0)
+	})
 	return s
 }
 

@@ -84,12 +84,12 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 		do     func()
 		speaks bool
 	}{
-		{"it is not listed", func() { r.SetGroup(elsewhere("us"), nil); hear("same") }, false},
+		{"it is not listed", func() { r.SetGroup(elsewhere("us"), handover.Past{}); hear("same") }, false},
 		{"another cluster has another spec", func() { hear("other") }, true},
 		{"the specs agree again", func() { hear("same") }, false},
 		{"it has a workload", func() { r.SetReport(verdict.Report{Group: "far", Workloads: []verdict.Workload{{Key: "Job/n/j"}}}) }, true},
 		{"the workload is gone", func() { r.SetReport(verdict.Report{Group: "far"}) }, false},
-		{"it is listed", func() { r.SetGroup(elsewhere("us", "eu"), nil) }, true},
+		{"it is listed", func() { r.SetGroup(elsewhere("us", "eu"), handover.Past{}) }, true},
 	} {
 		step.do()
 		if state, _ := r.told("far"); (state != nil) != step.speaks || (r.groups["far"].announced != nil) != step.speaks {
@@ -101,7 +101,7 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
 	r, spec := speaking(t), elsewhere("eu", "us")
 	spec.OverLimit = true
-	r.SetGroup(spec, nil)
+	r.SetGroup(spec, handover.Past{})
 	r.SetHealth("far", placement.Health{})
 	r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Standing: handover.Standing{Phase: handover.Active, MaxActive: 1, Base: usBase}}})
 	r.pass(20 * time.Second)
@@ -123,7 +123,7 @@ func holding(t *testing.T) *rig {
 	t.Helper()
 	r := newRig(t)
 	r.SetVoters([]string{"eu"})
-	r.SetGroup(elsewhere("eu"), nil)
+	r.SetGroup(elsewhere("eu"), handover.Past{})
 	r.SetHealth("far", placement.Health{})
 	r.Speak(r.now, "store-uid", Document{}, r.now.Add(time.Hour))
 	if r.pass(10 * time.Second); !r.Group("far").Serving(r.now) {
@@ -135,7 +135,7 @@ func holding(t *testing.T) *rig {
 func TestAHolderKeepsItsSeatPastALimit(t *testing.T) {
 	r, spec := holding(t), elsewhere("eu")
 	spec.OverLimit = true
-	r.SetGroup(spec, nil)
+	r.SetGroup(spec, handover.Past{})
 	r.pass(20 * time.Second)
 	if v := r.verdicts["far"]; v.Actions.DestroyBeforeCreate != verdict.Run || r.groups["far"].announced == nil {
 		t.Errorf("its verdict is %+v", v)
@@ -162,7 +162,7 @@ func TestAGroupOf200ClustersKeepsItsGossipSmall(t *testing.T) {
 	for i := range uint64(10) {
 		history = append(history, handover.Move{Number: i + 1, Term: i + 1, To: "c1", Input: string(slices.Repeat([]byte("x"), 30<<10))})
 	}
-	r.SetGroup(spec, history)
+	r.SetGroup(spec, handover.Past{Moves: history})
 	state, _ := r.told("far")
 	if size := len(encoded(t, *state)); len(state.History) != 10 || size > 2<<10 {
 		t.Errorf("it gossips %d moves in %d bytes", len(state.History), size)

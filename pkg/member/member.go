@@ -119,7 +119,7 @@ func (m *Member) SetVoters(names []string) {
 }
 
 // SetGroup adds or changes a group. history is what its status holds.
-func (m *Member) SetGroup(spec handover.Spec, history []handover.Move) {
+func (m *Member) SetGroup(spec handover.Spec, history handover.Past) {
 	g := m.group(spec.Key())
 	for old := range m.named(spec.Name) {
 		if old != g && !old.Deleted() {
@@ -128,16 +128,16 @@ func (m *Member) SetGroup(spec handover.Spec, history []handover.Move) {
 		}
 	}
 	if g.Deleted() {
-		g.Recall(history...)
+		g.Recall(history)
 	}
 	g.SetSpec(spec)
 	m.mark(g)
 }
 
-// Recall takes in the moves that a group's status holds.
-func (m *Member) Recall(key string, history []handover.Move) {
+// Recall takes in the history that a group's status holds.
+func (m *Member) Recall(key string, history handover.Past) {
 	if g := m.groups[key]; g != nil {
-		g.Recall(history...)
+		g.Recall(history)
 		m.mark(g)
 	}
 }

@@ -162,7 +162,7 @@ func (m *Member) forceProgress(r order.Request, d order.Directive, g *group) ord
 		return result(order.Running, "%s runs the group without a quorum", r.Cluster)
 	}
 	if res := g.Arrival(r.Cluster); res.Phase == order.Done {
-		return result(order.Done, "%s has won the seat from a quorum", r.Cluster)
+		return result(order.Done, "%s is active, now with the votes of a quorum", r.Cluster)
 	} else if res.Phase != "" && (d.ID == r.ID || g.Phase() != handover.Lapsed) {
 		return res
 	}
@@ -174,7 +174,7 @@ func (m *Member) forceProgress(r order.Request, d order.Directive, g *group) ord
 		return overridden(d)
 	}
 	why := cmp.Or(g.Departure(r.Cluster, d.After), "a Resume order, or a lower maxActive, ended it")
-	return result(order.Failed, "the force has ended, and %s does not hold the seat: %s", r.Cluster, why)
+	return result(order.Failed, "the force has ended, and %s is not active: %s", r.Cluster, why)
 }
 
 func (m *Member) switchProgress(r order.Request, d order.Directive, g *group) order.Result {

@@ -32,7 +32,7 @@ func (d Document) Terse() Document {
 	const left = "the store had no room for the reason"
 	d.Groups = slices.Clone(d.Groups)
 	for i := range d.Groups {
-		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Move.Message} {
+		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Handover.Skipped, &d.Groups[i].Move.Message, &d.Groups[i].Move.Outcome.Skipped} {
 			if *message != "" {
 				*message = left
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
 const (
@@ -29,6 +30,8 @@ type Vitals struct {
 	Unreached []Unreached `json:"unreached,omitempty"`
 	// Expires is when its certificate does, in seconds since the epoch.
 	Expires int64 `json:"expires"`
+	// MissingGroups are those that its workloads are labelled for, and that it lacks.
+	MissingGroups []verdict.MissingGroup `json:"missingGroups,omitempty"`
 }
 
 // Unreached is a member that another cannot reach.
@@ -40,9 +43,12 @@ type Unreached struct {
 // Validate checks vitals that were gossiped.
 func (v Vitals) Validate() error {
 	const year9999 = 253402300799
-	ok := len(v.Unreached) <= MaxUnreached && v.Expires >= 0 && v.Expires <= year9999
+	ok := len(v.Unreached) <= MaxUnreached && len(v.MissingGroups) <= verdict.MaxMissingGroups && v.Expires >= 0 && v.Expires <= year9999
 	for _, u := range v.Unreached {
 		ok = ok && len(u.Name) <= MaxCause && len(u.Cause) <= MaxCause
+	}
+	for _, g := range v.MissingGroups {
+		ok = ok && len(g.Name)+len(g.Workload)+len(g.Nearest) <= 1024
 	}
 	if !ok {
 		return errors.New("its vitals are past a limit")

@@ -61,7 +61,7 @@ func newRig(t testing.TB) *rig {
 		r.SetGroup(handover.Spec{
 			Name: name, Clusters: []handover.Cluster{{Name: "eu"}, {Name: "us"}}, MaxActive: seats, TTL: 3 * time.Second,
 			Damping: handover.Damping{MinInterval: time.Second, Attempts: 3, RefillAfter: time.Second},
-		}, nil)
+		}, handover.Past{})
 		r.SetHealth(name, placement.Health{})
 	}
 	r.SetAlive("us", true)

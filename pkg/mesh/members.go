@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/mesh/identity"
+	"github.com/baton-k8s/baton/pkg/plain"
 )
 
 // Member is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
@@ -124,7 +125,7 @@ func (m *Mesh) Reach() map[string]Reach {
 func (m *Mesh) setReach(p *peer, tried time.Time, err error) {
 	r := Reach{OK: err == nil}
 	if err != nil {
-		r.Err = err.Error()
+		r.Err = plain.Text(err.Error())
 	}
 	p.reachMu.Lock()
 	defer p.reachMu.Unlock()

@@ -41,7 +41,7 @@ func TestForwardingNeverLoops(t *testing.T) {
 		a1.Forward(speaker.addr())
 		eventually(t, "the second hop refuses", func() bool {
 			_, err := b.ask("a", "who", "")
-			return err != nil && err.Error() == "call to a: no replica is speaking: the replica that was taken for the speaker is not"
+			return err != nil && err.Error() == "call to a: no replica is speaking: the replica that answered no longer votes for its cluster"
 		})
 	}
 }

@@ -205,11 +205,11 @@ func (m *Mesh) deliver(ctx context.Context, req request, mayForward bool) reply 
 	case speaker == "":
 		return failure(statusNoSpeaker, errors.New("the replica that answered knows of none"))
 	case !mayForward:
-		return failure(statusNoSpeaker, errors.New("the replica that was taken for the speaker is not"))
+		return failure(statusNoSpeaker, errors.New("the replica that answered no longer votes for its cluster"))
 	}
 	rep, _, err := m.replica(speaker).linkFor(req).do(ctx, req, forwardPatience)
 	if err != nil {
-		return failure(statusNoSpeaker, fmt.Errorf("the replica that answered cannot reach the speaker: %w", err))
+		return failure(statusNoSpeaker, fmt.Errorf("the replica that answered cannot reach the one that votes for its cluster: %w", err))
 	}
 	return rep
 }

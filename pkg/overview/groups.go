@@ -3,9 +3,12 @@ package overview
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,41 +33,108 @@ func (e *exam) running(g Group) {
 		e.add(Warning, "Try again. If it lasts, read: kubectl -n baton-system logs deploy/baton", "Baton has not yet acted on the latest change to it")
 		return
 	}
+	unhealthy := unmet(g.Conditions, status.Healthy)
+	// These wait for members that do not answer.
+	waits := traits{lackOfMembers: slices.Contains([]handover.Reason{handover.ReasonNoQuorum, handover.ReasonHeld}, g.blockedBy())}
 	switch g.State {
-	case Running:
+	case Running, Starting, Stopped:
+		if e.notRunning(g, available, unhealthy) {
+			unhealthy = nil
+		}
 	case TooMany:
 		e.add(Failure, g.stopExtraCopy(), "it runs in %s at once", strings.Join(g.exclusive(), " and "))
-	case Starting:
-		e.add(Warning, "If it lasts, look in that cluster: "+listPods+", and for workloads with no such pods, kubectl get deploy,sts,ds -A -l baton.dev/group=GROUP", "%s", available.Message)
 	case Stopping:
-		if c := unmet(g.Conditions, status.FailoverReady); c != nil && c.Reason == string(handover.ReasonCannotStop) {
-			e.add(Failure, g.unblock(), "%s", c.Message)
+		severity := Failure
+		if g.blockedBy() == handover.ReasonCannotStop {
+			e.add(severity, e.unblock(g), "%s", g.Blocked)
 			break
 		}
-		e.add(Warning, "Wait. To see what for: kubectl baton explain GROUP", "%s", cmp.Or(g.Blocked, "it is being handed over"))
+		if slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool {
+			return !c.Silent && c.Report != nil && c.Report.Ready > c.Report.Schedules
+		}) {
+			severity = Warning // It serves on while the handover waits for Jobs.
+		}
+		e.add(severity, "Wait. To see what for: kubectl baton explain GROUP", "%s", cmp.Or(g.Blocked, "it is being handed over"))
 	case FailingOver:
-		e.add(Failure, g.unblock(), "%s", g.Blocked)
+		e.addWith(waits, Failure, e.unblock(g), "%s", g.Blocked)
 	case Unknown:
-		const unsure = "this member cannot tell whether it runs"
-		switch {
-		case !e.cutOff():
-			e.add(Failure, "If that has died, a failover follows by itself. If this lasts, ask it, with --context", unsure+": %s", available.Message)
-		case len(e.Members) == 2:
-			e.add(Failure, g.unblock(), unsure+": %s", available.Message)
-		default: // The others have probably taken over, so nothing here may suggest force.
-			e.add(Failure, "Ask another cluster, with --context", unsure)
+		if waits.lackOfMembers {
+			e.addWith(waits, Failure, e.unblock(g), "%s", g.Blocked)
+		} else {
+			e.addWith(lackOfMembers, Failure, "If that cluster has died, a failover follows by itself. If this lasts, ask it, with --context",
+				"this member cannot tell whether it runs: %s", available.Message)
 		}
 	case Undecided:
-		e.add(Failure, "Apply the group to each of its clusters, and see that every voter is up", "%s", available.Message)
+		e.addWith(waits, Failure, "Apply the group to each of its clusters, and see that every voter is up", "%s", available.Message)
 	case Down:
-		e.add(Failure, g.unblock(), "no cluster holds its seat%s", prefixed(": ", g.Blocked))
+		e.addWith(waits, Failure, e.unblock(g), "%s", cmp.Or(g.Blocked, "no cluster is active"))
 	}
-	if c := unmet(g.Conditions, status.Healthy); c != nil {
-		e.add(Failure, "Mend the cause. For each check's result: kubectl baton explain GROUP", "its active is unhealthy: %s", c.Message)
+	if unhealthy != nil {
+		e.add(Failure, "Mend the cause. For each check's result: kubectl baton explain GROUP", "its active is unhealthy: %s", unhealthy.Message)
 	}
 	for _, c := range g.Clusters {
 		if len(c.LeftRunning) > 0 && !c.Silent {
-			e.add(OK, "", "%s still runs %s, as its strategy allows. To stop that: kubectl baton park %s --in %[1]s", c.Name, handover.Some(c.LeftRunning), g.Name)
+			e.add(Note, "", "%s still runs %s, as its strategy allows. To stop that: kubectl baton park %s --in %[1]s", c.Name, handover.Some(c.LeftRunning), g.Name)
+		}
+	}
+}
+
+// notRunning reports the workloads of an active that should run and do not, and says whether there are any.
+func (e *exam) notRunning(g Group, available, unhealthy *metav1.Condition) bool {
+	severity, remedy := Warning, "Mend the cause in that cluster, or move the group: kubectl baton switch GROUP --to CLUSTER. To list its pods: "+listPods
+	var texts []string
+	for _, c := range g.Clusters {
+		for _, w := range notRunningIn(c) {
+			switch w.State {
+			case v1alpha1.WorkloadDown:
+				severity, texts = Failure, append(texts, w.Key+" is down in "+c.Name+prefixed(": ", w.Cause))
+			case v1alpha1.WorkloadDegraded:
+				texts = append(texts, w.Key+" has too few ready pods in "+c.Name+prefixed(": ", w.Cause))
+			}
+		}
+	}
+	switch {
+	case texts == nil && g.State != Starting:
+		return false
+	case texts == nil:
+		severity, texts = Failure, []string{available.Message}
+	}
+	text := handover.Some(texts)
+	if unhealthy != nil {
+		severity, text = Failure, text+". That cluster is unhealthy: "+unhealthy.Message
+	}
+	e.add(severity, remedy, "%s", text)
+	return true
+}
+
+func notRunningIn(c v1alpha1.ClusterStatus) []v1alpha1.WorkloadState {
+	if c.Report == nil || c.Silent {
+		return nil
+	}
+	return c.Report.NotRunning
+}
+
+// Halted names the workloads that are stopped on purpose in an active, by the cluster in which that was done.
+func Halted(c v1alpha1.ClusterStatus) map[string][]string {
+	halted := map[string][]string{}
+	for _, w := range notRunningIn(c) {
+		if in := cmp.Or(w.HaltedIn, c.Name); w.State == v1alpha1.WorkloadHalted {
+			halted[in] = append(halted[in], w.Key)
+		}
+	}
+	return halted
+}
+
+func (e *exam) halted(g Group) {
+	for _, c := range g.Clusters {
+		halted := Halted(c)
+		for _, in := range slices.Sorted(maps.Keys(halted)) {
+			if in == c.Name {
+				e.add(Note, "", "stopped on purpose in %s, by 0 replicas or suspend: %s", in, handover.Some(halted[in]))
+			} else {
+				e.add(Warning, fmt.Sprintf("To start that, scale it up or resume it in %s or in %s", c.Name, in),
+					"%s keeps stopped what was stopped on purpose in %s before the move: %s", c.Name, in, handover.Some(halted[in]))
+			}
 		}
 	}
 }
@@ -76,7 +146,7 @@ func (g Group) stopExtraCopy() string {
 			return problemRemedy(reasonRunsOnStandby, c.Name)
 		}
 	}
-	return "Stop it by hand where it holds no seat, and run kubectl baton doctor there. To list its pods: " + listPods
+	return "Stop it by hand in the cluster that is not under DECIDED, and run kubectl baton doctor there. To list its pods: " + listPods
 }
 
 func prefixed(prefix, text string) string {
@@ -86,15 +156,40 @@ func prefixed(prefix, text string) string {
 	return prefix + text
 }
 
-// unblock is the remedy for what keeps the group from moving.
-func (g Group) unblock() string {
-	var reason handover.Reason
+// blockedBy is the reason why the group cannot move, or empty.
+func (g Group) blockedBy() handover.Reason {
 	if c := unmet(g.Conditions, status.FailoverReady); c != nil {
-		reason = handover.Reason(c.Reason)
+		return handover.Reason(c.Reason)
 	}
-	switch reason {
+	return ""
+}
+
+// withoutQuorum is the next step for a group in a cluster that lacks the votes to take it.
+func (e *exam) withoutQuorum(g Group) string {
+	var unreached []string
+	last, lastAnswers := "", false
+	if history := g.object.Status.History; len(history) > 0 {
+		last = history[0].To
+	}
+	for _, m := range e.Members {
+		if lastAnswers = lastAnswers || m.Name == last && m.State == "Reachable"; m.State != "Reachable" {
+			unreached = append(unreached, m.Name)
+		}
+	}
+	switch {
+	case unreached == nil: // Those that answer have lost their votes with their stores.
+		return "If it surely runs nowhere, give it new voters: kubectl baton force GROUP --to " + e.Self + " --voters VOTERS"
+	case g.State == Running || g.State == Starting || g.State == Stopped:
+		return "Bring back " + handover.Some(unreached)
+	}
+	return handover.QuorumAdvice("GROUP", e.Self, last, lastAnswers, unreached)
+}
+
+// unblock is the remedy for what keeps the group from moving.
+func (e *exam) unblock(g Group) string {
+	switch g.blockedBy() {
 	case handover.ReasonNoQuorum:
-		return "Bring the voters back. If you cannot, and it surely runs nowhere: kubectl baton force GROUP --to CLUSTER"
+		return e.withoutQuorum(g)
 	case handover.ReasonPaused:
 		return "kubectl baton resume GROUP"
 	case handover.ReasonForced:
@@ -106,7 +201,7 @@ func (g Group) unblock() string {
 	case handover.ReasonCannotStop:
 		return "Mend the cause in the cluster that is named, and the handover goes on by itself. To list the pods there: " + listPods
 	case handover.ReasonHeld:
-		return "Wait: another cluster takes over by itself"
+		return "Wait: the takeover needs nothing from you"
 	case handover.ReasonDamped, handover.ReasonOneAtATime:
 		return "Wait, or move it now: kubectl baton switch GROUP --to CLUSTER"
 	case handover.ReasonNoFitStandby:
@@ -149,7 +244,7 @@ func (e *exam) enforcement(g Group) {
 	for _, c := range g.Clusters {
 		if c.Name != e.Self && !c.Silent && c.Report != nil && c.Report.Problem != "" {
 			remedy := "For the cause, run kubectl baton doctor in " + c.Name + prefixed(". ", problemRemedy(c.Report.Problem, c.Name))
-			e.add(Failure, remedy, "%s cannot enforce it: %s", c.Name, c.Report.Problem)
+			e.add(Failure, remedy, "%s cannot park or restore all of it, for the reason %s", c.Name, c.Report.Problem)
 		}
 	}
 }
@@ -211,23 +306,28 @@ func (e *exam) guards(g Group) {
 
 func (e *exam) failover(g Group) {
 	c := meta.FindStatusCondition(g.Conditions, status.FailoverReady)
-	if c == nil || g.State != Running && g.State != Starting {
+	if c == nil || g.State != Running && g.State != Starting && g.State != Stopped {
 		return
 	}
 	reached, lost := e.voters()
 	// The loss of an active that votes takes a voter too.
 	voting := slices.ContainsFunc(e.Members, func(m Member) bool { return m.Voter && m.State == "Reachable" && slices.Contains(g.Decided, m.Name) })
 	switch reason := handover.Reason(c.Reason); {
-	case reason == handover.ReasonPaused, reason == handover.ReasonDamped, reason == handover.ReasonOneAtATime:
-		e.add(Warning, g.unblock(), "%s", c.Message)
+	case reason == handover.ReasonPaused:
+		e.addWith(traits{noFailover: true}, Warning, e.unblock(g), "it would not fail over: %s", c.Message)
+	case reason == handover.ReasonDamped, reason == handover.ReasonOneAtATime:
+		e.add(Warning, e.unblock(g), "%s", c.Message)
 	case unmet(g.Conditions, status.FailoverReady) != nil:
-		e.add(Failure, g.unblock(), "it could not move now: %s", c.Message)
+		// A standby that is only unheard is unfit for no reason of its own.
+		unheard := reason == handover.ReasonNoFitStandby && len(g.Clusters) > len(g.Decided) &&
+			!slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return !c.Silent && !slices.Contains(g.Decided, c.Name) })
+		e.addWith(traits{lackOfMembers: unheard && lost != nil || reason == handover.ReasonNoQuorum}, Failure, e.unblock(g), "it could not move now: %s", c.Message)
 	case voting && 2*(reached-1) <= reached+len(lost):
 		remedy := "Add a witness, or a third cluster"
 		if lost != nil {
 			remedy = "Bring back " + handover.Some(lost)
 		}
-		e.add(Warning, remedy, "if the active died now, too few voters would be left to take over without force")
+		e.addWith(traits{lackOfMembers: true, noFailover: !g.Observe}, Warning, remedy, "if the active died now, too few voters would be left to take over without force")
 	case g.Observe:
 		e.add(Skipped, "", "it only observes, so no failover would start or stop anything")
 	case g.object.Spec.TTL != nil:

@@ -8,8 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/status"
+	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	// A CA takes a change in every member.
 	caNotice = 60 * day
 )
+
+var lackOfMembers = traits{lackOfMembers: true}
 
 func (e *exam) fleet() {
 	switch {
@@ -61,14 +65,12 @@ func (e *exam) quorum() {
 	reached, lost := e.voters()
 	all := reached + len(lost)
 	switch margin := reached - all/2 - 1; {
-	case margin < 0 && e.cutOff() && all > 2:
-		e.add(Failure, "Ask another cluster, with --context, before you act. Then mend this one's network", "%s", e.Quorum())
 	case margin < 0:
-		e.add(Failure, "Bring back "+handover.Some(lost)+". If you cannot, and a group surely runs nowhere: kubectl baton force GROUP --to "+e.Self, "there is no quorum: %s", e.Quorum())
+		e.addWith(lackOfMembers, Failure, "Bring back "+handover.Some(lost), "there is no quorum: %s", e.Quorum())
 	case all < 3:
-		e.add(Warning, "Add a witness, or a third cluster", "%s, and it takes three to fail over from a dead one", e.Quorum())
+		e.addWith(lackOfMembers, Warning, "Add a witness, or a third cluster", "%s, and it takes three to fail over from a dead one", e.Quorum())
 	case margin == 0:
-		e.add(Warning, "Bring back "+handover.Some(lost)+", and put off maintenance of the others", "%s; one more loss ends the quorum", e.Quorum())
+		e.addWith(lackOfMembers, Warning, "Bring back "+handover.Some(lost)+", and put off maintenance of the others", "%s; one more loss ends the quorum", e.Quorum())
 	default:
 		e.add(OK, "", "%s; the quorum can lose %d more", e.Quorum(), margin)
 	}
@@ -78,7 +80,7 @@ func (e *exam) reach() {
 	if e.cutOff() {
 		for _, m := range e.Members {
 			if m.Name != e.Self {
-				e.add(Warning, openPath(e.Self, m), "%s cannot reach %s: %s", e.Self, m.Name, cmp.Or(m.Message, "no answer"))
+				e.addWith(lackOfMembers, Warning, "If the others are up, mend the network of "+e.Self+", and check the addresses and CAs in its Fleet", "%s cannot reach %s: %s", e.Self, m.Name, cmp.Or(m.Message, "no answer"))
 			}
 		}
 		return
@@ -94,9 +96,9 @@ func (e *exam) reach() {
 		}
 		switch {
 		case to.State == "Down":
-			e.add(Warning, fmt.Sprintf("See that Baton runs in %s, and that TCP passes to %s", to.Name, to.Address), "no member reaches %s: %s", to.Name, cmp.Or(cause, "no answer"))
+			e.addWith(lackOfMembers, Warning, fmt.Sprintf("See that Baton runs in %s, and that TCP passes to %s", to.Name, to.Address), "no member reaches %s: %s", to.Name, cmp.Or(cause, "no answer"))
 		case cause == status.NotVoting:
-			e.add(Warning, "Bring back the API server of "+to.Name+", and until then leave its Baton pods running", "%s answers, but %s", to.Name, cause)
+			e.addWith(lackOfMembers, Warning, "Bring back the API server of "+to.Name+", and until then leave its Baton pods running", "%s answers, but %s", to.Name, cause)
 		case from != nil:
 			e.add(Warning, openPath(handover.Some(from), to), "%s cannot reach %s: %s", handover.Some(from), to.Name, cmp.Or(cause, "no answer"))
 		}
@@ -111,6 +113,30 @@ func (e *exam) reach() {
 
 func openPath(from string, to Member) string {
 	return fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", from, to.Address, to.Name)
+}
+
+// missingGroups reports the workloads that no group manages, once for all clusters that have the same.
+func (e *exam) missingGroups() {
+	var missing []v1alpha1.MissingGroup
+	clusters := map[v1alpha1.MissingGroup][]string{}
+	for _, m := range e.Members {
+		for _, g := range m.MissingGroups {
+			if clusters[g] == nil {
+				missing = append(missing, g)
+			}
+			clusters[g] = append(clusters[g], m.Name)
+		}
+	}
+	for _, g := range missing {
+		remedy, subject := "Apply that FailoverGroup there, or correct the label "+workload.LabelGroup, g.Workload+" is"
+		if g.Nearest != "" {
+			remedy += ". The nearest existing group is " + g.Nearest
+		}
+		if g.Count > 1 {
+			subject = fmt.Sprintf("%s and %d more are", g.Workload, g.Count-1)
+		}
+		e.add(Failure, remedy, "%s labelled for group %s, which does not exist in %s, so Baton neither starts nor moves it there", subject, g.Name, handover.Some(clusters[g]))
+	}
 }
 
 // Expiry judges one certificate, and warns from notice ahead.

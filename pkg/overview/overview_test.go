@@ -52,6 +52,12 @@ func (s *scene) lose(p *status.Peer) {
 	}
 }
 
+func (s *scene) loseQuorum(lastActive string) {
+	s.lose(s.toEU)
+	s.lose(s.toWitness)
+	s.group.Active, s.group.Blocked, s.group.History = nil, handover.Block{Reason: handover.ReasonNoQuorum}, []handover.Move{{To: lastActive}}
+}
+
 // problem has this cluster's enforcers report one.
 func (s *scene) problem(reason string) {
 	s.us.Problem, s.group.Report.Problems = reason, []verdict.Problem{{Reason: reason, Message: "the cause"}}
@@ -64,7 +70,7 @@ func (s *scene) view() View {
 	}
 	group := v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: "payments"}, Spec: v1alpha1.FailoverGroupSpec{TTL: &metav1.Duration{Duration: 10 * time.Second}}}
 	fleet.Status, group.Status = s.fleet.Render(fleet), s.group.Render(&group)
-	return New(fleet, []v1alpha1.FailoverGroup{group})
+	return New(fleet, []v1alpha1.FailoverGroup{group}).CountDown(now)
 }
 
 func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
@@ -77,21 +83,21 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 	}{
 		"none": {func(*scene) {}, well, nil},
 		"the witness is down": {func(s *scene) { s.lose(s.toWitness) }, well, []string{
-			"warning quorum|one more loss|Bring back tiebreak", "warning reach|no member reaches tiebreak: no route|tiebreak.example.com:7946", "warning failover|if the active died now|Bring back tiebreak",
+			"warning reach|no member reaches tiebreak: no route|one more loss|if the active died now|tiebreak.example.com:7946",
 		}},
-		"two voters": {func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] }, well, []string{"warning quorum|takes three|Add a witness", "warning failover|without force|Add a witness"}},
+		"two voters": {func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] }, well, []string{"warning quorum|takes three|without force|Add a witness"}},
 		"a link between others is broken": {func(s *scene) { s.toWitness.Vitals.Unreached = []member.Unreached{{Name: "eu", Cause: "refused"}} }, well,
 			[]string{"warning reach|tiebreak cannot reach eu: refused|from tiebreak to eu.example.com:7946"}},
 		"a peer cannot dial in, and so cannot say so": {func(s *scene) { s.toEU.Uncalled = true }, well, []string{"warning reach|eu cannot reach us|from eu to us.example.com"}},
 		"a voter's API server is down": {func(s *scene) { s.toEU.Reachable, s.toEU.Error = false, status.NotVoting }, well,
-			[]string{"warning quorum", "warning reach|eu answers, but it does not vote|Bring back the API server"}},
+			[]string{"warning reach|eu answers, but it does not vote|one more loss|Bring back the API server"}},
 		"certificates": {func(s *scene) { s.toWitness.Vitals.Expires, s.toEU.Vitals.Expires = now.Add(5*day).Unix(), now.Unix() }, well,
 			[]string{"failure certificates|eu's certificate expired on 2027-03-01|baton-identity", "warning certificates|expires in 5d|baton renew tiebreak"}},
 		"specs differ": {func(s *scene) { s.group.Differences, s.toEU.Differs = []string{"eu has a different policy"}, true }, well,
 			[]string{"warning fleet|eu has a different Fleet", "warning specs|payments: eu has a different policy"}},
 		"W11: a workload is missing": {func(s *scene) { s.group.Missing = []string{"us lacks CronJob/a/bill"} }, well, []string{"failure workloads|us lacks CronJob/a/bill"}},
 		"another cluster's enforcers have trouble": {func(s *scene) { s.eu.Unguarded, s.eu.Problem = 2, "CannotPark" }, well,
-			[]string{"failure enforcement|eu cannot enforce it: CannotPark", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
+			[]string{"failure enforcement|eu cannot park or restore all of it, for the reason CannotPark", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
 		"another cluster's guards have a fault": {func(s *scene) { s.eu.GuardFault = true }, well, []string{"failure guards|eu cannot guard|doctor in eu"}},
 		"pods here lack their guard": {func(s *scene) { s.group.Report.Guards.Unguarded = 1 }, well,
 			[]string{"failure guards|no guard: 1|kubectl baton roll payments|by itself only in Deployments"}},
@@ -111,17 +117,41 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		"paused":         {func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} }, well, []string{"warning failover|baton resume payments"}},
 		"no fit standby": {func(s *scene) { s.us.Unfit = []string{"it is drained"} }, well, []string{"failure failover|could not move now|end its drain"}},
 		"decided, and not running": {func(s *scene) { s.eu.Phase, s.eu.Workloads[0].Running = handover.Starting, false }, "Starting in nowhere",
-			[]string{"warning running|eu holds a seat, and is Starting"}},
+			[]string{"failure running|eu is active, but has not started its workloads yet"}},
+		"its workload is down, beside a CronJob": {func(s *scene) {
+			s.eu.Phase, s.eu.Workloads = handover.Starting, []verdict.Workload{
+				{Key: "CronJob/a/bill", Running: true, Ready: true, Scheduled: true}, {Key: "Deployment/a/api", Running: true, Cause: "ImagePullBackOff: no such tag"},
+			}
+		}, "Starting in eu (0/1 ready, 1 scheduled)", []string{"failure running|Deployment/a/api is down in eu: ImagePullBackOff: no such tag|baton switch payments"}},
+		"its workload lacks some pods": {func(s *scene) {
+			s.eu.Phase, s.eu.Workloads[0] = handover.Starting, verdict.Workload{Key: "Deployment/a/api", Running: true, Partial: true}
+		}, "Starting in eu (0/1 ready)", []string{"warning running|Deployment/a/api has too few ready pods in eu"}},
+		"a CronJob's Job cannot start": {func(s *scene) {
+			s.eu.Workloads[0] = verdict.Workload{Key: "CronJob/a/bill", Running: true, Ready: true, Scheduled: true, Cause: "FailedCreate: exceeded quota"}
+		}, "Running in eu (1 scheduled)", []string{"failure running|CronJob/a/bill is down in eu: FailedCreate: exceeded quota"}},
+		"it was stopped on purpose before a move": {func(s *scene) {
+			s.eu.Workloads[0] = verdict.Workload{Key: "Deployment/a/api", Ready: true, Halted: true, HaltedIn: "us"}
+		}, "Stopped in nowhere", []string{"warning stopped|stopped on purpose in us before the move: Deployment/a/api|in eu or in us"}},
+		"a group is mistyped": {func(s *scene) {
+			typo := []verdict.MissingGroup{{Name: "paymnets", Workload: "Deployment/a/refunds", Count: 1, Nearest: "payments"}}
+			s.fleet.Vitals.MissingGroups, s.toEU.Vitals.MissingGroups = typo, typo
+		}, well, []string{"failure groups|Deployment/a/refunds is labelled for group paymnets, which does not exist in us, eu|nearest existing group is payments"}},
 		"running, and not decided": {func(s *scene) { s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
 			[]string{"failure running|runs in eu and us at once"}},
 		"left running, as its strategy allows": {func(s *scene) {
 			s.us.Workloads[0] = verdict.Workload{Strategy: verdict.CreateOnly, Running: true, Ready: true}
 		},
 			well + ", us (1/1 ready)", nil},
-		"the active has died": {func(s *scene) { s.lose(s.toEU); s.group.Blocked = handover.Block{Reason: handover.ReasonHeld} }, "FailingOver in eu?",
-			[]string{"failure running|takes over by itself", "warning quorum", "warning reach"}},
-		"this cluster is cut off": {func(s *scene) { s.lose(s.toEU); s.lose(s.toWitness); s.group.Active = nil }, "Unknown in eu?",
-			[]string{"failure quorum|probably the one cut off|Ask another cluster", "failure running|cannot tell|Ask another cluster", "warning reach", "warning reach"}},
+		"the active has died": {func(s *scene) {
+			s.lose(s.toEU)
+			s.group.Blocked = handover.Block{Reason: handover.ReasonHeld}
+			s.group.Takeover = handover.Takeover{From: "eu", To: "us", Silent: true, RenewedAt: now.Add(-14 * time.Second), At: now.Add(29 * time.Second)}
+		}, "FailingOver in eu?",
+			[]string{"failure running|eu has not answered for 14s. us takes over in 29s, when eu's pods must have stopped|no member reaches eu|needs nothing from you"}},
+		"this standby reaches nobody": {func(s *scene) { s.loseQuorum("eu") }, "Unknown in eu?",
+			[]string{"failure running|cannot tell whether it is cut off or the others are down|Do not force it on this cluster's word. Ask eu|each of eu, tiebreak is down"}},
+		"this cluster was active, and reaches nobody": {func(s *scene) { s.loseQuorum("us") }, "Unknown in eu?",
+			[]string{"failure running|Ask another cluster|run the group here again: kubectl baton force payments --to us"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene()
@@ -132,12 +162,26 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			}
 			problems := Problems(v.Diagnose(now))
 			if !slices.EqualFunc(problems, try.problems, func(f Finding, parts string) bool {
-				text := fmt.Sprintf("%s %s %s %s", f.Severity, f.Check, f.Text(), f.Remedy)
+				text := fmt.Sprintf("%s %s %s %s %s", f.Severity, f.Check, f.Text(), f.Details, f.Remedy)
 				return f.Remedy != "" && !slices.ContainsFunc(strings.Split(parts, "|"), func(part string) bool { return !strings.Contains(text, part) })
 			}) {
 				t.Errorf("want %q, got %+v", try.problems, problems)
 			}
 		})
+	}
+}
+
+func TestDoctorFailsForAGroupThatCouldNotFailOverNow(t *testing.T) {
+	for name, change := range map[string]func(*scene){
+		"paused":              func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} },
+		"the witness is down": func(s *scene) { s.lose(s.toWitness) },
+		"two voters":          func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] },
+	} {
+		s := newScene()
+		change(s)
+		if p := Problems(RequireFailover(s.view().Diagnose(now))); len(p) != 1 || p[0].Severity != Failure {
+			t.Errorf("%s: %+v", name, p)
+		}
 	}
 }
 
@@ -199,6 +243,26 @@ func TestMovesKeepTheirOrderWhateverTheClocksSay(t *testing.T) {
 		got = append(got, fmt.Sprint(m.Group, m.Number, " ", m.TookText(), m.Input))
 	}
 	if diff := cmp.Diff([]string{"a3 not ready yet", "a2 never ready", "b7 48s", "a1 2s"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestHistoryGivesEachOutageOrItsBounds(t *testing.T) {
+	at := func(seconds int64) *metav1.MicroTime { return new(metav1.NewMicroTime(time.Unix(seconds, 0))) }
+	move := func(number int64, o v1alpha1.Outcome) v1alpha1.Move {
+		return v1alpha1.Move{Number: number, At: metav1.Unix(100*number, 0), Cause: "Move", Outcome: o}
+	}
+	var got []string
+	for _, m := range New(nil, []v1alpha1.FailoverGroup{{Status: v1alpha1.FailoverGroupStatus{
+		History: []v1alpha1.Move{
+			move(4, v1alpha1.Outcome{DownBy: at(390)}), move(3, v1alpha1.Outcome{DownBy: at(300), UpAt: at(302)}),
+			move(2, v1alpha1.Outcome{DownFrom: at(157), DownBy: at(167), UpAt: at(202)}), move(1, v1alpha1.Outcome{DownFrom: at(10), DownBy: at(10), UpAt: at(103)}),
+		},
+		Outages: []v1alpha1.Outage{{After: 2, Cause: "Lapse", BeganAt: *at(220), EndedAt: *at(228)}},
+	}}}).Moves() {
+		got = append(got, m.Cause+" "+m.OutageText())
+	}
+	if diff := cmp.Diff([]string{"Move not over", "Move at least 2s", "Lapse 8s", "Move 35s to 45s", "Move 1m33s"}, got); diff != "" {
 		t.Error(diff)
 	}
 }

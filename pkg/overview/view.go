@@ -54,6 +54,8 @@ type State string
 // The states.
 const (
 	Running State = "Running"
+	// Stopped: its workloads are stopped on purpose.
+	Stopped State = "Stopped"
 	// Starting and Stopping: a cluster holds a seat, and its workloads are on their way.
 	Starting State = "Starting"
 	Stopping State = "Stopping"
@@ -83,6 +85,7 @@ type Group struct {
 	Since      *metav1.Time             `json:"since,omitempty"`
 	Reason     string                   `json:"reason,omitempty"`
 	Blocked    string                   `json:"blocked,omitempty"`
+	Takeover   *v1alpha1.Takeover       `json:"takeover,omitempty"`
 	Clusters   []v1alpha1.ClusterStatus `json:"clusters,omitempty"`
 	Conditions []metav1.Condition       `json:"conditions,omitempty"`
 
@@ -101,6 +104,16 @@ func New(fleet *v1alpha1.Fleet, groups []v1alpha1.FailoverGroup) View {
 	}
 	for i := range groups {
 		v.Groups = append(v.Groups, newGroup(&groups[i], v.cutOff()))
+	}
+	return v
+}
+
+// CountDown has each group that waits for a takeover say how long that is from now, which is by the member's clock.
+func (v View) CountDown(now time.Time) View {
+	for i := range v.Groups {
+		if t := v.Groups[i].Takeover; t != nil {
+			v.Groups[i].Blocked = handover.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: t.RenewedAt.Time, At: t.At.Time}.Describe(now)
+		}
 	}
 	return v
 }
@@ -162,7 +175,7 @@ func newGroup(object *v1alpha1.FailoverGroup, cutOff bool) Group {
 	s := &object.Status
 	g := Group{
 		Name: object.Name, Observe: object.Spec.Mode == v1alpha1.ModeObserve, Decided: append([]string{}, s.Active...), Running: []string{}, Standbys: []string{},
-		Term: s.Term, Since: s.Since, Reason: s.Reason, Blocked: s.Blocked, Clusters: s.Clusters, Conditions: s.Conditions, object: object,
+		Term: s.Term, Since: s.Since, Reason: s.Reason, Blocked: s.Blocked, Takeover: s.Takeover, Clusters: s.Clusters, Conditions: s.Conditions, object: object,
 	}
 	for _, c := range s.Clusters {
 		if !c.Silent && (c.Report != nil && c.Report.Running > 0 || c.Phase == string(handover.Stopping)) {
@@ -177,23 +190,25 @@ func newGroup(object *v1alpha1.FailoverGroup, cutOff bool) Group {
 }
 
 func (g Group) state(cutOff bool) State {
-	available, blocked := meta.FindStatusCondition(g.Conditions, status.Available), unmet(g.Conditions, status.FailoverReady)
+	available := meta.FindStatusCondition(g.Conditions, status.Available)
 	switch {
 	case available == nil:
 		return Unknown
 	case !g.Observe && len(g.exclusive()) > int(max(g.object.Status.Seats, 1)):
 		return TooMany
+	case available.Reason == status.ReasonStopped:
+		return Stopped
 	case available.Status == metav1.ConditionTrue:
 		return Running
 	case available.Reason == "Undecided":
 		return Undecided
 	case slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Phase == string(handover.Stopping) }):
 		return Stopping
-	case blocked != nil && blocked.Reason == string(handover.ReasonHeld):
+	case g.blockedBy() == handover.ReasonHeld:
 		return FailingOver
 	case available.Reason == "NotReady":
 		return Starting
-	case available.Reason == "Unheard", cutOff:
+	case available.Reason == "Unheard", cutOff, g.blockedBy() == handover.ReasonNoQuorum:
 		return Unknown
 	default:
 		return Down
@@ -225,7 +240,7 @@ func (s State) Severity() Severity {
 	switch s {
 	case Running:
 		return OK
-	case Starting, Stopping:
+	case Starting, Stopping, Stopped:
 		return Warning
 	default:
 		return Failure
@@ -261,7 +276,18 @@ func Workloads(c v1alpha1.ClusterStatus) string {
 	case c.Silent:
 		return fmt.Sprintf("ran %d when last heard", r.Running)
 	case r.Running > 0:
-		return fmt.Sprintf("%d/%d ready", r.Ready, r.Running)
+		// A schedule that is resumed shows nothing of whether pods can run, so it is counted apart.
+		var parts []string
+		if r.Running > r.Schedules {
+			parts = append(parts, fmt.Sprintf("%d/%d ready", r.Ready-r.Schedules, r.Running-r.Schedules))
+		}
+		if r.Schedules > 0 {
+			parts = append(parts, fmt.Sprintf("%d scheduled", r.Schedules))
+		}
+		if r.Halted > 0 {
+			parts = append(parts, fmt.Sprintf("%d stopped on purpose", r.Halted))
+		}
+		return strings.Join(parts, ", ")
 	case c.Phase == string(handover.Stopping):
 		return "stopping"
 	case r.Total == 0:

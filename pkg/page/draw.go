@@ -70,7 +70,7 @@ func (s sheet) drawHeader() g.Node {
 }
 
 func (s sheet) drawCaveat() g.Node {
-	text := "This replica is not its cluster's speaker, and may not know why a group does not move."
+	text := "This is the standby replica of its cluster's Baton, and may not know why a group does not move."
 	if s.witness {
 		text = "A witness shows what each cluster says of itself. For why a group does not move, ask a cluster."
 	}
@@ -93,7 +93,7 @@ func (s sheet) drawGroups() g.Node {
 func (s sheet) drawProblems() g.Node {
 	return h.Ul(h.ID("problems"),
 		g.Map(s.problems, func(f overview.Finding) g.Node {
-			return h.Li(h.Class(string(f.Severity)), bold(string(f.Severity)), h.Div(g.Text(f.Text()), small(f.Remedy)))
+			return h.Li(h.Class(string(f.Severity)), bold(string(f.Severity)), h.Div(g.Text(f.Text()), g.Map(f.Details, small), g.Map(strings.Split(f.Remedy, "\n"), small)))
 		}),
 		g.If(s.more > 0, h.Li(g.Textf("and %d more", s.more))),
 	)
@@ -132,13 +132,16 @@ func drawUnreached(from overview.Member) g.Node {
 	return h.Td(g.Map(from.Unreached, func(u v1alpha1.Unreached) g.Node { return g.Text(u.Name + " ") }), g.If(!from.ReachesRest, g.Text("?")))
 }
 
-var causeClasses = map[handover.Cause]string{handover.CauseLost: "failure", handover.CauseForce: "failure", handover.CauseUnhealthy: "warning"}
+var causeClasses = map[handover.Cause]string{
+	handover.CauseLost: "failure", handover.CauseForce: "failure", handover.CauseUnhealthy: "warning",
+	handover.CauseLapse: "failure", handover.CauseNotReady: "warning",
+}
 
 func drawMove(m overview.Move) g.Node {
 	at := m.At.UTC()
 	return h.Li(h.Class(causeClasses[handover.Cause(m.Cause)]),
 		h.Time(h.Class("dim"), h.DateTime(at.Format(time.RFC3339)), g.Text(at.Format("Jan 2, 15:04:05 MST"))), space,
 		bold(m.Group), g.Textf(" %s → %s", m.From, m.To), pill(m.Cause, ""),
-		h.Small(g.Text(m.Why()+" · "), g.If(m.Took != nil, g.Text("took ")), g.Text(m.TookText())),
+		h.Small(g.Text(m.Why()+" · "), g.If(m.Took != nil, g.Text("took ")), g.Text(m.TookText()), g.If(m.OutageText() != "", g.Text(" · outage "+m.OutageText()))),
 	)
 }

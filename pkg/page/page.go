@@ -32,7 +32,7 @@ func Handler(listen string, source Source) http.Handler {
 	mux.Handle("GET /page.js", http.FileServerFS(files))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = newSheet(overview.New(source()), time.Now()).draw().Render(w) // The reader has gone.
+		_ = newSheet(overview.New(source()).CountDown(time.Now()), time.Now()).draw().Render(w) // The reader has gone.
 	})
 	host, _, _ := net.SplitHostPort(listen)
 	private := isLoopback(host)

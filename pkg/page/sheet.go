@@ -58,7 +58,8 @@ func (s sheet) headline() string {
 	switch {
 	case s.severity == overview.OK:
 		return "All is well"
-	case slices.ContainsFunc(s.Groups, func(g overview.Group) bool { return g.State.Severity() == overview.Failure }):
+	case slices.ContainsFunc(s.Groups, func(g overview.Group) bool { return g.State.Severity() == overview.Failure }),
+		s.severity == overview.Failure && s.problems[0].Check == "running":
 		return "A group is not running as it should"
 	case s.severity == overview.Failure:
 		return "At risk"

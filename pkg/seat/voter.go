@@ -9,7 +9,7 @@ import (
 )
 
 // ErrNotSpeaking means that this replica may not answer as a voter now (S1).
-var ErrNotSpeaking = errors.New("this replica is not its cluster's speaker, or cannot reach its API server")
+var ErrNotSpeaking = errors.New("the replica of Baton that answered does not vote for its cluster, or cannot reach its API server")
 
 // ErrImpostor means that a message names another member than its connection proved.
 var ErrImpostor = errors.New("the message is in another member's name")

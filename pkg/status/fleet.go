@@ -74,7 +74,10 @@ func describe(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool
 	}
 	if m.CertificateExpires = new(metav1.Unix(v.Expires, 0)); current {
 		for _, u := range v.Unreached {
-			m.Unreached = append(m.Unreached, v1alpha1.Unreached(u))
+			m.Unreached = append(m.Unreached, v1alpha1.Unreached{Name: u.Name, Cause: clip(u.Cause)})
+		}
+		for _, g := range v.MissingGroups {
+			m.MissingGroups = append(m.MissingGroups, v1alpha1.MissingGroup(g))
 		}
 		m.ReachesRest = complete && len(v.Unreached) < member.MaxUnreached
 	}
@@ -158,7 +161,7 @@ func (f Fleet) quorum() condition {
 	case 2*reached > all:
 		return condition{Quorum, true, "Reached", tally}
 	case f.cutOff() && len(f.Peers) > 1:
-		return condition{Quorum, false, "CutOff", tally + "; this cluster reaches no other member, so it is probably the one cut off"}
+		return condition{Quorum, false, "CutOff", tally + "; this cluster cannot tell whether it is cut off or the others are down"}
 	default:
 		return condition{Quorum, false, "VotersDown", tally}
 	}

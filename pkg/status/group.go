@@ -15,6 +15,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
@@ -41,6 +42,9 @@ const (
 	// DNSAnswering: the last poll of followDNS.url succeeded.
 	DNSAnswering = "DNSAnswering"
 )
+
+// ReasonStopped leaves Available True: the workloads are stopped on purpose, and none but schedules runs.
+const ReasonStopped = "StoppedOnPurpose"
 
 // Reasons of the condition Guarded.
 const (
@@ -114,6 +118,12 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	for _, m := range g.History {
 		s.History = append(s.History, toMove(m))
 	}
+	for _, o := range g.Outages {
+		s.Outages = append(s.Outages, toOutage(o))
+	}
+	if t := g.Takeover; t.From != "" {
+		s.Takeover = &v1alpha1.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: metav1.NewTime(t.RenewedAt), At: metav1.NewTime(t.At)}
+	}
 	s.Since, s.Reason = g.why(object.Status, s.History)
 	for _, c := range clusters {
 		cluster := v1alpha1.ClusterStatus{
@@ -121,7 +131,7 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 		}
 		cluster.LeftRunning = c.LeftRunning[:min(len(c.LeftRunning), maxListed)]
 		for _, check := range c.Checks {
-			cluster.Checks = append(cluster.Checks, v1alpha1.CheckStatus(check))
+			cluster.Checks = append(cluster.Checks, v1alpha1.CheckStatus{Name: check.Name, Result: check.Result, Message: clip(check.Message)})
 		}
 		s.Clusters = append(s.Clusters, cluster)
 	}
@@ -166,8 +176,32 @@ func report(c handover.ClusterStatus) *v1alpha1.ClusterReport {
 		if w.Running {
 			r.Running, r.Ready, r.Exclusive = r.Running+1, r.Ready+count(bit(w.Ready)), r.Exclusive+count(bit(exclusive(w)))
 		}
+		r.Schedules, r.Halted = r.Schedules+count(bit(w.Running && w.Ready && w.Scheduled)), r.Halted+count(bit(w.Halted))
+	}
+	if c.Phase == handover.Starting || c.Phase == handover.Active || c.Phase == handover.Forced {
+		r.NotRunning = notRunning(c.Workloads)
 	}
 	return r
+}
+
+// notRunning returns the first of an active's workloads that do not do their work, the worst first.
+func notRunning(workloads []verdict.Workload) []v1alpha1.WorkloadState {
+	var down, degraded, halted []v1alpha1.WorkloadState
+	for _, w := range workloads {
+		switch s := (v1alpha1.WorkloadState{Key: w.Key, Cause: clip(w.Cause), HaltedIn: w.HaltedIn}); {
+		case w.Halted:
+			s.State = v1alpha1.WorkloadHalted
+			halted = append(halted, s)
+		case w.Partial:
+			s.State = v1alpha1.WorkloadDegraded
+			degraded = append(degraded, s)
+		case !w.Ready || w.Cause != "":
+			s.State = v1alpha1.WorkloadDown
+			down = append(down, s)
+		}
+	}
+	all := slices.Concat(down, degraded, halted)
+	return all[:min(len(all), maxListed)]
 }
 
 // exclusive says that a workload runs, and must do so only in an active cluster.
@@ -196,7 +230,7 @@ func (g Group) why(old v1alpha1.FailoverGroupStatus, history []v1alpha1.Move) (*
 	case g.moved():
 		return &history[0].At, history[0].Message
 	case reason == "" && len(g.Active) > 0: // The move is recorded once the last active has had its say.
-		reason = cmp.Or(g.Vacated, strings.Join(g.Active, ", ")+" has just won the seat")
+		reason = cmp.Or(g.Vacated, strings.Join(g.Active, ", ")+" has just taken over")
 	case reason == "" && len(g.Active) == 0 && len(history) > 0:
 		reason = cmp.Or(g.Vacated, history[0].To+" was the last active")
 	}
@@ -237,15 +271,32 @@ func (g Group) available() condition {
 		if g.Phase == handover.Undecided {
 			return condition{Available, false, "Undecided", cmp.Or(g.Blocked.Message, "the group has not been decided yet")}
 		}
-		return condition{Available, false, "NoActive", cmp.Or(g.Blocked.Message, "no cluster holds a seat")}
+		return condition{Available, false, "NoActive", cmp.Or(g.Blocked.Message, "no cluster is active")}
 	}
+	runs, halted := false, false
 	for _, c := range g.Clusters {
-		if slices.Contains(g.Active, c.Name) && c.Phase != handover.Active && c.Phase != handover.Forced {
-			if c.Phase == "" {
-				return condition{Available, false, "Unheard", c.Name + " holds a seat, but its gossip does not arrive"}
-			}
-			return condition{Available, false, "NotReady", fmt.Sprintf("%s holds a seat, and is %s", c.Name, c.Phase)}
+		if !slices.Contains(g.Active, c.Name) {
+			continue
 		}
+		switch unready := handover.NotReady(c.Workloads); {
+		case c.Phase == "":
+			return condition{Available, false, "Unheard", c.Name + " is active, but does not answer"}
+		case c.Phase == handover.Stopping:
+			return condition{Available, false, "NotReady", c.Name + " is handing the group over"}
+		case unready != "":
+			return condition{Available, false, "NotReady", c.Name + " is active, but these are not ready: " + unready}
+		case c.Phase != handover.Active && c.Phase != handover.Forced:
+			return condition{Available, false, "NotReady", c.Name + " is active, but has not started its workloads yet"}
+		}
+		for _, w := range c.Workloads {
+			runs, halted = runs || w.Running && !w.Scheduled, halted || w.Halted && !w.Scheduled
+		}
+		// A group that has only schedules runs for as long as one of them does.
+		halted = halted || !slices.ContainsFunc(c.Workloads, func(w verdict.Workload) bool { return w.Running }) &&
+			slices.ContainsFunc(c.Workloads, func(w verdict.Workload) bool { return w.Halted })
+	}
+	if halted && !runs {
+		return condition{Available, true, ReasonStopped, "active in " + strings.Join(g.Active, ", ") + ", where its workloads are stopped on purpose"}
 	}
 	return condition{Available, true, "Running", "active in " + strings.Join(g.Active, ", ")}
 }
@@ -283,7 +334,7 @@ func (g Group) fitStandbys() []string {
 func (g Group) enforced() condition {
 	switch {
 	case !g.Enforcing:
-		return condition{Enforced, false, "WebhookDown", "the speaker's webhook process is not connected"}
+		return condition{Enforced, false, "WebhookDown", "Baton's container webhook is down, or not ready"}
 	case len(g.Report.Problems) > 0:
 		messages := make([]string, len(g.Report.Problems))
 		for i, p := range g.Report.Problems {
@@ -344,7 +395,7 @@ func setConditions(list *[]metav1.Condition, generation int64, conditions []cond
 }
 
 func clip(message string) string {
-	message = strings.ReplaceAll(message, "\n", "; ")
+	message = strings.ReplaceAll(plain.Text(message), "\n", "; ")
 	if len(message) > maxMessage {
 		return strings.ToValidUTF8(message[:maxMessage], "") + "…"
 	}

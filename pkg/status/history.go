@@ -9,13 +9,13 @@ import (
 	"github.com/baton-k8s/baton/pkg/handover"
 )
 
-// History returns the moves that a group's status holds. Moves that were only
+// History returns the moves and outages that a group's status holds. Moves that were only
 // observed do not count once the group is enforced.
 //
 //nolint:gosec // Numbers and terms are below 2^53.
-func History(g *v1alpha1.FailoverGroup) []handover.Move {
+func History(g *v1alpha1.FailoverGroup) (past handover.Past) {
 	if g.Status.Mode != g.Spec.Mode {
-		return nil
+		return past
 	}
 	moves := make([]handover.Move, len(g.Status.History))
 	for i, m := range g.Status.History {
@@ -27,7 +27,22 @@ func History(g *v1alpha1.FailoverGroup) []handover.Move {
 			moves[i].UnknownUntil = m.UnknownUntil.Unix()
 		}
 	}
-	return moves
+	past.Moves = moves
+	for _, o := range g.Status.Outages {
+		past.Outages = append(past.Outages, handover.Outage{
+			Cluster: o.Cluster, After: uint64(o.After), Cause: handover.Cause(o.Cause), Message: o.Message,
+			BeganAt: o.BeganAt.UnixMilli(), EndedAt: o.EndedAt.UnixMilli(), BeganEarlier: o.BeganEarlier, Skipped: o.Skipped,
+		})
+	}
+	return past
+}
+
+func toOutage(o handover.Outage) v1alpha1.Outage {
+	return v1alpha1.Outage{
+		Cluster: o.Cluster, After: int64(o.After), Cause: string(o.Cause), Message: clip(o.Message), //nolint:gosec // Numbers are below 2^53.
+		BeganAt: metav1.NewMicroTime(time.UnixMilli(o.BeganAt)), EndedAt: metav1.NewMicroTime(time.UnixMilli(o.EndedAt)),
+		BeganEarlier: o.BeganEarlier, Skipped: clip(o.Skipped),
+	}
 }
 
 //nolint:gosec // Numbers and terms are below 2^53.
@@ -57,6 +72,7 @@ func toOutcome(o handover.Outcome) v1alpha1.Outcome {
 	}
 	return v1alpha1.Outcome{
 		BeganAt: at(o.BeganAt), StoppedAt: at(o.StoppedAt), StartedAt: at(o.StartedAt), ReadyAt: at(o.ReadyAt),
+		DownFrom: at(o.DownFrom), DownBy: at(o.DownBy), UpAt: at(o.UpAt),
 		Gap: span(o.Gap), Overlap: span(o.Overlap), Skipped: o.Skipped, Complete: o.Complete,
 	}
 }
@@ -76,6 +92,7 @@ func fromOutcome(o v1alpha1.Outcome) handover.Outcome {
 	}
 	return handover.Outcome{
 		BeganAt: at(o.BeganAt), StoppedAt: at(o.StoppedAt), StartedAt: at(o.StartedAt), ReadyAt: at(o.ReadyAt),
+		DownFrom: at(o.DownFrom), DownBy: at(o.DownBy), UpAt: at(o.UpAt),
 		Gap: span(o.Gap), Overlap: span(o.Overlap), Skipped: o.Skipped, Complete: o.Complete,
 	}
 }

@@ -20,6 +20,7 @@ var (
 	cutOffDesc  = newDesc("baton_replica_cut_off", "1 if this replica reaches no other member.", "replica")
 	votersDesc  = newDesc("baton_voters", "How many voters the Fleet has.")
 	marginDesc  = newDesc("baton_quorum_margin", "How many more voters this replica could lose and still reach a majority. Negative without one.")
+	missingDesc = newDesc("baton_missing_group_workloads", "How many workloads are labelled for a group that this cluster lacks.", "group")
 	expiryDesc  = newDesc("baton_peer_certificate_expiry_timestamp_seconds", "When the peer's certificate expires, as it last said.", "peer")
 
 	phaseDesc     = newDesc("baton_group_phase", "1 for this cluster's phase in the group.", "group", "phase")
@@ -28,7 +29,7 @@ var (
 	runningDesc   = newDesc("baton_group_running", "1 if this cluster has DestroyBeforeCreate workloads that are not parked.", "group")
 	runnersDesc   = newDesc("baton_group_running_clusters", "How many of the clusters that this one hears have such workloads, itself included.", "group")
 	conditionDesc = newDesc("baton_group_condition", "1 if the group's condition is True in this cluster, and 0 if it is False.", "group", "condition", "reason")
-	skippedDesc   = newDesc("baton_group_skipped_slot_timestamp_seconds", "The latest cron slot that this cluster skipped in its latest term, or 0.", "group")
+	skippedDesc   = newDesc("baton_group_skipped_slot_timestamp_seconds", "The latest cron slot that this cluster has skipped, or 0.", "group")
 	termDesc      = newDesc("baton_group_term", "The highest term won for the group.", "group")
 	movesDesc     = newDesc("baton_group_moves_total", "How often a cluster has taken one of the group's seats.", "group")
 	healthyDesc   = newDesc("baton_group_healthy", "0 if an active cluster is unhealthy.", "group")
@@ -64,6 +65,11 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 			s.add(expiryDesc, prometheus.GaugeValue, float64(p.Vitals.Expires), p.Name)
 		}
 	}
+	if f.Speaking && f.Vitals != nil {
+		for _, g := range f.Vitals.MissingGroups {
+			s.gauge(missingDesc, int(g.Count), g.Name)
+		}
+	}
 	for _, g := range groups {
 		s.group(g)
 	}
@@ -92,8 +98,8 @@ func (s scrape) group(g Group) {
 	}
 	skipped := time.Unix(0, 0)
 	for _, slot := range g.Report.Skipped {
-		if slot.Slot.After(skipped) {
-			skipped = slot.Slot
+		if slot.Last.After(skipped) {
+			skipped = slot.Last
 		}
 	}
 	s.add(skippedDesc, prometheus.GaugeValue, float64(skipped.Unix()), g.Name)

@@ -18,7 +18,7 @@ func TestOnlyExclusiveWorkloadsThatAreHeardOfCountAsRunning(t *testing.T) {
 			{Workloads: runs(verdict.DestroyBeforeCreate)}, {Workloads: runs(verdict.DestroyBeforeCreate)},
 			{Workloads: runs(verdict.DestroyBeforeCreate), Silent: true}, {Workloads: runs(verdict.CreateOnly)},
 		},
-		Report: verdict.Report{Workloads: runs(verdict.CreateOnly), Skipped: []verdict.SkippedSlot{{Slot: time.Unix(600, 0)}, {Slot: time.Unix(60, 0)}}},
+		Report: verdict.Report{Workloads: runs(verdict.CreateOnly), Skipped: []verdict.Skip{{Slots: verdict.Slots{Last: time.Unix(600, 0)}}, {Slots: verdict.Slots{Last: time.Unix(60, 0)}}}},
 	}}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector(func() (Fleet, []Group) { return Fleet{}, []Group{g} }))

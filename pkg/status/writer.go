@@ -39,6 +39,11 @@ func (w Writer) Group(ctx context.Context, old *v1alpha1.FailoverGroup, s v1alph
 			w.event(object, m.Cause != string(handover.CauseLost) && m.Cause != string(handover.CauseUnhealthy), "Moved", m.To+" is active: "+m.Message)
 		}
 	}
+	for _, o := range s.Outages {
+		if !slices.ContainsFunc(old.Status.Outages, func(known v1alpha1.Outage) bool { return known.BeganAt.Equal(&o.BeganAt) }) {
+			w.event(object, false, "Outage", o.Message)
+		}
+	}
 	if s.Phase != old.Status.Phase {
 		w.event(object, s.Phase != string(handover.Lapsed) && s.Phase != string(handover.Forced), s.Phase, "this cluster's phase is "+s.Phase)
 	}

@@ -180,7 +180,6 @@ func (c *canaries) tend(r *patrol, sites map[site]bool) {
 			switch err := c.create(ctx, at, r.kit); {
 			case apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			case err != nil && strings.Contains(err.Error(), "quota"): // A full quota says nothing about guards.
-				note(at, "")
 			case refused(err) && !strings.Contains(err.Error(), "error looking up service account"): // A new namespace gets that in a moment.
 				note(at, "its canary was refused: "+err.Error())
 			default:
@@ -219,7 +218,6 @@ func (r *patrol) canaryFault(pod *corev1.Pod) string {
 func (c *canaries) create(ctx context.Context, at site, kit inject.Kit) error {
 	kit.Limits = c.s.quotas.Limits(at.namespace)
 	pod := inject.Canary(at.namespace, at.form, kit)
-	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's fit the namespace's limits.
 	if installed := c.s.hooks.installed.Load(); installed != nil {
 		pod.OwnerReferences = ownedBy(installed)
 	}

@@ -116,7 +116,7 @@ func (r *reading) refresh(m *member) bool {
 	f.fill(m)
 	// The next active acts on the report that comes with the proof, and that is made from the cache.
 	before.Object = r.s.Workload(m.Ref)
-	return before.Object != nil && !m.lastSlot().After(before.lastSlot()) && m.Finished == before.Finished
+	return before.Object != nil && !m.slots(true).Last.After(before.slots(true).Last) && m.Finished == before.Finished
 }
 
 // isDependent says that another member answers for o.

@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -26,9 +25,8 @@ type child struct {
 	working bool
 	// revision orders the ReplicaSets of a Deployment.
 	revision int
-	// slot is the one that a CronJob made it for.
-	slot time.Time
-	// gone says that it was deleted, and is kept only to trace its pods.
+	workload.SlotJob
+	// gone says that it was deleted, and is kept only to trace its pods or its slot.
 	gone bool
 }
 
@@ -42,18 +40,13 @@ func readReplicaSet(rs *appsv1.ReplicaSet) child {
 }
 
 func readJob(job *batchv1.Job) child {
-	is := func(types ...batchv1.JobConditionType) bool {
-		return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-			return c.Status == corev1.ConditionTrue && slices.Contains(types, c.Type)
-		})
-	}
-	ended := is(batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
-	suspended := ptr.Deref(job.Spec.Suspend, false)
+	ended := workload.JobHas(job, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
+	suspended, slot := ptr.Deref(job.Spec.Suspend, false), workload.ReadSlotJob(job)
 	return child{
 		ref: workload.RefTo("batch/v1", "Job", job.Namespace, job.Name), owner: workload.OwnerOf(job), uid: job.UID, memberOf: job.Labels[workload.LabelMember],
-		quiet:   ended || suspended && is(batchv1.JobSuspended),
+		quiet:   ended && slot.State != workload.SlotPending || suspended && workload.JobHas(job, batchv1.JobSuspended),
 		working: !ended && !suspended && ptr.Deref(job.Spec.ActiveDeadlineSeconds, 1) > 0,
-		slot:    workload.SlotOf(job.Annotations),
+		SlotJob: slot,
 	}
 }
 
@@ -149,13 +142,22 @@ func (f *family) dropIfGone(owner workload.Ref) {
 func (f *family) setChild(c child) {
 	if old, ok := f.children[c.ref]; ok {
 		f.childrenOf.remove(old.owner, c.ref)
+	} else if !c.Slot.IsZero() {
+		for ref := range f.childrenOf[c.owner] {
+			if earlier := f.children[ref]; earlier.gone && earlier.Slot.Before(c.Slot) {
+				earlier.StoppedAt = time.Time{}
+				f.removeChild(earlier)
+			}
+		}
 	}
 	f.children[c.ref] = c
 	f.childrenOf.add(c.owner, c.ref)
 }
 
+// removeChild keeps a child that has pods. It keeps a Job that was stopped unstarted until its
+// CronJob makes another, as a history limit may delete it before its slot has been reported.
 func (f *family) removeChild(c child) {
-	if len(f.podsOf[c.ref]) > 0 {
+	if len(f.podsOf[c.ref]) > 0 || !c.StoppedAt.IsZero() {
 		f.setChild(c.deleted())
 		return
 	}
@@ -165,6 +167,9 @@ func (f *family) removeChild(c child) {
 
 func (c child) deleted() child {
 	c.gone, c.quiet, c.working = true, true, false
+	if c.State == workload.SlotPending { // Nothing can show any more that it never had a pod.
+		c.State = workload.SlotUnstarted
+	}
 	return c
 }
 

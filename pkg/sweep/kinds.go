@@ -272,7 +272,7 @@ func (c *catalog) problems() (problems []verdict.Problem) {
 	defer c.mu.RUnlock()
 	add := func(name, fault string) {
 		if fault != "" {
-			problems = append(problems, verdict.Problem{Reason: "KindUnusable", Message: fmt.Sprintf("%s cannot be swept: %s", name, fault)})
+			problems = append(problems, verdict.Problem{Reason: "KindUnusable", Message: fmt.Sprintf("%s cannot be parked or restored: %s", name, fault)})
 		}
 	}
 	for name, fault := range c.faults {

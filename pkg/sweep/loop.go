@@ -54,9 +54,10 @@ type loop struct {
 	failures map[string]*failure
 	// waits holds when each stall that the last pass saw began.
 	waits map[stall]time.Time
-	// skipped holds the slots skipped in term, by workload.
-	skipped map[string]time.Time
-	term    uint64
+	// skipped holds the latest cron slots that were given up. It is never changed in place.
+	skipped []verdict.Skip
+	// diagnoses holds, by key, what is known of the first few workloads that should run and do not.
+	diagnoses map[string]*diagnosis
 	// verified holds the loose members whose pods are known to belong to no other workload.
 	verified map[looseClaim]bool
 	// provenDrain is the DrainUntil of the last handover whose pods were proven gone. That drain must not begin again.

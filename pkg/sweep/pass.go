@@ -22,6 +22,8 @@ type pass struct {
 	job string
 	// waited becomes the loop's waits.
 	waited map[stall]time.Time
+	// diagnosed becomes the loop's diagnoses.
+	diagnosed map[string]*diagnosis
 }
 
 func (p *pass) run() {
@@ -38,9 +40,6 @@ func (p *pass) run() {
 	p.notePresences()
 	p.timeControllers()
 	p.waits, p.waited = p.waited, nil
-	if term := p.stance.Verdict.Term; term != 0 && term != p.term {
-		p.term, p.skipped = term, nil
-	}
 	if p.round.responsible {
 		p.verifyLoose()
 		for _, m := range p.members {
@@ -71,14 +70,14 @@ func (p *pass) run() {
 // enforce starts the one write that a workload needs next.
 func (p *pass) enforce(m member) {
 	s, o := p.s, m.Object
-	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o)
+	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o, m.slots(true).Reopened)
 	if m.held && !mark.Time.IsZero() { // It may never be parked, so the mark cannot wait for that.
 		marking := p.marking(o, mark)
 		marking.key = "mark " + o.Key
 		p.start(marking)
 		mark = workload.Mark{}
 	}
-	outcome := p.stance.OutcomePatch(o, p.now)
+	outcome := p.stance.OutcomePatch(o)
 	switch {
 	case d.Value != o.Value && p.stance.Action(o) != verdict.Run:
 		how := insisting
@@ -117,41 +116,6 @@ func (p *pass) correcting(m member, allowance chan struct{}, how urgency) task {
 		return workload.Decide(workload.Write{Old: live, New: live, Autoscaler: autoscaler}, stance)
 	}
 	return task{key: o.Key, allowance: allowance, do: func(ctx context.Context) error { return s.correct(ctx, o, decide, how) }}
-}
-
-func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
-	s, l := p.s, p.loop
-	return task{
-		key: o.Key, allowance: s.starts,
-		do: func(ctx context.Context) error {
-			var subresources []string
-			if name := o.Kind.Schedule.Subresource; name != "" {
-				subresources = append(subresources, name)
-			}
-			s.writes.WithLabelValues("mark").Inc()
-			marked, err := s.skimmer(o.Kind).merge(ctx, o.Ref, mark.Patch(o), metav1.PatchOptions{FieldManager: workload.ManagerDirect}, subresources...)
-			if err != nil {
-				return err
-			}
-			if s.inventory.wrote(marked); !marked.LastRun.Equal(mark.Time) {
-				return errChanged
-			}
-			return nil
-		},
-		done: func() {
-			if mark.Skipped.IsZero() {
-				return
-			}
-			if l.skipped == nil {
-				l.skipped = map[string]time.Time{}
-			}
-			l.skipped[o.Key] = mark.Skipped
-			s.skipped.WithLabelValues(l.name).Inc()
-			s.events.Eventf(reference(o), corev1.EventTypeWarning, "SlotSkipped",
-				"Skipped the slot at %s, as the last active may have run it before it went silent. To run such slots, annotate with %s=true",
-				mark.Skipped.Format(time.RFC3339), workload.AnnotationRerun)
-		},
-	}
 }
 
 func reference(o *workload.Object) *corev1.ObjectReference {

@@ -37,6 +37,8 @@ type pod struct {
 	// readyAt is when ready last changed.
 	readyAt time.Time
 	guard   inject.Sight
+	// fault is why it is not ready, if its status says.
+	fault string
 	// working says that it runs, on a node that is not known to be dead.
 	working bool
 	// grace is its own until it is deleted, and then the one that it was given.
@@ -54,6 +56,9 @@ func readPod(p *corev1.Pod) *pod {
 	}
 	ready := condition(p, corev1.PodReady)
 	r.ready, r.readyAt = ready.Status == corev1.ConditionTrue, ready.LastTransitionTime.Time
+	if !r.ready && !r.gated {
+		r.fault = podFault(p)
+	}
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
 		r.ownerUID = owner.UID
 	}

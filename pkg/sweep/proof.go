@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
@@ -113,6 +115,11 @@ func (p *pass) prove() (outcome, string) {
 	for _, m := range cached {
 		if m.Due(round.parked.Add(-slotLookback), settled) && p.until(settled) {
 			return round.proven, m.Key + " may be about to start a Job"
+		}
+		for _, c := range m.children {
+			if c.State == workload.SlotPending && p.until(c.StoppedAt.Add(slotSettle)) {
+				return round.proven, c.ref.String() + " has not stopped yet"
+			}
 		}
 	}
 	if !p.stragglers() {

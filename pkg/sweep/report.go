@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +21,17 @@ func (p *pass) report() verdict.Report {
 	v := p.stance.Verdict
 	seen := p.s.warden.seen.Load().reports[p.name]
 	r := verdict.Report{Group: p.name, Seq: v.Seq, Guards: seen.Guards, CannotStart: seen.cannotStart, StopTime: p.stopTime(seen)}
+	// A lapse on this replica's clock proves nothing: the same verdict may run again.
+	if v.Actions.DestroyBeforeCreate == verdict.Park {
+		if v.Rules.Observe {
+			r.Stopped = true
+		} else if p.stance.Stopping() {
+			var proven outcome
+			proven, r.Waiting = p.prove()
+			r.Stopped, r.Overdue = proven == stopped, proven == overdue
+			r.CannotStop, r.Draining = p.cannotStop(), p.stance.Draining
+		}
+	}
 	if len(p.members) > 0 {
 		r.Workloads = make([]verdict.Workload, 0, len(p.members))
 	}
@@ -33,21 +43,23 @@ func (p *pass) report() verdict.Report {
 		if !p.stance.Admits(m.Object) || !m.HasCopies() && !m.relabelled {
 			continue
 		}
-		w := p.describe(m)
-		w.Ready = w.Ready || w.Running && slices.Contains(seen.rolling, m.Key)
+		w := p.describe(m, r.Stopped)
+		if w.Running && slices.Contains(seen.rolling, m.Key) {
+			w.Ready, w.Partial = true, false
+		}
 		if last := len(r.Workloads) - 1; last >= 0 && r.Workloads[last].Key == w.Key { // These are pods that it has not adopted.
 			r.Workloads[last].Running = r.Workloads[last].Running || w.Running
 			continue
+		}
+		if p.stance.Action(m.Object) == verdict.Run && !v.Rules.Observe {
+			w.Cause = p.cause(m, w)
 		}
 		r.Workloads = append(r.Workloads, w)
 		if v.Rules.Observe && p.wouldPark(m) {
 			r.WouldPark = append(r.WouldPark, m.Key)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.skipped)) {
-		r.Skipped = append(r.Skipped, verdict.SkippedSlot{Key: key, Slot: p.skipped[key]})
-	}
-
+	r.Skipped, p.diagnoses = p.skipped, p.diagnosed
 	r.Problems = slices.Concat(p.s.reach.problems(), p.s.hooks.problems(), p.s.catalog.problems())
 	for reason, all := range cases {
 		message := strings.Join(all[:min(len(all), maxCases)], "; ")
@@ -58,25 +70,21 @@ func (p *pass) report() verdict.Report {
 	}
 	slices.SortFunc(r.Problems, func(a, b verdict.Problem) int { return strings.Compare(a.Reason+" "+a.Message, b.Reason+" "+b.Message) })
 
-	// A lapse on this replica's clock proves nothing: the same verdict may run again.
-	if v.Actions.DestroyBeforeCreate == verdict.Park {
-		if v.Rules.Observe {
-			r.Stopped = true
-		} else if p.stance.Stopping() {
-			var proven outcome
-			proven, r.Waiting = p.prove()
-			r.Stopped, r.Overdue = proven == stopped, proven == overdue
-			r.CannotStop = p.cannotStop()
-		}
-	}
 	return r
 }
 
-// describe goes by the pods where the object does not show whether it runs.
-func (p *pass) describe(m member) verdict.Workload {
+// describe goes by the pods where the object does not show whether it runs. final says that the report has the proof of a stop.
+func (p *pass) describe(m member, final bool) verdict.Workload {
 	w := p.stance.Report(m.Object, m.autoscaler != nil)
-	w.LastSlot = m.lastSlot()
 	runs := p.stance.Action(m.Object) == verdict.Run
+	if m.Kind.Schedule != nil {
+		progress := m.slots(final || !p.stance.Exclusive(m.Object))
+		w.LastSlot = progress.Last
+		if runs && m.held && !p.stance.Mark(m.Object, progress.Reopened).Time.IsZero() {
+			w.Ready = false // The move is not complete until it is known which slots were skipped.
+		}
+		p.noteUnstarted(m, progress.Skipped)
+	}
 	switch {
 	case m.loose():
 		ready := 0
@@ -88,6 +96,7 @@ func (p *pass) describe(m member) verdict.Workload {
 		all := len(m.pods) + len(m.gated)
 		// Nothing would replace the pods that a workload has left behind, so they cannot make the group unready.
 		w.Running, w.Ready = len(m.pods) > 0 || runs, m.origin != nil || ready >= all-all/4
+		w.Partial = !w.Ready && ready > 0
 	case !runs && m.synced && len(m.pods) == 0 && (len(m.gated) > 0 || m.held && p.stance.Stopping() && p.stance.Exclusive(m.Object)):
 		w.Running, w.Ready = false, w.Halted || w.Finished
 	}
@@ -101,17 +110,6 @@ func (p *pass) wouldPark(m member) bool {
 		return enforced.Stopping() && enforced.Exclusive(m.Object) && m.Running()
 	}
 	return enforced.Action(m.Object) == verdict.Park && workload.Decide(workload.Write{Old: m.Object, New: m.Object}, enforced).Value != m.Value
-}
-
-// lastSlot also counts Jobs, as the controller makes the Job before it stores the slot.
-func (m member) lastSlot() time.Time {
-	last := m.LastRun
-	for _, c := range m.children {
-		if c.slot.After(last) {
-			last = c.slot
-		}
-	}
-	return last
 }
 
 // problem returns what is most wrong with a workload, if anything is.
@@ -131,7 +129,7 @@ func (p *pass) problem(m member) (reason, message string) {
 	case !s.Admits(o):
 		return "NamespaceNotAllowed", "its namespace is not in spec.namespaces, so it is neither parked nor restored"
 	case s.Tolerates(o) && s.Decided(o):
-		return "RunsOnStandby", "it has run here without the seat since before Baton was upgraded; stop it with kubectl baton park, or remove its label"
+		return "RunsOnStandby", "it has run on this standby since before Baton was upgraded; stop it with kubectl baton park, or remove its label"
 	case m.Hazard != "" && !m.Settings.NoPark && !m.Owned():
 		return "CannotPark", m.Hazard
 	case m.RecordFault != "" && !m.Owned():

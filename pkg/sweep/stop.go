@@ -33,11 +33,11 @@ func (p *pass) stopTheRest() {
 		}
 		for _, c := range m.children {
 			if c.working {
-				p.start(p.stoppingJob(m.Object, c.ref))
+				p.start(p.stoppingJob(m.Object, c.ref, m.unstarted(c)))
 			}
 		}
 		if m.held && p.stance.EndsJob(m.Object) {
-			p.start(p.stoppingJob(m.Object, m.Ref))
+			p.start(p.stoppingJob(m.Object, m.Ref, false))
 		}
 		for _, pod := range m.gated {
 			if pod.runsToEnd && m.loose() { // No Job will end it, and a takeover must not start it.
@@ -149,12 +149,15 @@ func (s *Sweeper) deletePod(ctx context.Context, namespace, name string, uid typ
 
 // stoppingJob ends a Job by its deadline. Deleting it would lose its history,
 // and suspending it would hold up every later run of a CronJob that forbids overlap.
-func (p *pass) stoppingJob(o *workload.Object, job workload.Ref) task {
-	s, why := p.s, p.stance.Why(o)
+func (p *pass) stoppingJob(o *workload.Object, job workload.Ref, unstarted bool) task {
+	s, why, annotations := p.s, p.stance.Why(o), map[string]*string{}
+	if unstarted {
+		annotations[workload.AnnotationUnstarted] = new(p.now.UTC().Format(time.RFC3339))
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s},"spec":{"activeDeadlineSeconds":0}}`, encode(annotations))
 	return task{key: "stop " + job.String(), allowance: s.stops, once: true, do: func(ctx context.Context) error {
 		s.writes.WithLabelValues("job").Inc()
-		stopped, err := s.typed.BatchV1().Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType,
-			[]byte(`{"spec":{"activeDeadlineSeconds":0}}`), metav1.PatchOptions{FieldManager: workload.ManagerSweep})
+		stopped, err := s.typed.BatchV1().Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: workload.ManagerSweep})
 		if err == nil {
 			s.inventory.wroteChild(readJob(stopped))
 			s.events.Eventf(reference(o), corev1.EventTypeWarning, "JobStopped", "Stopped Job %s because %s", job.Name, why)

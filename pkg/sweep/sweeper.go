@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -123,7 +124,7 @@ func New(cfg Config) (*Sweeper, error) {
 		}),
 		skipped: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_cron_slots_skipped_total",
-			Help: "Slots that did not run because another cluster may have run them.",
+			Help: "Cron slots that Baton has reported as skipped.",
 		}, []string{"group"}),
 	}
 	s.speaker.silence.doubt = newBell()
@@ -204,7 +205,7 @@ func (s *Sweeper) LapsedStance(group string) (workload.Stance, bool) {
 
 func (s *Sweeper) stanceOn(g verdict.Group, standing workload.Standing) workload.Stance {
 	stance := workload.NewStance(g, standing, clock.Now())
-	stance.Rivals, stance.Allowances = &s.remote, s.upgrade.allowances()
+	stance.Now, stance.Rivals, stance.Allowances = time.Now(), &s.remote, s.upgrade.allowances()
 	return stance
 }
 

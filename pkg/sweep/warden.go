@@ -164,6 +164,20 @@ func (r *patrol) survey() {
 		}
 	}
 	s.upgrade.prune(r, groups)
+	s.cfg.Verdicts.Report(verdict.Report{MissingGroups: s.missingGroups(groups)})
+}
+
+// missingGroups returns the first of the groups that have members here and do not exist.
+func (s *Sweeper) missingGroups(groups []groupMembers) (missing []verdict.MissingGroup) {
+	for _, g := range groups {
+		if !g.stance.Known && len(g.members) > 0 && len(missing) < verdict.MaxMissingGroups {
+			missing = append(missing, verdict.MissingGroup{
+				Name: g.name, Workload: g.members[0].Key, Count: int32(len(g.members)), //nolint:gosec // A cluster has far fewer.
+				Nearest: workload.NearestGroup(g.name, s.Groups()),
+			})
+		}
+	}
+	return missing
 }
 
 // groupMembers is one group with all its members and their pods.

@@ -45,7 +45,7 @@ func Run(ctx context.Context, out io.Writer, clusters []*Cluster, timeout time.D
 	}
 	for _, c := range clusters {
 		if err := c.remove(ctx, out, timeout); err != nil {
-			return fmt.Errorf("%w\nEvery seat is pinned, so it is safe to run this again", c.blame(err))
+			return fmt.Errorf("%w\nNo standby can start, so it is safe to run this again", c.blame(err))
 		}
 	}
 	return nil
@@ -88,7 +88,7 @@ func confirmPins(ctx context.Context, out io.Writer, clusters []*Cluster) error 
 		}
 		after = append(after, c.Holds()...)
 		for _, group := range c.Holds() {
-			fmt.Fprintf(out, "%s: the seat of %s is pinned\n", c.Context, group)
+			fmt.Fprintf(out, "%s: the voters keep %s here, so no standby can start it\n", c.Context, group)
 		}
 	}
 	for _, group := range before {
@@ -110,7 +110,7 @@ func (c *Cluster) pinsPending(ctx context.Context) (string, error) {
 	if len(groups) == 0 {
 		return "", err
 	}
-	return "the voters to pin the seat of " + strings.Join(groups, ", ") + "; Baton must be running here, and reach half of them", nil
+	return "the voters to agree that no standby may start " + strings.Join(groups, ", ") + "; Baton must be running here, and reach half of them", nil
 }
 
 func (c *Cluster) restoreGroups(ctx context.Context) error {

@@ -109,7 +109,7 @@ func (c *Client) Names() []string {
 func (c *Client) Report(r Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, known := c.groups[r.Group]; known && !sameReport(c.reports[r.Group], r) {
+	if _, known := c.groups[r.Group]; (known || r.Group == "") && !sameReport(c.reports[r.Group], r) {
 		c.reports[r.Group] = r
 		c.queue(r.Group)
 	}

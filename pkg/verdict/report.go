@@ -20,6 +20,8 @@ type Report struct {
 	Overdue bool `json:"overdue,omitempty"`
 	// Waiting names what keeps Stopped false, such as a running Job.
 	Waiting string `json:"waiting,omitempty"`
+	// Draining says that the workloads serve on while a handover waits for running Jobs.
+	Draining bool `json:"draining,omitempty"`
 	// CannotStop says why waiting will not make Stopped true, as when the cluster
 	// refuses to delete a pod. It is empty otherwise.
 	CannotStop string `json:"cannotStop,omitempty"`
@@ -34,12 +36,27 @@ type Report struct {
 	Workloads []Workload `json:"workloads,omitempty"`
 	// WouldPark holds, in Observe mode, the keys of what Enforce would park.
 	WouldPark []string `json:"wouldPark,omitempty"`
-	// Skipped holds the slots that this replica skipped in this cluster's latest
-	// term, because nobody knows whether another cluster ran them.
-	Skipped []SkippedSlot `json:"skipped,omitempty"`
-	Guards  Guards        `json:"guards,omitzero"`
+	// Skipped holds the latest cron slots that this replica gave up, the oldest first.
+	Skipped []Skip `json:"skipped,omitempty"`
+	Guards  Guards `json:"guards,omitzero"`
 	// Problems are sorted, and become conditions of the group.
 	Problems []Problem `json:"problems,omitempty"`
+
+	// MissingGroups is all that the report with no Group holds.
+	MissingGroups []MissingGroup `json:"missingGroups,omitempty"`
+}
+
+// MaxMissingGroups is how many missing groups a cluster names.
+const MaxMissingGroups = 5
+
+// MissingGroup is a group that workloads are labelled for, and that their cluster lacks.
+type MissingGroup struct {
+	Name string `json:"name"`
+	// Workload is the key of the first of them, and Count says how many there are.
+	Workload string `json:"workload"`
+	Count    int32  `json:"count"`
+	// Nearest is the existing group whose name is most alike, if there is any group.
+	Nearest string `json:"nearest,omitempty"`
 }
 
 // Workload is one workload in one cluster. Clusters gossip these, so a field
@@ -52,12 +69,22 @@ type Workload struct {
 	Running bool `json:"running,omitempty"`
 	// Ready says that it is not parked and does its work, or is stopped on purpose.
 	Ready bool `json:"ready,omitempty"`
+	// Partial says that it is not ready, though some of its pods are.
+	Partial bool `json:"partial,omitempty"`
+	// Cause says why its pods do not run, in Kubernetes' own words where it has any. Only a group's first few have one.
+	Cause string `json:"cause,omitempty"`
+	// Scheduled says that it only starts Jobs, so that its readiness says nothing of any pod.
+	Scheduled bool `json:"scheduled,omitempty"`
 	// Halted says that its user stopped it: replicas 0, or suspend.
 	Halted bool `json:"halted,omitempty"`
+	// HaltedIn names the cluster in which that was done, if it is another.
+	HaltedIn string `json:"haltedIn,omitempty"`
+	// Pods is how many it wants, while it runs and has replicas.
+	Pods int32 `json:"pods,omitempty"`
 	// Replicas is the count that an autoscaler last chose for it.
 	Replicas int32 `json:"replicas,omitempty"`
-	// LastSlot is the latest slot of a schedule that this cluster ran, skipped
-	// or knows another to have run.
+	// LastSlot is the time up to which this cluster has started or skipped a schedule's
+	// slots, or knows another to have.
 	LastSlot time.Time `json:"lastSlot,omitzero"`
 	// Finished says that a Job has run to its end.
 	Finished bool `json:"finished,omitempty"`
@@ -66,10 +93,26 @@ type Workload struct {
 	Program string `json:"program,omitempty"`
 }
 
-// SkippedSlot is a slot of a schedule that did not run here.
-type SkippedSlot struct {
-	Key  string    `json:"key"`
-	Slot time.Time `json:"slot"`
+// Slots are consecutive slots of one schedule.
+type Slots struct {
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	Count int       `json:"count"`
+}
+
+func (s Slots) String() string {
+	if s.Count == 1 {
+		return "at " + s.Last.UTC().Format(time.RFC3339)
+	}
+	return "from " + s.First.UTC().Format(time.RFC3339) + " to " + s.Last.UTC().Format(time.RFC3339)
+}
+
+// Skip records slots that no cluster will run, and that none is known to have run.
+type Skip struct {
+	Key string `json:"key"`
+	Slots
+	// At is when this cluster gave them up.
+	At time.Time `json:"at"`
 }
 
 // Problem is something that keeps Baton from enforcing a group as it should.

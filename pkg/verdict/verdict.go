@@ -57,6 +57,10 @@ type Group struct {
 	Lease *Lease `json:"lease,omitempty"`
 	Rules Rules  `json:"rules"`
 
+	// Self is this cluster's name, and WasActive says that it has held one of the group's seats.
+	Self      string `json:"self,omitempty"`
+	WasActive bool   `json:"wasActive,omitempty"`
+
 	// Standby says that the group is decided and this cluster holds no seat.
 	Standby bool `json:"standby,omitempty"`
 	// Active names the clusters that hold a seat.
@@ -76,6 +80,8 @@ type Group struct {
 	// Inherited says that Remote and UnknownUntil hold all that will be learnt
 	// from the cluster that had the seat before. CronJobs wait for it.
 	Inherited bool `json:"inherited,omitempty"`
+	// TookOverAt is when that became so.
+	TookOverAt time.Time `json:"tookOverAt,omitzero"`
 	// UnknownUntil is the latest time at which another cluster may have started
 	// work without reporting it. It is zero if every handover was confirmed.
 	UnknownUntil time.Time `json:"unknownUntil,omitzero"`

@@ -31,8 +31,8 @@ func TestJ2_APlannedHandoverAcrossADaylightSavingChangeRunsEachSlotOnce(t *testi
 				old := slots(start, stop)
 				s := stance(verdict.Run)
 				s.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: old[len(old)-1]}}}}
-				mark := s.Mark(cronJob(t, line, zone, start).read())
-				if got := slices.Concat(old, slots(mark.Time, end)); !mark.Skipped.IsZero() || !slices.EqualFunc(got, slots(start, end), time.Time.Equal) {
+				mark := s.Mark(cronJob(t, line, zone, start).read(), time.Time{})
+				if got := slices.Concat(old, slots(mark.Time, end)); mark.Skipped.Count > 0 || !slices.EqualFunc(got, slots(start, end), time.Time.Equal) {
 					t.Fatalf("%q, handed over at %v with mark %+v, ran %v", line, stop, mark, got)
 				}
 			}

@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
@@ -84,12 +85,21 @@ func (w Write) decide(s Stance) Decision {
 	if old := w.Old; old != nil && old.Group != o.Group && w.Former.Stops(old) && !old.Running() {
 		r.From = cmp.Or(r.From, old.Group)
 	}
+	if !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
+		r.StoppedOnActive = s.Verdict.WasActive
+	}
 	if s.Admits(o) {
 		r = s.learn(o, r)
+	}
+	if action == verdict.Run && parked && w.Old != nil && w.Old.Stopped() && !o.Stopped() {
+		r.Halted, r.HaltedIn, r.Fresh = false, "", true // On the active, a request to run outranks a stop that was made elsewhere.
 	}
 
 	starts := w.Old == nil || w.Old.Stopped() && !o.Stopped()
 	switch {
+	case action == verdict.Run && parked && r.Asked != o.Kind.Parked && w.restored(r, parked) == o.Kind.Parked && r.Halted:
+		r.Held = o.Kind.Parked // The record stays, so that the request is there when the workload is started again.
+		return Decision{Value: r.Held, Saved: w.text(r)}
 	case action == verdict.Run:
 		if why := w.waits(s, r, parked); why != "" {
 			return w.park(r, why)
@@ -113,7 +123,7 @@ func (w Write) request() (Record, bool) {
 	case base.Parked():
 		r := *base.Record
 		if asked := w.New.Value; asked != r.Asked && (asked != r.Held || w.Restated) {
-			r.Asked, r.Halted, r.Fresh = asked, false, true
+			r.Asked, r.Halted, r.HaltedIn, r.StoppedOnActive, r.Fresh = asked, false, "", false, true
 		}
 		return r, true
 	case w.Old != nil && w.Old.Saved != "" && w.Old.Group != "" && !w.Old.Owned():
@@ -195,7 +205,7 @@ func (w Write) waits(s Stance, r Record, parked bool) string {
 		return "this cluster has not yet heard what the last active ran"
 	case r.Finished && !o.Settings.Rerun:
 		return fmt.Sprintf("it finished in another cluster (annotate it %s=true to run it again)", AnnotationRerun)
-	case w.Old != nil && !s.Mark(w.Old).Time.IsZero():
+	case w.Old != nil && !s.Mark(w.Old, time.Time{}).Time.IsZero():
 		return "the slots that other clusters ran are still being marked"
 	}
 	return ""

@@ -58,6 +58,11 @@ type Schedule struct {
 	// Lines each hold a cron expression or a list of them.
 	Lines []Path
 	Zone  Path
+	// Deadline holds how many seconds late a slot may start. Without it a missed slot runs only if RunsMissed.
+	Deadline   Path
+	RunsMissed bool
+	// Jobs lists its unfinished Jobs.
+	Jobs Path
 	// LastRun is the slot after which the controller looks for slots to run.
 	LastRun Path
 	// Subresource is the one that writes LastRun, if any does.
@@ -95,11 +100,12 @@ func resource(group, version, plural string) schema.GroupVersionResource {
 }
 
 var (
-	replicas      = path("spec.replicas")
-	suspend       = path("spec.suspend")
-	podSpec       = path("spec.template.spec")
-	observed      = path("status.observedGeneration")
-	readyReplicas = path("status.readyReplicas")
+	replicas         = path("spec.replicas")
+	suspend          = path("spec.suspend")
+	podSpec          = path("spec.template.spec")
+	observed         = path("status.observedGeneration")
+	readyReplicas    = path("status.readyReplicas")
+	startingDeadline = path("spec.startingDeadlineSeconds")
 )
 
 // Kinds are those that Baton parks without being told how.
@@ -135,7 +141,7 @@ var Kinds = []*Kind{
 		Field: suspend, Parked: "true", Legacy: true, StartsJobs: true,
 		PodSpec: path("spec.jobTemplate.spec.template.spec"),
 		Schedule: &Schedule{
-			Lines: []Path{path("spec.schedule")}, Zone: path("spec.timeZone"),
+			Lines: []Path{path("spec.schedule")}, Zone: path("spec.timeZone"), Deadline: startingDeadline, RunsMissed: true, Jobs: path("status.active"),
 			LastRun: path("status.lastScheduleTime"), Subresource: "status",
 		},
 	},
@@ -162,7 +168,7 @@ var Kinds = []*Kind{
 		GroupVersionResource: resource("argoproj.io", "v1alpha1", "cronworkflows"), Kind: "CronWorkflow", Custom: true,
 		Field: suspend, Parked: "true", StartsJobs: true,
 		Schedule: &Schedule{
-			Lines: []Path{path("spec.schedule"), path("spec.schedules")}, Zone: path("spec.timezone"),
+			Lines: []Path{path("spec.schedule"), path("spec.schedules")}, Zone: path("spec.timezone"), Deadline: startingDeadline,
 			LastRun: path("status.lastScheduledTime"), Active: path("status.active"), RunKind: "Workflow",
 		},
 	},

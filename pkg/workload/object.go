@@ -84,12 +84,14 @@ type Object struct {
 	Program     string
 	Completions int64
 	Grace       time.Duration
-	// wantedPods is what the kind's WantedPods holds.
+	// wantedPods and readyPods are what the kind's WantedPods and ReadyPods hold.
 	wantedPods int32
+	readyPods  int64
 
-	// Lines are its cron expressions, each with its time zone.
-	Lines   []string
+	Timetable
 	LastRun time.Time
+	// LastJobActive says that its status lists the Job of LastRun as unfinished.
+	LastJobActive bool
 	// Slot is the one that a CronJob made a Job for.
 	Slot time.Time
 	// Runs counts the runs in progress that are not Jobs.
@@ -172,14 +174,14 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 		o.Working = o.Working && hasCondition(raw, k.ReadyCondition)
 	}
 	if k.ReadyPods != nil {
-		ready, _ := k.ReadyPods.number(raw)
+		o.readyPods, _ = k.ReadyPods.number(raw)
 		wanted := int64(o.Value.Count())
 		if k.WantedPods != nil {
 			wanted, _ = k.WantedPods.number(raw)
 			o.wantedPods = int32(wanted) //nolint:gosec // It is one in the API.
 		}
 		// A default rollout may take a quarter down, and one bad pod in many is no outage.
-		o.Working = o.Working && ready >= wanted-wanted/4
+		o.Working = o.Working && o.readyPods >= wanted-wanted/4
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +44,7 @@ func program(k *Kind, raw map[string]any) string {
 
 // OutcomePatch returns a merge patch for the status of a parked Job whose identical copy has finished in another cluster,
 // or nil. It is given only on the active: until then the other copy may be created again, and have yet to run.
-func (s Stance) OutcomePatch(o *Object, now time.Time) []byte {
+func (s Stance) OutcomePatch(o *Object) []byte {
 	if !o.Kind.Once || !o.Parked() || o.Finished || o.Settings.Rerun || !s.Verdict.Inherited || s.Action(o) != verdict.Run || s.Verdict.Rules.Observe {
 		return nil
 	}
@@ -53,7 +52,7 @@ func (s Stance) OutcomePatch(o *Object, now time.Time) []byte {
 	if !r.Finished || r.Program != o.Program {
 		return nil
 	}
-	at := metav1.NewTime(now)
+	at := metav1.NewTime(s.Now)
 	status, types := batchv1.JobStatus{StartTime: &at, Failed: 1}, []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
 	if !r.Failed {
 		status = batchv1.JobStatus{StartTime: &at, CompletionTime: &at, Succeeded: int32(max(o.Completions, 1))} //nolint:gosec // It is one in the API.

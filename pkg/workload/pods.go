@@ -120,14 +120,14 @@ func (s Stance) Decided(o *Object) bool {
 }
 
 // AdmitPod decides on a new pod of a workload that s Controls. Unless the pod starts, it says why.
-func (s Stance) AdmitPod(o *Object, pod NewPod, now time.Time) (PodAction, string) {
+func (s Stance) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
 	why, runs := s.Why(o), s.Action(o) == verdict.Run
 	if runs {
 		why = s.rival(o, "", o.runsHere(pod.Presence))
 	}
 	gateable := !pod.Bound && !o.Bare()
 	// This replica may be behind the one that sweeps, and during a drain only that one knows whether pods may still start.
-	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == verdict.Run || now.Before(s.Verdict.DrainUntil))
+	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == verdict.Run || s.Now.Before(s.Verdict.DrainUntil))
 	switch {
 	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToEnd && !o.Parked() && pod.Presence != HeldHere):
 		return StartPod, "" // Until there is a decision, what runs goes on running.
@@ -170,7 +170,7 @@ func (s Stance) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
 		return ""
 	case !s.Verdict.Inherited:
 		return "this cluster has not yet heard what the last active ran"
-	case !slot.After(later(cronJob.LastRun, s.Mark(cronJob).Time)):
+	case !slot.After(later(cronJob.LastRun, s.Mark(cronJob, time.Time{}).Time)):
 		return fmt.Sprintf("the slot of %s at %s has run, or may have run in another cluster", cronJob.Key, slot.Format(time.RFC3339))
 	}
 	return s.rival(cronJob, "", cronJob.runsHere(p))

@@ -74,6 +74,7 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 	bare := ReadPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "x", Labels: map[string]string{LabelGroup: "g"}}})
 	run, hold, park := stance(verdict.Run), stance(verdict.Hold), stance(verdict.Park)
 	draining, rivalled, leased := park, run, group(verdict.Run)
+	draining.Now = now
 	draining.Verdict.DrainUntil, rivalled.Rivals, leased.Lease = now.Add(time.Hour), rivalOf("h"), &verdict.Lease{RunUntil: 10}
 	lapsed, behind := NewStance(leased, Responsible, 10), NewStance(leased, Following, 10)
 	for name, tc := range map[string]struct {
@@ -104,7 +105,7 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"of no known group, and running":        {Stance{}, parkable, NewPod{}, StartPod},
 		"running under another group elsewhere": {rivalled, operated, NewPod{Guarded: true}, GatePod},
 	} {
-		if got, why := tc.stance.AdmitPod(tc.o, tc.pod, now); got != tc.want || got == RefusePod && why == "" {
+		if got, why := tc.stance.AdmitPod(tc.o, tc.pod); got != tc.want || got == RefusePod && why == "" {
 			t.Errorf("%s: got action %d because %q, want %d", name, got, why, tc.want)
 		}
 	}

@@ -24,14 +24,19 @@ type Record struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// From is the group that the workload was relabelled from. Its copy may still run under that one.
 	From string `json:"from,omitempty"`
+	// StoppedOnActive says that Asked stopped the workload while this cluster was active. That
+	// request was meant for the group, so it ends when a later active runs the workload again.
+	StoppedOnActive bool `json:"stoppedOnActive,omitempty"`
 	Learnt
 }
 
 // Learnt is what the active last said of its copy. It is kept on the workload
 // so that it outlives both the active and this cluster's Baton.
 type Learnt struct {
-	Halted   bool `json:"halted,omitempty"`
-	Finished bool `json:"finished,omitempty"`
+	// Halted says that the workload was stopped on purpose, in the cluster that HaltedIn names.
+	Halted   bool   `json:"halted,omitempty"`
+	HaltedIn string `json:"haltedIn,omitempty"`
+	Finished bool   `json:"finished,omitempty"`
 	// Failed and Program are those of a Job that has Finished.
 	Failed   bool   `json:"failed,omitempty"`
 	Program  string `json:"program,omitempty"`

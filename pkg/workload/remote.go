@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,9 +47,15 @@ func (s Stance) learn(o *Object, r Record) Record {
 		case heard:
 			learnt.Halted, learnt.Replicas = learnt.Halted && w.Halted, max(learnt.Replicas, w.Replicas)
 		case remote.Active || !r.Fresh:
-			learnt.Halted, learnt.Replicas = w.Halted, w.Replicas
+			learnt.Halted, learnt.HaltedIn, learnt.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
+		}
+		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known {
+			r.Asked, r.StoppedOnActive = value, false
 		}
 		heard = remote.Active
+	}
+	if !learnt.Halted || s.wokenIn(learnt.HaltedIn, o) {
+		learnt.Halted, learnt.HaltedIn = false, ""
 	}
 	if learnt != r.Learnt {
 		r.Learnt, r.Fresh = learnt, false
@@ -57,6 +64,25 @@ func (s Stance) learn(o *Object, r Record) Record {
 		r.From = ""
 	}
 	return r
+}
+
+// wokenIn says that the request which stopped o in a cluster has been withdrawn there. This cluster's own is in the record.
+func (s Stance) wokenIn(cluster string, o *Object) bool {
+	return cluster != "" && (cluster == s.Verdict.Self || slices.ContainsFunc(s.Verdict.Remote, func(r verdict.Remote) bool {
+		w, ok := copyIn(r, o)
+		return r.Cluster == cluster && ok && !w.Halted
+	}))
+}
+
+// runningValue returns what the field of a copy holds, if the copy runs and its report tells.
+func runningValue(k *Kind, w verdict.Workload) (_ Value, known bool) {
+	switch {
+	case k.Counted():
+		return Count(w.Pods), w.Pods > 0
+	case k.Parked == "true":
+		return "false", w.Running
+	}
+	return Absent, w.Running && !k.Declared
 }
 
 // Rivals knows which workloads other clusters have under which groups.

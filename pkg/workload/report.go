@@ -9,12 +9,18 @@ import (
 // Report returns what the other clusters are told of o.
 func (s Stance) Report(o *Object, autoscaled bool) verdict.Workload {
 	w := verdict.Workload{
-		Key:      o.Key,
-		Strategy: s.Strategy(o),
-		Running:  o.Running(),
-		Halted:   o.halted(),
-		Finished: o.Finished || o.Parked() && o.Record.Finished && !o.Settings.Rerun,
-		LastSlot: o.LastRun,
+		Key:       o.Key,
+		Strategy:  s.Strategy(o),
+		Running:   o.Running(),
+		Halted:    o.halted(),
+		Finished:  o.Finished || o.Parked() && o.Record.Finished && !o.Settings.Rerun,
+		Scheduled: o.Kind.StartsJobs,
+	}
+	if w.Halted && o.Parked() && o.Record.Asked != o.Kind.Parked {
+		w.HaltedIn = o.Record.HaltedIn
+	}
+	if w.Running && o.Kind.Counted() {
+		w.Pods = o.Value.Count()
 	}
 	if o.Finished {
 		w.Failed, w.Program = o.Failed, o.Program
@@ -22,6 +28,7 @@ func (s Stance) Report(o *Object, autoscaled bool) verdict.Workload {
 		w.Failed, w.Program = o.Record.Failed, o.Record.Program
 	}
 	w.Ready = w.Running && o.Working || w.Halted || w.Finished
+	w.Partial = w.Running && !w.Ready && o.readyPods > 0
 	if autoscaled && o.Kind.Counted() {
 		if w.Replicas = o.Value.Count(); o.Parked() {
 			w.Replicas = cmp.Or(o.Record.Replicas, o.Record.Asked.Count())

@@ -1,55 +1,77 @@
 package workload
 
 import (
-	"cmp"
-	"strings"
+	"fmt"
+	"slices"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
+
+// AnnotationUnstarted is on a CronJob's Job that Baton stopped before any of its containers had started. It holds the time.
+const AnnotationUnstarted = "baton.dev/stopped-unstarted"
 
 // Mark is a time to store as a schedule's last run, so that its controller
 // runs no slot up to it.
 type Mark struct {
 	// Time is zero if the schedule needs no mark.
 	Time time.Time
-	// Skipped, unless zero, is the slot that would have run but for the mark,
-	// and that no cluster is known to have run.
-	Skipped time.Time
+	// Skipped are the slots up to Time that no cluster is known to have run.
+	Skipped verdict.Slots
 }
 
-// Mark returns what must be stored before o may be resumed. The mark never
-// depends on reading the schedule, so no time zone can make a slot run twice.
-func (s Stance) Mark(o *Object) Mark {
+// Mark returns what must be stored before o may be resumed. reopened is that of o's Progress, or zero.
+// Whether a slot may run twice never depends on reading the schedule, so no time zone can cause that.
+func (s Stance) Mark(o *Object, reopened time.Time) Mark {
 	if o.Kind.Schedule == nil || !s.Admits(o) || s.Verdict.Rules.Observe {
 		return Mark{}
 	}
 	// A schedule that cannot be parked is never suspended, and needs the marks all the same.
-	live := !o.Stopped() || o.Owned()
-	if live && (!s.Exclusive(o) || s.Action(o) == verdict.Hold || s.Action(o) == verdict.Run && len(s.Verdict.Active) > 1) {
+	live, action := !o.Stopped() || o.Owned(), s.Action(o)
+	if live && (!s.Exclusive(o) || action == verdict.Hold || action == verdict.Run && len(s.Verdict.Active) > 1) {
 		return Mark{}
 	}
-	known := o.since()
+	ran := o.since()
+	if !reopened.IsZero() {
+		ran = reopened.Add(-time.Second)
+	}
 	for _, remote := range s.Verdict.Remote {
-		if w, ok := copyIn(remote, o); ok && w.LastSlot.After(known) {
-			known = w.LastSlot.UTC()
+		if w, ok := copyIn(remote, o); ok {
+			ran = later(ran, w.LastSlot.UTC())
 		}
 	}
-	m := Mark{Time: known.Truncate(time.Second)}
-	unknown := s.Verdict.UnknownUntil.UTC().Truncate(time.Second)
-	if unknown.After(known) && s.Verdict.Inherited && !o.Settings.Rerun && s.Action(o) == verdict.Run {
-		m.Time = unknown
-		if !o.halted() {
-			m.Skipped = o.lastSlotIn(known, unknown)
+	m := Mark{Time: ran.Truncate(time.Second)}
+	if action == verdict.Run && s.Verdict.Inherited {
+		if m.Time = s.closedUntil(o, m.Time, !reopened.IsZero()); !o.halted() {
+			m.Skipped = o.slotsIn(ran, m.Time)
 		}
 	}
-	if !m.Time.After(o.since()) || live && !o.Due(o.since(), m.Time) {
+	if !m.Time.After(o.since()) || live && reopened.IsZero() && !o.Due(o.since(), m.Time) {
 		return Mark{}
 	}
 	return m
+}
+
+// closedUntil returns the time up to which a schedule that is about to be resumed runs no slot, given those that have run.
+func (s Stance) closedUntil(o *Object, ran time.Time, reopened bool) time.Time {
+	until := ran
+	if !o.Settings.Rerun {
+		until = later(until, s.Verdict.UnknownUntil.UTC().Truncate(time.Second))
+	}
+	if reopened {
+		// This cluster's controller never makes a second Job for a slot, and no other cluster may run it from now on.
+		until = later(until, o.LastRun.Add(time.Second))
+	}
+	switch {
+	case o.halted() || !s.Exclusive(o):
+	case o.Parked():
+		until = later(until, o.missedUntil(until, s.Now))
+	case !o.Parkable(): // Its Jobs were refused until the takeover.
+		until = later(until, o.missedUntil(until, s.Verdict.TookOverAt))
+	}
+	return until
 }
 
 // since is the time after which o's controller looks for slots to run.
@@ -65,54 +87,14 @@ func (o *Object) Due(from, until time.Time) bool {
 	return !o.lastSlotIn(later(o.since(), from), until).IsZero()
 }
 
-// lastSlotIn returns the latest slot after from and up to until, or zero.
-// It looks back in growing steps, as from may be millions of slots ago.
-func (o *Object) lastSlotIn(from, until time.Time) time.Time {
-	var last time.Time
-	for _, line := range o.Lines {
-		schedule, err := cron.ParseStandard(line)
-		if err != nil {
-			continue
-		}
-		if every, ok := schedule.(cron.ConstantDelaySchedule); ok {
-			if whole := until.Sub(from).Truncate(every.Delay); whole > 0 {
-				last = later(last, from.Add(whole))
-			}
-			continue
-		}
-		const horizon = 10 * 365 * 24 * time.Hour
-		for back, found := time.Minute, false; !found && back < horizon; back *= 4 {
-			start := later(from, until.Add(-back))
-			for t := schedule.Next(start); !t.IsZero() && !t.After(until); t = schedule.Next(t) {
-				last, found = later(last, t), true
-			}
-			found = found || start.Equal(from)
-		}
-	}
-	return last.UTC()
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
 func (o *Object) readSchedule(raw map[string]any) {
 	s := o.Kind.Schedule
-	o.LastRun, o.Runs = s.LastRun.time(raw), len(s.Active.list(raw))
-	for _, p := range s.Lines {
-		for _, item := range append([]any{p.in(raw)}, p.list(raw)...) {
-			line, _ := item.(string)
-			switch {
-			case !strings.Contains(line, "TZ=") && line != "":
-				o.Lines = append(o.Lines, "TZ="+cmp.Or(s.Zone.text(raw), "UTC")+" "+line)
-			case strings.Contains(line, " "): // The parser panics on a zone with nothing after it.
-				o.Lines = append(o.Lines, line)
-			}
-		}
-	}
+	o.Timetable, o.LastRun, o.Runs = readTimetable(s, raw), s.LastRun.time(raw), len(s.Active.list(raw))
+	lastJob := fmt.Sprint(o.Ref.Name, "-", o.LastRun.Unix()/60) // This is how the CronJob controller names its Jobs.
+	o.LastJobActive = slices.ContainsFunc(s.Jobs.list(raw), func(item any) bool {
+		job, _ := item.(map[string]any)
+		return job["name"] == lastJob
+	})
 }
 
 // SlotOf returns the slot that a CronJob made a Job for, or zero, from the Job's annotations.

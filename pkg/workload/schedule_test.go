@@ -43,8 +43,8 @@ func TestJ3_TheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
 	} {
 		s := stance(verdict.Run)
 		s.Verdict.UnknownUntil = at(t, tc.unknownUntil)
-		got := s.Mark(cronJob(t, tc.line, tc.zone, at(t, tc.last)).read())
-		if !got.Time.Equal(s.Verdict.UnknownUntil) || !got.Skipped.Equal(at(t, tc.skipped)) {
+		got := s.Mark(cronJob(t, tc.line, tc.zone, at(t, tc.last)).read(), time.Time{})
+		if !got.Time.Equal(s.Verdict.UnknownUntil) || !got.Skipped.Last.Equal(at(t, tc.skipped)) {
 			t.Errorf("%s: got %+v", tc.name, got)
 		}
 	}
@@ -65,7 +65,7 @@ func TestAScheduleResumesOnlyPastEverySlotThatMayHaveRun(t *testing.T) {
 			want = later(want, unknown)
 		}
 
-		if mark := s.Mark(d.read()); !mark.Time.IsZero() {
+		if mark := s.Mark(d.read(), time.Time{}); !mark.Time.IsZero() {
 			if d = d.with(t, suspend, "false").admit(t, s, new(d), true); !d.read().Stopped() {
 				t.Fatalf("it resumed before the mark %v", mark.Time)
 			}
@@ -75,4 +75,57 @@ func TestAScheduleResumesOnlyPastEverySlotThatMayHaveRun(t *testing.T) {
 			t.Fatalf("suspend is %s and the last run %v, want false and %v", o.Value, o.LastRun, want)
 		}
 	})
+}
+
+func TestSlotsThatAResumedScheduleWouldMissAreReported(t *testing.T) {
+	for _, tc := range []struct{ name, kind, deadline, skipped string }{
+		{"only the latest runs", "CronJob", "null", "from 2026-01-01T01:00:00Z to 2026-01-01T02:00:00Z"},
+		{"the latest is within its deadline", "CronJob", "3600", "from 2026-01-01T01:00:00Z to 2026-01-01T02:00:00Z"},
+		{"the latest is past its deadline", "CronJob", "60", "from 2026-01-01T01:00:00Z to 2026-01-01T03:00:00Z"},
+		{"Argo runs none by default", "CronWorkflow", "null", "from 2026-01-01T01:00:00Z to 2026-01-01T03:00:00Z"},
+	} {
+		k := kind(tc.kind)
+		d := newDoc(t, k, "false").with(t, path("spec.schedule"), `"0 * * * *"`).with(t, startingDeadline, Value(tc.deadline)).
+			with(t, k.Schedule.LastRun, valueOf(at(t, "2026-01-01 00:00"))).admit(t, stance(verdict.Park), nil, false)
+		s := stance(verdict.Run)
+		s.Now = at(t, "2026-01-01 03:30")
+		mark := s.Mark(d.read(), time.Time{})
+		if mark.Skipped.String() != tc.skipped || !mark.Time.Equal(mark.Skipped.Last) || !d.sweep(t, s).read().Parked() {
+			t.Errorf("%s: got %+v", tc.name, mark)
+		}
+		if d.with(t, k.Schedule.LastRun, valueOf(mark.Time)).sweep(t, s).read().Parked() {
+			t.Errorf("%s: it stays parked after the mark", tc.name)
+		}
+	}
+}
+
+func TestWhatBecomesOfTheSlotsOfJobsThatHaveNotStarted(t *testing.T) {
+	minute := func(n int) time.Time { return at(t, "2026-01-01 00:00").Add(time.Duration(n) * time.Minute) }
+	job := func(slot int, state SlotState) SlotJob { return SlotJob{Slot: minute(slot), State: state} }
+	stopped := func(slot int, state SlotState, at int) SlotJob { return SlotJob{minute(slot), state, minute(at)} }
+	for name, tc := range map[string]struct {
+		jobs          []SlotJob
+		active, final bool
+		// open is the first slot that is left to the next active, and skipped counts those that are reported here.
+		open, skipped int
+	}{
+		"it started":                         {jobs: []SlotJob{job(5, SlotStarted)}},
+		"it may yet start":                   {jobs: []SlotJob{job(5, SlotPending)}, open: 5},
+		"it may yet start, after a proof":    {jobs: []SlotJob{job(5, SlotPending)}, final: true},
+		"its Job has not been seen yet":      {active: true, open: 5},
+		"it never had a pod":                 {jobs: []SlotJob{stopped(5, SlotPodless, 5)}, final: true, open: 5},
+		"nor did the one before":             {jobs: []SlotJob{stopped(4, SlotPodless, 5), stopped(5, SlotPodless, 5)}, open: 4},
+		"it had a pod that did not start":    {jobs: []SlotJob{stopped(5, SlotUnstarted, 5)}, skipped: 1},
+		"a later one started":                {jobs: []SlotJob{stopped(4, SlotPodless, 5), job(5, SlotStarted)}, skipped: 1},
+		"an earlier handover dealt with one": {jobs: []SlotJob{stopped(1, SlotPodless, 1), job(4, SlotStarted), stopped(5, SlotPodless, 5)}, open: 5},
+		"a mark has passed it":               {jobs: []SlotJob{stopped(4, SlotPodless, 4)}},
+	} {
+		want := minute(5)
+		if tc.open != 0 {
+			want = minute(tc.open).Add(-time.Second)
+		}
+		if got := (&Object{LastRun: minute(5), LastJobActive: tc.active}).Progress(tc.jobs, tc.final); !got.Last.Equal(want) || len(got.Skipped) != tc.skipped {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
 }

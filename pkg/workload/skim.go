@@ -32,7 +32,7 @@ func Skim(k *Kind, data string) *unstructured.Unstructured {
 		wanted = append(wanted, k.Hazard.Field)
 	}
 	if s := k.Schedule; s != nil {
-		wanted = append(append(wanted, s.Zone, s.LastRun, s.Active), s.Lines...)
+		wanted = append(append(wanted, s.Zone, s.Deadline, s.Jobs, s.LastRun, s.Active), s.Lines...)
 	}
 	object, _ := skim(gjson.Parse(data), slices.DeleteFunc(wanted, func(p Path) bool { return p == nil }), 0).(map[string]any)
 	return &unstructured.Unstructured{Object: object}

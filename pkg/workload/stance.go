@@ -2,6 +2,7 @@ package workload
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,8 @@ type Stance struct {
 	// Verdict is as gossip gave it.
 	Verdict verdict.Group
 	Known   bool
+	// Now is that moment by the wall clock.
+	Now time.Time
 	// Lapsed says that the lease has run out and this replica must act on that.
 	Lapsed bool
 	// Draining parks only what starts new Jobs. The rest serves on until the
@@ -120,7 +123,7 @@ func (s Stance) Action(o *Object) verdict.Action {
 	return verdict.Hold
 }
 
-// Tolerates says that o has run here without the seat since before an upgrade, and is left running.
+// Tolerates says that o has run on this standby since before an upgrade, and is left running.
 func (s Stance) Tolerates(o *Object) bool {
 	return s.Allowances[o.UID].OnStandby && s.Verdict.Actions.DestroyBeforeCreate != verdict.Run && !o.Parked()
 }

@@ -34,13 +34,13 @@ standing(i, c) := [9, 0, $"stopped by policy: {min(data.baton.stop)}"] if {
 } else := [1, 0, "active and healthy"] if {
 	c.active
 	c.unhealthy == []
-} else := [3, 0, $"keeps its seat only while no other cluster is fit: {c.unhealthy[0]}"] if {
+} else := [3, 0, $"stays active only while no other cluster is fit: {c.unhealthy[0]}"] if {
 	c.active
 } else := [5, c.failures, $"a last resort, as it is unhealthy: {c.unhealthy[0]}"] if {
 	c.unhealthy != []
 } else := [4, c.failures, $"a last resort, as it is unfit: {c.unfit[0]}"] if {
 	c.unfit != []
-} else := [2, c.failures, "fit, but lost a seat to ill health not long ago"] if {
+} else := [2, c.failures, "fit, but lost the group to ill health not long ago"] if {
 	c.failures > 0
 } else := [1, 0, $"preferred, and fit for the failback period of {input.group.failbackAfter}s"] if {
 	input.group.failbackAfter > 0

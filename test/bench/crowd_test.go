@@ -131,7 +131,7 @@ func (c *crowd) addGroups() {
 		m.Update(func(core *member.Member) {
 			core.SetEnforcing(true)
 			for _, spec := range c.specs {
-				core.SetGroup(spec, nil)
+				core.SetGroup(spec, handover.Past{})
 				core.SetHealth(spec.Name, health)
 			}
 		})

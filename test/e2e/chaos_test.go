@@ -72,7 +72,8 @@ var (
 )
 
 // TestChaos injects seeded faults, most of them in the active cluster, while an
-// observer outside Baton watches where pods exist. `make chaos` runs more.
+// observer outside Baton watches where pods exist. After each, what Baton reports must agree
+// with what the observer saw. `make chaos` runs more.
 func TestChaos(t *testing.T) {
 	const group = "payments"
 	f := newFleet(t, sandbox.Options{})
@@ -81,12 +82,13 @@ func TestChaos(t *testing.T) {
 	stubborn := deployment(group, 2)
 	stubborn.podAnnotations = `sandbox.baton.dev/stop-seconds: "600"`
 	f.must(f.ApplyYAML(f.ctx, stubborn.String()))
+	f.must(f.ApplyYAML(f.ctx, workload{kind: "CronJob", name: "tick", group: group, spec: []string{`schedule: "* * * * *"`, "successfulJobsHistoryLimit: 20"}}.String()))
 	f.neverTwo(group)
 
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	pick := func(faults []fault) fault { return faults[random.IntN(len(faults))] }
 	active, moves := f.settle(group)
-	injected := 0
+	injected, audit := 0, f.newAudit(group)
 	for injected < *chaosFaults {
 		faults := []fault{pick(networkFaults), pick(replicaFaults)}
 		if random.IntN(4) == 0 {
@@ -111,8 +113,9 @@ func TestChaos(t *testing.T) {
 			mend()
 		}
 		active, moves = f.settle(group)
+		audit.check(f.Clusters()[injected%len(f.Clusters())].Name, active, faults[0].name == "kill")
 	}
-	t.Logf("seed %d: %d faults and %d moves", *chaosSeed, injected, moves-1)
+	t.Logf("seed %d: %d faults and %d moves; compared %d outages, %d orders and %d cron slots", *chaosSeed, injected, moves-1, audit.outages, audit.orders, audit.slots)
 }
 
 func (f fleet) kill(p *sandbox.Process) (mend func()) {

@@ -75,9 +75,9 @@ func TestFailover(t *testing.T) {
 			f.awaitGroup(c.Name, group, "the move", func(s v1alpha1.FailoverGroupStatus) bool {
 				return slices.Equal(s.Active, []string{"eu"}) && len(s.History) == 3 && s.Since != nil && s.Since.After(killed)
 			})
-			f.says(c.Name, "", []string{"get", "failovergroups"}, "ACTIVE", "SINCE", "WHY", "us stopped renewing its seat")
+			f.says(c.Name, "", []string{"get", "failovergroups"}, "ACTIVE", "SINCE", "WHY", "us stopped renewing its lease")
 		}
-		f.says("ap", "", []string{"get", "events", "--field-selector=reason=Moved"}, "us is active: eu stopped renewing its seat")
+		f.says("ap", "", []string{"get", "events", "--field-selector=reason=Moved"}, "us is active: eu stopped renewing its lease")
 	})
 }
 

@@ -106,7 +106,7 @@ func TestHandover(t *testing.T) {
 			}
 		},
 		"D7: the old cluster takes the group back if the new one dies half-way, and switch says so": func(f fleet) {
-			f.fails(doomed, "us gave its seat up", "the group went to us instead", "eu did not take over")
+			f.fails(doomed, "us is stopping the group", "the group went to us instead", "eu did not take over")
 			f.awaitRunning("d7", "us", 1)
 			f.fails(f.startBaton("us", "", "switch d7 --to eu"), "eu is unreachable")
 		},

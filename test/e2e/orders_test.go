@@ -65,7 +65,8 @@ func (f fleet) force() {
 	f.fails(f.startBaton("us", "", line+" --yes"), "switch the group instead")
 	f.Cluster("eu").Kill()
 	f.awaitGroup("us", group, "eu to be gone", func(s v1alpha1.FailoverGroupStatus) bool { return len(s.Active) == 0 })
-	f.awaitCondition("us", group, "FailoverReady", "NoQuorum", "Force")
+	f.awaitCondition("us", group, "FailoverReady", "NoQuorum", "us cannot tell whether it still runs there")
+	f.sees("us", "status "+group, 2, `Only if you have confirmed that eu is down.*kubectl baton force forced --to us`)
 	f.fails(f.startBaton("us", "no\n", line), "the one way to get two actives", "nothing was forced")
 	f.fails(f.startBaton("us", "", "force forced --to eu --yes"), "this is us")
 	f.must(f.Cluster("us").AwaitPods(f.ctx, group, 0))
@@ -84,6 +85,7 @@ func TestOrdersAndStores(t *testing.T) {
 	f.neverTwo(group)
 	f.run("an order that Baton cannot write to holds no other up", func(f fleet) { f.unwritableOrders(group) })
 	f.run("the active's store is emptied as the manual says, and no pod stops", func(f fleet) { f.emptyStore(group) })
+	f.run("what a downscaler stopped before a move wakes with it", func(f fleet) { f.downscaler(group) })
 }
 
 // unwritableOrders has a policy deny Baton's annotation on one order, and every write to another.
@@ -155,4 +157,17 @@ func (f fleet) emptyStore(group string) {
 	setVoters()
 	check()
 	f.switchTo(group, "us")
+}
+
+// downscaler stops the workload in us, the active, and wakes it there after the group has moved to eu.
+func (f fleet) downscaler(group string) {
+	scale := func(replicas string) {
+		f.says("us", "", []string{"scale", "-n", group, "deployment/app", "--replicas=" + replicas})
+	}
+	scale("0")
+	f.sees("eu", "status", 0, `payments +Stopped +us `, `note +stopped +payments: stopped on purpose in us.*Deployment/payments/app`)
+	f.switchTo(group, "eu")
+	f.sees("us", "status", 0, `payments +Stopped +eu `, `warning +stopped +payments: eu keeps stopped what was stopped on purpose in us`)
+	scale("2")
+	f.awaitRunning(group, "eu", 2)
 }

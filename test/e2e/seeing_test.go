@@ -57,15 +57,16 @@ func TestSeeing(t *testing.T) {
 		f.sees("us", "status --strict", 0)
 	})
 
+	f.run("a mistyped group is named from every cluster", fleet.mistypedGroup)
 	f.run("a drill, and then the active dies", func(f fleet) {
 		watched := f.watchStatus("eu")
 		f.succeeds(f.startSwitch("eu", group, "us"))
 		f.sees("eu", "history", 0, `payments +eu +us +Order +(<1|\d+)s +[\d.]+m?s +an operator`)
 		watched(`payments +Running +eu `, `payments +Running +us `)
 		us.Kill()
-		watched(`payments +(FailingOver|Unknown) +us +us\? `, `us +cluster +Down +unknown`, `Running +eu +eu \(1/1 ready\) +none .* us stopped renewing`)
-		f.sees("eu", "status", 2, `one more loss ends the quorum`, `could not move now`)
-		f.sees("eu", "history", 0, `payments +us +eu +Lost +(1[4-9]|[2-5]\d|\dm\d+)s +unknown +us stopped renewing`)
+		watched(`payments +FailingOver +us +us\? `, `us has not answered for \d+s\. eu takes over in \d+s`, `us +cluster +Down +unknown`, `Running +eu +eu \(1/1 ready\) +none .* us stopped renewing`)
+		f.sees("eu", "status", 2, `no member reaches us`, `one more loss ends the quorum`, `could not move now`, `1 failure and 0 warnings`)
+		f.sees("eu", "history", 0, `payments +us +eu +Lost +(1[4-9]|[2-5]\d|\dm\d+)s +[\d.]+s to [\dm.]+s +us stopped renewing`)
 		f.sees("us", "status", 1, `add --context`)
 
 		eu.StopAPIServer()
@@ -207,4 +208,14 @@ func (f fleet) rollAdopted() {
 	if generation() != before {
 		f.t.Error("the StatefulSet was changed")
 	}
+}
+
+func (f fleet) mistypedGroup() {
+	typo := strings.Replace(workload{kind: "Deployment", name: "refunds", group: "payments", replicas: 1}.String(), "group: payments", "group: paymnets", 1)
+	f.must(f.Cluster("eu").ApplyYAML(f.ctx, typo))
+	for cluster, command := range map[string]string{"eu": "doctor", "us": "status"} {
+		f.sees(cluster, command, 2, `failure +groups +Deployment/payments/refunds is labelled for group paymnets, which does not exist in eu`, `nearest existing group is payments`)
+	}
+	f.says("eu", "", []string{"delete", "deployment", "refunds", "-n", "payments"})
+	f.sees("us", "status --strict", 0)
 }

@@ -128,10 +128,10 @@ func (f fleet) plannedStrategies() {
 	for i, group := range strategyGroups { // From the old cluster and the new alike.
 		switches[group] = f.startSwitch([]string{"us", "eu"}[i%2], group, "us")
 	}
-	f.succeeds(switches[dbc], "handing over to us", "eu released the seat", "us holds the seat", "us is ready",
-		"s, from when eu's pods were gone until us's were ready", "Overlap:        none", "Skipped slots:  none")
-	f.succeeds(switches[only], "Gap:            none", "Overlap:        it goes on", "kubectl baton park create-only --in eu")
-	f.t.Log(f.succeeds(switches[mixed], "eu gave its seat up", "until us's were ready", "s, from when us started until eu parked", "Left running:   Deployment/mixed/create-only\n"))
+	f.succeeds(switches[dbc], "handing over to us", "eu has stopped all pods", "us has taken over", "us is ready",
+		"s, from when eu's pods were told to stop until us's were ready", "Overlap:        none", "Skipped slots:  none")
+	f.succeeds(switches[only], "Outage:         none", "Overlap:        it goes on", "kubectl baton park create-only --in eu")
+	f.t.Log(f.succeeds(switches[mixed], "eu is stopping the group", "until us's were ready", "s, from when us started until eu parked", "Left running:   Deployment/mixed/create-only\n"))
 
 	// eu serves on for as long as the new copy is not ready.
 	waiting, ended := context.WithCancel(f.ctx)
@@ -145,7 +145,7 @@ func (f fleet) plannedStrategies() {
 	f.awaitLeft("us", cbd, "eu", cbd)
 	f.awaitServing(cbd, "eu")
 	f.must(f.Cluster("us").ApplyYAML(f.ctx, strategyApp(cbd, cbd).String()))
-	f.succeeds(switches[cbd], "Gap:            none", "s, from when us started until eu parked")
+	f.succeeds(switches[cbd], "Outage:         none", "s, from when us started until eu parked")
 	f.awaitServing(cbd, "us")
 	f.awaitStrategies("us", dbc, cbd, only)
 	f.parkLeftovers("us", "eu")

@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -103,7 +104,7 @@ func TestJ3_ASlotOfUnknownFateIsSkippedAndReportedUnlessItOptsIn(t *testing.T) {
 		t.Fatalf("these ran: %v", ran)
 	}
 	s.wait("the report", func() bool {
-		return slices.Equal(s.report().Skipped, []verdict.SkippedSlot{{Key: s.key("CronJob/careful"), Slot: slot}})
+		return s.skipped() == "careful at "+slot.Format(time.RFC3339)
 	})
 	if n := s.sum(`baton_cron_slots_skipped_total{group="` + s.name + `"}`); n != 1 {
 		t.Fatalf("the metric is %v", n)
@@ -226,5 +227,77 @@ func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 	s.apply(failed)
 	if pods := s.allPods(); len(pods) > 0 || strings.Contains(s.field("Job/changed", "status conditions"), "Complete") {
 		t.Errorf("%d pods ran, and the Job that differs has %s", len(pods), s.field("Job/changed", "status conditions"))
+	}
+}
+
+// skipped returns the slots that the report names, with their CronJobs.
+func (s *scene) skipped() string {
+	var texts []string
+	for _, skip := range s.report().Skipped {
+		texts = append(texts, path.Base(skip.Key)+" "+skip.Slots.String())
+	}
+	return strings.Join(slices.Sorted(slices.Values(texts)), ", ")
+}
+
+// refusePods has a quota leave no room for any pod.
+func (s *scene) refusePods() (allow func()) {
+	s.Helper()
+	s.apply(yaml(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: full, namespace: GROUP}, spec: {hard: {pods: "0"}}}`))
+	s.kubectl("", "wait", "resourcequota/full", "--for=jsonpath={.status.hard.pods}=0", "--timeout=1m")
+	return func() { s.kubectl("", "delete", "resourcequota/full") }
+}
+
+// handOver stops the group as a planned handover does, and returns what the next active is told of a CronJob.
+func (s *scene) handOver(cronJob string) verdict.Workload {
+	s.Helper()
+	s.wait("its Job", func() bool { return strings.Contains(s.kubectl("", "get", "jobs", "-oname"), cronJob) })
+	s.verdict.DrainUntil = time.Now().Add(time.Second)
+	s.say(verdict.Park)
+	s.waitStopped()
+	w := s.reported("CronJob/" + cronJob)
+	w.Key = "CronJob/" + cronJob
+	return w
+}
+
+func TestASlotWhoseJobNeverHadAPodRunsOnceOnTheNextActive(t *testing.T) {
+	t.Parallel()
+	old, s := newScene(t, verdict.Park), newScene(t, verdict.Park)
+	old.missed("bill", "")
+	s.missed("bill", "")
+	old.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"failedJobsHistoryLimit":0}}`) // The Job goes as soon as it has failed.
+	old.refusePods()
+	old.say(verdict.Run)
+	old.wait("the cause", func() bool { return strings.Contains(old.reported("CronJob/bill").Cause, "exceeded quota: full") })
+
+	s.hear(verdict.Remote{Previous: true}, old.handOver("bill"))
+	s.say(verdict.Run)
+	if ran := s.ran("bill"); len(ran) != 1 || old.skipped()+s.skipped() != "" {
+		t.Fatalf("these ran: %v; skipped: %q and %q", ran, old.skipped(), s.skipped())
+	}
+}
+
+func TestASlotWhoseJobNeverHadAPodIsReportedIfTheSameClusterGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Park)
+	slot := s.missed("bill", "")
+	s.refusePods()
+	s.say(verdict.Run)
+	s.handOver("bill")
+	s.say(verdict.Run)
+	s.wait("the report", func() bool { return s.skipped() == "bill at "+slot.Format(time.RFC3339) })
+	if w := s.handOver("bill"); w.LastSlot.Before(slot) {
+		t.Errorf("a later active would run the slot that was reported as skipped: %+v", w)
+	}
+}
+
+func TestASlotWhosePodNeverStartedIsReportedAndNotRepeated(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, verdict.Park)
+	slot := s.missed("bill", "")
+	s.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"jobTemplate":{"spec":{"template":{"spec":{"nodeSelector":{"no":"such"}}}}}}}`)
+	s.say(verdict.Run)
+	s.wait("the cause", func() bool { return strings.HasPrefix(s.reported("CronJob/bill").Cause, "Unschedulable: ") })
+	if w := s.handOver("bill"); !w.LastSlot.Equal(slot) || s.skipped() != "bill at "+slot.Format(time.RFC3339) {
+		t.Fatalf("the proof came with %+v, and skipped %q", w, s.skipped())
 	}
 }

@@ -58,7 +58,7 @@ func TestW10_AnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 	typo := "baton.dev/group: GROUP-typo"
 	s.apply(deployment("old", 2).labelled(typo))
 	s.is("Deployment/old", replicas, "2")
-	s.mentions(s.kubectl(deployment("new", 1).labelled(typo).String(), "create", "-f-"), "no FailoverGroup "+s.name+"-typo", "the groups are ", "scene-")
+	s.mentions(s.kubectl(deployment("new", 1).labelled(typo).String(), "create", "-f-"), "no FailoverGroup "+s.name+"-typo", "the nearest name is "+s.name)
 	s.is("Deployment/new", replicas, "0")
 
 	s.kubectl("", "label", "--overwrite", "deployment/new", "baton.dev/group="+s.name)

@@ -25,7 +25,7 @@ func init() {
 		{"a pod that nothing could stop is not gated", pods, "(pod.Guarded || o.Parkable() || !gateable):", "true:", workload, newPod},
 		{"a new pod starts before the first decision", pods, "p == NeverSeen && o.Parkable()", "p == NeverSeen", workload, newPod},
 		{"gates are released on a standby", pods, "(s.Action(o) == verdict.Run || s.Draining) && ", "", workload, "TestGatedPods"},
-		{"a CronJob that is not suspended repeats a slot", pods, "case !slot.After(later(cronJob.LastRun, s.Mark(cronJob).Time)):", "case false:", workload, "TestACronJobThatIsNot"},
+		{"a CronJob that is not suspended repeats a slot", pods, "case !slot.After(later(cronJob.LastRun, s.Mark(cronJob, time.Time{}).Time)):", "case false:", workload, "TestACronJobThatIsNot"},
 		{"an operator's Job waits for a takeover", pods, "return !job.HasCopies() || ", "return ", workload, "TestOnlyAJob"},
 		{"a label can be removed by accident", check, "case o.Settings.Leave || old.Settings.Leave ||", "case true ||", workload, "TestLeavingNeeds"},
 		{"an unguardable workload is admitted", check, `if w.Obstacle != "" {`, "if false {", workload, "TestAnObstacle"},

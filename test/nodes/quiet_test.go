@@ -29,6 +29,9 @@ func (s *scene) everywhere(prefix string) []app {
 
 func upgrade(s *scene) {
 	apps := s.everywhere("upgrade")
+	// cert-manager makes a new key, which the guards of these apps would not accept from the new pods of Baton.
+	s.shell(`kubectl --context eu -n baton-system delete secret baton-guard
+		kubectl --context eu -n baton-system wait --for create --timeout 2m secret/baton-guard`)
 	mark := time.Now()
 	s.must(s.Upgrade(s.Context(), "next"))
 	s.Log("Baton rolled in all three clusters at once in", since(mark))
@@ -41,12 +44,13 @@ func upgrade(s *scene) {
 // The kubelet of us may take another minute to see new pods.
 func outage(s *scene) {
 	apps := s.everywhere("outage")
-	held := s.prepareHeldPods()
+	held, explained := s.prepareHeldPods(), s.deployBroken()
 	s.US.StopAPIServer()
 	minute := time.After(time.Minute)
 
 	held.begin()
 	s.renew(s.EU, s.AP)
+	explained()
 	s.weighGuard(s.US, apps[1], minute)
 	s.undisturbed(apps...)
 

@@ -21,7 +21,11 @@ type checker struct {
 	winners map[term]seat.Member
 	// latest is the highest term won for each seat.
 	latest [4]seat.Base
-	slots  map[int64]*site
+	// slots has where each cron slot ran, and reportedSlots who reported it as skipped. excusedSlots need neither,
+	// nor do those up to slotsFrom, when a CronJob was last created.
+	slots, reportedSlots map[int64]*site
+	excusedSlots         map[int64]bool
+	slotsFrom            time.Time
 	// still, while it is set, is why the app must not stop or start anywhere.
 	still string
 	// first, unless empty, must win the first term.
@@ -59,7 +63,10 @@ type restoration struct {
 }
 
 func newChecker(w *world) checker {
-	return checker{w: w, limit: w.maxActive, winners: map[term]seat.Member{}, slots: map[int64]*site{}}
+	return checker{
+		w: w, limit: w.maxActive, winners: map[term]seat.Member{},
+		slots: map[int64]*site{}, reportedSlots: map[int64]*site{}, excusedSlots: map[int64]bool{}, slotsFrom: epoch,
+	}
 }
 
 func (c *checker) fail(format string, args ...any) {
@@ -170,20 +177,6 @@ func (c *checker) parked(s *site, l *workload) {
 	if c.still != "" {
 		c.fail("a needless move: %s stopped %s under %s", s.name, l.key, c.still)
 	}
-}
-
-// ranSlot checks that no slot of the CronJob runs twice, where only one cluster may be active.
-func (c *checker) ranSlot(s *site, slot time.Time) {
-	if c.w.trace != nil {
-		c.w.logf(s.name, "runs the slot at %v", slot.Sub(epoch))
-	}
-	if s.unbound || c.limit > 1 || c.void != "" || c.forced {
-		return
-	}
-	if other := c.slots[slot.Unix()]; other != nil {
-		c.fail("the slot at %v ran twice: in %s and in %s", slot.Sub(epoch), other.name, s.name)
-	}
-	c.slots[slot.Unix()] = s
 }
 
 func (c *checker) announced(r *replica, state *handover.State) {

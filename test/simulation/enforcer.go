@@ -146,7 +146,9 @@ func (e *enforcer) sweep() {
 			if l.strategy == verdict.DestroyBeforeCreate && s.w.now >= e.runUntil {
 				deadline = e.stopBy
 			}
-			s.park(l, deadline)
+			if s.park(l, deadline); l == s.cronJob && e.verdict.Standby {
+				e.markSlots()
+			}
 		case verdict.Hold, verdict.Yield:
 		}
 	}
@@ -159,12 +161,8 @@ func (e *enforcer) restore(l *workload) {
 		return
 	}
 	if l == s.cronJob {
-		l.mark(v.UnknownUntil.Truncate(second))
-		for _, remote := range v.Remote {
-			for _, w := range remote.Workloads {
-				l.mark(w.LastSlot)
-			}
-		}
+		e.markSlots()
+		s.resumedAt = s.wall()
 	}
 	s.restore(l)
 }
@@ -177,7 +175,7 @@ func (e *enforcer) tell() {
 	}
 	old := e.report
 	next := verdict.Report{Group: v.Name, Seq: v.Seq, Stopped: old.Stopped && old.Seq == v.Seq, StopTime: old.StopTime, Workloads: old.Workloads}
-	next.CannotStart = s.cannotStart
+	next.CannotStart, next.Skipped = s.cannotStart, s.skipped
 	if e.node.reachesAPI() {
 		next.StopTime, next.Workloads = min(s.grace, v.Rules.StopTimeout), s.describe()
 		if v.Actions.DestroyBeforeCreate == verdict.Park && e.sweeps() {

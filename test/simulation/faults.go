@@ -422,6 +422,7 @@ func (s *site) rebuild() mend {
 		l.on = false
 		if l == s.cronJob {
 			l.mark(s.wall().Truncate(second)) // It has no slots before its creation.
+			s.jobs, s.w.check.slotsFrom = nil, s.wall()
 		}
 	}
 	return revive

@@ -49,7 +49,7 @@ func TestM3_APairWithNoWitness(t *testing.T) {
 			s.a.kill()
 			s.stays("", 3*hold)
 			blocked := s.b.status().Blocked
-			s.must(blocked.Reason == handover.ReasonNoQuorum && strings.Contains(blocked.Message, "Force"), "b says %v", blocked)
+			s.must(blocked.Reason == handover.ReasonNoQuorum && strings.Contains(blocked.Message, "b cannot tell whether it still runs"), "b says %v", blocked)
 		})
 	})
 	t.Run("the standby takes over from an active that is unhealthy but talks", func(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	core "github.com/baton-k8s/baton/pkg/workload"
+
 	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
@@ -24,6 +26,10 @@ type workloads struct {
 	// before Baton came, or was forced.
 	unbound   bool
 	described []verdict.Workload
+	// jobs are the CronJob's, the newest first. resumedAt is when it was last restored, and podSlot is the latest slot that got a pod.
+	jobs               []core.SlotJob
+	skipped            []verdict.Skip
+	resumedAt, podSlot time.Time
 
 	soon, staleness, slot timer
 }
@@ -134,6 +140,7 @@ func (s *site) park(l *workload, deadline time.Duration) {
 	}
 	if l == s.cronJob {
 		l.goneAt = 0
+		s.stopJobs()
 		return
 	}
 	if l != s.app || s.undeletable == "" {
@@ -168,28 +175,13 @@ func (s *site) describe() []verdict.Workload {
 	var room [4]verdict.Workload
 	fresh := room[:len(s.all)]
 	for i, l := range s.all {
-		fresh[i] = verdict.Workload{Key: l.key, Strategy: l.strategy, Running: l.on, Ready: s.ready(l), LastSlot: l.lastSlot}
+		fresh[i] = verdict.Workload{Key: l.key, Strategy: l.strategy, Running: l.on, Ready: s.ready(l)}
+		if l == s.cronJob {
+			fresh[i].Scheduled, fresh[i].LastSlot = true, s.cronProgress().Last
+		}
 	}
 	if !slices.Equal(fresh, s.described) {
 		s.described = slices.Clone(fresh)
 	}
 	return s.described
-}
-
-// runSlot is the CronJob controller, which runs the latest slot that it missed.
-func (s *site) runSlot() {
-	w, l := s.w, s.cronJob
-	if !l.on {
-		return
-	}
-	slot := s.wall().Truncate(w.cron)
-	s.slot.set(w.now + slot.Add(w.cron).Sub(s.wall()) + w.between(0, 50*ms))
-	if s.apiDown > 0 || !slot.After(l.lastSlot) {
-		return
-	}
-	l.lastSlot = slot
-	if !s.guard.holding {
-		w.check.ranSlot(s, slot)
-	}
-	s.poke()
 }

@@ -103,7 +103,7 @@ func (r *replica) see(o objects) {
 		if r.SetRemoved(c.removed); c.deleted || c.removed {
 			r.DeleteGroup(groupName)
 		} else {
-			r.SetGroup(c.spec, r.site.historyOf(c.spec))
+			r.SetGroup(c.spec, handover.Past{Moves: r.site.historyOf(c.spec)})
 			r.after(r.w.between(10*ms, 200*ms), r.judgeHealth)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	core "github.com/baton-k8s/baton/pkg/workload"
+
 	"github.com/baton-k8s/baton/pkg/handover"
 	"github.com/baton-k8s/baton/pkg/order"
 )
@@ -62,6 +64,7 @@ func drawSetup(seed uint64) setup {
 	if w.chance(10) {
 		s.failback = 3 * second
 	}
+	s.jobDelay, s.stoppedJobs = pick(w, 0, second, 3*second), pick(w, core.SlotPodless, core.SlotUnstarted)
 	return s
 }
 
@@ -97,6 +100,7 @@ func (w *world) playRoughly() {
 	}
 	w.converge(2*time.Minute, 500*ms)
 	w.check.awaitOrders()
+	w.check.noSlotIsLost()
 }
 
 // provoke usually sets a move going, as a fleet is easiest to break during one.

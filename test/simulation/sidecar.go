@@ -55,6 +55,7 @@ func (g *sidecar) resume() {
 		if s.app.on {
 			s.restore(s.app)
 		}
+		s.startJobs()
 	}
 }
 

@@ -1,10 +1,13 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"time"
+
+	core "github.com/baton-k8s/baton/pkg/workload"
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/handover"
@@ -38,6 +41,9 @@ type setup struct {
 	// mixed adds a CreateBeforeDestroy and a CreateOnly workload, and cron a CronJob with that period.
 	mixed bool
 	cron  time.Duration
+	// jobDelay is how long its Jobs take to start, and stoppedJobs the state of those that are stopped before.
+	jobDelay    time.Duration
+	stoppedJobs core.SlotState
 	// gitops has a tool undo each parking through any webhook that lets it.
 	gitops bool
 	// noLease starts without the speakers' Leases, which costs four seconds.
@@ -69,6 +75,7 @@ type world struct {
 
 func newWorld(seed uint64, s setup, trace io.Writer) *world {
 	w := &world{setup: s, rand: rand.New(rand.NewPCG(seed, 1)), trace: trace, queue: queue{events: make([]event, 0, 64)}}
+	w.stoppedJobs = cmp.Or(w.stoppedJobs, core.SlotPodless)
 	w.check = newChecker(w)
 	w.mesh.review = timer{w: w, fire: w.reviewMesh}
 	for _, name := range s.clusters {

@@ -856,6 +856,38 @@ spec:
                             GuardFault says that it cannot guard some pods, or that a guard keeps one from
                             starting. The condition Guarded in that cluster has the cause.
                           type: boolean
+                        halted:
+                          description: Halted counts those that are stopped on purpose.
+                          format: int32
+                          type: integer
+                        notRunning:
+                          description: NotRunning names the first workloads of an
+                            active that do not do their work.
+                          items:
+                            description: WorkloadState says why one workload does
+                              not do its work.
+                            properties:
+                              cause:
+                                description: Cause is Kubernetes' own reason, such
+                                  as ImagePullBackOff, if it gives one.
+                                type: string
+                              haltedIn:
+                                description: HaltedIn is the cluster in which it was
+                                  stopped, if that is another.
+                                type: string
+                              key:
+                                description: Key is Kind/namespace/name.
+                                type: string
+                              state:
+                                description: State is Down (no pod is ready), Degraded
+                                  (too few are) or Halted (it is stopped on purpose).
+                                type: string
+                            required:
+                            - key
+                            - state
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
                         problem:
                           description: Problem is why it cannot enforce the group,
                             such as CannotPark or WebhookUnreachable.
@@ -868,6 +900,11 @@ spec:
                         running:
                           description: Running counts those that are neither parked
                             nor stopped on purpose.
+                          format: int32
+                          type: integer
+                        schedules:
+                          description: Schedules counts those of the ready that only
+                            start Jobs, such as CronJobs.
                           format: int32
                           type: integer
                         stopTime:
@@ -1015,6 +1052,17 @@ spec:
                         complete:
                           description: Complete says that nothing more will be added.
                           type: boolean
+                        downBy:
+                          description: DownBy is the latest such time. In a planned
+                            handover it equals DownFrom.
+                          format: date-time
+                          type: string
+                        downFrom:
+                          description: |-
+                            DownFrom is the earliest time at which the old DestroyBeforeCreate pods may have
+                            died or been told to stop. It is absent if nothing bounds that.
+                          format: date-time
+                          type: string
                         gap:
                           description: Gap is the time from StoppedAt until the DestroyBeforeCreate
                             workloads were ready.
@@ -1029,8 +1077,8 @@ spec:
                           format: date-time
                           type: string
                         skipped:
-                          description: Skipped names the cron slots that did not run,
-                            as the old cluster may have run them.
+                          description: Skipped names the cron slots that no cluster
+                            is known to have run, and that none will.
                           type: string
                         startedAt:
                           description: StartedAt is when the new cluster began to
@@ -1041,6 +1089,11 @@ spec:
                           description: |-
                             StoppedAt is when the old cluster, by its own clock, saw that its
                             DestroyBeforeCreate pods were gone. It is absent if it never said so.
+                          format: date-time
+                          type: string
+                        upAt:
+                          description: UpAt is when the new DestroyBeforeCreate pods
+                            were ready.
                           format: date-time
                           type: string
                       type: object
@@ -1087,6 +1140,54 @@ spec:
                   last acted on.
                 format: int64
                 type: integer
+              outages:
+                description: Outages holds the latest outages that ended with no move,
+                  the newest first.
+                items:
+                  description: Outage is a time in which workloads of an active were
+                    down, and that no move accounts for.
+                  properties:
+                    after:
+                      description: After numbers the move by which it became active.
+                      format: int64
+                      type: integer
+                    beganAt:
+                      description: BeganAt is when it began, by that cluster's clock.
+                      format: date-time
+                      type: string
+                    beganEarlier:
+                      description: BeganEarlier says that it was under way at BeganAt,
+                        when Baton first looked.
+                      type: boolean
+                    cause:
+                      description: Cause is Lapse (its lease ran out) or NotReady
+                        (a workload lost all its ready pods).
+                      type: string
+                    cluster:
+                      description: Cluster is the active.
+                      type: string
+                    endedAt:
+                      description: EndedAt is when the workloads had a ready pod again,
+                        or a handover began.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Message says why, for people.
+                      type: string
+                    skipped:
+                      description: Skipped names the cron slots that were given up
+                        meanwhile.
+                      type: string
+                  required:
+                  - after
+                  - beganAt
+                  - cause
+                  - cluster
+                  - endedAt
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               phase:
                 description: |-
                   Phase is this cluster's: Undecided, Standby, Waiting, Starting, Active,
@@ -1104,6 +1205,32 @@ spec:
                 description: Since is when the group last moved.
                 format: date-time
                 type: string
+              takeover:
+                description: Takeover is set while a failover waits until the old
+                  active's pods must have stopped.
+                properties:
+                  at:
+                    description: At is when the wait ends.
+                    format: date-time
+                    type: string
+                  from:
+                    description: From is the cluster that has stopped renewing its
+                      lease.
+                    type: string
+                  renewedAt:
+                    description: RenewedAt is when From last renewed its lease.
+                    format: date-time
+                    type: string
+                  silent:
+                    description: Silent says that From does not answer either.
+                    type: boolean
+                  to:
+                    description: To is the cluster that is next in line, if any is.
+                    type: string
+                required:
+                - at
+                - from
+                type: object
               term:
                 description: Term is the highest term won for any of the group's seats.
                 format: int64

@@ -205,6 +205,35 @@ spec:
                       description: Message gives the cause when the member is not
                         reachable.
                       type: string
+                    missingGroups:
+                      description: MissingGroups names the first of the groups that
+                        its workloads are labelled for, and that it lacks.
+                      items:
+                        description: MissingGroup is a group that workloads are labelled
+                          for, and that their cluster lacks.
+                        properties:
+                          count:
+                            description: Count says how many there are.
+                            format: int32
+                            type: integer
+                          name:
+                            description: Name is the value of the label.
+                            type: string
+                          nearest:
+                            description: Nearest is the existing group whose name
+                              is most alike.
+                            type: string
+                          workload:
+                            description: Workload is the first of those workloads,
+                              as Kind/namespace/name.
+                            type: string
+                        required:
+                        - count
+                        - name
+                        - workload
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
                     name:
                       description: Name is the member's name in the spec.
                       type: string

@@ -118,6 +118,23 @@ type MemberStatus struct {
 	// CertificateExpires is when its certificate does, as it last said.
 	// +optional
 	CertificateExpires *metav1.Time `json:"certificateExpires,omitempty"`
+	// MissingGroups names the first of the groups that its workloads are labelled for, and that it lacks.
+	// +optional
+	// +listType=atomic
+	MissingGroups []MissingGroup `json:"missingGroups,omitempty"`
+}
+
+// MissingGroup is a group that workloads are labelled for, and that their cluster lacks.
+type MissingGroup struct {
+	// Name is the value of the label.
+	Name string `json:"name"`
+	// Workload is the first of those workloads, as Kind/namespace/name.
+	Workload string `json:"workload"`
+	// Count says how many there are.
+	Count int32 `json:"count"`
+	// Nearest is the existing group whose name is most alike.
+	// +optional
+	Nearest string `json:"nearest,omitempty"`
 }
 
 // Unreached is a member that another cannot reach.

@@ -37,6 +37,9 @@ type FailoverGroupStatus struct {
 	// Blocked says what keeps the group from moving, or from being able to.
 	// +optional
 	Blocked string `json:"blocked,omitempty"`
+	// Takeover is set while a failover waits until the old active's pods must have stopped.
+	// +optional
+	Takeover *Takeover `json:"takeover,omitempty"`
 	// AttemptsLeft is what remains of spec.damping.attempts.
 	// +optional
 	AttemptsLeft *int32 `json:"attemptsLeft,omitempty"`
@@ -52,12 +55,33 @@ type FailoverGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	History []Move `json:"history,omitempty"`
+	// Outages holds the latest outages that ended with no move, the newest first.
+	// +optional
+	// +listType=atomic
+	Outages []Outage `json:"outages,omitempty"`
 	// Conditions are Available, Healthy, FailoverReady, PolicyValid, SpecValid, InSync,
 	// WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Takeover is a failover that has yet to start. Its times are by this cluster's clock.
+type Takeover struct {
+	// From is the cluster that has stopped renewing its lease.
+	From string `json:"from"`
+	// To is the cluster that is next in line, if any is.
+	// +optional
+	To string `json:"to,omitempty"`
+	// Silent says that From does not answer either.
+	// +optional
+	Silent bool `json:"silent,omitempty"`
+	// RenewedAt is when From last renewed its lease.
+	// +optional
+	RenewedAt metav1.Time `json:"renewedAt,omitzero"`
+	// At is when the wait ends.
+	At metav1.Time `json:"at"`
 }
 
 // WorkloadsStatus counts a group's workloads in one cluster.
@@ -135,6 +159,16 @@ type ClusterReport struct {
 	// Exclusive counts those of the running that are DestroyBeforeCreate.
 	// +optional
 	Exclusive int32 `json:"exclusive,omitempty"`
+	// Schedules counts those of the ready that only start Jobs, such as CronJobs.
+	// +optional
+	Schedules int32 `json:"schedules,omitempty"`
+	// Halted counts those that are stopped on purpose.
+	// +optional
+	Halted int32 `json:"halted,omitempty"`
+	// NotRunning names the first workloads of an active that do not do their work.
+	// +optional
+	// +listType=atomic
+	NotRunning []WorkloadState `json:"notRunning,omitempty"`
 	// UnguardedPods counts the pods that should have a guard and do not.
 	// +optional
 	UnguardedPods int32 `json:"unguardedPods,omitempty"`
@@ -149,6 +183,27 @@ type ClusterReport struct {
 	// Problem is why it cannot enforce the group, such as CannotPark or WebhookUnreachable.
 	// +optional
 	Problem string `json:"problem,omitempty"`
+}
+
+// The states of a workload that does not do its work.
+const (
+	WorkloadDown     = "Down"
+	WorkloadDegraded = "Degraded"
+	WorkloadHalted   = "Halted"
+)
+
+// WorkloadState says why one workload does not do its work.
+type WorkloadState struct {
+	// Key is Kind/namespace/name.
+	Key string `json:"key"`
+	// State is Down (no pod is ready), Degraded (too few are) or Halted (it is stopped on purpose).
+	State string `json:"state"`
+	// Cause is Kubernetes' own reason, such as ImagePullBackOff, if it gives one.
+	// +optional
+	Cause string `json:"cause,omitempty"`
+	// HaltedIn is the cluster in which it was stopped, if that is another.
+	// +optional
+	HaltedIn string `json:"haltedIn,omitempty"`
 }
 
 // CheckStatus is a check's result, as of when that last changed.
@@ -210,6 +265,16 @@ type Outcome struct {
 	// ReadyAt is when all of them were first ready.
 	// +optional
 	ReadyAt *metav1.MicroTime `json:"readyAt,omitempty"`
+	// DownFrom is the earliest time at which the old DestroyBeforeCreate pods may have
+	// died or been told to stop. It is absent if nothing bounds that.
+	// +optional
+	DownFrom *metav1.MicroTime `json:"downFrom,omitempty"`
+	// DownBy is the latest such time. In a planned handover it equals DownFrom.
+	// +optional
+	DownBy *metav1.MicroTime `json:"downBy,omitempty"`
+	// UpAt is when the new DestroyBeforeCreate pods were ready.
+	// +optional
+	UpAt *metav1.MicroTime `json:"upAt,omitempty"`
 	// Gap is the time from StoppedAt until the DestroyBeforeCreate workloads were ready.
 	// +optional
 	Gap *metav1.Duration `json:"gap,omitempty"`
@@ -217,10 +282,32 @@ type Outcome struct {
 	// CreateBeforeDestroy workloads.
 	// +optional
 	Overlap *metav1.Duration `json:"overlap,omitempty"`
-	// Skipped names the cron slots that did not run, as the old cluster may have run them.
+	// Skipped names the cron slots that no cluster is known to have run, and that none will.
 	// +optional
 	Skipped string `json:"skipped,omitempty"`
 	// Complete says that nothing more will be added.
 	// +optional
 	Complete bool `json:"complete,omitempty"`
+}
+
+// Outage is a time in which workloads of an active were down, and that no move accounts for.
+type Outage struct {
+	// Cluster is the active.
+	Cluster string `json:"cluster"`
+	// After numbers the move by which it became active.
+	After int64 `json:"after"`
+	// Cause is Lapse (its lease ran out) or NotReady (a workload lost all its ready pods).
+	Cause string `json:"cause"`
+	// Message says why, for people.
+	Message string `json:"message"`
+	// BeganAt is when it began, by that cluster's clock.
+	BeganAt metav1.MicroTime `json:"beganAt"`
+	// EndedAt is when the workloads had a ready pod again, or a handover began.
+	EndedAt metav1.MicroTime `json:"endedAt"`
+	// BeganEarlier says that it was under way at BeganAt, when Baton first looked.
+	// +optional
+	BeganEarlier bool `json:"beganEarlier,omitempty"`
+	// Skipped names the cron slots that were given up meanwhile.
+	// +optional
+	Skipped string `json:"skipped,omitempty"`
 }

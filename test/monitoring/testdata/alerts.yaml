@@ -15,7 +15,7 @@ tests:
         alertname: BatonNoActive
         exp_alerts:
           - exp_labels: {severity: critical, member: us, group: down}
-            exp_annotations: {summary: No cluster holds the seat of down., description: "Seen from us. Run: kubectl baton status down"}
+            exp_annotations: {summary: No cluster is active for down., description: "Seen from us. Run: kubectl baton status down"}
 
   - name: two actives, by gossip or across a partition
     interval: 1m
@@ -58,13 +58,20 @@ tests:
       - {series: 'baton_group_condition{member="eu", group="edited", condition="InSync", reason="Differs"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="stuck", condition="WorkloadsMatch", reason="Missing"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="deploying", condition="InSync", reason="Differs"}', values: _x20 0x20}
+      - {series: 'baton_missing_group_workloads{member="eu", group="paymnets"}', values: 1x40}
     alert_rule_test:
+      - {eval_time: 9m, alertname: BatonGroupMissing}
+      - eval_time: 11m
+        alertname: BatonGroupMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, member: eu, group: paymnets}
+            exp_annotations: {summary: "eu has workloads that are labelled for paymnets, and no such group.", description: "Run: kubectl baton status"}
       - {eval_time: 9m, alertname: BatonActiveNotRunning}
       - eval_time: 11m
         alertname: BatonActiveNotRunning
         exp_alerts:
           - exp_labels: {severity: critical, group: stuck}
-            exp_annotations: {summary: "A cluster holds the seat of stuck, but its workloads are not ready.", description: "Run: kubectl baton status stuck"}
+            exp_annotations: {summary: "A cluster is active for stuck, but its workloads are not ready.", description: "Run: kubectl baton status stuck"}
       - eval_time: 6m
         alertname: BatonNotEnforced
         exp_alerts:
@@ -168,7 +175,7 @@ tests:
         alertname: BatonCronSlotSkipped
         exp_alerts:
           - exp_labels: {severity: warning, member: us, group: billing}
-            exp_annotations: {summary: "us skipped a cron slot of billing, as the last active may have run it.", description: "Run: kubectl baton history billing"}
+            exp_annotations: {summary: "us skipped a cron slot of billing that no cluster is known to have run.", description: "Run: kubectl baton history billing"}
       - {eval_time: 80m, alertname: BatonCronSlotSkipped}
       - {eval_time: 120m, alertname: BatonCronSlotSkipped}
 

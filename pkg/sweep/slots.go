@@ -1,0 +1,78 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+// skipMemory is how long a report repeats the slots that were skipped.
+const skipMemory = 24 * time.Hour
+
+// slots also counts Jobs, as the controller makes the Job before it stores the slot.
+func (m member) slots(final bool) workload.Progress {
+	var jobs []workload.SlotJob
+	for _, c := range m.children {
+		if !c.Slot.IsZero() {
+			jobs = append(jobs, c.SlotJob)
+		}
+	}
+	return m.Progress(jobs, final)
+}
+
+// marking stores a schedule's mark, and then reports the slots that it skips.
+func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
+	s, l := p.s, p.loop
+	return task{
+		key: o.Key, allowance: s.starts,
+		do: func(ctx context.Context) error {
+			var subresources []string
+			if name := o.Kind.Schedule.Subresource; name != "" {
+				subresources = append(subresources, name)
+			}
+			s.writes.WithLabelValues("mark").Inc()
+			marked, err := s.skimmer(o.Kind).merge(ctx, o.Ref, mark.Patch(o), metav1.PatchOptions{FieldManager: workload.ManagerDirect}, subresources...)
+			if err != nil {
+				return err
+			}
+			if s.inventory.wrote(marked); !marked.LastRun.Equal(mark.Time) {
+				return errChanged
+			}
+			return nil
+		},
+		done: func() {
+			if mark.Skipped.Count > 0 {
+				l.noteSkip(o, verdict.Skip{Key: o.Key, Slots: mark.Skipped, At: time.Now()}, "No cluster is known to have run that, and none will")
+			}
+		},
+	}
+}
+
+// noteUnstarted reports the slots of Jobs that were stopped before they had started.
+func (p *pass) noteUnstarted(m member, jobs []workload.SlotJob) {
+	for _, j := range jobs {
+		known := slices.ContainsFunc(p.skipped, func(s verdict.Skip) bool { return s.Key == m.Key && s.Last.Equal(j.Slot) })
+		if !known && p.round.responsible && p.now.Sub(j.StoppedAt) < skipMemory {
+			slot := verdict.Slots{First: j.Slot, Last: j.Slot, Count: 1}
+			p.noteSkip(m.Object, verdict.Skip{Key: m.Key, Slots: slot, At: j.StoppedAt}, "Its Job was stopped before any of its containers was seen to start")
+		}
+	}
+}
+
+func (l *loop) noteSkip(o *workload.Object, skip verdict.Skip, why string) {
+	l.skipped = append(slices.DeleteFunc(slices.Clone(l.skipped), func(old verdict.Skip) bool { return time.Since(old.At) > skipMemory }), skip)
+	l.s.skipped.WithLabelValues(l.name).Add(float64(skip.Count))
+	l.s.events.Eventf(reference(o), corev1.EventTypeWarning, "SlotSkipped", "Skipped what was scheduled %s. %s", skip.Slots, why)
+}
+
+// unstarted says that a Job is for a slot, and that none of its containers has been seen to start.
+func (m member) unstarted(job child) bool {
+	return !job.Slot.IsZero() && job.State == workload.SlotPending &&
+		!slices.ContainsFunc(m.pods, func(p *pod) bool { return p.owner == job.ref && p.guard.Started })
+}
