@@ -146,11 +146,11 @@ spec:
             description: "Run there: kubectl baton doctor"
 
         - alert: BatonGroupMissing
-          expr: max by (fleet, member, group) (baton_missing_group_workloads) > 0
+          expr: max by (fleet, member) (baton_missing_group_workloads) > 0
           for: 10m
           labels: {severity: critical}
           annotations:
-            summary: "{{ $labels.member }} has workloads that are labelled for {{ $labels.group }}, and no such group."
+            summary: "{{ $labels.member }} has workloads that are labelled for a group which it lacks."
             description: "Run: kubectl baton status"
 
         # While a group observes, its standbys must lack the workloads.

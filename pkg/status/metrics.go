@@ -20,7 +20,7 @@ var (
 	cutOffDesc  = newDesc("baton_replica_cut_off", "1 if this replica reaches no other member.", "replica")
 	votersDesc  = newDesc("baton_voters", "How many voters the Fleet has.")
 	marginDesc  = newDesc("baton_quorum_margin", "How many more voters this replica could lose and still reach a majority. Negative without one.")
-	missingDesc = newDesc("baton_missing_group_workloads", "How many workloads are labelled for a group that this cluster lacks.", "group")
+	missingDesc = newDesc("baton_missing_group_workloads", "How many workloads are labelled for a group that this cluster lacks.")
 	expiryDesc  = newDesc("baton_peer_certificate_expiry_timestamp_seconds", "When the peer's certificate expires, as it last said.", "peer")
 
 	phaseDesc     = newDesc("baton_group_phase", "1 for this cluster's phase in the group.", "group", "phase")
@@ -66,9 +66,11 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	if f.Speaking && f.Vitals != nil {
+		workloads := 0
 		for _, g := range f.Vitals.MissingGroups {
-			s.gauge(missingDesc, int(g.Count), g.Name)
+			workloads += int(g.Count)
 		}
+		s.gauge(missingDesc, workloads)
 	}
 	for _, g := range groups {
 		s.group(g)

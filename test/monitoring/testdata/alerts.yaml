@@ -58,14 +58,14 @@ tests:
       - {series: 'baton_group_condition{member="eu", group="edited", condition="InSync", reason="Differs"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="stuck", condition="WorkloadsMatch", reason="Missing"}', values: 0x40}
       - {series: 'baton_group_condition{member="eu", group="deploying", condition="InSync", reason="Differs"}', values: _x20 0x20}
-      - {series: 'baton_missing_group_workloads{member="eu", group="paymnets"}', values: 1x40}
+      - {series: 'baton_missing_group_workloads{member="eu"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 9m, alertname: BatonGroupMissing}
       - eval_time: 11m
         alertname: BatonGroupMissing
         exp_alerts:
-          - exp_labels: {severity: critical, member: eu, group: paymnets}
-            exp_annotations: {summary: "eu has workloads that are labelled for paymnets, and no such group.", description: "Run: kubectl baton status"}
+          - exp_labels: {severity: critical, member: eu}
+            exp_annotations: {summary: "eu has workloads that are labelled for a group which it lacks.", description: "Run: kubectl baton status"}
       - {eval_time: 9m, alertname: BatonActiveNotRunning}
       - eval_time: 11m
         alertname: BatonActiveNotRunning
