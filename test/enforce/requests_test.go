@@ -114,8 +114,12 @@ func TestW4_WhatTheActiveStoppedStaysStoppedAfterItIsForgotten(t *testing.T) {
 	s.wait("the standby stores it", func() bool { return strings.Contains(s.field("Deployment/web", record), "halted") })
 	s.verdict.Remote = nil
 	s.say(verdict.Run)
-	s.becomes("Deployment/web", record, absent)
 	s.is("Deployment/web", replicas, "0")
+	s.mentions(s.field("Deployment/web", record), `"asked":3`)
+
+	s.hear(verdict.Remote{}, verdict.Workload{Key: "Deployment/web"}) // It is woken where it was stopped.
+	s.publish()
+	s.becomes("Deployment/web", replicas, "3")
 }
 
 func TestW5_AnAutoscaledWorkloadStartsAtTheActivesCountWithinItsOwnBounds(t *testing.T) {
