@@ -152,11 +152,11 @@ func (c *Cluster) Run(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
-		c.loadGuardKey(ctx)
 		// The Member must know the groups before the store, or it would take them for deleted.
 		if err := c.watchResources(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
+		c.loadGuardKey(ctx)
 		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders, c.keepGuardKey} {
 			run(task)
 		}

@@ -27,6 +27,8 @@ const (
 	// guardKeySecret is Baton's own copy of the key that signs the answers to guards. Guards accept no other key for as long
 	// as their pods live, and cert-manager makes a new one if its Secret is deleted. So that Secret only supplies the first key.
 	guardKeySecret = "baton-guard-key" //nolint:gosec // It is a name.
+	// guardKeyPatience is how long a starting replica tries to read the copy.
+	guardKeyPatience = 5 * time.Second
 	// guardKeyCheck is how often a replica sees that the copy still exists.
 	guardKeyCheck = time.Minute
 )
@@ -90,20 +92,21 @@ func (c *Cluster) storeGuardKey(ctx context.Context) ([]byte, error) {
 	return secret.Data[corev1.TLSPrivateKeyKey], nil
 }
 
-// loadGuardKey waits for the API server, and switches to the stored key. If Baton may not store one, it goes on with cert-manager's.
+// loadGuardKey switches to the stored key. If that cannot be had from an API server that
+// otherwise works, the replica goes on with cert-manager's, which is nearly always the same.
 func (c *Cluster) loadGuardKey(ctx context.Context) {
-	_ = wait.PollUntilContextCancel(ctx, storeRetry, true, func(ctx context.Context) (bool, error) { // Only the end of ctx is an error.
-		stored, err := c.storeGuardKey(ctx)
-		if err == nil {
-			err = c.guards.useKey(stored)
-		} else if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-			return false, nil
-		}
-		if err != nil {
-			c.log.Error("cannot use the Secret "+guardKeySecret+", so guarded pods stop if the Secret baton-guard is ever replaced", "error", err)
-		}
-		return true, nil
+	var stored []byte
+	var err error
+	_ = wait.PollUntilContextTimeout(ctx, storeRetry, guardKeyPatience, true, func(ctx context.Context) (bool, error) { // err has the cause.
+		stored, err = c.storeGuardKey(ctx)
+		return err == nil || apierrors.IsForbidden(err), nil
 	})
+	if err == nil {
+		err = c.guards.useKey(stored)
+	}
+	if err != nil {
+		c.log.Error("cannot use the Secret "+guardKeySecret+", so guarded pods stop if the Secret baton-guard has been replaced", "error", err)
+	}
 }
 
 // keepGuardKey stores the key again if its copy is deleted.

@@ -83,6 +83,6 @@ func resetCommand(c cluster) *cobra.Command {
 		Example: "  kubectl baton reset payments",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, o *operator, args []string) error {
-		return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: args[0]}, "%s has all its attempts again", args[0])
+		return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: args[0]}, "bad health may move %s again", args[0])
 	})
 }

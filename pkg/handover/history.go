@@ -251,7 +251,7 @@ func (g *Group) failures(cluster string) int {
 func (g *Group) undamped(cause Cause) bool {
 	d, spent := g.spec.Damping, g.spent()
 	if cause == CauseUnhealthy && spent >= d.Attempts {
-		g.block(ReasonBudgetSpent, "%s is unhealthy, but all %d attempts are spent; mend the cause, then switch or reset the group", g.self, d.Attempts)
+		g.block(ReasonBudgetSpent, "%s is unhealthy, but bad health has already moved the group %d times, which is the limit; mend the cause, then switch or reset the group", g.self, d.Attempts)
 		return false
 	}
 	if !g.inherited() {

@@ -73,6 +73,8 @@ type outageWatch struct {
 	// down has the sorted keys of the workloads that the open outage waits for.
 	down []string
 	open Outage
+	// forcedUpAt is when the workloads first ran under a Force order that is still in effect, or zero.
+	forcedUpAt int64
 }
 
 func isDown(w verdict.Workload) bool { return !w.Ready && !w.Partial }
@@ -89,23 +91,28 @@ func (g *Group) wallOf(t clock.Time) time.Time { return g.env.Wall.Add(t.Sub(g.e
 
 func (g *Group) watchOutages() {
 	w, own := &g.watch, g.own()
-	if own.Holding.Leaving && w.down != nil && w.open.Cause == CauseNotReady {
+	if own.Holding.Leaving && w.down != nil {
 		w.open.Message += "; the group was then handed over"
 		g.endOutage()
 	}
 	if own.Holding.Leaving || own.Holding.Base.Since != w.tenure {
-		*w = outageWatch{tenure: own.Holding.Base.Since}
+		*w = outageWatch{tenure: own.Holding.Base.Since, forcedUpAt: w.forcedUpAt}
+	}
+	if !g.forced() {
+		w.forcedUpAt = 0
+	} else if w.forcedUpAt == 0 && g.report.Seq >= g.verdict.Seq && g.up() {
+		w.forcedUpAt = g.env.Wall.UnixMilli()
 	}
 	if !g.inherited() || own.Holding.Leaving || g.spec.Rules.Observe || g.report.Group == "" {
 		return
 	}
-	if w.validUntil != 0 && g.env.Now >= w.validUntil && !own.pinned() {
+	if w.validUntil != 0 && g.env.Now >= w.validUntil && !own.pinned() && !g.forced() {
 		w.lapsedAt, w.lapseSeenAt = w.validUntil, g.env.Now
 	}
 	w.validUntil = max(w.validUntil, own.RunUntil)
 	if workloads := g.report.Workloads; !identical(w.seen, workloads) {
 		// Until the workloads have been ready once, the outage is the move's.
-		if i, found := slices.BinarySearchFunc(g.history, g.memory.Move, newestFirst); !found || g.history[i].Outcome.ReadyAt != 0 {
+		if i, found := slices.BinarySearchFunc(g.history, g.memory.Move, newestFirst); !found || g.history[i].Outcome.ReadyAt+g.history[i].Outcome.UpAt != 0 {
 			g.noteDown(workloads)
 		}
 		w.seen = workloads

@@ -59,6 +59,15 @@ func (g *Group) firstOutcome(m Move, own place, h Handover) Outcome {
 			o.DownFrom = o.BeganAt
 		}
 	}
+	if !slices.ContainsFunc(g.report.Workloads, servesAlone) {
+		o.DownBy = 0 // The old pods serve until the new ones are ready, unless their cluster has died.
+		if h.Since != 0 {
+			o.DownFrom = 0
+		}
+	}
+	if up := g.watch.forcedUpAt; up != 0 && g.forced() { // It has run by force since then, and only now has a quorum to record that.
+		o.DownBy, o.UpAt = min(cmp.Or(o.DownBy, up), up), up
+	}
 	// If the old holder never got ready, the outage began with the move before.
 	if i := slices.IndexFunc(g.history, func(old Move) bool { return old.Seat == m.Seat }); i >= 0 {
 		if before := g.history[i].Outcome; before.DownBy != 0 && before.UpAt == 0 && before.ReadyAt == 0 {
@@ -66,6 +75,19 @@ func (g *Group) firstOutcome(m Move, own place, h Handover) Outcome {
 		}
 	}
 	return o
+}
+
+// servesAlone says that a workload should have pods, and that a move stops those before it starts others.
+func servesAlone(w verdict.Workload) bool {
+	return w.Strategy == verdict.DestroyBeforeCreate && !w.Scheduled && !w.Halted && !w.Finished
+}
+
+// up says that each workload which a move interrupts has a ready pod, and that some workload is no schedule.
+func (g *Group) up() bool {
+	all := g.report.Workloads
+	alone := slices.ContainsFunc(all, servesAlone)
+	return slices.ContainsFunc(all, func(w verdict.Workload) bool { return w.Running && !w.Scheduled }) &&
+		!slices.ContainsFunc(all, func(w verdict.Workload) bool { return isDown(w) && (servesAlone(w) || !alone) })
 }
 
 // lapsedBy returns the latest time, in milliseconds, at which the old holder's lease may have told its pods to stop.
@@ -97,11 +119,8 @@ func (g *Group) follow() {
 	if o.Gap == 0 && o.StoppedAt != 0 && runs(verdict.DestroyBeforeCreate) && !unready {
 		o.Gap = since(o.StoppedAt)
 	}
-	serves := func(w verdict.Workload) bool {
-		return w.Strategy == verdict.DestroyBeforeCreate && w.Running && !w.Scheduled
-	}
-	if o.UpAt == 0 && o.DownBy != 0 && !unready && slices.ContainsFunc(g.report.Workloads, serves) {
-		o.UpAt = now
+	if o.UpAt == 0 && (o.DownBy != 0 || o.DownFrom != 0) && g.up() {
+		o.DownBy, o.UpAt = cmp.Or(o.DownBy, now), now
 	}
 	first, ownSince := g.memory.Move.Outcome, o.StartedAt
 	if m.From == g.self && o.StoppedAt == 0 { // It stopped Jobs when its lease lapsed, and had no handover to tell of them.

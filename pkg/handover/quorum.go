@@ -17,7 +17,7 @@ func (g *Group) withoutQuorum() string {
 	case other.live() && other.Phase.holds():
 		return fmt.Sprintf("it runs in %s, but %s could not take it over without the votes of %s", last, g.self, missing)
 	case last == g.self || other.live():
-		return fmt.Sprintf("%s ran it last, and has stopped it, as there is no quorum without %s. %s cannot tell whether another cluster has taken over", last, missing, g.self)
+		return fmt.Sprintf("%s ran it last, and stops the pods that must not run twice, as there is no quorum without %s. %s cannot tell whether another cluster has taken over", last, missing, g.self)
 	case last == "":
 		return "there is no quorum without " + missing
 	}
@@ -30,17 +30,11 @@ func QuorumAdvice(group, self, last string, lastAnswers bool, unreached []string
 	force := fmt.Sprintf("kubectl baton force %s --to %s", group, self)
 	switch {
 	case last == self:
-		return fmt.Sprintf("Ask another cluster, with --context: if it has a quorum, it takes over by itself. If %s is really down, bring it back, or run the group here again: %s", all(unreached), force)
+		return fmt.Sprintf("Ask another cluster, with --context: if it has a quorum, it takes over by itself. If the others (%s) are really down, bring one back, or run the group here again: %s",
+			Some(unreached), force)
 	case lastAnswers:
 		return fmt.Sprintf("Bring back %s. Until then, do not force it here: ask %s, which ran it last, with --context", Some(unreached), last)
 	}
-	return fmt.Sprintf("Do not force it on this cluster's word. Ask %s, with --context, and do as it says. Only if you have confirmed that %s is down, and not just unreachable from here: %s",
-		cmp.Or(last, "another cluster"), all(unreached), force)
-}
-
-func all(names []string) string {
-	if len(names) == 1 {
-		return names[0]
-	}
-	return "each of " + Some(names)
+	return fmt.Sprintf("Do not force it yet, as this cluster may be the one that is cut off. Run kubectl baton status in %s, with --context. "+
+		"Only if you have confirmed that the others (%s) are down, and not just unreachable from here: %s", cmp.Or(last, "another cluster"), Some(unreached), force)
 }

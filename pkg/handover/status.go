@@ -285,7 +285,9 @@ func (g *Group) missingWorkloads() []string {
 		before, _ := reported(g.history[0].From)
 		// A Job may have been deleted here once it had finished.
 		left := slices.DeleteFunc(lacking(before, wanted), func(key string) bool { return strings.HasPrefix(key, "Job/") })
-		if len(left) > 0 {
+		// What a silent cluster had may since have been deleted on purpose, so that counts only if no more than schedules run.
+		serves := slices.ContainsFunc(wanted, func(w verdict.Workload) bool { return !w.Scheduled })
+		if from := g.history[0].From; len(left) > 0 && (from == g.self || g.peer(from).live() || !serves) {
 			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, Some(left), g.history[0].From))
 		}
 	}

@@ -1,7 +1,6 @@
 package handover
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -36,7 +35,10 @@ func (t Takeover) Describe(now time.Time) string {
 	if t.Silent {
 		lack = "has not answered"
 	}
-	return fmt.Sprintf("%s %s%s. %s takes over %s, when %[1]s's pods must have stopped", t.From, lack, since, cmp.Or(t.To, "The first fit cluster"), at)
+	if t.To == "" {
+		return fmt.Sprintf("%s %s%s. Another cluster may take over %s, when %[1]s's pods must have stopped, but none is in line", t.From, lack, since, at)
+	}
+	return fmt.Sprintf("%s %s%s. %s takes over %s, when %[1]s's pods must have stopped", t.From, lack, since, t.To, at)
 }
 
 func (g *Group) timeTakeover() {
@@ -68,7 +70,7 @@ func (g *Group) nextInLine(from string) string {
 		return g.wanted[i]
 	}
 	for _, r := range g.result.Ranking {
-		if r.Eligible && r.Cluster != from && free(r.Cluster) {
+		if !g.spec.FollowDNS && r.Eligible && r.Cluster != from && free(r.Cluster) {
 			return r.Cluster
 		}
 	}

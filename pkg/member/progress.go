@@ -151,7 +151,7 @@ func (m *Member) resetProgress(r order.Request, g *group) order.Result {
 	if holders := g.Unrefilled(); len(holders) > 0 {
 		return result(order.Running, "waiting for confirmation from %s", handover.Some(holders))
 	}
-	return result(order.Done, "the group has all its attempts again")
+	return result(order.Done, "bad health may move the group again")
 }
 
 func (m *Member) forceProgress(r order.Request, d order.Directive, g *group) order.Result {

@@ -29,7 +29,7 @@ func (m *Member) document(state seat.State) *Document {
 
 // Terse returns the document without its messages for people, for when it does not fit.
 func (d Document) Terse() Document {
-	const left = "the store had no room for the reason"
+	const left = "the details were dropped, as the ConfigMap baton-store is full"
 	d.Groups = slices.Clone(d.Groups)
 	for i := range d.Groups {
 		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Handover.Skipped, &d.Groups[i].Move.Message, &d.Groups[i].Move.Outcome.Skipped} {

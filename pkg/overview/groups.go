@@ -133,7 +133,7 @@ func (e *exam) halted(g Group) {
 				e.add(Note, "", "stopped on purpose in %s, by 0 replicas or suspend: %s", in, handover.Some(halted[in]))
 			} else {
 				e.add(Warning, fmt.Sprintf("To start that, scale it up or resume it in %s or in %s", c.Name, in),
-					"%s keeps stopped what was stopped on purpose in %s before the move: %s", c.Name, in, handover.Some(halted[in]))
+					"not running in %s, because it was scaled to 0 or suspended in %s before the move: %s", c.Name, in, handover.Some(halted[in]))
 			}
 		}
 	}
@@ -166,19 +166,22 @@ func (g Group) blockedBy() handover.Reason {
 
 // withoutQuorum is the next step for a group in a cluster that lacks the votes to take it.
 func (e *exam) withoutQuorum(g Group) string {
-	var unreached []string
+	var unreached, voters []string
 	last, lastAnswers := "", false
 	if history := g.object.Status.History; len(history) > 0 {
 		last = history[0].To
 	}
 	for _, m := range e.Members {
+		if m.Voter {
+			voters = append(voters, m.Name)
+		}
 		if lastAnswers = lastAnswers || m.Name == last && m.State == "Reachable"; m.State != "Reachable" {
 			unreached = append(unreached, m.Name)
 		}
 	}
 	switch {
 	case unreached == nil: // Those that answer have lost their votes with their stores.
-		return "If it surely runs nowhere, give it new voters: kubectl baton force GROUP --to " + e.Self + " --voters VOTERS"
+		return "Too many voters have lost their stored votes. If it surely runs nowhere: kubectl baton force GROUP --to " + e.Self + " --voters " + strings.Join(voters, ",")
 	case g.State == Running || g.State == Starting || g.State == Stopped:
 		return "Bring back " + handover.Some(unreached)
 	}
@@ -201,7 +204,13 @@ func (e *exam) unblock(g Group) string {
 	case handover.ReasonCannotStop:
 		return "Mend the cause in the cluster that is named, and the handover goes on by itself. To list the pods there: " + listPods
 	case handover.ReasonHeld:
-		return "Wait: the takeover needs nothing from you"
+		switch {
+		case g.Takeover != nil && g.Takeover.To != "":
+			return "Wait: the takeover needs nothing from you"
+		case g.object.Spec.FollowDNS != nil:
+			return "Point the DNS record at a cluster that works"
+		}
+		return "Choose one: kubectl baton switch GROUP --to CLUSTER. For why none is in line: kubectl baton explain GROUP"
 	case handover.ReasonDamped, handover.ReasonOneAtATime:
 		return "Wait, or move it now: kubectl baton switch GROUP --to CLUSTER"
 	case handover.ReasonNoFitStandby:
@@ -244,7 +253,7 @@ func (e *exam) enforcement(g Group) {
 	for _, c := range g.Clusters {
 		if c.Name != e.Self && !c.Silent && c.Report != nil && c.Report.Problem != "" {
 			remedy := "For the cause, run kubectl baton doctor in " + c.Name + prefixed(". ", problemRemedy(c.Report.Problem, c.Name))
-			e.add(Failure, remedy, "%s cannot park or restore all of it, for the reason %s", c.Name, c.Report.Problem)
+			e.add(Failure, remedy, "%s cannot stop or start all of its workloads as it should (%s)", c.Name, c.Report.Problem)
 		}
 	}
 }
@@ -312,12 +321,16 @@ func (e *exam) failover(g Group) {
 	reached, lost := e.voters()
 	// The loss of an active that votes takes a voter too.
 	voting := slices.ContainsFunc(e.Members, func(m Member) bool { return m.Voter && m.State == "Reachable" && slices.Contains(g.Decided, m.Name) })
-	switch reason := handover.Reason(c.Reason); {
+	reason := handover.Reason(c.Reason)
+	// These delay only a move away from an active that still answers.
+	delayed := reason == handover.ReasonDamped || reason == handover.ReasonOneAtATime
+	// Only the speaker knows the ranks, and it gives each cluster a reason.
+	unranked := slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Reason != "" }) && g.object.Spec.FollowDNS == nil &&
+		!slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Rank > 0 && !slices.Contains(g.Decided, c.Name) })
+	switch {
 	case reason == handover.ReasonPaused:
 		e.addWith(traits{noFailover: true}, Warning, e.unblock(g), "it would not fail over: %s", c.Message)
-	case reason == handover.ReasonDamped, reason == handover.ReasonOneAtATime:
-		e.add(Warning, e.unblock(g), "%s", c.Message)
-	case unmet(g.Conditions, status.FailoverReady) != nil:
+	case unmet(g.Conditions, status.FailoverReady) != nil && !delayed:
 		// A standby that is only unheard is unfit for no reason of its own.
 		unheard := reason == handover.ReasonNoFitStandby && len(g.Clusters) > len(g.Decided) &&
 			!slices.ContainsFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return !c.Silent && !slices.Contains(g.Decided, c.Name) })
@@ -328,6 +341,10 @@ func (e *exam) failover(g Group) {
 			remedy = "Bring back " + handover.Some(lost)
 		}
 		e.addWith(traits{lackOfMembers: true, noFailover: !g.Observe}, Warning, remedy, "if the active died now, too few voters would be left to take over without force")
+	case unranked:
+		e.addWith(traits{noFailover: true}, Warning, "For the policy's reasons: kubectl baton explain GROUP", "it would not fail over by itself, as its policy lets no standby take over")
+	case delayed:
+		e.add(Warning, e.unblock(g), "%s", c.Message)
 	case g.Observe:
 		e.add(Skipped, "", "it only observes, so no failover would start or stop anything")
 	case g.object.Spec.TTL != nil:

@@ -39,7 +39,7 @@ func (e *exam) fleet() {
 		remedy   string
 	}{
 		{status.SpecValid, Failure, "Mend the Fleet, and apply it to every member"},
-		{status.StoreValid, Failure, "Do as the message says. With its ConfigMap baton-system/baton-store deleted, a cluster rejoins as a new voter"},
+		{status.StoreValid, Failure, "Switch any group away from this cluster. If the store is damaged, then delete the ConfigMap baton-system/baton-store, and the cluster votes again"},
 		{status.InSync, Warning, "Apply the same Fleet to every member, the witness's file included"},
 		{status.VotersSettled, Warning, "Wait before you change the voters again. It needs each group's active, and a majority of the old voters and of the new"},
 	} {

@@ -38,7 +38,8 @@ func between(from, to *metav1.MicroTime) *metav1.Duration {
 func NewMove(group string, m v1alpha1.Move) Move {
 	m.Input = ""
 	o := m.Outcome
-	return Move{Group: group, Move: m, Took: between(cmp.Or(o.BeganAt, o.StartedAt), o.ReadyAt), Outage: between(o.DownBy, o.UpAt), OutageAtMost: between(o.DownFrom, o.UpAt)}
+	// A move that an earlier release recorded has only the gap, which is part of the outage.
+	return Move{Group: group, Move: m, Took: between(cmp.Or(o.BeganAt, o.StartedAt), o.ReadyAt), Outage: cmp.Or(between(o.DownBy, o.UpAt), o.Gap), OutageAtMost: between(o.DownFrom, o.UpAt)}
 }
 
 func fromOutage(group string, o v1alpha1.Outage) Move {

@@ -97,7 +97,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			[]string{"warning fleet|eu has a different Fleet", "warning specs|payments: eu has a different policy"}},
 		"W11: a workload is missing": {func(s *scene) { s.group.Missing = []string{"us lacks CronJob/a/bill"} }, well, []string{"failure workloads|us lacks CronJob/a/bill"}},
 		"another cluster's enforcers have trouble": {func(s *scene) { s.eu.Unguarded, s.eu.Problem = 2, "CannotPark" }, well,
-			[]string{"failure enforcement|eu cannot park or restore all of it, for the reason CannotPark", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
+			[]string{"failure enforcement|eu cannot stop or start all of its workloads as it should (CannotPark)", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
 		"another cluster's guards have a fault": {func(s *scene) { s.eu.GuardFault = true }, well, []string{"failure guards|eu cannot guard|doctor in eu"}},
 		"pods here lack their guard": {func(s *scene) { s.group.Report.Guards.Unguarded = 1 }, well,
 			[]string{"failure guards|no guard: 1|kubectl baton roll payments|by itself only in Deployments"}},
@@ -131,7 +131,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		}, "Running in eu (1 scheduled)", []string{"failure running|CronJob/a/bill is down in eu: FailedCreate: exceeded quota"}},
 		"it was stopped on purpose before a move": {func(s *scene) {
 			s.eu.Workloads[0] = verdict.Workload{Key: "Deployment/a/api", Ready: true, Halted: true, HaltedIn: "us"}
-		}, "Stopped in nowhere", []string{"warning stopped|stopped on purpose in us before the move: Deployment/a/api|in eu or in us"}},
+		}, "Stopped in nowhere", []string{"warning stopped|scaled to 0 or suspended in us before the move: Deployment/a/api|in eu or in us"}},
 		"a group is mistyped": {func(s *scene) {
 			typo := []verdict.MissingGroup{{Name: "paymnets", Workload: "Deployment/a/refunds", Count: 1, Nearest: "payments"}}
 			s.fleet.Vitals.MissingGroups, s.toEU.Vitals.MissingGroups = typo, typo
@@ -149,7 +149,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		}, "FailingOver in eu?",
 			[]string{"failure running|eu has not answered for 14s. us takes over in 29s, when eu's pods must have stopped|no member reaches eu|needs nothing from you"}},
 		"this standby reaches nobody": {func(s *scene) { s.loseQuorum("eu") }, "Unknown in eu?",
-			[]string{"failure running|cannot tell whether it is cut off or the others are down|Do not force it on this cluster's word. Ask eu|each of eu, tiebreak is down"}},
+			[]string{"failure running|cannot tell whether it is cut off or the others are down|Do not force it yet|status in eu|the others (eu, tiebreak) are down"}},
 		"this cluster was active, and reaches nobody": {func(s *scene) { s.loseQuorum("us") }, "Unknown in eu?",
 			[]string{"failure running|Ask another cluster|run the group here again: kubectl baton force payments --to us"}},
 	} {
@@ -173,9 +173,10 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 
 func TestDoctorFailsForAGroupThatCouldNotFailOverNow(t *testing.T) {
 	for name, change := range map[string]func(*scene){
-		"paused":              func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} },
-		"the witness is down": func(s *scene) { s.lose(s.toWitness) },
-		"two voters":          func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] },
+		"paused":                 func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} },
+		"the witness is down":    func(s *scene) { s.lose(s.toWitness) },
+		"no standby is eligible": func(s *scene) { s.us.Reason = "excluded" },
+		"two voters":             func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] },
 	} {
 		s := newScene()
 		change(s)

@@ -165,7 +165,7 @@ func (c *canaries) tend(r *patrol, sites map[site]bool) {
 			delete(c.doubted, at)
 			delete(c.tried, at)
 		case ended:
-			note(at, "its canary failed: "+fault)
+			note(at, "Baton's test pod failed: "+fault)
 		default:
 			delete(strays, ref)
 			if fault := r.canaryFault(pod); fault != "" {
@@ -181,7 +181,7 @@ func (c *canaries) tend(r *patrol, sites map[site]bool) {
 			case apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			case err != nil && strings.Contains(err.Error(), "quota"): // A full quota says nothing about guards.
 			case refused(err) && !strings.Contains(err.Error(), "error looking up service account"): // A new namespace gets that in a moment.
-				note(at, "its canary was refused: "+err.Error())
+				note(at, "Baton's test pod was refused: "+err.Error())
 			default:
 				return err
 			}
@@ -209,7 +209,7 @@ func (r *patrol) canaryFault(pod *corev1.Pod) string {
 		return fmt.Sprintf("the guard gets no answer from %s/UDP; let pods labelled %s=true reach Baton's pods on that port, as with a NetworkPolicy",
 			r.kit.Address, workload.LabelGuarded) + see
 	case !r.until(pod.CreationTimestamp.Add(canaryLate)):
-		return "its canary has not finished" + see
+		return "Baton's test pod has not finished" + see
 	}
 	return ""
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/verdict"
-	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
@@ -35,8 +34,9 @@ type diagnosis struct {
 
 // cause says why the pods of a workload that should run do not, or is empty.
 func (p *pass) cause(m member, w verdict.Workload) string {
-	job := slices.IndexFunc(m.children, func(c child) bool { return c.working && c.State == workload.SlotPending })
-	if w.Ready && (!w.Scheduled || job < 0) || len(p.diagnosed) == maxDiagnoses {
+	waits := w.Scheduled && slices.ContainsFunc(m.children, func(c child) bool { return c.working && m.unstarted(c) }) ||
+		m.Kind.Once && w.Running && !m.loose() && !p.s.inventory.cached(m.Object).started(m.Ref)
+	if w.Ready && !waits || len(p.diagnosed) == maxDiagnoses {
 		return ""
 	}
 	if p.diagnosed == nil {

@@ -42,10 +42,12 @@ func readReplicaSet(rs *appsv1.ReplicaSet) child {
 func readJob(job *batchv1.Job) child {
 	ended := workload.JobHas(job, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobSuccessCriteriaMet, batchv1.JobFailureTarget)
 	suspended, slot := ptr.Deref(job.Spec.Suspend, false), workload.ReadSlotJob(job)
+	// A slot's Job that waits in a queue gets its deadline too, so that it fails if it is ever resumed.
+	queued := suspended && slot.State == workload.SlotPending && !slot.Slot.IsZero()
 	return child{
 		ref: workload.RefTo("batch/v1", "Job", job.Namespace, job.Name), owner: workload.OwnerOf(job), uid: job.UID, memberOf: job.Labels[workload.LabelMember],
-		quiet:   ended && slot.State != workload.SlotPending || suspended && workload.JobHas(job, batchv1.JobSuspended),
-		working: !ended && !suspended && ptr.Deref(job.Spec.ActiveDeadlineSeconds, 1) > 0,
+		quiet:   ended && slot.State != workload.SlotPending || suspended && !queued && workload.JobHas(job, batchv1.JobSuspended),
+		working: !ended && (!suspended || queued) && ptr.Deref(job.Spec.ActiveDeadlineSeconds, 1) > 0,
 		SlotJob: slot,
 	}
 }

@@ -56,6 +56,8 @@ type loop struct {
 	waits map[stall]time.Time
 	// skipped holds the latest cron slots that were given up. It is never changed in place.
 	skipped []verdict.Skip
+	// marks holds, by key, each mark that skips slots and has not been seen stored.
+	marks map[string]workload.Mark
 	// diagnoses holds, by key, what is known of the first few workloads that should run and do not.
 	diagnoses map[string]*diagnosis
 	// verified holds the loose members whose pods are known to belong to no other workload.
@@ -101,7 +103,7 @@ type failure struct {
 }
 
 func newLoop(s *Sweeper, name string) *loop {
-	return &loop{s: s, name: name, alarm: newBell(), busy: map[string]*round{}, failures: map[string]*failure{}}
+	return &loop{s: s, name: name, alarm: newBell(), busy: map[string]*round{}, failures: map[string]*failure{}, marks: map[string]workload.Mark{}}
 }
 
 func (l *loop) touch() {

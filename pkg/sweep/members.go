@@ -96,7 +96,9 @@ func (v *inventory) member(e *entry, withPods bool) member {
 	if withPods || !e.Parkable() || sp.gated > 0 {
 		sp.fill(&m)
 	} else if e.Kind.Schedule != nil {
-		m.children = sp.under(m.root)
+		if m.children = sp.under(m.root); slices.ContainsFunc(m.children, func(c child) bool { return c.State == workload.SlotPending }) {
+			sp.fill(&m) // Only its pods show whether a Job that is not ready has started.
+		}
 	}
 	return m
 }

@@ -70,6 +70,7 @@ func (p *pass) run() {
 // enforce starts the one write that a workload needs next.
 func (p *pass) enforce(m member) {
 	s, o := p.s, m.Object
+	p.noteMarked(o)
 	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o, m.slots(true).Reopened)
 	if m.held && !mark.Time.IsZero() { // It may never be parked, so the mark cannot wait for that.
 		marking := p.marking(o, mark)

@@ -39,7 +39,7 @@ func (m member) unsettled() string {
 	case !m.synced:
 		return "the pods of " + m.Key + " have not been read yet"
 	case m.held && !m.covered:
-		return "admission does not hold the new pods of " + m.Key + " yet"
+		return "Baton cannot yet block new pods of " + m.Key
 	case m.held:
 		return ""
 	case !m.Stopped() && !m.Finished:
@@ -53,7 +53,7 @@ func (m member) unsettled() string {
 // lag says which controller has yet to act on m's park, or is empty.
 func (m member) lag() string {
 	if !m.Observed {
-		return "the controller of " + m.Key + " has not acted on the park yet"
+		return "the controller of " + m.Key + " has not stopped it yet"
 	}
 	if i := slices.IndexFunc(m.children, func(c child) bool { return !c.quiet }); i >= 0 {
 		return m.children[i].ref.String() + " has not stopped yet"

@@ -114,7 +114,7 @@ func (p *pass) wouldPark(m member) bool {
 
 // problem returns what is most wrong with a workload, if anything is.
 func (p *pass) problem(m member) (reason, message string) {
-	const heldInstead = "; its pods are held instead. To accept that, annotate it " + workload.AnnotationPark + "=false"
+	const heldInstead = "; Baton deletes its pods instead, and keeps new ones Pending. To accept that, annotate it " + workload.AnnotationPark + "=false"
 	f, s, o := p.failures[m.Key], p.stance, m.Object
 	instead := ""
 	if s.Exclusive(o) {
@@ -139,7 +139,7 @@ func (p *pass) problem(m member) (reason, message string) {
 	case f != nil && blocked(f.err):
 		return "CannotPark", f.err.Error() + instead
 	case m.held && s.Action(o) == verdict.Park && !s.Exclusive(o) && m.Running():
-		return "CannotPark", "it cannot be parked, and Baton holds the pods only of DestroyBeforeCreate workloads that have no standby ceiling"
+		return "CannotPark", "it cannot be parked, and Baton deletes the pods only of DestroyBeforeCreate workloads without " + workload.AnnotationCeiling
 	case m.stalled:
 		return "ControllerStalled", cmp.Or(m.lag(), "its controller has not deleted its pods") + "; check that its controller runs"
 	case differ != "":

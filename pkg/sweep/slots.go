@@ -19,6 +19,9 @@ const skipMemory = 24 * time.Hour
 func (m member) slots(final bool) workload.Progress {
 	var jobs []workload.SlotJob
 	for _, c := range m.children {
+		if c.State == workload.SlotPending && m.started(c.ref) {
+			c.State = workload.SlotStarted
+		}
 		if !c.Slot.IsZero() {
 			jobs = append(jobs, c.SlotJob)
 		}
@@ -26,9 +29,12 @@ func (m member) slots(final bool) workload.Progress {
 	return m.Progress(jobs, final)
 }
 
-// marking stores a schedule's mark, and then reports the slots that it skips.
+// marking stores a schedule's mark. noteMarked reports the slots that it skips.
 func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
-	s, l := p.s, p.loop
+	s := p.s
+	if mark.Skipped.Count > 0 && p.busy[o.Key] == nil {
+		p.marks[o.Key] = mark
+	}
 	return task{
 		key: o.Key, allowance: s.starts,
 		do: func(ctx context.Context) error {
@@ -46,11 +52,16 @@ func (p *pass) marking(o *workload.Object, mark workload.Mark) task {
 			}
 			return nil
 		},
-		done: func() {
-			if mark.Skipped.Count > 0 {
-				l.noteSkip(o, verdict.Skip{Key: o.Key, Slots: mark.Skipped, At: time.Now()}, "No cluster is known to have run that, and none will")
-			}
-		},
+	}
+}
+
+// noteMarked goes by the stored mark, as a write may take effect though its answer is lost.
+func (p *pass) noteMarked(o *workload.Object) {
+	if mark, sent := p.marks[o.Key]; sent && !o.LastRun.Before(mark.Time) {
+		if delete(p.marks, o.Key); o.LastRun.Equal(mark.Time) {
+			p.noteSkip(o, verdict.Skip{Key: o.Key, Slots: mark.Skipped, At: p.now},
+				"It fell into a move or an outage, and cannot be made up: a later run is due, its deadline has passed, or a cluster that went silent may have run it")
+		}
 	}
 }
 
@@ -68,11 +79,15 @@ func (p *pass) noteUnstarted(m member, jobs []workload.SlotJob) {
 func (l *loop) noteSkip(o *workload.Object, skip verdict.Skip, why string) {
 	l.skipped = append(slices.DeleteFunc(slices.Clone(l.skipped), func(old verdict.Skip) bool { return time.Since(old.At) > skipMemory }), skip)
 	l.s.skipped.WithLabelValues(l.name).Add(float64(skip.Count))
-	l.s.events.Eventf(reference(o), corev1.EventTypeWarning, "SlotSkipped", "Skipped what was scheduled %s. %s", skip.Slots, why)
+	l.s.events.Eventf(reference(o), corev1.EventTypeWarning, "SlotSkipped", "Skipped what was scheduled %s. %s. If it should still run, create a Job from the schedule by hand", skip.Slots, why)
 }
 
-// unstarted says that a Job is for a slot, and that none of its containers has been seen to start.
+// started says that a container of one of a Job's pods has started.
+func (m member) started(job workload.Ref) bool {
+	return slices.ContainsFunc(m.pods, func(p *pod) bool { return p.owner == job && p.guard.Started })
+}
+
+// unstarted says that none of a Job's containers has been seen to start.
 func (m member) unstarted(job child) bool {
-	return !job.Slot.IsZero() && job.State == workload.SlotPending &&
-		!slices.ContainsFunc(m.pods, func(p *pod) bool { return p.owner == job.ref && p.guard.Started })
+	return job.State == workload.SlotPending && !m.started(job.ref)
 }

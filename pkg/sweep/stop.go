@@ -33,7 +33,7 @@ func (p *pass) stopTheRest() {
 		}
 		for _, c := range m.children {
 			if c.working {
-				p.start(p.stoppingJob(m.Object, c.ref, m.unstarted(c)))
+				p.start(p.stoppingJob(m.Object, c.ref, !c.Slot.IsZero() && m.unstarted(c)))
 			}
 		}
 		if m.held && p.stance.EndsJob(m.Object) {

@@ -182,7 +182,7 @@ func (s *Sweeper) Ready() error {
 	case s.ready.Load():
 		return nil
 	case !s.cfg.Verdicts.Synced():
-		return errors.New("gossip has not given its verdicts yet")
+		return errors.New("Baton is still starting; try again")
 	}
 	return errors.New("the workloads have not been read from the API server yet")
 }

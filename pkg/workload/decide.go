@@ -85,7 +85,7 @@ func (w Write) decide(s Stance) Decision {
 	if old := w.Old; old != nil && old.Group != o.Group && w.Former.Stops(old) && !old.Running() {
 		r.From = cmp.Or(r.From, old.Group)
 	}
-	if !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
+	if action == verdict.Park && !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
 		r.StoppedOnActive = s.Verdict.WasActive
 	}
 	if s.Admits(o) {
@@ -206,7 +206,7 @@ func (w Write) waits(s Stance, r Record, parked bool) string {
 	case r.Finished && !o.Settings.Rerun:
 		return fmt.Sprintf("it finished in another cluster (annotate it %s=true to run it again)", AnnotationRerun)
 	case w.Old != nil && !s.Mark(w.Old, time.Time{}).Time.IsZero():
-		return "the slots that other clusters ran are still being marked"
+		return "Baton is still recording which scheduled runs happened in other clusters"
 	}
 	return ""
 }

@@ -98,3 +98,11 @@ func TestAStandbysOwnRequestForNoReplicasStays(t *testing.T) {
 		t.Errorf("us has %s", valueOf(c.docs["us"].Object))
 	}
 }
+
+func TestOneOfTwoActivesCanBeStopped(t *testing.T) {
+	s := stance(verdict.Run)
+	s.Verdict.WasActive, s.Verdict.Remote = true, []verdict.Remote{{Active: true, Workloads: []verdict.Workload{{Key: "Deployment/ns/x", Running: true, Pods: 3}}}}
+	if d := newDoc(t, kind("Deployment"), "0").sweep(t, s); !d.read().Stopped() {
+		t.Errorf("it has %s", valueOf(d.Object))
+	}
+}

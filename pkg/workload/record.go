@@ -57,7 +57,7 @@ func decodeRecord(k *Kind, text string) (*Record, error) {
 		err = fmt.Errorf("it has format version %d, and this Baton reads version %d", r.Version, recordVersion)
 	case err != nil:
 	case r.Asked == "" || r.Held == "":
-		err = errors.New("it lacks asked or held")
+		err = errors.New("it lacks the field asked or the field held")
 	case k.Counted() && r.Asked != Absent && (Count(r.Asked.Count()) != r.Asked || r.Asked.Count() < 0):
 		err = fmt.Errorf("asked is %s, which is not a number of replicas", r.Asked)
 	default:

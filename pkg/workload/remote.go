@@ -49,7 +49,7 @@ func (s Stance) learn(o *Object, r Record) Record {
 		case remote.Active || !r.Fresh:
 			learnt.Halted, learnt.HaltedIn, learnt.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
 		}
-		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known {
+		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known && s.Action(o) != verdict.Run {
 			r.Asked, r.StoppedOnActive = value, false
 		}
 		heard = remote.Active

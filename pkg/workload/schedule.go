@@ -35,7 +35,7 @@ func (s Stance) Mark(o *Object, reopened time.Time) Mark {
 	}
 	ran := o.since()
 	if !reopened.IsZero() {
-		ran = reopened.Add(-time.Second)
+		ran = o.before(reopened)
 	}
 	for _, remote := range s.Verdict.Remote {
 		if w, ok := copyIn(remote, o); ok {

@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	"sigs.k8s.io/yaml"
+
 	"pgregory.net/rapid"
 
 	"github.com/baton-k8s/baton/pkg/verdict"
@@ -126,6 +129,34 @@ func TestWhatBecomesOfTheSlotsOfJobsThatHaveNotStarted(t *testing.T) {
 		}
 		if got := (&Object{LastRun: minute(5), LastJobActive: tc.active}).Progress(tc.jobs, tc.final); !got.Last.Equal(want) || len(got.Skipped) != tc.skipped {
 			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestTheSlotOfAnIntervalStaysOpenToo(t *testing.T) {
+	slot := at(t, "2026-01-01 03:00")
+	o := cronJob(t, "@every 90m", "", slot).read()
+	if last := o.Progress([]SlotJob{{slot, SlotPodless, slot}}, true).Last; !o.next(last).Equal(slot) {
+		t.Errorf("after a last run at %v, the next is at %v", last, o.next(last))
+	}
+}
+
+func TestAJobIsTakenForPodlessOnlyIfEveryPodWouldHaveBeenCounted(t *testing.T) {
+	const failed, stopped = `{type: Failed, status: "True"}`, `metadata: {annotations: {` + AnnotationUnstarted + `: "2026-01-01T00:00:00Z"}}, `
+	for text, want := range map[string]SlotState{
+		`status: {active: 1}`:                                                                  SlotPending,
+		`status: {active: 1, ready: 1}`:                                                        SlotStarted,
+		`spec: {suspend: true}`:                                                                SlotPending,
+		`status: {conditions: [` + failed + `]}`:                                               SlotStarted,
+		stopped + `status: {}`:                                                                 SlotPending,
+		stopped + `status: {conditions: [` + failed + `]}`:                                     SlotPodless,
+		stopped + `status: {failed: 1, conditions: [` + failed + `]}`:                          SlotUnstarted,
+		stopped + `spec: {podFailurePolicy: {}}, status: {conditions: [` + failed + `]}`:       SlotUnstarted,
+		stopped + `status: {conditions: [{type: Suspended, status: "False"}, ` + failed + `]}`: SlotUnstarted,
+	} {
+		var job batchv1.Job
+		if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &job); err != nil || ReadSlotJob(&job).State != want {
+			t.Errorf("%s: got %v and %v, want %v", text, ReadSlotJob(&job).State, err, want)
 		}
 	}
 }

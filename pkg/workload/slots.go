@@ -20,7 +20,7 @@ const (
 	SlotPending
 	// SlotPodless says that Baton stopped it, and that it never had a pod.
 	SlotPodless
-	// SlotUnstarted says that Baton stopped it when it had pods, none of which was seen to start.
+	// SlotUnstarted says that Baton stopped it when it may have had pods, none of which was seen to start.
 	SlotUnstarted
 )
 
@@ -46,12 +46,16 @@ func ReadSlotJob(job *batchv1.Job) SlotJob {
 	j.StoppedAt, _ = time.Parse(time.RFC3339, job.Annotations[AnnotationUnstarted])
 	uncounted := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	failed := int(status.Failed) + len(uncounted.Failed)
+	// A Job that was created suspended, as by a queue, has no start time until it is first resumed.
+	queued := status.StartTime == nil
+	// The controller does not count the pods that a suspension deleted, or that a failure policy ignores.
+	countsAll := job.Spec.PodFailurePolicy == nil && !slices.ContainsFunc(status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobSuspended })
 	switch stopped := !j.StoppedAt.IsZero(); {
 	case int(status.Succeeded+ptr.Deref(status.Ready, 0))+len(uncounted.Succeeded) > 0:
-	case !stopped && (failed > 0 || ptr.Deref(job.Spec.Suspend, false) || JobHas(job, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget)):
-	case stopped && failed+int(status.Active+ptr.Deref(status.Terminating, 0)) > 0:
+	case !stopped && (failed > 0 || ptr.Deref(job.Spec.Suspend, false) && !queued || JobHas(job, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget)):
+	case stopped && (!countsAll || failed+int(status.Active+ptr.Deref(status.Terminating, 0)) > 0):
 		j.State = SlotUnstarted
-	case stopped && JobHas(job, batchv1.JobFailed): // The controller counts each pod that it made before it says so.
+	case stopped && JobHas(job, batchv1.JobFailed):
 		j.State = SlotPodless
 	default:
 		j.State = SlotPending
@@ -88,7 +92,7 @@ func (o *Object) Progress(jobs []SlotJob, final bool) Progress {
 		if !open(j) || i == 0 && j.Slot.Before(o.LastRun) || i > 0 && !outlived(j, jobs[i-1].Slot) {
 			break
 		}
-		if p.Last = j.Slot.Add(-time.Second); j.State == SlotPodless {
+		if p.Last = o.before(j.Slot); j.State == SlotPodless {
 			p.Reopened = j.Slot
 		}
 	}

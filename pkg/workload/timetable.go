@@ -61,6 +61,16 @@ func (t Timetable) missedUntil(from, now time.Time) time.Time {
 	return t.lastSlotIn(from, latest.Add(-time.Second))
 }
 
+// before returns a last run that leaves just the given slot and the later ones to be run. An interval counts from the last run.
+func (t Timetable) before(slot time.Time) time.Time {
+	for _, schedule := range t.Schedules {
+		if every, ok := schedule.(cron.ConstantDelaySchedule); ok {
+			return slot.Add(-every.Delay)
+		}
+	}
+	return slot.Add(-time.Second)
+}
+
 // slotsIn returns the slots after from and up to until.
 func (t Timetable) slotsIn(from, until time.Time) (s verdict.Slots) {
 	for slot := t.next(from); !slot.IsZero() && !slot.After(until) && s.Count < maxCounted; slot = t.next(slot) {

@@ -148,7 +148,7 @@ func TestHealth(t *testing.T) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML("d6", "readyTimeout: 3s", "damping: {minInterval: 0s, attempts: 2}")+broken.String()))
 		f.neverTwo("d6")
 		spent := func(s v1alpha1.FailoverGroupStatus) bool {
-			return len(s.History) == 3 && s.History[1].To == "us" && s.History[0].To == "eu" && *s.AttemptsLeft == 0 && strings.Contains(s.Blocked, "all 2 attempts are spent")
+			return len(s.History) == 3 && s.History[1].To == "us" && s.History[0].To == "eu" && *s.AttemptsLeft == 0 && strings.Contains(s.Blocked, "already moved the group 2 times")
 		}
 		f.awaitGroup("us", "d6", "a move there and back, and no more", spent)
 		f.must(eu.RollingRestart(f.ctx))

@@ -66,7 +66,7 @@ func (f fleet) force() {
 	f.Cluster("eu").Kill()
 	f.awaitGroup("us", group, "eu to be gone", func(s v1alpha1.FailoverGroupStatus) bool { return len(s.Active) == 0 })
 	f.awaitCondition("us", group, "FailoverReady", "NoQuorum", "us cannot tell whether it still runs there")
-	f.sees("us", "status "+group, 2, `Only if you have confirmed that eu is down.*kubectl baton force forced --to us`)
+	f.sees("us", "status "+group, 2, `Only if you have confirmed that the others \(eu\) are down.*kubectl baton force forced --to us`)
 	f.fails(f.startBaton("us", "no\n", line), "the one way to get two actives", "nothing was forced")
 	f.fails(f.startBaton("us", "", "force forced --to eu --yes"), "this is us")
 	f.must(f.Cluster("us").AwaitPods(f.ctx, group, 0))
@@ -167,7 +167,7 @@ func (f fleet) downscaler(group string) {
 	scale("0")
 	f.sees("eu", "status", 0, `payments +Stopped +us `, `note +stopped +payments: stopped on purpose in us.*Deployment/payments/app`)
 	f.switchTo(group, "eu")
-	f.sees("us", "status", 0, `payments +Stopped +eu `, `warning +stopped +payments: eu keeps stopped what was stopped on purpose in us`)
+	f.sees("us", "status", 0, `payments +Stopped +eu `, `warning +stopped +payments: not running in eu, because it was scaled to 0 or suspended in us`)
 	scale("2")
 	f.awaitRunning(group, "eu", 2)
 }

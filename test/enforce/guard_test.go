@@ -164,7 +164,7 @@ func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T
 		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
 	s.guard()
 	s.apply(deployment("app", 1))
-	s.waitGuards(0, 0, "its canary was refused", "only-our-images")
+	s.waitGuards(0, 0, "test pod was refused", "only-our-images")
 	s.wait("the refusal", func() bool {
 		return strings.Contains(s.field("Deployment/app", "status conditions"), "only-our-images")
 	})

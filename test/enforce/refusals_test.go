@@ -22,7 +22,7 @@ func TestAWorkloadThatAPolicyKeepsFromBeingParkedHasItsPodsHeld(t *testing.T) {
 			s.standby()
 			s.waitStopped()
 			s.waitGated(2)
-			s.mentions(s.problem("CannotPark"), "never-zero", "its pods are held instead")
+			s.mentions(s.problem("CannotPark"), "never-zero", "deletes its pods instead")
 			if s.reported("Deployment/web").Running {
 				t.Error("it is reported as running")
 			}

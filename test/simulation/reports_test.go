@@ -133,8 +133,8 @@ func TestWithNoQuorumEachSideIsToldWhatItCanKnow(t *testing.T) {
 		s.b.isolate()
 		s.pass(2 * hold)
 		for in, parts := range map[*site][]string{
-			s.a: {"a ran it last, and has stopped it", "a cannot tell whether another cluster has taken over", "run the group here again: kubectl baton force g --to a"},
-			s.b: {"It last ran in a", "b cannot tell whether it still runs there", "Do not force it on this cluster's word. Ask a"},
+			s.a: {"a ran it last, and stops the pods", "a cannot tell whether another cluster has taken over", "run the group here again: kubectl baton force g --to a"},
+			s.b: {"It last ran in a", "b cannot tell whether it still runs there", "Do not force it yet"},
 		} {
 			err := in.order(order.Request{Action: order.Switch, Cluster: in.name})
 			for _, part := range parts {
