@@ -18,9 +18,9 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/baton-k8s/baton/pkg/agent"
-	"github.com/baton-k8s/baton/pkg/dns"
-	"github.com/baton-k8s/baton/pkg/fleet"
+	"github.com/baton-k8s/baton/pkg/gossip/agent"
+	"github.com/baton-k8s/baton/pkg/gossip/dns"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/plain"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-k8s/baton/pkg/page"
+	"github.com/baton-k8s/baton/pkg/view/page"
 )
 
 // endpoint is off if its address is empty.

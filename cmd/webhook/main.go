@@ -31,12 +31,11 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/baton-k8s/baton/pkg/admit"
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/policy"
-	"github.com/baton-k8s/baton/pkg/sweep"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/pkg/webhook/admission"
+	"github.com/baton-k8s/baton/pkg/webhook/reconcile"
 )
 
 type options struct {
@@ -96,17 +95,17 @@ func run(o options, log *slog.Logger) error {
 	}
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), certificateExpiry(o.certDir))
-	sweeper, err := sweep.New(sweep.Config{
+	sweeper, err := reconcile.New(reconcile.Config{
 		Cluster: cluster, Namespace: o.namespace, Replica: o.replica,
-		Verdicts: verdict.NewClient(o.gossip, log), Metrics: metrics, Log: log,
+		Verdicts: verdictrpc.NewClient(o.gossip, log), Metrics: metrics, Log: log,
 	})
 	if err != nil {
 		return err
 	}
 	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
-	admit.Mutator{Cluster: sweeper}.Register(server)
+	admission.Mutator{Cluster: sweeper}.Register(server)
 	// A panic must fail the call, which an entry that fails open forgives. A recovered one would be a refusal.
-	server.Register("/validate", &webhook.Admission{Handler: admit.Validator{Policy: policy.Validate, API: api}, RecoverPanic: new(false)})
+	server.Register("/validate", &webhook.Admission{Handler: admission.Validator{Policy: policy.Validate, API: api}, RecoverPanic: new(false)})
 	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cluster: sweeper}, RecoverPanic: new(false)})
 
 	leaving, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)

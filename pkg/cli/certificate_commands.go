@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/install"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
 // memberCommand makes cmd change one member's files. change returns what the user must do next.

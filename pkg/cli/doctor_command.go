@@ -18,16 +18,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/install"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 type doctorReport struct {
-	Version  int                `json:"version"`
-	Self     string             `json:"self,omitempty"`
-	Stale    string             `json:"stale,omitempty"`
-	Findings []overview.Finding `json:"findings"`
+	Version  int            `json:"version"`
+	Self     string         `json:"self,omitempty"`
+	Stale    string         `json:"stale,omitempty"`
+	Findings []view.Finding `json:"findings"`
 }
 
 func doctorCommand(c cluster) *cobra.Command {
@@ -51,8 +51,8 @@ func doctorCommand(c cluster) *cobra.Command {
 				return err
 			}
 			v := r.view()
-			local := []overview.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
-			report := doctorReport{overview.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), overview.RequireFailover(v.Diagnose(time.Now())))}
+			local := []view.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
+			report := doctorReport{view.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), view.RequireFailover(v.Diagnose(time.Now())))}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err
 			}
@@ -64,11 +64,11 @@ func doctorCommand(c cluster) *cobra.Command {
 	return cmd
 }
 
-func skipped(check string, err error) overview.Finding {
-	return overview.Finding{Check: check, Severity: overview.Skipped, Message: plain.Text(err.Error())}
+func skipped(check string, err error) view.Finding {
+	return view.Finding{Check: check, Severity: view.Skipped, Message: plain.Text(err.Error())}
 }
 
-func checkReplicas(ctx context.Context, api client.Client) overview.Finding {
+func checkReplicas(ctx context.Context, api client.Client) view.Finding {
 	var pods corev1.PodList
 	if err := api.List(ctx, &pods, client.InNamespace(install.Namespace), client.MatchingLabels{"app.kubernetes.io/name": "baton"}); err != nil {
 		return skipped("replicas", err)
@@ -79,22 +79,22 @@ func checkReplicas(ctx context.Context, api client.Client) overview.Finding {
 			nodes = append(nodes, pods.Items[i].Spec.NodeName)
 		}
 	}
-	f := overview.Finding{Check: "replicas", Severity: overview.OK, Message: fmt.Sprint("ready replicas of Baton in this cluster: ", len(nodes))}
+	f := view.Finding{Check: "replicas", Severity: view.OK, Message: fmt.Sprint("ready replicas of Baton in this cluster: ", len(nodes))}
 	slices.Sort(nodes)
 	switch {
 	case len(nodes) == 0:
-		f.Severity, f.Remedy = overview.Failure, "See why: kubectl -n baton-system describe pods"
+		f.Severity, f.Remedy = view.Failure, "See why: kubectl -n baton-system describe pods"
 	case len(nodes) == 1:
-		f.Severity, f.Remedy = overview.Warning, "Run two, or a restart can move this cluster's groups: kubectl -n baton-system describe deployment baton"
+		f.Severity, f.Remedy = view.Warning, "Run two, or a restart can move this cluster's groups: kubectl -n baton-system describe deployment baton"
 	case len(slices.Compact(nodes)) == 1:
-		f.Severity, f.Message, f.Remedy = overview.Warning, f.Message+", all on node "+nodes[0], "Once another node has room, delete one of the pods"
+		f.Severity, f.Message, f.Remedy = view.Warning, f.Message+", all on node "+nodes[0], "Once another node has room, delete one of the pods"
 	}
 	return f
 }
 
 // checkWebhook has the API server try a policy that only the webhook can refuse. It is a dry run.
-func checkWebhook(ctx context.Context, api client.Client) overview.Finding {
-	f := overview.Finding{Check: "webhook", Severity: overview.Failure, Remedy: "Apply Baton's manifests again"}
+func checkWebhook(ctx context.Context, api client.Client) view.Finding {
+	f := view.Finding{Check: "webhook", Severity: view.Failure, Remedy: "Apply Baton's manifests again"}
 	if err := api.Get(ctx, client.ObjectKey{Name: "baton"}, &admissionv1.MutatingWebhookConfiguration{}); apierrors.IsNotFound(err) {
 		f.Message = "MutatingWebhookConfiguration baton is missing, so nothing parks a workload as it is applied"
 		return f
@@ -104,9 +104,9 @@ func checkWebhook(ctx context.Context, api client.Client) overview.Finding {
 	case err == nil:
 		f.Message = "the API server does not call the webhook: it accepted a broken policy"
 	case strings.Contains(err.Error(), `webhook "policies.baton.dev" denied the request`):
-		f.Severity, f.Message, f.Remedy = overview.OK, "this cluster's API server reaches the webhook", ""
+		f.Severity, f.Message, f.Remedy = view.OK, "this cluster's API server reaches the webhook", ""
 	case strings.Contains(err.Error(), `failed calling webhook "policies.baton.dev"`):
-		f.Message, f.Remedy = "the API server cannot call the webhook, and refuses writes to labelled workloads: "+plain.Text(err.Error()), overview.WebhookRemedy
+		f.Message, f.Remedy = "the API server cannot call the webhook, and refuses writes to labelled workloads: "+plain.Text(err.Error()), view.WebhookRemedy
 	default:
 		return skipped("webhook", fmt.Errorf("the dry run did not get as far as the webhook: %w", err))
 	}
@@ -114,7 +114,7 @@ func checkWebhook(ctx context.Context, api client.Client) overview.Finding {
 }
 
 // checkWebhookCertificate reads cert-manager's record of it, as the Secret holds the key too.
-func checkWebhookCertificate(ctx context.Context, api client.Client) overview.Finding {
+func checkWebhookCertificate(ctx context.Context, api client.Client) view.Finding {
 	const what, remedy = "the webhook's certificate", "See that cert-manager runs, and: kubectl -n baton-system describe certificate baton-webhook"
 	var certificate unstructured.Unstructured
 	certificate.SetAPIVersion("cert-manager.io/v1")
@@ -127,7 +127,7 @@ func checkWebhookCertificate(ctx context.Context, api client.Client) overview.Fi
 	notAfter, _, _ := unstructured.NestedString(certificate.Object, "status", "notAfter")
 	expires, err := time.Parse(time.RFC3339, notAfter)
 	if err != nil {
-		return overview.Finding{Check: "certificates", Severity: overview.Failure, Message: "cert-manager has not issued " + what, Remedy: remedy}
+		return view.Finding{Check: "certificates", Severity: view.Failure, Message: "cert-manager has not issued " + what, Remedy: remedy}
 	}
-	return overview.Expiry(what, expires, time.Now(), overview.CertificateNotice, remedy)
+	return view.Expiry(what, expires, time.Now(), view.CertificateNotice, remedy)
 }

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/view"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -36,13 +36,13 @@ type labelAudit struct {
 	*metadataReader
 	// known has the kinds whose label makes their pods members.
 	known    map[schema.GroupKind]bool
-	findings []overview.Finding
+	findings []view.Finding
 }
 
-func checkLabels(ctx context.Context, c cluster) []overview.Finding {
+func checkLabels(ctx context.Context, c cluster) []view.Finding {
 	reader, err := newMetadataReader(c)
 	if err != nil {
-		return []overview.Finding{skipped(labelsCheck, err)}
+		return []view.Finding{skipped(labelsCheck, err)}
 	}
 	a := labelAudit{metadataReader: reader, known: map[schema.GroupKind]bool{}}
 	// Without the FailoverKinds, a declared kind would be taken for an unknown one.
@@ -54,13 +54,13 @@ func checkLabels(ctx context.Context, c cluster) []overview.Finding {
 		return append(a.findings, skipped(labelsCheck, err))
 	}
 	if len(a.findings) == 0 {
-		a.add(overview.OK, "", "no object in this cluster has a label %s that leaves pods out of its group", workload.LabelGroup)
+		a.add(view.OK, "", "no object in this cluster has a label %s that leaves pods out of its group", workload.LabelGroup)
 	}
 	return a.findings
 }
 
-func (a *labelAudit) add(severity overview.Severity, remedy, format string, args ...any) {
-	a.findings = append(a.findings, overview.Finding{Check: labelsCheck, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy})
+func (a *labelAudit) add(severity view.Severity, remedy, format string, args ...any) {
+	a.findings = append(a.findings, view.Finding{Check: labelsCheck, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy})
 }
 
 // sortKinds fills known in, and returns the other kinds that may run pods.
@@ -108,10 +108,10 @@ func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.Group
 			remedy := workload.UnknownKindRemedy(a.kinds[o.kind].GroupResource())
 			switch group := o.Labels[workload.LabelGroup]; {
 			case len(o.outsiders) > 0:
-				a.add(overview.Failure, remedy, "%s is labelled for group %s, but Baton does not know its kind and does not stop its pods: %s",
+				a.add(view.Failure, remedy, "%s is labelled for group %s, but Baton does not know its kind and does not stop its pods: %s",
 					o, group, handover.Some(o.outsiders))
 			case complete && !o.hasMembers && len(o.OwnerReferences) == 0: // A controller may have copied the label to one that has an owner.
-				a.add(overview.Warning, remedy+". If it runs no pods, remove the label",
+				a.add(view.Warning, remedy+". If it runs no pods, remove the label",
 					"%s is labelled for group %s, which has no effect: Baton does not know its kind, and it owns no member", o, group)
 			}
 		}
@@ -160,7 +160,7 @@ func (a *labelAudit) checkNamespaces(ctx context.Context) {
 	namespaces, _ := a.list(ctx, namespaceKind, "", labelled)
 	for _, namespace := range namespaces {
 		if group := namespace.Labels[workload.LabelGroup]; a.surelyLacksMembers(ctx, namespace.Name, group) {
-			a.add(overview.Warning, "Label its workloads or their pod templates, or remove the Namespace's label",
+			a.add(view.Warning, "Label its workloads or their pod templates, or remove the Namespace's label",
 				"%s is labelled for group %s, which has no effect: nothing in it is a member of that group", namespace, group)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/view"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -20,7 +20,7 @@ import (
 func labelFindings(t *testing.T, kubeconfig, flags string) string {
 	t.Helper()
 	var report struct {
-		Findings []overview.Finding `json:"findings"`
+		Findings []view.Finding `json:"findings"`
 	}
 	must(t, json.NewDecoder(strings.NewReader(run(t, "", "doctor -o json --kubeconfig "+kubeconfig+" "+flags))).Decode(&report))
 	var lines strings.Builder

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-k8s/baton/pkg/overview"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 // The exit codes, besides 0.
@@ -52,13 +52,13 @@ func current(stale string) error {
 	return nil
 }
 
-func conclude(v overview.View, findings []overview.Finding, strict bool) error {
-	count := map[overview.Severity]int{}
+func conclude(v view.View, findings []view.Finding, strict bool) error {
+	count := map[view.Severity]int{}
 	for _, f := range findings {
 		count[f.Severity]++
 	}
-	if v.Stale == "" && (count[overview.Failure] > 0 || strict && count[overview.Warning] > 0) {
-		return verdictError{exitFinding, plural(count[overview.Failure], "failure") + " and " + plural(count[overview.Warning], "warning")}
+	if v.Stale == "" && (count[view.Failure] > 0 || strict && count[view.Warning] > 0) {
+		return verdictError{exitFinding, plural(count[view.Failure], "failure") + " and " + plural(count[view.Warning], "warning")}
 	}
 	return current(v.Stale)
 }

@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 type historyReport struct {
-	Version int             `json:"version"`
-	Stale   string          `json:"stale,omitempty"`
-	Moves   []overview.Move `json:"moves"`
+	Version int         `json:"version"`
+	Stale   string      `json:"stale,omitempty"`
+	Moves   []view.Move `json:"moves"`
 }
 
 func historyCommand(c cluster) *cobra.Command {
@@ -32,7 +32,7 @@ func historyCommand(c cluster) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := historyReport{overview.Version, r.stale, r.view().Moves()}
+			report := historyReport{view.Version, r.stale, r.view().Moves()}
 			if err := show(cmd.OutOrStdout(), output, report, report.draw); err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ func historyCommand(c cluster) *cobra.Command {
 
 func (r historyReport) draw(s *screen) {
 	if r.Stale != "" {
-		s.line(overview.Failure, "STALE: later moves may be missing.")
+		s.line(view.Failure, "STALE: later moves may be missing.")
 	}
 	var rows [][]cell
 	for _, m := range r.Moves {

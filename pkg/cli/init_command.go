@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-k8s/baton/pkg/install"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
 type initOptions struct {

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/baton-k8s/baton/pkg/fleet"
-	"github.com/baton-k8s/baton/pkg/mesh/identity"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+	"github.com/baton-k8s/baton/pkg/identity"
 	"github.com/baton-k8s/baton/test/pki"
 )
 

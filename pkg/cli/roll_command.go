@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/handover"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
 	"github.com/baton-k8s/baton/pkg/plain"
-	"github.com/baton-k8s/baton/pkg/status"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 

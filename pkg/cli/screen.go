@@ -14,7 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 // A screen gathers text for people.
@@ -31,7 +31,7 @@ func newScreen(out io.Writer) *screen {
 // A cell is text, and the severity that colours it, if any.
 type cell struct {
 	text     string
-	severity overview.Severity
+	severity view.Severity
 }
 
 func cells(texts ...string) (row []cell) {
@@ -52,11 +52,11 @@ func (s *screen) paint(c cell) string {
 	if !s.colour {
 		return text
 	}
-	code := map[overview.Severity]int{overview.OK: 32, overview.Warning: 33, overview.Failure: 31}[c.severity]
+	code := map[view.Severity]int{view.OK: 32, view.Warning: 33, view.Failure: 31}[c.severity]
 	return fmt.Sprintf("\x1b[%dm%s\x1b[39m", cmp.Or(code, 39), text)
 }
 
-func (s *screen) line(severity overview.Severity, format string, args ...any) {
+func (s *screen) line(severity view.Severity, format string, args ...any) {
 	fmt.Fprintln(s, s.paint(cell{fmt.Sprintf(format, args...), severity}))
 }
 
@@ -83,7 +83,7 @@ func (s *screen) table(header string, rows [][]cell) {
 	_ = table.Flush() // A buffer takes all.
 }
 
-func (s *screen) findings(findings []overview.Finding) {
+func (s *screen) findings(findings []view.Finding) {
 	if len(findings) > 0 {
 		s.gap()
 	}

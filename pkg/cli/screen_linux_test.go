@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 func TestATerminalGetsColourUnlessNoColorIsSet(t *testing.T) {
@@ -16,7 +16,7 @@ func TestATerminalGetsColourUnlessNoColorIsSet(t *testing.T) {
 	defer terminal.Close()
 	coloured := func() bool {
 		s := newScreen(terminal)
-		s.line(overview.Failure, "down")
+		s.line(view.Failure, "down")
 		return strings.Contains(s.String(), "\x1b[31mdown")
 	}
 	t.Setenv("TERM", "xterm")

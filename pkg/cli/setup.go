@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/baton-k8s/baton/pkg/install"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
 // treeFlags name the two folders that init writes.

@@ -15,9 +15,9 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 const (
@@ -27,9 +27,9 @@ const (
 )
 
 type statusReport struct {
-	overview.View `json:",inline"`
-	Problems      []overview.Finding `json:"problems"`
-	Notes         []overview.Finding `json:"notes,omitempty"`
+	view.View `json:",inline"`
+	Problems  []view.Finding `json:"problems"`
+	Notes     []view.Finding `json:"notes,omitempty"`
 }
 
 type statusOptions struct {
@@ -75,7 +75,7 @@ func (o *statusOptions) read(ctx context.Context, api client.Client) (statusRepo
 	r, err := survey(ctx, api, o.groups...)
 	v := r.view()
 	findings := v.Diagnose(time.Now())
-	return statusReport{v, overview.Problems(findings), overview.Only(findings, overview.Note)}, err
+	return statusReport{v, view.Problems(findings), view.Only(findings, view.Note)}, err
 }
 
 // follow redraws a terminal, and adds each change to anything else. It outlasts an outage.
@@ -118,7 +118,7 @@ func (o *statusOptions) draw(r statusReport) func(*screen) {
 	return func(s *screen) {
 		switch {
 		case r.Stale != "":
-			s.line(overview.Failure, "STALE: this is only what Baton last wrote.")
+			s.line(view.Failure, "STALE: this is only what Baton last wrote.")
 		case r.Self != "":
 			s.line("", "Fleet %s, seen from %s: %s", r.Fleet, r.Self, r.Quorum())
 		}
@@ -134,21 +134,21 @@ func (o *statusOptions) draw(r statusReport) func(*screen) {
 	}
 }
 
-func drawMembers(s *screen, v overview.View) {
+func drawMembers(s *screen, v view.View) {
 	var rows [][]cell
 	for _, m := range v.Members {
-		state := cell{m.State, overview.Failure}
+		state := cell{m.State, view.Failure}
 		if m.Name == v.Self {
-			state = cell{"This cluster", overview.OK}
+			state = cell{"This cluster", view.OK}
 		} else if m.State == "Reachable" {
-			state.severity = overview.OK
+			state.severity = view.OK
 		}
 		rows = append(rows, append(cells(m.Name, m.Role()), state, reaches(m, len(v.Members)-1)))
 	}
 	s.table("MEMBER|ROLE|STATE|REACHES", rows)
 }
 
-func reaches(m overview.Member, others int) cell {
+func reaches(m view.Member, others int) cell {
 	var names []string
 	for _, u := range m.Unreached {
 		names = append(names, u.Name)
@@ -159,15 +159,15 @@ func reaches(m overview.Member, others int) cell {
 	case names == nil:
 		return cell{text: "unknown"}
 	case len(names) == others:
-		return cell{"none", overview.Failure}
+		return cell{"none", view.Failure}
 	case m.ReachesRest:
-		return cell{"all but " + handover.Some(names), overview.Warning}
+		return cell{"all but " + handover.Some(names), view.Warning}
 	default:
-		return cell{"not " + handover.Some(names), overview.Warning}
+		return cell{"not " + handover.Some(names), view.Warning}
 	}
 }
 
-func drawGroups(s *screen, v overview.View) {
+func drawGroups(s *screen, v view.View) {
 	var rows [][]cell
 	for _, g := range v.Groups {
 		state, since := cell{string(g.State), g.State.Severity()}, ""
@@ -189,15 +189,15 @@ func drawGroups(s *screen, v overview.View) {
 	}
 }
 
-func drawClusters(s *screen, v overview.View) {
+func drawClusters(s *screen, v view.View) {
 	var rows [][]cell
 	for _, g := range v.Groups {
 		for _, c := range g.Clusters {
-			trouble := cell{text: overview.Trouble(c)}
+			trouble := cell{text: view.Trouble(c)}
 			if trouble.text != "" {
-				trouble.severity = overview.Warning
+				trouble.severity = view.Warning
 			}
-			rows = append(rows, append(cells(g.Name, c.Name, c.Phase, overview.Workloads(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
+			rows = append(rows, append(cells(g.Name, c.Name, c.Phase, view.Workloads(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
 		}
 	}
 	s.table("GROUP|CLUSTER|PHASE|WORKLOADS|RANK|TROUBLE", rows)

@@ -13,16 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/install"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/cli/install"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
 	"github.com/baton-k8s/baton/pkg/policy"
-	"github.com/baton-k8s/baton/pkg/speaker"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 const (
 	// pulseTimeout outlasts a change of speaker.
-	pulseTimeout = speaker.LeaseDuration + 3*speaker.RenewInterval
+	pulseTimeout = leader.LeaseDuration + 3*leader.RenewInterval
 )
 
 // A reading is what one cluster's API server has of Baton.
@@ -36,8 +36,8 @@ type reading struct {
 	now time.Time
 }
 
-func (r reading) view() overview.View {
-	v := overview.New(r.fleet, r.groups).CountDown(r.now)
+func (r reading) view() view.View {
+	v := view.New(r.fleet, r.groups).CountDown(r.now)
 	v.Stale = r.stale
 	return v
 }
@@ -74,11 +74,11 @@ func pulse(ctx context.Context, api client.Client) (r reading, err error) {
 			return r, err
 		}
 		var lease coordinationv1.Lease
-		switch err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: speaker.LeaseName}, &lease); {
+		switch err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: leader.LeaseName}, &lease); {
 		case apierrors.IsNotFound(err):
 			return stale("Baton does not run in this cluster, so any status here is out of date")
 		case apierrors.IsForbidden(err):
-			return stale("the status may be out of date: to tell, you need to be allowed to get Lease " + install.Namespace + "/" + speaker.LeaseName)
+			return stale("the status may be out of date: to tell, you need to be allowed to get Lease " + install.Namespace + "/" + leader.LeaseName)
 		case err != nil:
 			return r, err
 		case first == nil:

@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
 	"github.com/baton-k8s/baton/pkg/policy"
-	"github.com/baton-k8s/baton/pkg/status"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
 func switchCommand(c cluster) *cobra.Command {
@@ -41,7 +41,7 @@ func switchCommand(c cluster) *cobra.Command {
 			return o.carryOut(ctx, spec, "%s is fit, and would take %s over from %s. Nothing was changed.", spec.Cluster, group.Name, from)
 		}
 		s := switching{operator: o, spec: spec}
-		s.ranBefore = slices.ContainsFunc(overview.RunningWithoutSeat(&group.Status), func(c v1alpha1.ClusterStatus) bool { return c.Name == string(spec.Cluster) })
+		s.ranBefore = slices.ContainsFunc(view.RunningWithoutSeat(&group.Status), func(c v1alpha1.ClusterStatus) bool { return c.Name == string(spec.Cluster) })
 		if history := group.Status.History; len(history) > 0 {
 			s.after = history[0].Number
 		}
@@ -122,13 +122,13 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 		old = group.Status.Clusters[i]
 	}
 	outage, overlap, o := "none", "none", m.Outcome
-	if text := overview.NewMove(group.Name, m).OutageText(); text != "" {
+	if text := view.NewMove(group.Name, m).OutageText(); text != "" {
 		outage = fmt.Sprintf("%s, from when %s's pods were told to stop until %s's were ready", text, m.From, m.To)
 	} else if m.UnknownUntil != nil {
 		outage = "unknown, as " + m.From + " never confirmed that it stopped"
 	}
 	var running, silent []string
-	for _, c := range overview.RunningWithoutSeat(&group.Status) {
+	for _, c := range view.RunningWithoutSeat(&group.Status) {
 		if c.Silent {
 			silent = append(silent, c.Name)
 		} else {
@@ -151,7 +151,7 @@ func (s switching) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move) err
 	table := newTable(s.out)
 	fmt.Fprintf(table, "Outage:\t%s\nOverlap:\t%s\nSkipped slots:\t%s\n", policy.Clip(outage), policy.Clip(overlap), cmp.Or(printable(o.Skipped), "none"))
 	for _, c := range group.Status.Clusters {
-		if halted := slices.Concat(slices.Collect(maps.Values(overview.Halted(c)))...); c.Name == m.To && halted != nil {
+		if halted := slices.Concat(slices.Collect(maps.Values(view.Halted(c)))...); c.Name == m.To && halted != nil {
 			fmt.Fprintf(table, "Kept stopped:\t%s, as that was stopped on purpose\n", printable(handover.Some(slices.Sorted(slices.Values(halted)))))
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/uninstall"
+	"github.com/baton-k8s/baton/pkg/cli/uninstall"
+	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
 type uninstallOptions struct {

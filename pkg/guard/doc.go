@@ -8,5 +8,5 @@
 // keeps the kubelet from starting them again by shutting a gate in its volume
 // (volume.go). commands.go has what the kubelet runs beside the guard itself.
 //
-// The package imports only the standard library, pkg/clock and pkg/verdict.
+// The package imports only the standard library, pkg/clock and pkg/contract.
 package guard

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
@@ -88,7 +88,7 @@ func (f *fakePod) table() processTable { return newProcessTable(f, selfPID, f.ki
 // guard returns that of a pod which runs, and whose stop time of that length begins now.
 func (f *fakePod) guard(t *testing.T, now clock.Time, stopTime time.Duration) *guard {
 	c := Config{Dir: t.TempDir(), Grace: stopTime, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
-	g := newGuard(c, record{State: State{Started: true, Lease: verdict.Lease{RunUntil: now, StopBy: now.Add(stopTime)}}}, f.table())
+	g := newGuard(c, record{State: State{Started: true, Lease: contract.Lease{RunUntil: now, StopBy: now.Add(stopTime)}}}, f.table())
 	t.Cleanup(g.scribe.close)
 	return g
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // canaryTTL only has to outlast a canary.
@@ -23,7 +23,7 @@ type Server struct {
 
 	mu sync.RWMutex // guards the rest
 	// permits is nil until the first Set, and until then the server is silent.
-	permits  map[string]verdict.Permit
+	permits  map[string]contract.Permit
 	replicas []string
 }
 
@@ -34,14 +34,14 @@ func NewServer(cluster string) *Server { return &Server{cluster: cluster} }
 func (s *Server) SetKey(key *ecdsa.PrivateKey) { s.key.Store(key) }
 
 // Set replaces the permits of the groups given. One with only a Group withdraws it.
-func (s *Server) Set(permits []verdict.Permit) {
+func (s *Server) Set(permits []contract.Permit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.permits == nil {
-		s.permits = map[string]verdict.Permit{}
+		s.permits = map[string]contract.Permit{}
 	}
 	for _, p := range permits {
-		if s.permits[p.Group] = p; p == (verdict.Permit{Group: p.Group}) {
+		if s.permits[p.Group] = p; p == (contract.Permit{Group: p.Group}) {
 			delete(s.permits, p.Group)
 		}
 	}
@@ -95,7 +95,7 @@ func (s *Server) answer(group string) (Answer, bool) {
 }
 
 // Tell returns the answer that a permit gives at a time on its own clock.
-func Tell(p verdict.Permit, now clock.Time) Answer {
+func Tell(p contract.Permit, now clock.Time) Answer {
 	a := Answer{TTL: p.TTL, Pinned: p.Pinned, Claim: p.Claim, Reason: strings.ToValidUTF8(p.Reason[:min(len(p.Reason), maxReason)], "")}
 	if now < p.Lease.RunUntil {
 		a.Run, a.Stop = p.Lease.RunUntil.Sub(now), p.Lease.StopBy.Sub(now)

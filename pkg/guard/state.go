@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 // State is all that a guard knows. It is pure, and is stored so that a
 // restarted guard carries on. The zero State is a new pod's.
 type State struct {
-	Lease verdict.Lease `json:"lease"`
-	Claim verdict.Claim `json:"claim,omitzero"`
+	Lease contract.Lease `json:"lease"`
+	Claim contract.Claim `json:"claim,omitzero"`
 	// Disarmed says that Claim is pinned, and Released that the pod is no longer Baton's.
 	Disarmed bool `json:"disarmed,omitempty"`
 	Released bool `json:"released,omitempty"`
@@ -65,7 +65,7 @@ func (s *State) Hear(asked clock.Time, a Answer) {
 			s.Claim = a.Claim
 		}
 		if until := clock.Borrow(asked, a.Run); until > s.Lease.RunUntil {
-			s.Lease = verdict.Lease{RunUntil: until, StopBy: clock.Borrow(asked, a.Stop)}
+			s.Lease = contract.Lease{RunUntil: until, StopBy: clock.Borrow(asked, a.Stop)}
 		}
 	}
 }
@@ -124,4 +124,4 @@ func (s *State) Pause(now clock.Time) time.Duration {
 }
 
 // rebooted forgets the times, which were on another boot's clock.
-func (s *State) rebooted() { s.Lease, s.LapsedAt, s.KillAt = verdict.Lease{}, 0, 0 }
+func (s *State) rebooted() { s.Lease, s.LapsedAt, s.KillAt = contract.Lease{}, 0, 0 }

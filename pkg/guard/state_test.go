@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 func at(d time.Duration) clock.Time { return clock.Time(time.Hour + d) }
 
-func claim(term uint64) verdict.Claim { return verdict.Claim{Holder: "eu/1", Term: term} }
+func claim(term uint64) contract.Claim { return contract.Claim{Holder: "eu/1", Term: term} }
 
 // lease is borrowed as 9.8 s to run, and 29.4 s to have stopped.
 func lease(term uint64) Answer {

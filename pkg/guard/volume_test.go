@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func written(t *testing.T, pages ...page) volume {
@@ -28,7 +28,7 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 		t.Skip("the guard runs only on Linux")
 	}
 	valid := record{Version: recordVersion, Boot: must(bootID()), Cluster: "eu", Why: "it is a standby"}
-	valid.State = State{Lease: verdict.Lease{RunUntil: clock.Now().Add(time.Hour)}, Claim: claim(7), Started: true}
+	valid.State = State{Lease: contract.Lease{RunUntil: clock.Now().Add(time.Hour)}, Claim: claim(7), Started: true}
 	v := written(t, page{valid, true})
 	for name, want := range map[string]string{"cluster": "eu", "group": "payments", "seat": "0", "term": "7"} {
 		if got := string(must(os.ReadFile(v.path(Gate, name)))); got != want {
@@ -40,7 +40,7 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 	}
 
 	rebooted, lapsed := valid, valid
-	rebooted.Boot, lapsed.State.Lease = "another", verdict.Lease{}
+	rebooted.Boot, lapsed.State.Lease = "another", contract.Lease{}
 	for name, last := range map[string]page{"shut": {valid, false}, "from another boot": {rebooted, true}, "left open by a dead guard": {lapsed, true}} {
 		v := written(t, page{valid, true}, last)
 		if err := Probe(string(v)); err == nil || !strings.Contains(err.Error(), "it is a standby") {
@@ -53,7 +53,7 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 }
 
 func TestWhatARestartedGuardAssumes(t *testing.T) {
-	stored := State{Lease: verdict.Lease{RunUntil: 5, StopBy: 9}, Claim: claim(7), Disarmed: true, Started: true}
+	stored := State{Lease: contract.Lease{RunUntil: 5, StopBy: 9}, Claim: claim(7), Disarmed: true, Started: true}
 	v := written(t, page{record{Version: recordVersion, Boot: "first", State: stored}, true})
 	if got := v.load("first").State; got != stored {
 		t.Errorf("in the same boot: %+v", got)

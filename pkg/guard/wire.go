@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // A guard lives as long as its pod, so later releases must go on answering this version.
@@ -40,12 +40,12 @@ type question struct {
 
 // Answer is a Permit, with its times counted from when the question arrived.
 type Answer struct {
-	Run    time.Duration `json:"run,omitempty"`
-	Stop   time.Duration `json:"stop,omitempty"`
-	TTL    time.Duration `json:"ttl,omitempty"`
-	Pinned bool          `json:"pinned,omitempty"`
-	Claim  verdict.Claim `json:"claim,omitzero"`
-	Reason string        `json:"reason,omitempty"`
+	Run    time.Duration  `json:"run,omitempty"`
+	Stop   time.Duration  `json:"stop,omitempty"`
+	TTL    time.Duration  `json:"ttl,omitempty"`
+	Pinned bool           `json:"pinned,omitempty"`
+	Claim  contract.Claim `json:"claim,omitzero"`
+	Reason string         `json:"reason,omitempty"`
 
 	Cluster string `json:"cluster"`
 	// Replicas are the addresses behind the Service, for when that is gone or stale.

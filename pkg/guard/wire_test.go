@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func must[T any](value T, err error) T {
@@ -36,8 +36,8 @@ func listen(t testing.TB) *net.UDPConn {
 func serve(t testing.TB, key *ecdsa.PrivateKey) string {
 	s, conn, until := NewServer("eu"), listen(t), clock.Now().Add(time.Hour)
 	s.SetKey(key)
-	s.Set([]verdict.Permit{
-		{Group: "payments", TTL: time.Hour, Lease: verdict.Lease{RunUntil: until, StopBy: until}, Claim: claim(7)},
+	s.Set([]contract.Permit{
+		{Group: "payments", TTL: time.Hour, Lease: contract.Lease{RunUntil: until, StopBy: until}, Claim: claim(7)},
 		{Group: "parked", Reason: "the group is active in " + strings.Repeat("us, ", 500)},
 	})
 	s.SetReplicas([]string{"[2001:db8:aaaa:bbbb:cccc:dddd:eeee:1]:7948", "10.0.0.2:7948"})

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
 // These fail if a built-in rule comes to read something that its memo leaves out.

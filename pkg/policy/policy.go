@@ -26,7 +26,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
 // Policy is a compiled policy. It is safe for concurrent use.

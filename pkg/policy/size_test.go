@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/core/placement"
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
 // Validate compiles a policy and tries it on sample inputs. It refuses only

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // MaxUnguardedGrace is the longest termination grace that the voters can wait out for a pod with no guard.
@@ -107,8 +107,8 @@ func (w Write) onlyCopy(s Stance) string {
 	o := w.New
 	relabelled := w.Former.Stops(w.Old)
 	s.Draining = false
-	if o.RunsOnStandby() || s.Action(o) != verdict.Park ||
-		s.activeHas(o, func(w verdict.Workload) bool { return w.Running || w.Finished || relabelled }) {
+	if o.RunsOnStandby() || s.Action(o) != contract.Park ||
+		s.activeHas(o, func(w contract.Workload) bool { return w.Running || w.Finished || relabelled }) {
 		return ""
 	}
 	remedy := "Move the group here with kubectl baton switch, and then label it"
@@ -123,7 +123,7 @@ func (w Write) onlyCopy(s Stance) string {
 func (w Write) unguardedPods(s Stance) string {
 	o := w.New
 	switch {
-	case !s.Guards(o) || s.Action(o) == verdict.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:
+	case !s.Guards(o) || s.Action(o) == contract.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:
 		return ""
 	case o.Ref.Kind == "Deployment" && o.Pods() > 1:
 		return "its running pods have no guard for group " + o.Group + ", so Baton will replace them one at a time, within disruption budgets"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // Berlin's clocks go forward at 01:00 UTC on 29 March 2026, and back at 01:00 UTC on 25 October.
@@ -29,8 +29,8 @@ func TestJ2_APlannedHandoverAcrossADaylightSavingChangeRunsEachSlotOnce(t *testi
 			start, end := change.Add(-48*time.Hour), change.Add(48*time.Hour)
 			for stop := change.Add(-2 * time.Hour); stop.Before(change.Add(2 * time.Hour)); stop = stop.Add(step) {
 				old := slots(start, stop)
-				s := stance(verdict.Run)
-				s.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: old[len(old)-1]}}}}
+				s := stance(contract.Run)
+				s.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: old[len(old)-1]}}}}
 				mark := s.Mark(cronJob(t, line, zone, start).read(), time.Time{})
 				if got := slices.Concat(old, slots(mark.Time, end)); mark.Skipped.Count > 0 || !slices.EqualFunc(got, slots(start, end), time.Time.Equal) {
 					t.Fatalf("%q, handed over at %v with mark %+v, ran %v", line, stop, mark, got)

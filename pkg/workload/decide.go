@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // Write is one write to a workload.
@@ -77,7 +77,7 @@ func (w Write) decide(s Stance) Decision {
 
 	action := s.Action(o)
 	switch observe := s.Verdict.Rules.Observe; {
-	case o.Group == "", o.Settings.NeverPark && action != verdict.Run, observe && !parked:
+	case o.Group == "", o.Settings.NeverPark && action != contract.Run, observe && !parked:
 		return w.leave(r, parked)
 	case observe:
 		return w.park(r, "it was parked already, and a group that only observes restores nothing")
@@ -85,29 +85,29 @@ func (w Write) decide(s Stance) Decision {
 	if old := w.Old; old != nil && old.Group != o.Group && w.Former.Stops(old) && !old.Running() {
 		r.From = cmp.Or(r.From, old.Group)
 	}
-	if action == verdict.Park && !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
+	if action == contract.Park && !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
 		r.StoppedOnActive = s.Verdict.WasActive
 	}
 	if s.Admits(o) {
 		r = s.learn(o, r)
 	}
-	if action == verdict.Run && parked && w.Old != nil && w.Old.Stopped() && !o.Stopped() {
+	if action == contract.Run && parked && w.Old != nil && w.Old.Stopped() && !o.Stopped() {
 		r.Halted, r.HaltedIn, r.Fresh = false, "", true // On the active, a request to run outranks a stop that was made elsewhere.
 	}
 
 	starts := w.Old == nil || w.Old.Stopped() && !o.Stopped()
 	switch {
-	case action == verdict.Run && parked && r.Asked != o.Kind.Parked && w.restored(r, parked) == o.Kind.Parked && r.Halted:
+	case action == contract.Run && parked && r.Asked != o.Kind.Parked && w.restored(r, parked) == o.Kind.Parked && r.Halted:
 		r.Held = o.Kind.Parked // The record stays, so that the request is there when the workload is started again.
 		return Decision{Value: r.Held, Saved: w.text(r)}
-	case action == verdict.Run:
+	case action == contract.Run:
 		if why := w.waits(s, r, parked); why != "" {
 			return w.park(r, why)
 		}
 		return Decision{Value: w.restored(r, parked)}
 	case parked && o.Settings.NoPark && s.Exclusive(o) && !o.Kind.Once:
 		return Decision{Value: w.restored(r, parked)}
-	case parked || o.Parkable() && !w.Held && (action == verdict.Park || starts):
+	case parked || o.Parkable() && !w.Held && (action == contract.Park || starts):
 		return w.park(r, s.Why(o))
 	case o.Kind.Counted() && w.Old != nil && o.Value.Count() < min(o.Settings.Floor, w.Old.Value.Count()):
 		return Decision{Value: Count(min(o.Settings.Floor, w.Old.Value.Count()))}
@@ -218,7 +218,7 @@ func (s Stance) Why(o *Object) string {
 		return fmt.Sprintf("there is no FailoverGroup %s", o.Group)
 	case !s.Admits(o):
 		return fmt.Sprintf("its namespace may not join group %s", o.Group)
-	case s.Lapsed && s.Verdict.Actions.DestroyBeforeCreate != verdict.Park:
+	case s.Lapsed && s.Verdict.Actions.DestroyBeforeCreate != contract.Park:
 		return fmt.Sprintf("this cluster's lease on group %s has run out", o.Group)
 	case s.Verdict.Reason != "":
 		return s.Verdict.Reason

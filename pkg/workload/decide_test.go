@@ -8,29 +8,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
 	o := newDoc(t, kind("Deployment"), "1").read()
 	for _, tc := range []struct {
 		name     string
-		verdict  verdict.Action
+		verdict  contract.Action
 		standing Standing
 		now      clock.Time
-		want     verdict.Action
+		want     contract.Action
 	}{
-		{"within the lease", verdict.Run, Responsible, 9, verdict.Run},
-		{"responsible at the lapse", verdict.Run, Responsible, 10, verdict.Park},
-		{"a hold lapses too", verdict.Hold, Responsible, 10, verdict.Park},
-		{"following at the lapse", verdict.Run, Following, 10, verdict.Hold},
-		{"following a park", verdict.Park, Following, 9, verdict.Park},
-		{"following, and its own gossip has lapsed", verdict.Park, Following, 10, verdict.Hold},
-		{"deaf with a stale park", verdict.Park, Deaf, 9, verdict.Hold},
-		{"deaf with a stale run", verdict.Run, Deaf, 9, verdict.Hold},
+		{"within the lease", contract.Run, Responsible, 9, contract.Run},
+		{"responsible at the lapse", contract.Run, Responsible, 10, contract.Park},
+		{"a hold lapses too", contract.Hold, Responsible, 10, contract.Park},
+		{"following at the lapse", contract.Run, Following, 10, contract.Hold},
+		{"following a park", contract.Park, Following, 9, contract.Park},
+		{"following, and its own gossip has lapsed", contract.Park, Following, 10, contract.Hold},
+		{"deaf with a stale park", contract.Park, Deaf, 9, contract.Hold},
+		{"deaf with a stale run", contract.Run, Deaf, 9, contract.Hold},
 	} {
 		g := group(tc.verdict)
-		g.Lease = &verdict.Lease{RunUntil: 10, StopBy: 20}
+		g.Lease = &contract.Lease{RunUntil: 10, StopBy: 20}
 		if got := NewStance(g, tc.standing, tc.now).Action(o); got != tc.want {
 			t.Errorf("%s: got %s, want %s", tc.name, got, tc.want)
 		}
@@ -39,7 +39,7 @@ func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
 
 func TestHoldStartsNothing(t *testing.T) {
 	halted := newDoc(t, kind("Deployment"), "0")
-	if o := halted.with(t, replicas, "3").admit(t, stance(verdict.Hold), &halted, true).read(); !o.Stopped() || o.Record.Asked != "3" {
+	if o := halted.with(t, replicas, "3").admit(t, stance(contract.Hold), &halted, true).read(); !o.Stopped() || o.Record.Asked != "3" {
 		t.Fatalf("got %s with record %s", o.Value, o.Saved)
 	}
 }
@@ -59,7 +59,7 @@ func TestAFullClusterRefusesOnlyNewcomers(t *testing.T) {
 		"an update":          {Write{Old: member, New: member, Labelled: MaxWorkloads + 1}, false},
 		"one that leaves":    {Write{Old: member, New: outsider, Labelled: MaxWorkloads + 1}, false},
 	} {
-		if got := Decide(tc.write, stance(verdict.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
+		if got := Decide(tc.write, stance(contract.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
 			t.Errorf("%s: the refusal is %q", name, got)
 		}
 	}
@@ -69,10 +69,10 @@ func TestYieldWaitsForAReadyCopyOnAnActive(t *testing.T) {
 	o := newDoc(t, kind("Deployment"), "1").annotated(t, AnnotationStrategy, "CreateBeforeDestroy").read()
 	for _, tc := range []struct {
 		active, ready bool
-		want          verdict.Action
-	}{{true, true, verdict.Park}, {true, false, verdict.Hold}, {false, true, verdict.Hold}} {
-		s := stance(verdict.Yield)
-		s.Verdict.Remote = []verdict.Remote{{Active: tc.active, Previous: true, Workloads: []verdict.Workload{{Key: "A", Ready: true}, {Key: o.Key, Ready: tc.ready}}}}
+		want          contract.Action
+	}{{true, true, contract.Park}, {true, false, contract.Hold}, {false, true, contract.Hold}} {
+		s := stance(contract.Yield)
+		s.Verdict.Remote = []contract.Remote{{Active: tc.active, Previous: true, Workloads: []contract.Workload{{Key: "A", Ready: true}, {Key: o.Key, Ready: tc.ready}}}}
 		if got := s.Action(o); got != tc.want {
 			t.Errorf("%+v: got %s", tc, got)
 		}
@@ -80,8 +80,8 @@ func TestYieldWaitsForAReadyCopyOnAnActive(t *testing.T) {
 }
 
 func TestAFormerActivesHaltCountsOnlyAgainstOlderNews(t *testing.T) {
-	park, run := stance(verdict.Park), stance(verdict.Run)
-	run.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "Deployment/ns/x", Halted: true}}}}
+	park, run := stance(contract.Park), stance(contract.Run)
+	run.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "Deployment/ns/x", Halted: true}}}}
 	three := newDoc(t, kind("Deployment"), "3")
 	standby := three.admit(t, park, nil, false)
 	for name, tc := range map[string]struct {
@@ -102,12 +102,12 @@ func TestAFormerActivesHaltCountsOnlyAgainstOlderNews(t *testing.T) {
 func TestARecordOfAnotherVersionIsKept(t *testing.T) {
 	const future = `{"version":2,"asked":{"replicas":3}}`
 	d := newDoc(t, kind("Deployment"), "0").annotated(t, AnnotationParked, future)
-	for _, action := range []verdict.Action{verdict.Run, verdict.Park} {
+	for _, action := range []contract.Action{contract.Run, contract.Park} {
 		if o := d.sweep(t, stance(action)).read(); o.Saved != future || !strings.Contains(o.RecordFault, "version 2") || stance(action).Report(o, false).Halted {
 			t.Errorf("%s: got %q, with fault %q", action, o.Saved, o.RecordFault)
 		}
 	}
-	if o := d.with(t, replicas, "4").admit(t, stance(verdict.Run), &d, true).read(); o.Value != "4" || o.Saved != "" {
+	if o := d.with(t, replicas, "4").admit(t, stance(contract.Run), &d, true).read(); o.Value != "4" || o.Saved != "" {
 		t.Errorf("a new request gave %s with record %q", o.Value, o.Saved)
 	}
 }
@@ -119,7 +119,7 @@ func TestW10_AnnotationsAreReadAsMeantOrRefusedByName(t *testing.T) {
 	}{
 		{"Deployment", AnnotationFloor, " 3\r\n", Settings{Floor: 3}},
 		{"Deployment", AnnotationCeiling, "+02", Settings{Ceiling: 2}},
-		{"Deployment", AnnotationStrategy, " createonly", Settings{Strategy: verdict.CreateOnly}},
+		{"Deployment", AnnotationStrategy, " createonly", Settings{Strategy: contract.CreateOnly}},
 		{"CronJob", AnnotationRerun, "tRUE ", Settings{Rerun: true}},
 		{"CronJob", "failovermanager/active-suspend", "False", Settings{WhenActive: "false"}},
 		{"Deployment", AnnotationFloor, "three", Settings{Fault: "whole number"}},
@@ -176,14 +176,14 @@ func TestReadyNeedsThreeQuartersOfThePodsAndACurrentStatus(t *testing.T) {
 	}{{"1", "0", "2", false}, {"3", "2", "2", false}, {"4", "3", "2", true}, {"100", "74", "2", false}, {"1", "1", "1", false}} {
 		d := newDoc(t, kind("Deployment"), tc.wanted).with(t, readyReplicas, tc.ready).with(t, observed, tc.observed)
 		d.SetGeneration(2)
-		if got := stance(verdict.Run).Report(d.read(), false).Ready; got != tc.want {
+		if got := stance(contract.Run).Report(d.read(), false).Ready; got != tc.want {
 			t.Errorf("%+v: got %v", tc, got)
 		}
 	}
 }
 
 func TestADrainParksJustWhatStartsJobs(t *testing.T) {
-	s := stance(verdict.Park)
+	s := stance(contract.Park)
 	s.Draining = true
 	for _, k := range Kinds {
 		want := k.Kind == "CronJob" || k.Kind == "CronWorkflow" || k.Kind == "ScaledJob"

@@ -7,7 +7,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // tester is a testing.T or a rapid.T.
@@ -20,14 +20,14 @@ func kind(name string) *Kind {
 	return Kinds[slices.IndexFunc(Kinds, func(k *Kind) bool { return k.Kind == name })]
 }
 
-func stance(action verdict.Action) Stance {
+func stance(action contract.Action) Stance {
 	return NewStance(group(action), Responsible, 0)
 }
 
-func group(action verdict.Action) verdict.Group {
-	return verdict.Group{
-		Name: "g", Inherited: true, Rules: verdict.Rules{Namespaces: []string{"ns"}},
-		Actions: verdict.Actions{DestroyBeforeCreate: action, CreateBeforeDestroy: action, CreateOnly: action},
+func group(action contract.Action) contract.Verdict {
+	return contract.Verdict{
+		Name: "g", Inherited: true, Rules: contract.Rules{Namespaces: []string{"ns"}},
+		Actions: contract.Actions{DestroyBeforeCreate: action, CreateBeforeDestroy: action, CreateOnly: action},
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // copies are one workload in three clusters, which hear each other's reports.
@@ -25,16 +25,16 @@ func newCopies(t *testing.T, k *Kind, asked Value) *copies {
 }
 
 func (c *copies) stance(name string) Stance {
-	s := stance(verdict.Park)
+	s := stance(contract.Park)
 	if name == c.active {
-		s = stance(verdict.Run)
+		s = stance(contract.Run)
 	}
 	s.Verdict.Self, s.Verdict.WasActive = name, c.wereActive[name]
 	for _, other := range slices.Sorted(maps.Keys(c.docs)) {
 		if other != name {
-			s.Verdict.Remote = append(s.Verdict.Remote, verdict.Remote{
+			s.Verdict.Remote = append(s.Verdict.Remote, contract.Remote{
 				Cluster: other, Active: other == c.active, Previous: other == c.previous && name == c.active,
-				Workloads: []verdict.Workload{s.Report(c.docs[other].read(), false)},
+				Workloads: []contract.Workload{s.Report(c.docs[other].read(), false)},
 			})
 		}
 	}
@@ -100,8 +100,8 @@ func TestAStandbysOwnRequestForNoReplicasStays(t *testing.T) {
 }
 
 func TestOneOfTwoActivesCanBeStopped(t *testing.T) {
-	s := stance(verdict.Run)
-	s.Verdict.WasActive, s.Verdict.Remote = true, []verdict.Remote{{Active: true, Workloads: []verdict.Workload{{Key: "Deployment/ns/x", Running: true, Pods: 3}}}}
+	s := stance(contract.Run)
+	s.Verdict.WasActive, s.Verdict.Remote = true, []contract.Remote{{Active: true, Workloads: []contract.Workload{{Key: "Deployment/ns/x", Running: true, Pods: 3}}}}
 	if d := newDoc(t, kind("Deployment"), "0").sweep(t, s); !d.read().Stopped() {
 		t.Errorf("it has %s", valueOf(d.Object))
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // SchedulingGate keeps a pod off the nodes until its cluster may run it.
@@ -60,7 +60,7 @@ func ReadPod(pod *corev1.Pod) *Object {
 	}
 	o.Key, o.Settings = o.Ref.String(), readSettings(o.Kind, pod.Annotations, false)
 	if pod.Labels[LabelMember] != "" {
-		o.Settings.Strategy = cmp.Or(o.Settings.Strategy, verdict.DestroyBeforeCreate) // Only such pods get that label.
+		o.Settings.Strategy = cmp.Or(o.Settings.Strategy, contract.DestroyBeforeCreate) // Only such pods get that label.
 	} else if isHook(pod.Annotations) {
 		o.Group = ""
 	}
@@ -116,18 +116,18 @@ func (s Stance) Controls(o *Object) bool {
 
 // Decided says that the group has told this cluster to run or to stop o.
 func (s Stance) Decided(o *Object) bool {
-	return s.Admits(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != verdict.Hold)
+	return s.Admits(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != contract.Hold)
 }
 
 // AdmitPod decides on a new pod of a workload that s Controls. Unless the pod starts, it says why.
 func (s Stance) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
-	why, runs := s.Why(o), s.Action(o) == verdict.Run
+	why, runs := s.Why(o), s.Action(o) == contract.Run
 	if runs {
 		why = s.rival(o, "", o.runsHere(pod.Presence))
 	}
 	gateable := !pod.Bound && !o.Bare()
 	// This replica may be behind the one that sweeps, and during a drain only that one knows whether pods may still start.
-	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == verdict.Run || s.Now.Before(s.Verdict.DrainUntil))
+	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == contract.Run || s.Now.Before(s.Verdict.DrainUntil))
 	switch {
 	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToEnd && !o.Parked() && pod.Presence != HeldHere):
 		return StartPod, "" // Until there is a decision, what runs goes on running.
@@ -155,16 +155,16 @@ func (s Stance) Releases(o *Object, p Presence) bool {
 	case !s.Exclusive(o):
 		return true
 	}
-	return (s.Action(o) == verdict.Run || s.Draining) && s.rival(o, "", o.runsHere(p)) == ""
+	return (s.Action(o) == contract.Run || s.Draining) && s.rival(o, "", o.runsHere(p)) == ""
 }
 
 // AdmitJob says why a CronJob must not create a Job here, or is empty. The slot is zero for a Job that is made by hand.
 func (s Stance) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
 	action := s.Action(cronJob)
 	switch {
-	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == verdict.Hold && !cronJob.Parked() && p != HeldHere:
+	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == contract.Hold && !cronJob.Parked() && p != HeldHere:
 		return ""
-	case action != verdict.Run:
+	case action != contract.Run:
 		return fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", cronJob.Key, s.Why(cronJob))
 	case slot.IsZero() || !s.Exclusive(cronJob):
 		return ""
@@ -182,5 +182,5 @@ func (s Stance) EndsJob(job *Object) bool {
 	if !job.Kind.Once || job.Source == PodLabel || job.Settings.Rerun || !job.Running() {
 		return false
 	}
-	return !job.HasCopies() || s.activeHas(job, func(w verdict.Workload) bool { return w.Finished })
+	return !job.HasCopies() || s.activeHas(job, func(w contract.Workload) bool { return w.Finished })
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func (d doc) owned() doc {
@@ -34,14 +34,14 @@ func (d doc) byTemplate(t tester) doc {
 // rivalOf is a fleet in which the named group may be running every workload.
 type rivalOf string
 
-func (r rivalOf) Rival(*Object, verdict.Group, string) string {
+func (r rivalOf) Rival(*Object, contract.Verdict, string) string {
 	return "group " + string(r) + " has it"
 }
 
 // rivalIfRelabelled is a fleet in which only a workload's former group may be running it.
 type rivalIfRelabelled struct{}
 
-func (rivalIfRelabelled) Rival(_ *Object, _ verdict.Group, from string) string { return from }
+func (rivalIfRelabelled) Rival(_ *Object, _ contract.Verdict, from string) string { return from }
 
 func TestWhatMakesAMember(t *testing.T) {
 	web := newDoc(t, kind("Deployment"), "1")
@@ -72,10 +72,10 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 	web := newDoc(t, kind("Deployment"), "1")
 	parkable, operated := web.read(), web.owned().read()
 	bare := ReadPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "x", Labels: map[string]string{LabelGroup: "g"}}})
-	run, hold, park := stance(verdict.Run), stance(verdict.Hold), stance(verdict.Park)
-	draining, rivalled, leased := park, run, group(verdict.Run)
+	run, hold, park := stance(contract.Run), stance(contract.Hold), stance(contract.Park)
+	draining, rivalled, leased := park, run, group(contract.Run)
 	draining.Now = now
-	draining.Verdict.DrainUntil, rivalled.Rivals, leased.Lease = now.Add(time.Hour), rivalOf("h"), &verdict.Lease{RunUntil: 10}
+	draining.Verdict.DrainUntil, rivalled.Rivals, leased.Lease = now.Add(time.Hour), rivalOf("h"), &contract.Lease{RunUntil: 10}
 	lapsed, behind := NewStance(leased, Responsible, 10), NewStance(leased, Following, 10)
 	for name, tc := range map[string]struct {
 		stance Stance
@@ -113,14 +113,14 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 
 func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 	operated := newDoc(t, kind("Deployment"), "1").owned().read()
-	draining, rivalled := stance(verdict.Park), stance(verdict.Run)
+	draining, rivalled := stance(contract.Park), stance(contract.Run)
 	draining.Draining, rivalled.Rivals = true, rivalOf("h")
 	for name, tc := range map[string]struct {
 		stance Stance
 		want   bool
 	}{
-		"run": {stance(verdict.Run), true}, "a drain": {draining, true},
-		"park": {stance(verdict.Park), false}, "hold": {stance(verdict.Hold), false}, "no group": {Stance{}, false}, "a rival": {rivalled, false},
+		"run": {stance(contract.Run), true}, "a drain": {draining, true},
+		"park": {stance(contract.Park), false}, "hold": {stance(contract.Hold), false}, "no group": {Stance{}, false}, "a rival": {rivalled, false},
 	} {
 		if got := tc.stance.Releases(operated, HeldHere); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
@@ -130,13 +130,13 @@ func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 
 func TestAnOrphanedReplicaSetIsNotRestoredFromItsDeploymentsRecord(t *testing.T) {
 	old := newDoc(t, kind("ReplicaSet"), "0").labelled(map[string]string{LabelMember: "g"}).annotated(t, AnnotationParked, `{"version":1,"asked":3,"held":0}`).read()
-	if d := Decide(Write{Old: old, New: old}, stance(verdict.Run)); d.Changes(old) {
+	if d := Decide(Write{Old: old, New: old}, stance(contract.Run)); d.Changes(old) {
 		t.Errorf("an old revision gets %s replicas", d.Value)
 	}
 }
 
 func TestADrainReleasesThePodsOfAParkedCronJob(t *testing.T) {
-	s := stance(verdict.Park)
+	s := stance(contract.Park)
 	parked := newDoc(t, kind("CronJob"), Absent).sweep(t, s).read()
 	if s.Releases(parked, RunsHere) {
 		t.Error("they are released after the drain")
@@ -150,7 +150,7 @@ func TestWhatCannotBeParkedIsExclusiveAllTheSame(t *testing.T) {
 	db := newDoc(t, kind("StatefulSet"), "1")
 	hazard := db.with(t, db.kind.Hazard.Field, `"Delete"`)
 	for name, d := range map[string]doc{"an operator's": db.owned(), "one that would lose its volumes": hazard} {
-		if o := d.sweep(t, stance(verdict.Park)).read(); o.Value != "1" || !stance(verdict.Park).Exclusive(o) {
+		if o := d.sweep(t, stance(contract.Park)).read(); o.Value != "1" || !stance(contract.Park).Exclusive(o) {
 			t.Errorf("%s: it has %s replicas, or a handover would not wait for its pods", name, o.Value)
 		}
 	}
@@ -160,8 +160,8 @@ func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
 	slot := time.Date(2030, 1, 2, 3, 0, 0, 0, time.UTC)
 	cron := newDoc(t, kind("CronJob"), Absent).with(t, path("spec.schedule"), `"0 * * * *"`).owned()
 	cron.SetCreationTimestamp(metav1.NewTime(slot.Add(-24 * time.Hour)))
-	s := stance(verdict.Run)
-	s.Verdict.Remote = []verdict.Remote{{Previous: true, Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: slot}}}}
+	s := stance(contract.Run)
+	s.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: slot}}}}
 	if s.AdmitJob(cron.read(), slot, NeverSeen) == "" {
 		t.Error("the slot that ran elsewhere is admitted")
 	}
@@ -174,34 +174,34 @@ func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
 }
 
 func TestOnlyAJobThatATakeoverWouldRepeatIsEnded(t *testing.T) {
-	job, s := newDoc(t, kind("Job"), Absent), stance(verdict.Park)
+	job, s := newDoc(t, kind("Job"), Absent), stance(contract.Park)
 	if !s.EndsJob(job.owned().read()) || s.EndsJob(job.read()) || s.EndsJob(job.owned().annotated(t, AnnotationRerun, "true").read()) {
 		t.Error("only an operator's Job should end, unless it may run again")
 	}
-	s.Verdict.Remote = []verdict.Remote{{Active: true, Workloads: []verdict.Workload{{Key: "Job/ns/x", Finished: true}}}}
+	s.Verdict.Remote = []contract.Remote{{Active: true, Workloads: []contract.Workload{{Key: "Job/ns/x", Finished: true}}}}
 	if !s.EndsJob(job.read()) {
 		t.Error("a Job that has finished on the active would run again")
 	}
 }
 
 func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
-	web, observing := newDoc(t, kind("Deployment"), "1"), stance(verdict.Run)
+	web, observing := newDoc(t, kind("Deployment"), "1"), stance(contract.Run)
 	observing.Verdict.Rules.Observe = true
 	for name, tc := range map[string]struct {
 		old, updated   doc
 		former, stance Stance
 		refusal        string
 	}{
-		"the label is removed":             {web, web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"on the active":                    {web, web.labelled(nil), stance(verdict.Run), Stance{}, AnnotationLeave},
-		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(verdict.Park), Stance{}, AnnotationLeave},
-		"it is mistyped":                   {web, web.inGroup("h"), stance(verdict.Run), Stance{}, "no FailoverGroup h"},
-		"the new group observes":           {web, web.inGroup("h"), stance(verdict.Run), observing, "only observes"},
-		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(verdict.Park), Stance{}, ""},
+		"the label is removed":             {web, web.labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
+		"on the active":                    {web, web.labelled(nil), stance(contract.Run), Stance{}, AnnotationLeave},
+		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
+		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
+		"it is mistyped":                   {web, web.inGroup("h"), stance(contract.Run), Stance{}, "no FailoverGroup h"},
+		"the new group observes":           {web, web.inGroup("h"), stance(contract.Run), observing, "only observes"},
+		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(contract.Park), Stance{}, ""},
 		"the old group is gone":            {web, web.labelled(nil), Stance{}, Stance{}, ""},
 		"the old group observes":           {web, web.labelled(nil), observing, Stance{}, ""},
-		"the new group enforces, and runs": {web, web.inGroup("h"), stance(verdict.Run), stance(verdict.Run), ""},
+		"the new group enforces, and runs": {web, web.inGroup("h"), stance(contract.Run), stance(contract.Run), ""},
 	} {
 		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.stance).Refusal
 		if !strings.Contains(got, tc.refusal) || tc.refusal == "" && got != "" {
@@ -211,21 +211,21 @@ func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
 }
 
 func TestARelabelledWorkloadRemembersItsOldGroup(t *testing.T) {
-	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, stance(verdict.Park), nil, false), stance(verdict.Run)
+	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, stance(contract.Park), nil, false), stance(contract.Run)
 	run.Rivals = rivalIfRelabelled{}
 	relabelled := parked.inGroup("h")
-	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: stance(verdict.Park)}, run)
+	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: stance(contract.Park)}, run)
 	relabelled = relabelled.patched(t, valueOf(d.Patch(parked.kind, relabelled.Unstructured)))
 	if o := relabelled.sweep(t, run).read(); o.Value != "0" || o.Record.From != "g" {
 		t.Fatalf("it has %s replicas, and the record %q", o.Value, o.Saved)
 	}
-	if o := relabelled.sweep(t, stance(verdict.Run)).read(); o.Value != "2" {
+	if o := relabelled.sweep(t, stance(contract.Run)).read(); o.Value != "2" {
 		t.Fatalf("with no rival it has %s replicas", o.Value)
 	}
 }
 
 func TestAnObstacleIsRefusedWhenItComesInAndOnlyThen(t *testing.T) {
-	web, s := newDoc(t, kind("Deployment"), "1"), stance(verdict.Run)
+	web, s := newDoc(t, kind("Deployment"), "1"), stance(contract.Run)
 	s.Verdict.Rules.Guard = true
 	declined := web.with(t, web.kind.template("metadata", "annotations", AnnotationGuard), `"false"`).read()
 	for name, tc := range map[string]struct {
@@ -248,7 +248,7 @@ func TestAnObstacleIsRefusedWhenItComesInAndOnlyThen(t *testing.T) {
 func TestAnAllowanceKeepsAWorkloadRunningUntilItsClusterIsActive(t *testing.T) {
 	web := newDoc(t, kind("Deployment"), "1").byTemplate(t)
 	web.SetUID("u")
-	park, run := stance(verdict.Park), stance(verdict.Run)
+	park, run := stance(contract.Park), stance(contract.Run)
 	park.Allowances = map[types.UID]Allowance{"u": {OnStandby: true}}
 	run.Allowances = park.Allowances
 	if o := web.sweep(t, park).read(); !o.Running() || park.Controls(o) || !run.Exclusive(o) {

@@ -5,20 +5,20 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-func copyIn(r verdict.Remote, o *Object) (verdict.Workload, bool) {
-	i, ok := slices.BinarySearchFunc(r.Workloads, o.Key, func(w verdict.Workload, key string) int { return strings.Compare(w.Key, key) })
+func copyIn(r contract.Remote, o *Object) (contract.Workload, bool) {
+	i, ok := slices.BinarySearchFunc(r.Workloads, o.Key, func(w contract.Workload, key string) int { return strings.Compare(w.Key, key) })
 	if !ok {
-		return verdict.Workload{}, false
+		return contract.Workload{}, false
 	}
 	return r.Workloads[i], true
 }
 
 // activeHas says that an active cluster reports a copy of o that passes test.
-func (s Stance) activeHas(o *Object, test func(verdict.Workload) bool) bool {
-	return slices.ContainsFunc(s.Verdict.Remote, func(r verdict.Remote) bool {
+func (s Stance) activeHas(o *Object, test func(contract.Workload) bool) bool {
+	return slices.ContainsFunc(s.Verdict.Remote, func(r contract.Remote) bool {
 		if !r.Active {
 			return false
 		}
@@ -49,7 +49,7 @@ func (s Stance) learn(o *Object, r Record) Record {
 		case remote.Active || !r.Fresh:
 			learnt.Halted, learnt.HaltedIn, learnt.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
 		}
-		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known && s.Action(o) != verdict.Run {
+		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known && s.Action(o) != contract.Run {
 			r.Asked, r.StoppedOnActive = value, false
 		}
 		heard = remote.Active
@@ -60,7 +60,7 @@ func (s Stance) learn(o *Object, r Record) Record {
 	if learnt != r.Learnt {
 		r.Learnt, r.Fresh = learnt, false
 	}
-	if r.From != "" && s.activeHas(o, func(w verdict.Workload) bool { return w.Running }) {
+	if r.From != "" && s.activeHas(o, func(w contract.Workload) bool { return w.Running }) {
 		r.From = ""
 	}
 	return r
@@ -68,14 +68,14 @@ func (s Stance) learn(o *Object, r Record) Record {
 
 // wokenIn says that the request which stopped o in a cluster has been withdrawn there. This cluster's own is in the record.
 func (s Stance) wokenIn(cluster string, o *Object) bool {
-	return cluster != "" && (cluster == s.Verdict.Self || slices.ContainsFunc(s.Verdict.Remote, func(r verdict.Remote) bool {
+	return cluster != "" && (cluster == s.Verdict.Self || slices.ContainsFunc(s.Verdict.Remote, func(r contract.Remote) bool {
 		w, ok := copyIn(r, o)
 		return r.Cluster == cluster && ok && !w.Halted
 	}))
 }
 
 // runningValue returns what the field of a copy holds, if the copy runs and its report tells.
-func runningValue(k *Kind, w verdict.Workload) (_ Value, known bool) {
+func runningValue(k *Kind, w contract.Workload) (_ Value, known bool) {
 	switch {
 	case k.Counted():
 		return Count(w.Pods), w.Pods > 0
@@ -89,7 +89,7 @@ func runningValue(k *Kind, w verdict.Workload) (_ Value, known bool) {
 type Rivals interface {
 	// Rival says why o may be running elsewhere under a group other than own, or is empty.
 	// from is the group that o was relabelled from, if any.
-	Rival(o *Object, own verdict.Group, from string) string
+	Rival(o *Object, own contract.Verdict, from string) string
 }
 
 // rival says why o must not start though its group is active here. What runs already goes on.
@@ -103,7 +103,7 @@ func (s Stance) rival(o *Object, from string, runsHere bool) string {
 // LabelsDiffer says why a workload that its group would run here is kept from starting, or is empty.
 func (s Stance) LabelsDiffer(o *Object, p Presence) string {
 	switch {
-	case s.Action(o) != verdict.Run:
+	case s.Action(o) != contract.Run:
 		return ""
 	case o.Parked():
 		return s.rival(o, o.Record.From, false)

@@ -3,12 +3,12 @@ package workload
 import (
 	"cmp"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // Report returns what the other clusters are told of o.
-func (s Stance) Report(o *Object, autoscaled bool) verdict.Workload {
-	w := verdict.Workload{
+func (s Stance) Report(o *Object, autoscaled bool) contract.Workload {
+	w := contract.Workload{
 		Key:       o.Key,
 		Strategy:  s.Strategy(o),
 		Running:   o.Running(),

@@ -7,7 +7,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // AnnotationUnstarted is on a CronJob's Job that Baton stopped before any of its containers had started. It holds the time.
@@ -19,7 +19,7 @@ type Mark struct {
 	// Time is zero if the schedule needs no mark.
 	Time time.Time
 	// Skipped are the slots up to Time that no cluster is known to have run.
-	Skipped verdict.Slots
+	Skipped contract.Slots
 }
 
 // Mark returns what must be stored before o may be resumed. reopened is that of o's Progress, or zero.
@@ -30,7 +30,7 @@ func (s Stance) Mark(o *Object, reopened time.Time) Mark {
 	}
 	// A schedule that cannot be parked is never suspended, and needs the marks all the same.
 	live, action := !o.Stopped() || o.Owned(), s.Action(o)
-	if live && (!s.Exclusive(o) || action == verdict.Hold || action == verdict.Run && len(s.Verdict.Active) > 1) {
+	if live && (!s.Exclusive(o) || action == contract.Hold || action == contract.Run && len(s.Verdict.Active) > 1) {
 		return Mark{}
 	}
 	ran := o.since()
@@ -43,7 +43,7 @@ func (s Stance) Mark(o *Object, reopened time.Time) Mark {
 		}
 	}
 	m := Mark{Time: ran.Truncate(time.Second)}
-	if action == verdict.Run && s.Verdict.Inherited {
+	if action == contract.Run && s.Verdict.Inherited {
 		if m.Time = s.closedUntil(o, m.Time, !reopened.IsZero()); !o.halted() {
 			m.Skipped = o.slotsIn(ran, m.Time)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func at(t tester, text string) time.Time {
@@ -27,7 +27,7 @@ func at(t tester, text string) time.Time {
 func cronJob(t tester, line, zone string, lastRun time.Time) doc {
 	return newDoc(t, kind("CronJob"), "false").
 		with(t, path("spec.schedule"), valueOf(line)).with(t, path("spec.timeZone"), valueOf(zone)).
-		with(t, path("status.lastScheduleTime"), valueOf(lastRun)).admit(t, stance(verdict.Park), nil, false)
+		with(t, path("status.lastScheduleTime"), valueOf(lastRun)).admit(t, stance(contract.Park), nil, false)
 }
 
 func TestJ3_TheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
@@ -44,7 +44,7 @@ func TestJ3_TheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
 		{"a date that never comes", "0 0 31 2 *", "", "2026-01-01 00:00", "2026-06-01 00:00", ""},
 		{"a zone and nothing else", "TZ=UTC", "", "2026-01-01 00:00", "2026-06-01 00:00", ""},
 	} {
-		s := stance(verdict.Run)
+		s := stance(contract.Run)
 		s.Verdict.UnknownUntil = at(t, tc.unknownUntil)
 		got := s.Mark(cronJob(t, tc.line, tc.zone, at(t, tc.last)).read(), time.Time{})
 		if !got.Time.Equal(s.Verdict.UnknownUntil) || !got.Skipped.Last.Equal(at(t, tc.skipped)) {
@@ -60,9 +60,9 @@ func TestAScheduleResumesOnlyPastEverySlotThatMayHaveRun(t *testing.T) {
 		own, theirs, unknown := moment.Draw(t, "own"), moment.Draw(t, "theirs"), moment.Draw(t, "unknown")
 		rerun := rapid.Bool().Draw(t, "rerun")
 		d := cronJob(t, "0 * * * *", "", own).annotated(t, AnnotationRerun, fmt.Sprint(rerun))
-		s := stance(verdict.Run)
+		s := stance(contract.Run)
 		s.Verdict.UnknownUntil = unknown
-		s.Verdict.Remote = []verdict.Remote{{Workloads: []verdict.Workload{{Key: "CronJob/ns/x", LastSlot: theirs}}}}
+		s.Verdict.Remote = []contract.Remote{{Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: theirs}}}}
 		want := later(own, theirs)
 		if !rerun {
 			want = later(want, unknown)
@@ -89,8 +89,8 @@ func TestSlotsThatAResumedScheduleWouldMissAreReported(t *testing.T) {
 	} {
 		k := kind(tc.kind)
 		d := newDoc(t, k, "false").with(t, path("spec.schedule"), `"0 * * * *"`).with(t, startingDeadline, Value(tc.deadline)).
-			with(t, k.Schedule.LastRun, valueOf(at(t, "2026-01-01 00:00"))).admit(t, stance(verdict.Park), nil, false)
-		s := stance(verdict.Run)
+			with(t, k.Schedule.LastRun, valueOf(at(t, "2026-01-01 00:00"))).admit(t, stance(contract.Park), nil, false)
+		s := stance(contract.Run)
 		s.Now = at(t, "2026-01-01 03:30")
 		mark := s.Mark(d.read(), time.Time{})
 		if mark.Skipped.String() != tc.skipped || !mark.Time.Equal(mark.Skipped.Last) || !d.sweep(t, s).read().Parked() {

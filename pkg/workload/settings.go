@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // What users put on a workload.
@@ -39,7 +39,7 @@ const (
 // Settings are a workload's annotations. One that cannot be read has its default.
 type Settings struct {
 	// Strategy is empty if the group chooses.
-	Strategy                      verdict.Strategy
+	Strategy                      contract.Strategy
 	Floor, Ceiling                int32
 	Rerun, NoGuard, NoPark, Leave bool
 
@@ -118,12 +118,12 @@ func (r *settingsReader) flag(key string) Value {
 	return valueOf(b)
 }
 
-func (r *settingsReader) strategy() verdict.Strategy {
+func (r *settingsReader) strategy() contract.Strategy {
 	text, ok := r.annotations[AnnotationStrategy]
 	if !ok {
 		return ""
 	}
-	for _, s := range []verdict.Strategy{verdict.DestroyBeforeCreate, verdict.CreateBeforeDestroy, verdict.CreateOnly} {
+	for _, s := range []contract.Strategy{contract.DestroyBeforeCreate, contract.CreateBeforeDestroy, contract.CreateOnly} {
 		if strings.EqualFold(strings.TrimSpace(text), string(s)) {
 			return s
 		}

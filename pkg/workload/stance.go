@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // Standing is how far a replica may trust its own verdicts.
@@ -29,7 +29,7 @@ const (
 // The zero Stance is that of an unknown group.
 type Stance struct {
 	// Verdict is as gossip gave it.
-	Verdict verdict.Group
+	Verdict contract.Verdict
 	Known   bool
 	// Now is that moment by the wall clock.
 	Now time.Time
@@ -43,7 +43,7 @@ type Stance struct {
 	// Allowances holds, by UID, what an upgrade of Baton found and must not stop.
 	Allowances map[types.UID]Allowance
 
-	actions   verdict.Actions
+	actions   contract.Actions
 	overrides []labels.Selector
 }
 
@@ -56,15 +56,15 @@ type Allowance struct {
 }
 
 // NewStance returns the stance of a replica at time now.
-func NewStance(g verdict.Group, standing Standing, now clock.Time) Stance {
+func NewStance(g contract.Verdict, standing Standing, now clock.Time) Stance {
 	s := Stance{Verdict: g, Known: true, actions: g.Actions}
 	switch expired := g.Lease != nil && now >= g.Lease.RunUntil; {
 	case standing == Deaf:
-		s.actions = verdict.Actions{}
+		s.actions = contract.Actions{}
 	case expired && standing == Responsible:
-		s.Lapsed, s.actions.DestroyBeforeCreate = true, verdict.Park
+		s.Lapsed, s.actions.DestroyBeforeCreate = true, contract.Park
 	case expired && !g.Standby: // Perhaps only this replica cannot renew.
-		s.actions.DestroyBeforeCreate = verdict.Hold
+		s.actions.DestroyBeforeCreate = contract.Hold
 	}
 	for _, o := range g.Rules.Overrides {
 		selector, err := labels.Parse(o.Selector)
@@ -84,7 +84,7 @@ func (s Stance) Admits(o *Object) bool {
 
 // Strategy returns o's strategy. The group's default does not reach Jobs and
 // CronJobs, as any overlap would run their work twice.
-func (s Stance) Strategy(o *Object) verdict.Strategy {
+func (s Stance) Strategy(o *Object) contract.Strategy {
 	if o.Settings.Strategy != "" {
 		return o.Settings.Strategy
 	}
@@ -94,42 +94,42 @@ func (s Stance) Strategy(o *Object) verdict.Strategy {
 		}
 	}
 	if o.Kind.Batch() || s.Verdict.Rules.Strategy == "" {
-		return verdict.DestroyBeforeCreate
+		return contract.DestroyBeforeCreate
 	}
 	return s.Verdict.Rules.Strategy
 }
 
 // Action returns Run, Hold or Park: what the group wants of o, whether or not it only observes.
-func (s Stance) Action(o *Object) verdict.Action {
+func (s Stance) Action(o *Object) contract.Action {
 	action := s.actions.DestroyBeforeCreate
 	switch s.Strategy(o) {
-	case verdict.CreateBeforeDestroy:
+	case contract.CreateBeforeDestroy:
 		action = s.actions.CreateBeforeDestroy
-	case verdict.CreateOnly:
+	case contract.CreateOnly:
 		action = s.actions.CreateOnly
-	case verdict.DestroyBeforeCreate:
+	case contract.DestroyBeforeCreate:
 	}
-	if action == verdict.Yield && s.activeHas(o, func(w verdict.Workload) bool { return w.Ready }) {
-		action = verdict.Park
+	if action == contract.Yield && s.activeHas(o, func(w contract.Workload) bool { return w.Ready }) {
+		action = contract.Park
 	}
 	switch {
 	case !s.Admits(o):
-	case action == verdict.Run:
-		return verdict.Run
+	case action == contract.Run:
+		return contract.Run
 	case s.Tolerates(o) && (o.Source == TemplateLabel || !o.Parkable()):
-	case action == verdict.Park && (!s.Draining || o.Kind.StartsJobs):
-		return verdict.Park
+	case action == contract.Park && (!s.Draining || o.Kind.StartsJobs):
+		return contract.Park
 	}
-	return verdict.Hold
+	return contract.Hold
 }
 
 // Tolerates says that o has run on this standby since before an upgrade, and is left running.
 func (s Stance) Tolerates(o *Object) bool {
-	return s.Allowances[o.UID].OnStandby && s.Verdict.Actions.DestroyBeforeCreate != verdict.Run && !o.Parked()
+	return s.Allowances[o.UID].OnStandby && s.Verdict.Actions.DestroyBeforeCreate != contract.Run && !o.Parked()
 }
 
 func (s Stance) wantsOneCopy(o *Object) bool {
-	return !o.RunsOnStandby() && s.Strategy(o) == verdict.DestroyBeforeCreate && !s.Tolerates(o)
+	return !o.RunsOnStandby() && s.Strategy(o) == contract.DestroyBeforeCreate && !s.Tolerates(o)
 }
 
 // Exclusive says that o's pods must be gone before the seat moves, whether or not o can be parked.
@@ -150,5 +150,5 @@ func (s Stance) RequiresGuard(o *Object) bool {
 
 // Stopping says that exclusive workloads must stop, now or after a drain.
 func (s Stance) Stopping() bool {
-	return s.actions.DestroyBeforeCreate == verdict.Park && !s.Verdict.Rules.Observe
+	return s.actions.DestroyBeforeCreate == contract.Park && !s.Verdict.Rules.Observe
 }

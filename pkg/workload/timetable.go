@@ -8,7 +8,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
@@ -72,7 +72,7 @@ func (t Timetable) before(slot time.Time) time.Time {
 }
 
 // slotsIn returns the slots after from and up to until.
-func (t Timetable) slotsIn(from, until time.Time) (s verdict.Slots) {
+func (t Timetable) slotsIn(from, until time.Time) (s contract.Slots) {
 	for slot := t.next(from); !slot.IsZero() && !slot.After(until) && s.Count < maxCounted; slot = t.next(slot) {
 		s.First, s.Count = cmp.Or(s.First, slot), s.Count+1
 	}

@@ -9,17 +9,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/agent"
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/mesh"
-	"github.com/baton-k8s/baton/pkg/mesh/meshtest"
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/gossip/agent"
+	"github.com/baton-k8s/baton/pkg/gossip/mesh"
+	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+	"github.com/baton-k8s/baton/pkg/gossip/store"
 	"github.com/baton-k8s/baton/pkg/policy"
-	"github.com/baton-k8s/baton/pkg/store"
-	"github.com/baton-k8s/baton/pkg/verdict"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/network"
 )
@@ -119,7 +119,7 @@ func (c *crowd) addGroups() {
 	for i := range len(c.members) * groupsPerMember {
 		spec := handover.Spec{
 			Name: fmt.Sprintf("group-%04d", i), MaxActive: 1, TTL: 10 * time.Second, Damping: handover.Damping{MinInterval: time.Minute, Attempts: 3},
-			Rules: verdict.Rules{Namespaces: []string{"default"}, Strategy: verdict.DestroyBeforeCreate, StopTimeout: 30 * time.Second},
+			Rules: contract.Rules{Namespaces: []string{"default"}, Strategy: contract.DestroyBeforeCreate, StopTimeout: 30 * time.Second},
 		}
 		for k := range clustersPerGroup {
 			spec.Clusters = append(spec.Clusters, handover.Cluster{Name: c.members[(i/groupsPerMember+k)%len(c.members)].name})
@@ -168,11 +168,11 @@ func (c *crowd) onWork(m *crowdMember, core *member.Member, w member.Work) {
 			continue
 		}
 		m.reported[v.Name], answered = v.Seq, true
-		runs := v.Actions.DestroyBeforeCreate == verdict.Run
-		r := verdict.Report{Group: v.Name, Seq: v.Seq, Stopped: !runs}
+		runs := v.Actions.DestroyBeforeCreate == contract.Run
+		r := contract.Report{Group: v.Name, Seq: v.Seq, Stopped: !runs}
 		for i := 0; m.states[v.Name] != nil && i < workloadsPerGroup; i++ { // Only a group's own clusters have its workloads.
-			r.Workloads = append(r.Workloads, verdict.Workload{
-				Key: fmt.Sprintf("Deployment/%s/worker-%d", v.Name, i), Strategy: verdict.DestroyBeforeCreate, Running: runs, Ready: runs,
+			r.Workloads = append(r.Workloads, contract.Workload{
+				Key: fmt.Sprintf("Deployment/%s/worker-%d", v.Name, i), Strategy: contract.DestroyBeforeCreate, Running: runs, Ready: runs,
 			})
 		}
 		core.SetReport(r)

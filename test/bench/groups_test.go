@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/seat"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
@@ -127,12 +128,12 @@ func followRunning(b *testing.B, r *sandbox.Replica) func() (count int, first, l
 	var mu sync.Mutex
 	var first, last time.Time
 	running := map[string]bool{}
-	verdicts := verdict.NewClient("http://"+r.VerdictPort.Addr(), slog.New(slog.DiscardHandler))
-	go verdicts.Run(b.Context(), func(change verdict.Change) {
+	verdicts := verdictrpc.NewClient("http://"+r.VerdictPort.Addr(), slog.New(slog.DiscardHandler))
+	go verdicts.Run(b.Context(), func(change verdictrpc.Change) {
 		mu.Lock()
 		defer mu.Unlock()
 		for _, name := range change.Groups {
-			if v, _ := verdicts.Group(name); v.Actions.DestroyBeforeCreate == verdict.Run && !running[name] {
+			if v, _ := verdicts.Group(name); v.Actions.DestroyBeforeCreate == contract.Run && !running[name] {
 				if running[name], last = true, time.Now(); first.IsZero() {
 					first = last
 				}

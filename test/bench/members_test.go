@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/test/host"
 )
 

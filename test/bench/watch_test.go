@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	"github.com/baton-k8s/baton/pkg/inject"
 	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 

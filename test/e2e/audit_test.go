@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/overview"
+	"github.com/baton-k8s/baton/pkg/view"
 	core "github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
@@ -45,16 +45,16 @@ func readJSON[T any](f fleet, cluster string, args ...string) (report T, _ error
 func (a *audit) check(from, active string, killed bool) {
 	a.t.Helper()
 	a.await("status in "+from+" to agree with the pods", func() error {
-		view, err := readJSON[overview.View](a.fleet, from, "status", a.group)
-		if err == nil && (view.Groups[0].State != overview.Running || !slices.Equal(view.Groups[0].Running, []string{active})) {
-			err = fmt.Errorf("it says %s in %v", view.Groups[0].State, view.Groups[0].Running)
+		seen, err := readJSON[view.View](a.fleet, from, "status", a.group)
+		if err == nil && (seen.Groups[0].State != view.Running || !slices.Equal(seen.Groups[0].Running, []string{active})) {
+			err = fmt.Errorf("it says %s in %v", seen.Groups[0].State, seen.Groups[0].Running)
 		}
 		return err
 	})
 	orders := a.finishedOrders()
 	samples := a.take()
 	a.await("history in "+from+" to agree with the pods and Jobs", func() error {
-		history, err := readJSON[struct{ Moves []overview.Move }](a.fleet, from, "history", a.group)
+		history, err := readJSON[struct{ Moves []view.Move }](a.fleet, from, "history", a.group)
 		if err != nil {
 			return err
 		}
@@ -96,12 +96,12 @@ func observedOutages(samples []sandbox.Sample) (outages [][2]sandbox.Sample) {
 	return outages
 }
 
-func noOutageIsMissing(moves []overview.Move, samples []sandbox.Sample, killed bool) error {
+func noOutageIsMissing(moves []view.Move, samples []sandbox.Sample, killed bool) error {
 	for _, o := range observedOutages(samples) {
 		if killed && o[0].Serving == o[1].Serving {
 			continue // The pods of a sandbox are Ready as soon as their cluster is back, so Baton has nothing to see.
 		}
-		if !slices.ContainsFunc(moves, func(m overview.Move) bool {
+		if !slices.ContainsFunc(moves, func(m view.Move) bool {
 			from, by, up := m.Outcome.DownFrom, m.Outcome.DownBy, m.Outcome.UpAt
 			return m.To == o[1].Serving && up != nil && up.Sub(o[1].At).Abs() < slack &&
 				o[0].At.Before(by.Add(slack)) && (from == nil || o[0].At.After(from.Add(-slack)))
@@ -112,7 +112,7 @@ func noOutageIsMissing(moves []overview.Move, samples []sandbox.Sample, killed b
 	return nil
 }
 
-func noOutageIsFalse(moves []overview.Move, samples []sandbox.Sample) error {
+func noOutageIsFalse(moves []view.Move, samples []sandbox.Sample) error {
 	for _, m := range moves {
 		for _, s := range samples {
 			if o := m.Outcome; o.UpAt != nil && s.Serving != "" && s.At.After(o.DownBy.Add(slack)) && s.At.Before(o.UpAt.Add(-slack)) {
@@ -124,11 +124,11 @@ func noOutageIsFalse(moves []overview.Move, samples []sandbox.Sample) error {
 }
 
 // ordersAgree requires that a switch is Done if and only if it moved the group to a cluster whose pods became Ready.
-func ordersAgree(orders []v1alpha1.FailoverOrder, moves []overview.Move, samples []sandbox.Sample) error {
+func ordersAgree(orders []v1alpha1.FailoverOrder, moves []view.Move, samples []sandbox.Sample) error {
 	for _, o := range orders {
 		to, placed := string(o.Spec.Cluster), o.CreationTimestamp.Time
 		served := slices.ContainsFunc(samples, func(s sandbox.Sample) bool { return s.Serving == to && s.At.After(placed) })
-		switched := slices.ContainsFunc(moves, func(m overview.Move) bool {
+		switched := slices.ContainsFunc(moves, func(m view.Move) bool {
 			return m.To == to && m.Cause == "Order" && m.Outcome.ReadyAt != nil && m.Outcome.ReadyAt.After(placed)
 		})
 		if done := o.Status.Phase == v1alpha1.OrderDone; done && !served || !done && switched {
@@ -141,7 +141,7 @@ func ordersAgree(orders []v1alpha1.FailoverOrder, moves []overview.Move, samples
 var skippedRange = regexp.MustCompile(`(?:at|from) ([\w:-]+)(?: to ([\w:-]+))?`)
 
 // slotsAgree requires that each slot of the CronJob has succeeded in exactly one cluster, was cut short, or is named as skipped.
-func (a *audit) slotsAgree(moves []overview.Move) error {
+func (a *audit) slotsAgree(moves []view.Move) error {
 	for _, m := range moves {
 		for _, match := range skippedRange.FindAllStringSubmatch(m.Outcome.Skipped, -1) {
 			a.skipped = append(a.skipped, [2]time.Time{must(time.Parse(time.RFC3339, match[1])), must(time.Parse(time.RFC3339, max(match[1], match[2])))})

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/sandbox"
 )

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/mesh/identity"
+	"github.com/baton-k8s/baton/pkg/identity"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/pki"
 	"github.com/baton-k8s/baton/test/sandbox"

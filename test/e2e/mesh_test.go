@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/mesh"
-	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+	"github.com/baton-k8s/baton/pkg/gossip/mesh"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/nameserver"
 	"github.com/baton-k8s/baton/test/pki"

@@ -85,7 +85,7 @@ func TestWorkloads(t *testing.T) {
 		f.must(f.Cluster("eu").AwaitPods(f.ctx, "w10", 1))
 		pods := f.podIDs("eu", "w10")
 		old.unlabelled = false
-		f.says("eu", old.String()+deployment("w10", 2).String(), apply, "there is no FailoverGroup w10", "w1, w2")
+		f.says("eu", old.String()+deployment("w10", 2).String(), apply, "there is no FailoverGroup w10", "the nearest name is w1")
 		if got := *f.deployment("eu", "w10").Spec.Replicas; got != 0 || f.podIDs("eu", "w10") != pods {
 			f.t.Errorf("the new Deployment has %d replicas, and the pods are %s", got, f.podIDs("eu", "w10"))
 		}

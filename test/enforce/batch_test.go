@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // missed is a parked CronJob whose only recent slot, an hour ago, passed while
@@ -49,16 +49,16 @@ func (s *scene) ran(control string) (cronJobs []string) {
 
 func TestJ1_J2_ASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	done, gap := s.missed("done", ""), s.missed("gap", "")
 	s.verdict.Inherited = false
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	// Whoever writes, it stays suspended until the last active has been heard.
 	s.kubectl("", "patch", "cronjob/done", "-p", `{"spec":{"suspend":false}}`)
 	s.is("CronJob/done", suspend, "true")
 
 	s.verdict.Inherited = true
-	s.hear(verdict.Remote{Previous: true}, verdict.Workload{Key: "CronJob/done", LastSlot: done}, verdict.Workload{Key: "CronJob/gap", LastSlot: gap.Add(-24 * time.Hour)})
+	s.hear(contract.Remote{Previous: true}, contract.Workload{Key: "CronJob/done", LastSlot: done}, contract.Workload{Key: "CronJob/gap", LastSlot: gap.Add(-24 * time.Hour)})
 	s.publish(follower)
 	s.kubectl("", "patch", "cronjob/done", "-p", `{"spec":{"suspend":false}}`)
 	s.is("CronJob/done", suspend, "true")
@@ -69,7 +69,7 @@ func TestJ1_J2_ASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *test
 	}
 	s.is("CronJob/done", "spec startingDeadlineSeconds", "86400")
 
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	if a, b := s.reported("CronJob/done").LastSlot, s.reported("CronJob/gap").LastSlot; !a.Equal(done) || !b.Equal(gap) {
 		t.Fatalf("the proof came with slots %v and %v, want %v and %v", a, b, done, gap)
@@ -78,14 +78,14 @@ func TestJ1_J2_ASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *test
 
 func TestJ1_AStandbyStoresTheActivesSlotAtOnce(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	slot := s.missed("done", "")
 	s.missed("gap", "")
-	s.hear(verdict.Remote{Active: true}, verdict.Workload{Key: "CronJob/done", LastSlot: slot})
+	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "CronJob/done", LastSlot: slot})
 	s.publish()
 	s.becomes("CronJob/done", "status lastScheduleTime", slot.Format(time.RFC3339))
 	s.verdict.Remote = nil
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("CronJob/done", suspend, "false")
 	if ran := s.ran("gap"); len(ran) != 1 {
 		t.Fatalf("these ran: %v", ran)
@@ -94,11 +94,11 @@ func TestJ1_AStandbyStoresTheActivesSlotAtOnce(t *testing.T) {
 
 func TestJ3_ASlotOfUnknownFateIsSkippedAndReportedUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	slot := s.missed("careful", "")
 	s.missed("eager", `baton.dev/rerun: "True"`)
 	s.verdict.UnknownUntil = slot.Add(2 * time.Minute)
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("CronJob/careful", suspend, "false")
 	if ran := s.ran("eager"); len(ran) != 1 {
 		t.Fatalf("these ran: %v", ran)
@@ -122,12 +122,12 @@ func TestJ4_AHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
 	for name, end := range ends {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, verdict.Run)
+			s := newScene(t, contract.Run)
 			s.apply(deployment("web", 1), yearly("cron").pods(longJob), manifest{kind: "Job", name: "import", podAnnotations: longJob})
 			s.kubectl("", "create", "job", "report", "--from=cronjob/cron")
 			s.waitPods(3)
 			s.verdict.DrainUntil = time.Now().Add(time.Hour)
-			s.say(verdict.Park)
+			s.say(contract.Park)
 			s.waitWaiting(s.key("Job/report") + " is still running")
 			s.becomes("CronJob/cron", suspend, "true")
 			s.apply(deployment("web", 2)) // The rest serves on meanwhile.
@@ -146,11 +146,11 @@ func TestJ4_AHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
 
 func TestJ4_AHandoverGoesOnWhenItsJobEnds(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1), manifest{kind: "Job", name: "import", podAnnotations: `sandbox.baton.dev/run-seconds: "3"`})
 	s.wait("it runs", func() bool { return s.reported("Job/import").Key != "" })
 	s.verdict.DrainUntil = time.Now().Add(time.Hour)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	s.is("Job/import", "status succeeded", "1")
 	if w := s.reported("Job/import"); !w.Finished {
@@ -160,7 +160,7 @@ func TestJ4_AHandoverGoesOnWhenItsJobEnds(t *testing.T) {
 
 func TestJ5_AJobMadeByHandFromAParkedCronJobIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.apply(yearly("cron"))
 	create := []string{"create", "job", "by-hand", "--from=cronjob/cron"}
 	s.waitLookups(create...)
@@ -173,13 +173,13 @@ func TestJ5_AJobMadeByHandFromAParkedCronJobIsRefused(t *testing.T) {
 
 func TestJ6_AJobThatFinishedElsewhereDoesNotStartUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.apply(manifest{kind: "Job", name: "done"}, manifest{kind: "Job", name: "again", annotations: `baton.dev/rerun: "true"`}, manifest{kind: "Job", name: "open"})
-	s.hear(verdict.Remote{Active: true}, verdict.Workload{Key: "Job/done", Finished: true}, verdict.Workload{Key: "Job/again", Finished: true})
+	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Job/done", Finished: true}, contract.Workload{Key: "Job/again", Finished: true})
 	s.publish()
 	s.wait("the standby stores it", func() bool { return s.reported("Job/done").Finished })
 	s.verdict.Remote = nil
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("Job/again", "status succeeded", "1")
 	s.becomes("Job/open", "status succeeded", "1")
 	s.is("Job/done", suspend, "true")
@@ -190,7 +190,7 @@ func TestJ6_AJobThatFinishedElsewhereDoesNotStartUnlessItOptsIn(t *testing.T) {
 
 func TestAReleasesHookRunsOnAStandbyUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	const helm = "helm.sh/hook: pre-upgrade"
 	s.apply(manifest{kind: "Job", name: "helm", annotations: helm, podAnnotations: longJob},
 		manifest{kind: "Job", name: "argo", annotations: "argocd.argoproj.io/hook: PreSync", podAnnotations: longJob},
@@ -205,23 +205,23 @@ func TestAReleasesHookRunsOnAStandbyUnlessItOptsIn(t *testing.T) {
 
 func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 	t.Parallel()
-	active, s := newScene(t, verdict.Run), newScene(t, verdict.Park)
+	active, s := newScene(t, contract.Run), newScene(t, contract.Park)
 	done, failed, changed := manifest{kind: "Job", name: "done"}, manifest{kind: "Job", name: "failed", podAnnotations: longJob}, manifest{kind: "Job", name: "changed"}
 	failed.spec = "activeDeadlineSeconds: 1"
 	active.apply(done, failed, changed)
 	s.apply(yaml(strings.Replace(done.String(), "image: app", "image: us.example.com/app", 1)), failed, yaml(strings.Replace(changed.String(), "image: app", "image: 'app:2'", 1)))
-	var heard []verdict.Workload
+	var heard []contract.Workload
 	for _, job := range []string{"Job/done", "Job/failed", "Job/changed"} {
 		active.wait(job+" finishes", func() bool { return active.reported(job).Finished })
 		w := active.reported(job)
 		w.Key = job
 		heard = append(heard, w)
 	}
-	s.hear(verdict.Remote{Active: true}, heard...)
+	s.hear(contract.Remote{Active: true}, heard...)
 	s.publish()
 	s.wait("the standby stores it", func() bool { return strings.Count(s.kubectl("", "get", "jobs", "-oyaml"), `"finished":true`) == 3 })
 	s.verdict.Remote = nil
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.kubectl("", "wait", "job/done", "--for=condition=Complete", "--timeout=1m")
 	s.kubectl("", "wait", "job/failed", "--for=condition=Failed", "--timeout=1m")
 	s.apply(failed)
@@ -248,11 +248,11 @@ func (s *scene) refusePods() (allow func()) {
 }
 
 // handOver stops the group as a planned handover does, and returns what the next active is told of a CronJob.
-func (s *scene) handOver(cronJob string) verdict.Workload {
+func (s *scene) handOver(cronJob string) contract.Workload {
 	s.Helper()
 	s.wait("its Job", func() bool { return strings.Contains(s.kubectl("", "get", "jobs", "-oname"), cronJob) })
 	s.verdict.DrainUntil = time.Now().Add(time.Second)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	w := s.reported("CronJob/" + cronJob)
 	w.Key = "CronJob/" + cronJob
@@ -261,16 +261,16 @@ func (s *scene) handOver(cronJob string) verdict.Workload {
 
 func TestASlotWhoseJobNeverHadAPodRunsOnceOnTheNextActive(t *testing.T) {
 	t.Parallel()
-	old, s := newScene(t, verdict.Park), newScene(t, verdict.Park)
+	old, s := newScene(t, contract.Park), newScene(t, contract.Park)
 	old.missed("bill", "")
 	s.missed("bill", "")
 	old.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"failedJobsHistoryLimit":0}}`) // The Job goes as soon as it has failed.
 	old.refusePods()
-	old.say(verdict.Run)
+	old.say(contract.Run)
 	old.wait("the cause", func() bool { return strings.Contains(old.reported("CronJob/bill").Cause, "exceeded quota: full") })
 
-	s.hear(verdict.Remote{Previous: true}, old.handOver("bill"))
-	s.say(verdict.Run)
+	s.hear(contract.Remote{Previous: true}, old.handOver("bill"))
+	s.say(contract.Run)
 	if ran := s.ran("bill"); len(ran) != 1 || old.skipped()+s.skipped() != "" {
 		t.Fatalf("these ran: %v; skipped: %q and %q", ran, old.skipped(), s.skipped())
 	}
@@ -278,12 +278,12 @@ func TestASlotWhoseJobNeverHadAPodRunsOnceOnTheNextActive(t *testing.T) {
 
 func TestASlotWhoseJobNeverHadAPodIsReportedIfTheSameClusterGoesOn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	slot := s.missed("bill", "")
 	s.refusePods()
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.handOver("bill")
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.wait("the report", func() bool { return s.skipped() == "bill at "+slot.Format(time.RFC3339) })
 	if w := s.handOver("bill"); w.LastSlot.Before(slot) {
 		t.Errorf("a later active would run the slot that was reported as skipped: %+v", w)
@@ -292,10 +292,10 @@ func TestASlotWhoseJobNeverHadAPodIsReportedIfTheSameClusterGoesOn(t *testing.T)
 
 func TestASlotWhosePodNeverStartedIsReportedAndNotRepeated(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	slot := s.missed("bill", "")
 	s.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"jobTemplate":{"spec":{"template":{"spec":{"nodeSelector":{"no":"such"}}}}}}}`)
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.wait("the cause", func() bool { return strings.HasPrefix(s.reported("CronJob/bill").Cause, "Unschedulable: ") })
 	if w := s.handOver("bill"); !w.LastSlot.Equal(slot) || s.skipped() != "bill at "+slot.Format(time.RFC3339) {
 		t.Fatalf("the proof came with %+v, and skipped %q", w, s.skipped())

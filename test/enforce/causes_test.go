@@ -4,12 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func TestAWorkloadThatIsDownIsReportedWithKubernetesOwnReason(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	allow := s.refusePods()
 	s.apply(deployment("web", 1), manifest{kind: "StatefulSet", name: "db", spec: "replicas: 1"})
 	for _, key := range []string{"Deployment/web", "StatefulSet/db"} {

@@ -8,11 +8,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func TestOneGroupTooManyIsRefused(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	create := func(i int) error {
 		return plane.Client.Create(t.Context(), &v1alpha1.FailoverGroup{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("many-", i)}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{"default"}},

@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/baton-k8s/baton/pkg/inject"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -63,7 +63,7 @@ func (s *scene) waitGuards(unguarded, rollable int, faults ...string) {
 
 func TestWhichPodsGetAGuard(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("adopted", 1))
 	before := s.waitPods(1)[0]
 	s.guard()
@@ -95,7 +95,7 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 
 func TestWhatCannotBeGuardedIsRefusedUnlessItOptsOut(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	host := manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"}
 	s.refused(host, "hostPID", "baton.dev/guard=false")
@@ -122,7 +122,7 @@ func TestWhatCannotBeGuardedIsRefusedUnlessItOptsOut(t *testing.T) {
 
 func TestAStoredExemptionIsAnOptOut(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	s.apply(deployment("exempt", 0), deployment("copy", 0))
 	exemption := fmt.Sprintf(`baton.dev/guard-exemption={"version":1,"uid":%q,"program":"0a1b2c3d4e","cause":"it exited at once"}`, s.get("Deployment/exempt").GetUID())
@@ -134,7 +134,7 @@ func TestAStoredExemptionIsAnOptOut(t *testing.T) {
 
 func TestTheRestrictedLevelAdmitsAGuardWhetherOrNotThePodNamesItsUser(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.kubectl("", "label", "namespace", s.name, "pod-security.kubernetes.io/enforce=restricted")
 	s.guard()
 	for name, user := range map[string]string{"named": "runAsUser: 7, ", "nameless": ""} {
@@ -148,7 +148,7 @@ func TestTheRestrictedLevelAdmitsAGuardWhetherOrNotThePodNamesItsUser(t *testing
 
 func TestAGuardFitsItsNamespacesLimitRange(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(yaml(`{apiVersion: v1, kind: LimitRange, metadata: {name: large, namespace: GROUP}, spec: {limits: [{type: Container, min: {memory: 100Mi}}]}}`))
 	s.guard()
 	s.apply(deployment("app", 1))
@@ -159,7 +159,7 @@ func TestAGuardFitsItsNamespacesLimitRange(t *testing.T) {
 
 func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	allow := s.forbid("only-our-images", `apiGroups: [''], operations: [CREATE], resources: [pods]`,
 		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
 	s.guard()
@@ -179,7 +179,7 @@ func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T
 
 func TestAQuotaWithNoRoomForTheGuardsIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	s.standby()
 	quota := func(memory string) {
@@ -205,7 +205,7 @@ func TestAQuotaWithNoRoomForTheGuardsIsNamed(t *testing.T) {
 
 func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	slow := manifest{kind: "Deployment", name: "slow", podSpec: "terminationGracePeriodSeconds: 1200"}
 	s.apply(slow.labelled(unlabelled))
 	before := s.waitPods(1)[0]
@@ -231,7 +231,7 @@ func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
 
 func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	changes := map[string][]string{
 		"left": {"label", "baton.dev/group-"}, "moved": {"label", "baton.dev/group=another"},
@@ -256,8 +256,8 @@ func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 
 func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheOneThatSweeps(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
-	s.verdict.Actions.DestroyBeforeCreate = verdict.Park
+	s := newScene(t, contract.Run)
+	s.verdict.Actions.DestroyBeforeCreate = contract.Park
 	s.apply(manifest{kind: "StatefulSet", name: "set"})
 	before := s.waitPods(1)[0]
 	s.publish(follower) // It alone is wrong.
@@ -276,7 +276,7 @@ func (s *scene) createPod(kind, owner string, flags ...string) string {
 }
 
 func TestWhileBatonIsDownOnlyThePodsThatNeedItAreRefused(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	const declines = `baton.dev/guard: "false"`
 	s.apply(deployment("web", 0), manifest{kind: "StatefulSet", name: "set", spec: "replicas: 0"}, yearly("cron"), deployment("web-2", 0).labelled(unlabelled),
@@ -313,7 +313,7 @@ func TestWhileBatonIsDownOnlyThePodsThatNeedItAreRefused(t *testing.T) {
 }
 
 func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	follower.process.Kill()
 	follower.gossipDead.Store(true)
 	defer func() {
@@ -330,7 +330,7 @@ func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
 
 func TestAGuardThatHoldsOrMayBreakItsPodSaysSoAndStays(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	// The test plays the kubelet, as these pods have none.
 	statuses := map[string]string{

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func TestAdoptionRestartsNoPod(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Hold)
+	s := newScene(t, contract.Hold)
 	all := []manifest{deployment("web", 2), {kind: "StatefulSet", name: "db"}, {kind: "DaemonSet", name: "agent"}}
 	for _, m := range all {
 		s.apply(m.labelled(unlabelled))
@@ -22,7 +22,7 @@ func TestAdoptionRestartsNoPod(t *testing.T) {
 	for _, m := range all {
 		s.apply(m)
 	}
-	for _, action := range []verdict.Action{verdict.Hold, verdict.Run} {
+	for _, action := range []contract.Action{contract.Hold, contract.Run} {
 		s.say(action)
 		s.wait("all are ready", func() bool {
 			return s.reported("Deployment/web").Ready && s.reported("StatefulSet/db").Ready && s.reported("DaemonSet/agent").Ready
@@ -38,14 +38,14 @@ func TestAdoptionRestartsNoPod(t *testing.T) {
 
 func TestW16_LabellingTheOnlyRunningCopyOnAStandbyIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.verdict.Standby, s.verdict.Active = true, []string{"there"}
 	s.publish()
 	s.apply(deployment("web", 1).labelled(unlabelled))
 	s.refused(deployment("web", 1), "only copy", "there", "kubectl baton switch")
 	s.is("Deployment/web", replicas, "1")
 
-	s.hear(verdict.Remote{Active: true}, verdict.Workload{Key: "Deployment/web", Running: true})
+	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
 	s.publish()
 	s.apply(deployment("web", 1))
 	s.is("Deployment/web", replicas, "0")
@@ -53,7 +53,7 @@ func TestW16_LabellingTheOnlyRunningCopyOnAStandbyIsRefused(t *testing.T) {
 
 func TestW10_AnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("old", 1).labelled(unlabelled))
 	typo := "baton.dev/group: GROUP-typo"
 	s.apply(deployment("old", 2).labelled(typo))
@@ -67,7 +67,7 @@ func TestW10_AnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 
 func TestW10_ABadAnnotationIsRefusedWithItsForm(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	for _, value := range []string{"three", "-1", ""} {
 		s.refused(deployment("web", 1).annotated(fmt.Sprintf("baton.dev/active-replicas: %q", value)), "baton.dev/active-replicas", "whole number")
 	}
@@ -76,10 +76,10 @@ func TestW10_ABadAnnotationIsRefusedWithItsForm(t *testing.T) {
 
 func TestOnlyListedNamespacesJoinAndAffectAGroup(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.verdict.Rules.Namespaces = []string{"another"}
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.refused(deployment("new", 1), "may not join", "spec.namespaces")
 	s.wait("a proof without it", func() bool { return s.report().Stopped && s.problem("NamespaceNotAllowed") != "" })
 	s.apply(deployment("web", 2))
@@ -91,17 +91,17 @@ func TestOnlyListedNamespacesJoinAndAffectAGroup(t *testing.T) {
 
 func TestW15_OnlyTopLevelWorkloadsAreParked(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	web, cron := deployment("web", 2), yearly("cron")
 	web.podLabels, cron.podLabels = "baton.dev/group: GROUP", "baton.dev/group: GROUP"
 	s.apply(web, cron, yaml(`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: GROUP, labels: {baton.dev/group: GROUP}}, spec: {ports: [{port: 80}]}}`))
 	set := "ReplicaSet/" + s.waitPods(2)[0].OwnerReferences[0].Name
 	s.kubectl("", "create", "job", "once", "--from=cronjob/cron")
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	s.is("Job/once", record, absent)
 	s.apply(web)
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.waitPods(2)
 	s.becomes(set, replicas, "2")
 	if r := s.report(); len(r.Workloads) != 2 || s.problem("CannotPark") != "" {
@@ -111,7 +111,7 @@ func TestW15_OnlyTopLevelWorkloadsAreParked(t *testing.T) {
 
 func TestW9_TheLabelOnAnUnsupportedKindChangesNothingAndClaimsNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.apply(yaml(`{apiVersion: v1, kind: ReplicationController, metadata: {name: old, namespace: GROUP, labels: {baton.dev/group: GROUP}},
 		spec: {replicas: 1, template: {metadata: {labels: {app: old}}, spec: {containers: [{name: app, image: app}]}}}}`), deployment("web", 1))
 	s.publish()
@@ -125,7 +125,7 @@ func TestW9_TheLabelOnAnUnsupportedKindChangesNothingAndClaimsNothing(t *testing
 
 func TestW7_AStatefulSetThatWouldLoseItsVolumesIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db", spec: "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
 	s.refused(db, "whenScaled", "delete its volumes")
 	s.apply(manifest{kind: "StatefulSet", name: "db"})
@@ -134,7 +134,7 @@ func TestW7_AStatefulSetThatWouldLoseItsVolumesIsRefused(t *testing.T) {
 
 func TestObserveChangesNothingAndWakesNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.apply(deployment("asleep", 1))
 	s.verdict.Rules.Observe = true
 	s.lease(-time.Second, 0)
@@ -147,14 +147,14 @@ func TestObserveChangesNothingAndWakesNothing(t *testing.T) {
 	s.is("Deployment/web", "metadata generation", "1")
 
 	s.verdict.Lease = nil
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.apply(deployment("asleep", 2))
 	s.is("Deployment/asleep", replicas, "0")
 }
 
 func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.verdict.Name = "failovermanager"
 	s.publish()
 	const label = "failovermanager: enabled"
@@ -165,7 +165,7 @@ func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 		yearly("cron").labelled(label).annotated(`failovermanager/active-suspend: "False", failovermanager/inactive-suspend: "True"`),
 	)
 	s.waitPods(6)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.wait("the proof", func() bool { return s.report().Stopped })
 	s.is("Deployment/readme", replicas, "0")
 	s.is("CronJob/cron", suspend, "true")
@@ -174,7 +174,7 @@ func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 
 	// With both labels it must still be admitted only once.
 	s.kubectl("", "label", "deployment/readme", "baton.dev/group=failovermanager")
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("CronJob/cron", suspend, "false")
 	s.waitPods(6)
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // define installs a CRD with no schema and no controller.
@@ -27,22 +27,22 @@ func (s *scene) applySoon(m manifest) {
 
 func TestDaemonSetsAndReplicaSetsParkAndComeBack(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	agent := manifest{kind: "DaemonSet", name: "agent"}
 	s.apply(agent, manifest{kind: "ReplicaSet", name: "set", spec: "replicas: 2"})
 	s.waitPods(4)
 	template := s.field("DaemonSet/agent", "spec template")
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	s.apply(agent)
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.waitPods(4)
 	s.is("DaemonSet/agent", "spec template", template)
 }
 
 func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.define("ScaledObject", "")
 	s.define("ScaledJob", "")
 	const pause, pauseJob = "metadata annotations autoscaling.keda.sh/paused-replicas", "metadata annotations autoscaling.keda.sh/paused"
@@ -53,7 +53,7 @@ func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 	s.apply(paused, deployment("consumer", 1).labelled(unlabelled))
 	s.waitPods(1)
 
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.becomes("ScaledObject/busy", pause, "0")
 	s.becomes("ScaledObject/paused", pause, "0")
 	s.becomes("ScaledJob/jobs", pauseJob, "true")
@@ -64,7 +64,7 @@ func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 	s.apply(busy, paused)
 	s.is("ScaledObject/busy", "metadata resourceVersion", version)
 
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("ScaledObject/busy", pause, absent)
 	s.becomes("ScaledJob/jobs", pauseJob, absent)
 	s.becomes("ScaledObject/paused", pause, "2")
@@ -72,7 +72,7 @@ func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 
 func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.define("Rollout", "status: {}, scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}")
 	s.define("CronWorkflow", "")
 	s.applySoon(manifest{kind: "Rollout", name: "web", spec: "replicas: 3"})
@@ -88,8 +88,8 @@ func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 	s.waitStopped()
 
 	slot := time.Now().Add(time.Hour).Truncate(time.Hour).UTC()
-	s.hear(verdict.Remote{Previous: true}, verdict.Workload{Key: "CronWorkflow/flow", LastSlot: slot})
-	s.say(verdict.Run)
+	s.hear(contract.Remote{Previous: true}, contract.Workload{Key: "CronWorkflow/flow", LastSlot: slot})
+	s.say(contract.Run)
 	s.becomes("Rollout/web", replicas, "5")
 	s.becomes("CronWorkflow/flow", suspend, absent)
 	s.is("CronWorkflow/flow", "status lastScheduledTime", slot.Format(time.RFC3339))
@@ -97,7 +97,7 @@ func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 
 func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: workers.example.com},
 		spec: {field: /spec/run/mode, parkedValue: sleep, podLabel: example.com/worker}}`))
 	s.define("Worker", "")
@@ -115,7 +115,7 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.waitPods(1)
 	s.wait("it is swept", func() bool { return s.reported("Worker.example.com/fast").Ready && s.problem("KindUnusable") == "" })
 
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.becomes("Worker/bare", "spec run mode", "sleep")
 	s.waitWaiting("has not exited")
 	s.wait("its entry is in force", func() bool {
@@ -127,7 +127,7 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.is("Worker/fast", "spec run mode", "sleep")
 	s.kubectl("", "delete", "deployment/pods") // As its operator would.
 	s.waitStopped()
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("Worker/fast", "spec", "map[run:map[mode:fast] unknown:kept]")
 	s.becomes("Worker/bare", "spec run mode", absent)
 }

@@ -9,7 +9,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -46,7 +46,7 @@ func (s *scene) quietlyAdmits(objects string) {
 // These tests do not run in parallel with others, which could keep the webhook from answering in its one second.
 
 func TestALabelOnAnUnknownKindGetsAWarningUnlessItsPodsHaveIt(t *testing.T) {
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	controller := func(podLabels string) string {
 		return groupLabelled("v1", "ReplicationController", "spec: {template: {metadata: {labels: {"+podLabels+"}}, spec: {containers: [{name: app, image: app}]}}}")
 	}
@@ -70,7 +70,7 @@ func TestALabelOnAnUnknownKindGetsAWarningUnlessItsPodsHaveIt(t *testing.T) {
 }
 
 func TestALabelOnANamespaceGetsAWarningWhileItHasNoMembers(t *testing.T) {
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	label := func(group string) string {
 		return s.kubectl("", "label", "namespace", s.name, "baton.dev/group="+group, "--dry-run=server")
 	}
@@ -81,7 +81,7 @@ func TestALabelOnANamespaceGetsAWarningWhileItHasNoMembers(t *testing.T) {
 }
 
 func TestLabelsOnAChartsOtherObjectsNeverReachBaton(t *testing.T) {
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.defineIn("monitoring.coreos.com", "ServiceMonitor")
 	chart := groupLabelled("v1", "Service", "spec: {ports: [{port: 80}]}") + groupLabelled("v1", "ConfigMap", "") + groupLabelled("v1", "Secret", "") +
 		groupLabelled("v1", "ServiceAccount", "") + groupLabelled("rbac.authorization.k8s.io/v1", "Role", "") +

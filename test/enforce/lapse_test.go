@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/network"
@@ -19,7 +19,7 @@ import (
 
 func TestALapseParksAndCutsTheGraceShort(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db", spec: "replicas: 2", podAnnotations: slowToStop, podSpec: "terminationGracePeriodSeconds: 600"}
 	web := deployment("web", 1).pods(slowToStop)
 	web.podSpec = db.podSpec
@@ -53,7 +53,7 @@ func TestALapseParksAndCutsTheGraceShort(t *testing.T) {
 
 func TestAPodIsNeverForceDeleted(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	web := deployment("web", 1).pods(slowToStop)
 	s.apply(web)
 	s.waitPods(1)
@@ -61,7 +61,7 @@ func TestAPodIsNeverForceDeleted(t *testing.T) {
 	s.must(err)
 	defer watch.Stop()
 	s.lease(-time.Hour, 0)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	for event := range watch.ResultChan() {
 		if p, ok := event.Object.(*corev1.Pod); ok && p.DeletionTimestamp != nil && *p.DeletionGracePeriodSeconds < 30 {
 			if *p.DeletionGracePeriodSeconds != 1 {
@@ -75,7 +75,7 @@ func TestAPodIsNeverForceDeleted(t *testing.T) {
 }
 
 func TestOneSickReplicaStopsNothingUntilNobodySpeaks(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.lease(2*time.Second, time.Minute)
 	s.publish(follower)
@@ -99,7 +99,7 @@ func TestOneSickReplicaStopsNothingUntilNobodySpeaks(t *testing.T) {
 
 func TestAReplicaThatWasCutOffParksNothingWhileTheOtherSpeaks(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1))
 	before := s.waitPods(1)[0]
 
@@ -138,7 +138,7 @@ func TestAReplicaThatWasCutOffParksNothingWhileTheOtherSpeaks(t *testing.T) {
 // Otherwise every park of a lapse could take a direct write, and four requests in place of one.
 func TestAFollowerWhoseLeaseRanOutParksOnlyOnTheSweepersWord(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.lease(-time.Second, time.Minute)
 	s.publish(follower)
@@ -152,13 +152,13 @@ func TestAFollowerWhoseLeaseRanOutParksOnlyOnTheSweepersWord(t *testing.T) {
 
 func TestTheSweeperPrevailsOverAReplicaWithAnotherVerdict(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 2))
-	s.verdict.Actions.DestroyBeforeCreate = verdict.Park
+	s.verdict.Actions.DestroyBeforeCreate = contract.Park
 	s.publish(speaker)
 	s.waitStopped()
-	s.say(verdict.Park)
-	s.verdict.Actions.DestroyBeforeCreate = verdict.Run
+	s.say(contract.Park)
+	s.verdict.Actions.DestroyBeforeCreate = contract.Run
 	s.publish(speaker)
 	s.waitPods(2)
 }

@@ -7,11 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 func TestLeavingAGroupIsADeliberateStep(t *testing.T) {
-	for name, action := range map[string]verdict.Action{"on a standby": verdict.Park, "on the active": verdict.Run} {
+	for name, action := range map[string]contract.Action{"on a standby": contract.Park, "on the active": contract.Run} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newScene(t, action)
@@ -29,7 +29,7 @@ func TestLeavingAGroupIsADeliberateStep(t *testing.T) {
 				pods := s.allPods()
 				return len(pods) == len(all) && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Labels["baton.dev/member-of"] != "" || !mayRun(&p) })
 			})
-			s.say(verdict.Park)
+			s.say(contract.Park)
 			s.wait("a proof without them", func() bool { r := s.report(); return r.Stopped && len(r.Workloads) == 0 })
 			s.waitPods(len(all))
 		})
@@ -47,9 +47,9 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 	for name, operated := range map[string]bool{"parked": false, "held": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			a := newScene(t, verdict.Park)
+			a := newScene(t, contract.Park)
 			b, web := a.otherGroup(), deployment("web", 1)
-			a.hear(verdict.Remote{Active: true}, verdict.Workload{Key: "Deployment/web", Running: true})
+			a.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
 			a.standby()
 			b.activate()
 			if operated {
@@ -71,7 +71,7 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 				a.publish()
 				waits()
 			}
-			a.hear(verdict.Remote{Active: true})
+			a.hear(contract.Remote{Active: true})
 			a.publish()
 			a.waitPods(1)
 		})
@@ -80,7 +80,7 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 
 func TestTheOldGroupReportsARelabelledWorkloadUntilItsPodsAreGone(t *testing.T) {
 	t.Parallel()
-	a := newScene(t, verdict.Run)
+	a := newScene(t, contract.Run)
 	b := a.otherGroup()
 	b.standby()
 	web := deployment("web", 1).pods(slowToStop)
@@ -90,7 +90,7 @@ func TestTheOldGroupReportsARelabelledWorkloadUntilItsPodsAreGone(t *testing.T) 
 	web.labels = "baton.dev/group: GROUP-b"
 	a.refused(web, "only copy", "Relabel it on the active first")
 
-	b.hear(verdict.Remote{Active: true}, verdict.Workload{Key: "Deployment/web"})
+	b.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web"})
 	b.publish()
 	a.apply(web)
 	a.waitTerminating(1)
@@ -112,7 +112,7 @@ func (s *scene) waitLabelled(kind string, n int) {
 }
 
 func TestOrphanedAndTerminatingPodsAreStoppedAndAwaitedAfterARestart(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	adopted, deleted := manifest{kind: "StatefulSet", name: "adopted"}, deployment("deleted", 1).pods(slowToStop)
 	deleted.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(adopted.labelled(unlabelled), deleted, deployment("web", 2))
@@ -135,7 +135,7 @@ func TestOrphanedAndTerminatingPodsAreStoppedAndAwaitedAfterARestart(t *testing.
 
 func TestThePodsOfADeletedWorkloadCountThoughAPolicyKeepsBatonsLabelOffThem(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db"}
 	s.apply(db.labelled(unlabelled))
 	s.waitPods(1)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -63,7 +63,7 @@ func (s *scene) newBalancer() *balancer {
 
 // Left to itself, client-go takes 45 s.
 func TestAConnectionThatDiesSilentlyIsReplacedWithinALease(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 0))
 	b, config := s.newBalancer(), rest.CopyConfig(plane.BatonConfig)
 	r, err := newReplica("balanced", false)
@@ -86,7 +86,7 @@ func TestAConnectionThatDiesSilentlyIsReplacedWithinALease(t *testing.T) {
 }
 
 func TestAKindWithABrokenConversionWebhookBlocksNeitherAProofNorARestart(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	var down host.Port
 	s.must(host.Claim(&down))
 	crd := func(storage, conversion string) yaml {
@@ -113,7 +113,7 @@ func TestAKindWithABrokenConversionWebhookBlocksNeitherAProofNorARestart(t *test
 
 	for range 2 {
 		s.wait("the problem", func() bool { return strings.Contains(s.problem("KindUnusable"), "conversion webhook") })
-		s.say(verdict.Park)
+		s.say(contract.Park)
 		s.waitStopped()
 		s.restartReplicas(func() {})
 	}

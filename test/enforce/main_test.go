@@ -21,7 +21,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/network"
@@ -42,7 +43,7 @@ var (
 // A replica is a webhook process, and a verdict server in place of its gossip.
 type replica struct {
 	name, kubeconfig   string
-	gossip             *verdict.Server
+	gossip             *verdictrpc.Server
 	server             *httptest.Server
 	gossipDead         atomic.Bool
 	reports            sync.Map
@@ -54,12 +55,12 @@ func file(name string) string { return filepath.Join(plane.Dir, "baton-"+name) }
 
 func newReplica(name string, speaks bool) (*replica, error) {
 	r := &replica{name: name, kubeconfig: plane.BatonKubeconfig}
-	r.gossip = verdict.NewServer(func(reports []verdict.Report) {
+	r.gossip = verdictrpc.NewServer(func(reports []contract.Report) {
 		for _, report := range reports {
 			r.reports.Store(report.Group, report)
 		}
 	})
-	r.gossip.SetReplica(verdict.Replica{Cluster: "here", Speaker: speaks, GuardKey: guardKey})
+	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Speaker: speaks, GuardKey: guardKey})
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if r.gossipDead.Load() {
 			panic(http.ErrAbortHandler)
@@ -85,9 +86,9 @@ func (r *replica) start(ctx context.Context) error {
 	return r.process.Await(ctx, host.Answers(r.url("/readyz")))
 }
 
-func (r *replica) report(group string) verdict.Report {
+func (r *replica) report(group string) contract.Report {
 	stored, _ := r.reports.Load(group)
-	report, _ := stored.(verdict.Report)
+	report, _ := stored.(contract.Report)
 	return report
 }
 

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -27,7 +27,7 @@ func owners(u *unstructured.Unstructured) (all []string) {
 
 // The API server cannot tell a Baton that is down from one that it cannot reach.
 func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	web := deployment("web", 2)
 	web.podLabels = "baton.dev/group: GROUP"
 	s.apply(web, manifest{kind: "DaemonSet", name: "agent", podSpec: "nodeSelector: {kubernetes.io/os: linux}"})
@@ -39,7 +39,7 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 
 	heal := cutWebhook()
 	defer heal()
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 	s.wait("the fields are their owners' again", ownersAreBack)
 
@@ -54,7 +54,7 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 	s.mentions(out, "failed calling webhook")
 	s.wait("the problem", func() bool { return s.problem("WebhookUnreachable") != "" })
 
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.becomes("Deployment/web", replicas, "2")
 	s.becomes("DaemonSet/agent", record, absent)
 	s.wait("the fields are their owners' again", ownersAreBack)
@@ -65,7 +65,7 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 }
 
 func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
-	active, standby := newScene(t, verdict.Run), newScene(t, verdict.Park)
+	active, standby := newScene(t, contract.Run), newScene(t, contract.Park)
 	active.apply(deployment("web", 1))
 	standby.apply(deployment("web", 3), deployment("leaver", 2))
 	standby.kubectl("", "annotate", "deployment/leaver", "baton.dev/leave=true")
@@ -79,7 +79,7 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	}
 
 	// Deleting the configuration is what an uninstall does. The replicas outlive it for a moment.
-	s, configurations := newScene(t, verdict.Run), plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	s, configurations := newScene(t, contract.Run), plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	s.must(configurations.Delete(t.Context(), "baton", metav1.DeleteOptions{}))
 	s.wait("no webhook is left", func() bool {
 		list, err := configurations.List(t.Context(), metav1.ListOptions{})
@@ -96,7 +96,7 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	db := manifest{kind: "StatefulSet", name: "db", spec: "replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
 	s.wait("admission is off", func() bool { return s.tryApply(db) == nil })
 	s.waitPods(2)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.wait("the handover says that it cannot finish", func() bool {
 		r := s.report()
 		return !r.Stopped && strings.Contains(r.CannotStop, "its new pods cannot be held")
@@ -106,12 +106,12 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	s.mentions(s.problem("CannotPark"), "delete its volumes")
 	s.apply(db.annotated("still: updatable"))
 	s.is("StatefulSet/db", replicas, "2")
-	s.say(verdict.Run)
+	s.say(contract.Run)
 	s.waitPods(2)
 }
 
 func TestAReplicaIsReadyOnlyWithVerdictsAndServesOnAfterSIGTERM(t *testing.T) {
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	third, err := newReplica("third", false)
 	s.must(err)
 	s.must(third.launch())
@@ -133,13 +133,13 @@ func TestAReplicaIsReadyOnlyWithVerdictsAndServesOnAfterSIGTERM(t *testing.T) {
 }
 
 func TestAParkThatAnOutageOfTheAPIServerHeldUpFollowsIt(t *testing.T) {
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 0), yearly("cron"))
 	s.wait("it is known", func() bool { return s.reported("CronJob/cron").Running })
 	plane.StopAPIServer()
 	func() {
 		defer func() { s.must(plane.StartAPIServer(t.Context())) }()
-		s.say(verdict.Park)
+		s.say(contract.Park)
 		s.waitWaiting(s.key("CronJob/cron"))
 	}()
 	s.becomes("CronJob/cron", suspend, "true")

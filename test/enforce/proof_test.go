@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 )
 
@@ -29,13 +29,13 @@ func (s *scene) waitTerminating(n int) (pods []corev1.Pod) {
 
 func TestAPlannedParkGivesTheWholeGraceAndIsNotProvenUntilThePodsAreGone(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	web := deployment("web", 2).pods(slowToStop)
 	web.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(web)
 	s.waitPods(2)
 	s.lease(time.Hour, time.Second)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitWaiting("has not exited")
 	for _, p := range s.waitTerminating(2) {
 		if *p.DeletionGracePeriodSeconds != 600 {
@@ -54,14 +54,14 @@ func TestAPlannedParkGivesTheWholeGraceAndIsNotProvenUntilThePodsAreGone(t *test
 
 func TestThePodsOfADeletedWorkloadStillCount(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	web := deployment("web", 1).pods(slowToStop)
 	web.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(web)
 	s.wait("ready", func() bool { return s.reported("Deployment/web").Ready })
 	s.kubectl("", "delete", "deployment/web")
 	s.waitTerminating(1)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitWaiting("has not exited")
 	s.exit()
 	s.waitStopped()
@@ -69,13 +69,13 @@ func TestThePodsOfADeletedWorkloadStillCount(t *testing.T) {
 
 func TestThePodsOfAWorkloadThatLeftAreNeitherAwaitedNorDeleted(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.wait("ready", func() bool { return s.reported("Deployment/web").Ready })
 	before := s.waitPods(1)[0]
 	s.apply(deployment("web", 1).labelled(unlabelled).annotated(leave))
 	s.lease(-time.Minute, 0)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.wait("the proof", func() bool { return s.report().Stopped })
 	if after := s.pods(); len(after) != 1 || after[0].UID != before.UID || after[0].DeletionTimestamp != nil {
 		t.Fatal("its pod was deleted")
@@ -84,17 +84,17 @@ func TestThePodsOfAWorkloadThatLeftAreNeitherAwaitedNorDeleted(t *testing.T) {
 
 func TestW8_AnOrderedStatefulSetWithUnreadyPodsStopsAllTheSame(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.apply(manifest{kind: "StatefulSet", name: "db", spec: "replicas: 3"})
 	s.waitPods(3)
 	s.kubectl("", "annotate", "pods", "--all", controlplane.AnnotationReady+"=false")
 	s.becomes("StatefulSet/db", "status readyReplicas", absent)
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 }
 
 func TestAtRestTheSweeperNeitherWritesNorReads(t *testing.T) {
-	active, standby := newScene(t, verdict.Run), newScene(t, verdict.Park)
+	active, standby := newScene(t, contract.Run), newScene(t, contract.Park)
 	for _, s := range []*scene{active, standby} {
 		s.apply(deployment("web", 1), yearly("cron"))
 	}

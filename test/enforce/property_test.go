@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 var (
@@ -42,7 +42,7 @@ func TestNoMembersPodRunsWithoutTheLease(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			m := &model{scene: newScene(t, verdict.Run), random: rand.New(rand.NewPCG(seed, 0))}
+			m := &model{scene: newScene(t, contract.Run), random: rand.New(rand.NewPCG(seed, 0))}
 			if m.random.IntN(2) == 0 {
 				m.guard()
 			}
@@ -167,7 +167,7 @@ func (m *model) stop() {
 	case "lapse":
 		m.lease(0, 5*time.Second)
 	}
-	m.say(verdict.Park)
+	m.say(contract.Park)
 	m.steps(2)
 	m.waitProof()
 }

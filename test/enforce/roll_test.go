@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/baton-k8s/baton/pkg/inject"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 	"github.com/baton-k8s/baton/test/controlplane"
 )
 
@@ -18,7 +18,7 @@ func (s *scene) unguardedOf(app string) int {
 
 func TestPodsThatPredateTheLabelAreReplacedOnlyWhereThatIsHarmless(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	all := []manifest{deployment("budgeted", 2), deployment("single", 1), {kind: "StatefulSet", name: "set", spec: "replicas: 2"}, deployment("web", 2)}
 	for _, m := range all {
@@ -49,7 +49,7 @@ func TestPodsThatPredateTheLabelAreReplacedOnlyWhereThatIsHarmless(t *testing.T)
 
 func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	s.guard()
 	// Each new pod is unready until the test says otherwise.
 	all := []manifest{deployment("first", 2), deployment("second", 2)}

@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // The Job never changes after it starts, so only reading the namespace again can bring it back.
 func TestAWorkloadThatJoinsLateBringsWhatWasForgotten(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	billing := yearly("billing").pods(longJob)
 	s.apply(deployment("web", 0), billing.labelled(unlabelled))
 	s.kubectl("", "create", "job", "by-hand", "--from=cronjob/billing")
@@ -19,13 +19,13 @@ func TestAWorkloadThatJoinsLateBringsWhatWasForgotten(t *testing.T) {
 
 	s.apply(billing)
 	s.wait("it joins", func() bool { return s.reported("CronJob/billing").Running })
-	s.say(verdict.Park)
+	s.say(contract.Park)
 	s.waitStopped()
 }
 
 // It is not parallel, as it changes the stop time of every group.
 func TestTheStopTimeCoversTheWritesOfAllGroups(t *testing.T) {
-	large, small := newScene(t, verdict.Park), newScene(t, verdict.Run)
+	large, small := newScene(t, contract.Park), newScene(t, contract.Run)
 	small.guard()
 	small.apply(deployment("web", 0))
 	stopTime := func() time.Duration { return small.report().StopTime }
@@ -42,7 +42,7 @@ func TestTheStopTimeCoversTheWritesOfAllGroups(t *testing.T) {
 // With thousands of Deployments to scale down, their controller may take minutes to reach a ReplicaSet.
 func TestAParkedWorkloadStartsNoNewPodThoughItWantsNoGuard(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Park)
+	s := newScene(t, contract.Park)
 	s.apply(manifest{kind: "ReplicaSet", name: "web", spec: "replicas: 1"})
 	pod := `{apiVersion: v1, kind: Pod, spec: {containers: [{name: app, image: app}]}, metadata: {name: late,
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true, uid: ` + string(s.get("ReplicaSet/web").GetUID()) + `}]}}`

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -29,14 +29,14 @@ var serial atomic.Uint64
 type scene struct {
 	*testing.T
 	name    string
-	verdict verdict.Group
+	verdict contract.Verdict
 }
 
-func newScene(t *testing.T, action verdict.Action) *scene {
+func newScene(t *testing.T, action contract.Action) *scene {
 	t.Helper()
 	s := &scene{T: t, name: fmt.Sprintf("scene-%d", serial.Add(1))}
-	s.verdict = verdict.Group{Name: s.name, Inherited: true, Reason: "the test says so", Clusters: []string{"here", "there"}, Rules: verdict.Rules{
-		Namespaces: []string{s.name}, Strategy: verdict.DestroyBeforeCreate, StopTimeout: 30 * time.Second,
+	s.verdict = contract.Verdict{Name: s.name, Inherited: true, Reason: "the test says so", Clusters: []string{"here", "there"}, Rules: contract.Rules{
+		Namespaces: []string{s.name}, Strategy: contract.DestroyBeforeCreate, StopTimeout: 30 * time.Second,
 	}}
 	s.must(plane.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.name}}))
 	s.say(action)
@@ -52,9 +52,9 @@ func (s *scene) must(err error) {
 }
 
 // say gives every strategy one action.
-func (s *scene) say(action verdict.Action) {
+func (s *scene) say(action contract.Action) {
 	s.Helper()
-	s.verdict.Actions = verdict.Actions{DestroyBeforeCreate: action, CreateBeforeDestroy: action, CreateOnly: action}
+	s.verdict.Actions = contract.Actions{DestroyBeforeCreate: action, CreateBeforeDestroy: action, CreateOnly: action}
 	s.publish()
 }
 
@@ -75,31 +75,31 @@ func (s *scene) publish(to ...*replica) {
 // lease lets the group run for so long, and then gives it stop to do so.
 func (s *scene) lease(run, stop time.Duration) {
 	until := clock.Now().Add(run)
-	s.verdict.Lease = &verdict.Lease{RunUntil: until, StopBy: until.Add(stop)}
+	s.verdict.Lease = &contract.Lease{RunUntil: until, StopBy: until.Add(stop)}
 }
 
 // hear makes the verdict say what another cluster reports. Keys are "Kind/name".
-func (s *scene) hear(r verdict.Remote, workloads ...verdict.Workload) {
+func (s *scene) hear(r contract.Remote, workloads ...contract.Workload) {
 	for _, w := range workloads {
 		w.Key = s.key(w.Key)
 		r.Workloads = append(r.Workloads, w)
 	}
-	slices.SortFunc(r.Workloads, func(a, b verdict.Workload) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortFunc(r.Workloads, func(a, b contract.Workload) int { return strings.Compare(a.Key, b.Key) })
 	r.Cluster = "there"
-	s.verdict.Remote = []verdict.Remote{r}
+	s.verdict.Remote = []contract.Remote{r}
 }
 
 func (s *scene) key(object string) string { return strings.Replace(object, "/", "/"+s.name+"/", 1) }
 
-func (s *scene) report() verdict.Report { return speaker.report(s.verdict.Name) }
+func (s *scene) report() contract.Report { return speaker.report(s.verdict.Name) }
 
-func (s *scene) reported(object string) verdict.Workload {
+func (s *scene) reported(object string) contract.Workload {
 	for _, w := range s.report().Workloads {
 		if w.Key == s.key(object) {
 			return w
 		}
 	}
-	return verdict.Workload{}
+	return contract.Workload{}
 }
 
 func (s *scene) problem(reason string) string {
@@ -169,13 +169,13 @@ func (s *scene) waitGated(n int) {
 func (s *scene) standby() {
 	s.Helper()
 	s.verdict.Standby, s.verdict.Active = true, []string{"there"}
-	s.say(verdict.Park)
+	s.say(contract.Park)
 }
 
 func (s *scene) activate() {
 	s.Helper()
 	s.verdict.Standby, s.verdict.Active, s.verdict.Lease = false, []string{"here"}, nil
-	s.say(verdict.Run)
+	s.say(contract.Run)
 }
 
 // waitPodAdmission waits until the API server sends every new pod of the namespace to Baton.

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/controlplane"
 )
 
 func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
-	standby, active := newScene(t, verdict.Park), newScene(t, verdict.Run)
+	standby, active := newScene(t, contract.Park), newScene(t, contract.Run)
 	standby.standby()
 	active.guard()
 	host := manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"}

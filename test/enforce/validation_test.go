@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/test/pki"
 )
 
 func TestAFleetNeedsASoundCAForEachMemberAndMustBeTheOnlyOne(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	var bundles []string
 	for _, name := range []string{"eu", "us"} {
 		ca, err := pki.NewCA(name)
@@ -29,7 +29,7 @@ func TestAFleetNeedsASoundCAForEachMemberAndMustBeTheOnlyOne(t *testing.T) {
 
 func TestD11_ABadPolicyIsRefusedAtApply(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	policy := func(rule string) yaml {
 		return yaml(fmt.Sprintf(`{apiVersion: baton.dev/v1alpha1, kind: FailoverPolicy, metadata: {name: GROUP}, spec: {rego: %q}}`, "package baton\n\n"+rule))
 	}
@@ -39,7 +39,7 @@ func TestD11_ABadPolicyIsRefusedAtApply(t *testing.T) {
 
 func TestABadFailoverKindIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, verdict.Run)
+	s := newScene(t, contract.Run)
 	kind := func(name, spec string) yaml {
 		return yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: ` + name + `}, spec: {` + spec + `}}`)
 	}

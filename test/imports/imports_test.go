@@ -33,26 +33,26 @@ func bans(purePackages []string) []ban {
 		reason: "a pure package is given its time and its randomness, so that a seed replays any failure",
 	}, {
 		from: pure, direct: true,
-		use:    `pkg/[^#]+|pkg/verdict#(New)?(Client|Server)|pkg/guard#(Run|Probe|Leaving|Canary|(New)?Server)`,
-		except: pure + `|pkg/(api/v1alpha1|clock|verdict|guard)`,
+		use:    `pkg/[^#]+|pkg/guard#(Run|Probe|Leaving|Canary|(New)?Server)`,
+		except: pure + `|pkg/(api/v1alpha1|clock|contract|guard)`,
 		reason: "a pure package takes only types and constants from one that is not, or it would do I/O at second hand",
 	}, {
-		from: `pkg/verdict|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(verdict|clock|guard)`,
+		from: `pkg/contract|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(contract|clock|guard)`,
 		reason: "the guard runs in every pod, so it and what it imports keep to the standard library",
 	}, {
-		from: `pkg/admit|pkg/sweep|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
+		from: `pkg/webhook/admission|pkg/webhook/reconcile|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
 		reason: "an enforcer obeys a verdict, so neither Rego nor gossip can delay an admission or a stop",
 	}, {
-		from: `cmd/webhook`, use: `pkg/(agent|member|seat|handover|mesh|store)`,
+		from: `cmd/webhook`, use: `pkg/(gossip|core)/[^#]+`, except: `pkg/core/placement`,
 		reason: "the webhook learns what was decided only from verdicts",
 	}, {
-		from: `cmd/gossip`, use: `pkg/(admit|sweep)`,
+		from: `cmd/gossip`, use: `pkg/webhook/[^#]+`,
 		reason: "gossip changes no workload, so that no amount of sweeping can delay a renewal",
 	}, {
 		from: `cmd/(gossip|webhook)`, use: `(html|text)/template`,
 		reason: "a template calls methods by name, so the linker would keep every one, and each replica would map 19 MB more",
 	}, {
-		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|pkg/mesh/meshtest|testing`,
+		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|pkg/gossip/mesh/meshtest|testing`,
 		reason: "test code is not shipped",
 	}}
 }
@@ -63,7 +63,7 @@ func whole(pattern string) *regexp.Regexp { return regexp.MustCompile("^(" + pat
 func (b ban) breaches(s source) (routes []string) {
 	from, use, except := whole(b.from), whole(b.use), whole(b.except)
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		if !from.MatchString(name) || name == "pkg/mesh/meshtest" {
+		if !from.MatchString(name) || name == "pkg/gossip/mesh/meshtest" {
 			continue
 		}
 		for used, route := range s.routes(name, !b.direct) {
@@ -91,18 +91,18 @@ func TestEachBanCatchesABreach(t *testing.T) {
 	_, pure := documented(t)
 	all, tried := bans(pure), map[int]bool{}
 	for _, c := range []struct{ in, code, route string }{
-		{"pkg/seat", `import "os"`, "pkg/seat -> os"},
+		{"pkg/core/seat", `import "os"`, "pkg/core/seat -> os"},
 		{"pkg/workload", `import "k8s.io/client-go/rest"`, "pkg/workload -> k8s.io/client-go/rest"},
-		{"pkg/handover", `import t "time"; var now = t.Now`, "pkg/handover -> time.Now"},
-		{"pkg/order", `import "` + module + `pkg/clock"; var _ = clock.Now()`, "pkg/order -> pkg/clock.Now"},
-		{"pkg/member", `import "math/rand/v2"; var _ = rand.IntN(2)`, "pkg/member -> math/rand/v2.IntN"},
-		{"pkg/member", `import "` + module + `pkg/store"`, "pkg/member -> pkg/store"},
+		{"pkg/core/handover", `import t "time"; var now = t.Now`, "pkg/core/handover -> time.Now"},
+		{"pkg/core/order", `import "` + module + `pkg/clock"; var _ = clock.Now()`, "pkg/core/order -> pkg/clock.Now"},
+		{"pkg/core/member", `import "math/rand/v2"; var _ = rand.IntN(2)`, "pkg/core/member -> math/rand/v2.IntN"},
+		{"pkg/core/member", `import "` + module + `pkg/gossip/store"`, "pkg/core/member -> pkg/gossip/store"},
 		{"pkg/clock", `import "golang.org/x/sys/unix"`, "cmd/guard -> pkg/guard -> pkg/clock -> golang.org/x/sys/unix"},
-		{"pkg/workload", `import "` + module + `pkg/policy"`, "pkg/sweep -> pkg/workload -> pkg/policy -> github.com/open-policy-agent/opa/v1/ast"},
-		{"pkg/admit", `import "` + module + `pkg/mesh"`, "pkg/admit -> pkg/mesh -> github.com/hashicorp/memberlist"},
-		{"pkg/sweep", `import "` + module + `pkg/seat"`, "cmd/webhook -> pkg/sweep -> pkg/seat"},
-		{"pkg/agent", `import "` + module + `pkg/sweep"`, "cmd/gossip -> pkg/agent -> pkg/sweep"},
-		{"pkg/page", `import "html/template"`, "cmd/gossip -> pkg/page -> html/template"},
+		{"pkg/workload", `import "` + module + `pkg/policy"`, "pkg/webhook/reconcile -> pkg/workload -> pkg/policy -> github.com/open-policy-agent/opa/v1/ast"},
+		{"pkg/webhook/admission", `import "` + module + `pkg/gossip/mesh"`, "pkg/webhook/admission -> pkg/gossip/mesh -> github.com/hashicorp/memberlist"},
+		{"pkg/webhook/reconcile", `import "` + module + `pkg/core/seat"`, "cmd/webhook -> pkg/webhook/reconcile -> pkg/core/seat"},
+		{"pkg/gossip/agent", `import "` + module + `pkg/webhook/reconcile"`, "cmd/gossip -> pkg/gossip/agent -> pkg/webhook/reconcile"},
+		{"pkg/view/page", `import "html/template"`, "cmd/gossip -> pkg/view/page -> html/template"},
 		{"pkg/cli", `import "` + module + `test/host"`, "pkg/cli -> test/host"},
 	} {
 		broken := maps.Clone(s)

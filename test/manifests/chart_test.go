@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/baton-k8s/baton/pkg/install"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/pki"
 	"github.com/baton-k8s/baton/test/tools"

@@ -5,11 +5,11 @@ func init() {
 		processes = "pkg/guard/processes.go"
 		mounts    = "pkg/guard/mounts.go"
 		run       = "pkg/guard/run.go"
-		identity  = "pkg/inject/identity.go"
-		obstacle  = "pkg/inject/obstacle.go"
+		identity  = "pkg/workload/inject/identity.go"
+		obstacle  = "pkg/workload/inject/obstacle.go"
 
 		guard  = "./pkg/guard"
-		inject = "./pkg/inject"
+		inject = "./pkg/workload/inject"
 
 		stopped    = "TestWhichProcessesKeepAPodFromBeingStopped"
 		defers     = "TestAGuardLeavesSIGTERMToTheKubelet"
@@ -34,7 +34,7 @@ func init() {
 		{"guard: one guard for all images", identity, "id.image = c.Image", "id.image = pod.Spec.Containers[0].Image", inject, eachGuards},
 		{"guard: one guard for all AppArmor profiles", identity, "appArmor: appArmorOf(pod, c), ", "", inject, eachGuards},
 		{"guard: one guard for all SELinux types", identity, ", seLinux: seLinuxOf(&pod.Spec, c)", "", inject, eachGuards},
-		{"guard: it lacks its containers' profiles", "pkg/inject/patch.go", "copyProfiles(pod, g.named(spec), &c)", "", inject, eachGuards},
+		{"guard: it lacks its containers' profiles", "pkg/workload/inject/patch.go", "copyProfiles(pod, g.named(spec), &c)", "", inject, eachGuards},
 		{"guard: a confined guard for a privileged container", identity, "return identity{privileged: true}", "return identity{}", inject, eachGuards},
 		{"guard: SELinux options need no level", obstacle, `options.Level == "" && `, "false && ", inject, "TestObstacles"},
 		{"guard: SELinux levels may differ", obstacle, "case options.Level != seLinuxOf(spec, all[0]).Level:", "case false:", inject, "TestObstacles"},

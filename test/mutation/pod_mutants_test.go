@@ -24,7 +24,7 @@ func init() {
 		{"batch work waits on a standby", pods, "case gateable && (!pod.RunsToEnd || mayBeRunning):", "case gateable || mayBeRunning:", workload, newPod},
 		{"a pod that nothing could stop is not gated", pods, "(pod.Guarded || o.Parkable() || !gateable):", "true:", workload, newPod},
 		{"a new pod starts before the first decision", pods, "p == NeverSeen && o.Parkable()", "p == NeverSeen", workload, newPod},
-		{"gates are released on a standby", pods, "(s.Action(o) == verdict.Run || s.Draining) && ", "", workload, "TestGatedPods"},
+		{"gates are released on a standby", pods, "(s.Action(o) == contract.Run || s.Draining) && ", "", workload, "TestGatedPods"},
 		{"a CronJob that is not suspended repeats a slot", pods, "case !slot.After(later(cronJob.LastRun, s.Mark(cronJob, time.Time{}).Time)):", "case false:", workload, "TestACronJobThatIsNot"},
 		{"an operator's Job waits for a takeover", pods, "return !job.HasCopies() || ", "return ", workload, "TestOnlyAJob"},
 		{"a label can be removed by accident", check, "case o.Settings.Leave || old.Settings.Leave ||", "case true ||", workload, "TestLeavingNeeds"},
@@ -35,9 +35,9 @@ func init() {
 		{"an upgrade stops what ran", stance, "s.Allowances[o.UID].OnStandby &&", "false &&", workload, "TestAnAllowance"},
 		{"the only replica is evicted", roll, "if d.Wanted < 2 {", "if false {", guards, "TestWhichPodIsEvicted"},
 		{"a roll goes on past an unready replacement", roll, "p.Terminating || p.Guarded && !p.Ready", "p.Terminating", guards, "TestWhichPodIsEvicted"},
-		{"a proof does not wait for admission", "pkg/sweep/proof.go", "case m.held && !m.covered:", "case false:", "./pkg/sweep", "TestAHeldMember"},
-		{"admission adds no gate", "pkg/admit/pods.go", "action == workload.GatePod && !slices", "false && !slices", enforce, "TestNoMembersPodRuns"},
-		{"pods with no workload are forgotten", "pkg/sweep/members.go", "if len(loose) == 0 {", "if true {", enforce, "TestOrphanedAndTerminating"},
-		{"the hold does not cover an unguarded pod's grace", "pkg/sweep/parking.go", "case unguarded > 0:", "case false:", enforce, "TestTheStopTimeCovers"},
+		{"a proof does not wait for admission", "pkg/webhook/reconcile/proof.go", "case m.held && !m.covered:", "case false:", "./pkg/webhook/reconcile", "TestAHeldMember"},
+		{"admission adds no gate", "pkg/webhook/admission/pods.go", "action == workload.GatePod && !slices", "false && !slices", enforce, "TestNoMembersPodRuns"},
+		{"pods with no workload are forgotten", "pkg/webhook/reconcile/members.go", "if len(loose) == 0 {", "if true {", enforce, "TestOrphanedAndTerminating"},
+		{"the hold does not cover an unguarded pod's grace", "pkg/webhook/reconcile/parking.go", "case unguarded > 0:", "case false:", enforce, "TestTheStopTimeCovers"},
 	}...)
 }

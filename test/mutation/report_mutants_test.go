@@ -4,7 +4,7 @@ func init() {
 	const (
 		slots    = "pkg/workload/slots.go"
 		schedule = "pkg/workload/schedule.go"
-		outcome  = "pkg/handover/outcome.go"
+		outcome  = "pkg/core/handover/outcome.go"
 		workload = "./pkg/workload"
 
 		unstarted = "TestASlotWhoseJobHasNotStarted"
@@ -17,7 +17,7 @@ func init() {
 		{"missed slots go unreported", schedule, "o.missedUntil(until, s.Now)", "time.Time{}", simulation, "TestEverySlotOfALongOutage"},
 		{"a takeover drops the request of a stopped workload", "pkg/workload/decide.go", "== o.Kind.Parked && r.Halted:", "== o.Kind.Parked && false:", workload, wakes},
 		{"a wake-up in the old active is not followed", "pkg/workload/remote.go", "r.Cluster == cluster && ok && !w.Halted", "ok && w.Key == cluster", workload, wakes},
-		{"a lapse is not recorded", "pkg/handover/group.go", "g.watchOutages()", "", simulation, "TestALapseThatEnds"},
+		{"a lapse is not recorded", "pkg/core/handover/group.go", "g.watchOutages()", "", simulation, "TestALapseThatEnds"},
 		{"an outage begins when the pods are gone", outcome, "cmp.Or(h.StoppingAt, o.BeganAt)", "h.StoppedAt", simulation, "TestAPlannedMovesOutage"},
 	}...)
 }

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/test/nodes"
 	"github.com/baton-k8s/baton/test/nodes/ledger"
 )

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/speaker"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
 // apiTimeout is how long a client waits for the API server.
@@ -31,8 +31,8 @@ type objects struct {
 	version  uint64
 	config   *config
 	store    *stored
-	lease    *speaker.Lease
-	replicas *[]speaker.Registration
+	lease    *leader.Lease
+	replicas *[]leader.Registration
 }
 
 // stored is one version of the store, under the rules of package store.
@@ -174,18 +174,18 @@ func (r *replica) save(doc *member.Document) {
 	})
 }
 
-func (s *site) registered() []speaker.Registration {
+func (s *site) registered() []leader.Registration {
 	if s.replicas == nil {
 		return nil
 	}
 	return *s.replicas
 }
 
-func (s *site) without(name string) []speaker.Registration {
-	return slices.DeleteFunc(slices.Clone(s.registered()), func(r speaker.Registration) bool { return r.Name == name })
+func (s *site) without(name string) []leader.Registration {
+	return slices.DeleteFunc(slices.Clone(s.registered()), func(r leader.Registration) bool { return r.Name == name })
 }
 
-func (s *site) register(r speaker.Registration) {
+func (s *site) register(r leader.Registration) {
 	s.replicas = new(append(s.without(r.Name), r))
 	s.notify(nil)
 }

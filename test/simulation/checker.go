@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
 // checker watches a run from outside, and keeps the first broken promise.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
-	"github.com/baton-k8s/baton/pkg/seat"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
+	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
 // unrest names what keeps a fleet with no faults from being at rest.

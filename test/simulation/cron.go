@@ -6,7 +6,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	core "github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -40,9 +40,9 @@ func (e *enforcer) markSlots() {
 	s.skip(mark.Skipped, v.UnknownUntil)
 }
 
-func (s *site) skip(slots verdict.Slots, unknownUntil time.Time) {
+func (s *site) skip(slots contract.Slots, unknownUntil time.Time) {
 	if slots.Count > 0 {
-		s.skipped = append(slices.Clip(s.skipped), verdict.Skip{Key: s.cronJob.key, Slots: slots, At: s.wall()})
+		s.skipped = append(slices.Clip(s.skipped), contract.Skip{Key: s.cronJob.key, Slots: slots, At: s.wall()})
 		s.w.check.skippedSlots(s, slots, unknownUntil)
 	}
 }
@@ -102,7 +102,7 @@ func (s *site) stopJobs() {
 	}
 	for _, j := range s.cronProgress().Skipped {
 		if stopped[j.Slot] {
-			s.skip(verdict.Slots{First: j.Slot, Last: j.Slot, Count: 1}, time.Time{})
+			s.skip(contract.Slots{First: j.Slot, Last: j.Slot, Count: 1}, time.Time{})
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (c *checker) ranSlot(s *site, slot time.Time) {
 }
 
 // skippedSlots checks that a slot which ran is reported as skipped only by a cluster that could not know.
-func (c *checker) skippedSlots(s *site, slots verdict.Slots, unknownUntil time.Time) {
+func (c *checker) skippedSlots(s *site, slots contract.Slots, unknownUntil time.Time) {
 	c.w.logf(s.name, "skips the slots from %v to %v", slots.First.Sub(epoch), slots.Last.Sub(epoch))
 	for slot := slots.First; !slot.After(slots.Last); slot = slot.Add(c.w.cron) {
 		if ran := c.slots[slot.Unix()]; ran != nil && slot.After(unknownUntil) && c.slotsAreExclusive() {

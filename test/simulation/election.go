@@ -4,25 +4,25 @@ import (
 	"strconv"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/speaker"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
-// election drives a replica's Elector, as speaker.Speaker does.
+// election drives a replica's Elector, as leader.Speaker does.
 type election struct {
 	// elector is nil in a witness, which always speaks.
-	elector *speaker.Elector
+	elector *leader.Elector
 	// busy says that a step is under way, so that news must wait.
 	busy        bool
 	wait        timer
-	toldLease   *speaker.Lease
-	toldOthers  *[]speaker.Registration
+	toldLease   *leader.Lease
+	toldOthers  *[]leader.Registration
 	reign       uint64
 	registering bool
 }
 
-func (r *replica) elected() speaker.State {
+func (r *replica) elected() leader.State {
 	if r.elector == nil {
-		return speaker.State{Speaking: true, ValidUntil: clock.Time(never)}
+		return leader.State{Speaking: true, ValidUntil: clock.Time(never)}
 	}
 	return r.elector.State()
 }
@@ -40,13 +40,13 @@ func (r *replica) elect() {
 		r.toldLease = r.seen.lease
 		e.Notified(now, *r.toldLease)
 	}
-	e.SetStanding(speaker.Standing{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
+	e.SetStanding(leader.Standing{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
 	step := e.Next(now)
 	r.obey(e.State())
 	switch step.Action {
-	case speaker.Wait:
+	case leader.Wait:
 		r.wait.set(r.node.clock.when(step.Until))
-	case speaker.Leave:
+	case leader.Leave:
 		if r.node.reachesAPI() {
 			r.site.unregister(r.name)
 		}
@@ -58,21 +58,21 @@ func (r *replica) elect() {
 	}
 }
 
-func (r *replica) carryOut(action speaker.Action, write speaker.Lease, bid speaker.Bid) {
+func (r *replica) carryOut(action leader.Action, write leader.Lease, bid leader.Bid) {
 	s := r.site
-	var result *speaker.Lease // nil if another write came first
+	var result *leader.Lease // nil if another write came first
 	record, uid, version := write.Record, write.UID, write.Version
 	r.request(func() {
 		switch {
-		case action == speaker.Register:
+		case action == leader.Register:
 			if r.node.pod == r.name { // A deleted pod's registration is collected.
-				s.register(speaker.Registration{Replica: speaker.Replica{Name: r.name, Address: r.name}, Bid: bid})
+				s.register(leader.Registration{Replica: leader.Replica{Name: r.name, Address: r.name}, Bid: bid})
 			}
-		case action == speaker.Create && s.lease.UID == "":
-			s.setLease(r, &speaker.Lease{UID: "lease" + strconv.FormatUint(s.w.unique(), 10)})
-		case action == speaker.Write && s.lease.UID == uid && s.lease.Version == version:
-			s.setLease(r, &speaker.Lease{UID: uid, Record: record})
-		case action != speaker.Read:
+		case action == leader.Create && s.lease.UID == "":
+			s.setLease(r, &leader.Lease{UID: "lease" + strconv.FormatUint(s.w.unique(), 10)})
+		case action == leader.Write && s.lease.UID == uid && s.lease.Version == version:
+			s.setLease(r, &leader.Lease{UID: uid, Record: record})
+		case action != leader.Read:
 			return
 		}
 		result = s.lease
@@ -82,9 +82,9 @@ func (r *replica) carryOut(action speaker.Action, write speaker.Lease, bid speak
 			r.elector.Failed(now)
 		case result == nil:
 			r.elector.Refused(now)
-		case action == speaker.Register:
+		case action == leader.Register:
 			r.elector.Registered(now)
-		case action == speaker.Write:
+		case action == leader.Write:
 			r.elector.Written(now, *result)
 		default:
 			r.elector.Observed(now, *result)
@@ -94,7 +94,7 @@ func (r *replica) carryOut(action speaker.Action, write speaker.Lease, bid speak
 	})
 }
 
-func (s *site) setLease(by *replica, lease *speaker.Lease) {
+func (s *site) setLease(by *replica, lease *leader.Lease) {
 	if s.leaseStale() || lease.Record.Holder != s.lease.Record.Holder {
 		s.poke()
 	}
@@ -105,7 +105,7 @@ func (s *site) setLease(by *replica, lease *speaker.Lease) {
 }
 
 // obey acts on what the Elector knows.
-func (r *replica) obey(state speaker.State) {
+func (r *replica) obey(state leader.State) {
 	r.others = state.Others
 	if state.Registered && !r.registering {
 		r.registering = true

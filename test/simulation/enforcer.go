@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // staleLease is how long the speaker's Lease goes unrenewed before every replica sweeps.
@@ -23,11 +23,11 @@ type enforcer struct {
 	fetching, stale bool
 
 	// verdict has no name while there is none. Its lease is in runUntil and stopBy, in true time.
-	verdict          verdict.Group
+	verdict          contract.Verdict
 	runUntil, stopBy time.Duration
 	lapse            timer
 
-	report   verdict.Report
+	report   contract.Report
 	reported *replica
 }
 
@@ -77,7 +77,7 @@ func (e *enforcer) fetch() {
 	w.after(w.between(0, e.node.verdictLag), arrive)
 }
 
-func (e *enforcer) take(v *verdict.Group, runUntil, stopBy time.Duration) {
+func (e *enforcer) take(v *contract.Verdict, runUntil, stopBy time.Duration) {
 	s, old := e.node.site, &e.verdict
 	sameRemote := len(v.Remote) == len(old.Remote) && (len(v.Remote) == 0 || &v.Remote[0] == &old.Remote[0])
 	news := v.Seq != old.Seq || v.Inherited != old.Inherited || !sameRemote || e.runUntil <= s.w.now || runUntil <= s.w.now || e.reported != e.source
@@ -109,47 +109,47 @@ func (e *enforcer) sweeps() bool {
 
 // mayStart says that its admission would let DestroyBeforeCreate pods start now.
 func (e *enforcer) mayStart() bool {
-	return e != nil && e.verdict.Actions.DestroyBeforeCreate == verdict.Run && !e.verdict.Rules.Observe && e.node.site.w.now < e.runUntil
+	return e != nil && e.verdict.Actions.DestroyBeforeCreate == contract.Run && !e.verdict.Rules.Observe && e.node.site.w.now < e.runUntil
 }
 
 // action is what a responsible enforcer does with a workload: Run, Hold or Park.
-func (e *enforcer) action(l *workload) verdict.Action {
+func (e *enforcer) action(l *workload) contract.Action {
 	v := &e.verdict
 	switch {
 	case v.Rules.Observe:
-		return verdict.Hold
-	case l.strategy == verdict.CreateOnly:
+		return contract.Hold
+	case l.strategy == contract.CreateOnly:
 		return v.Actions.CreateOnly
-	case l.strategy == verdict.DestroyBeforeCreate && e.node.site.w.now >= e.runUntil:
-		return verdict.Park
-	case l.strategy == verdict.DestroyBeforeCreate:
+	case l.strategy == contract.DestroyBeforeCreate && e.node.site.w.now >= e.runUntil:
+		return contract.Park
+	case l.strategy == contract.DestroyBeforeCreate:
 		return v.Actions.DestroyBeforeCreate
-	case v.Actions.CreateBeforeDestroy != verdict.Yield:
+	case v.Actions.CreateBeforeDestroy != contract.Yield:
 		return v.Actions.CreateBeforeDestroy
 	}
 	for _, remote := range v.Remote {
-		if remote.Active && slices.ContainsFunc(remote.Workloads, func(w verdict.Workload) bool { return w.Key == l.key && w.Ready }) {
-			return verdict.Park
+		if remote.Active && slices.ContainsFunc(remote.Workloads, func(w contract.Workload) bool { return w.Key == l.key && w.Ready }) {
+			return contract.Park
 		}
 	}
-	return verdict.Hold
+	return contract.Hold
 }
 
 func (e *enforcer) sweep() {
 	s := e.node.site
 	for _, l := range s.all {
 		switch e.action(l) {
-		case verdict.Run:
+		case contract.Run:
 			e.restore(l)
-		case verdict.Park:
+		case contract.Park:
 			deadline := never
-			if l.strategy == verdict.DestroyBeforeCreate && s.w.now >= e.runUntil {
+			if l.strategy == contract.DestroyBeforeCreate && s.w.now >= e.runUntil {
 				deadline = e.stopBy
 			}
 			if s.park(l, deadline); l == s.cronJob && e.verdict.Standby {
 				e.markSlots()
 			}
-		case verdict.Hold, verdict.Yield:
+		case contract.Hold, contract.Yield:
 		}
 	}
 }
@@ -174,11 +174,11 @@ func (e *enforcer) tell() {
 		return
 	}
 	old := e.report
-	next := verdict.Report{Group: v.Name, Seq: v.Seq, Stopped: old.Stopped && old.Seq == v.Seq, StopTime: old.StopTime, Workloads: old.Workloads}
+	next := contract.Report{Group: v.Name, Seq: v.Seq, Stopped: old.Stopped && old.Seq == v.Seq, StopTime: old.StopTime, Workloads: old.Workloads}
 	next.CannotStart, next.Skipped = s.cannotStart, s.skipped
 	if e.node.reachesAPI() {
 		next.StopTime, next.Workloads = min(s.grace, v.Rules.StopTimeout), s.describe()
-		if v.Actions.DestroyBeforeCreate == verdict.Park && e.sweeps() {
+		if v.Actions.DestroyBeforeCreate == contract.Park && e.sweeps() {
 			next.Stopped = next.Stopped || v.Rules.Observe || s.stopped()
 			if !next.Stopped && s.undeletable != "" {
 				// Overdue would end the seat at once, were it not for CannotStop.

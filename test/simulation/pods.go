@@ -6,7 +6,7 @@ import (
 
 	core "github.com/baton-k8s/baton/pkg/workload"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // workloads are a cluster's copies of the group's workloads, and their controllers.
@@ -25,10 +25,10 @@ type workloads struct {
 	// unbound says that the app runs on something other than a lease: it did
 	// before Baton came, or was forced.
 	unbound   bool
-	described []verdict.Workload
+	described []contract.Workload
 	// jobs are the CronJob's, the newest first. resumedAt is when it was last restored, and podSlot is the latest slot that got a pod.
 	jobs               []core.SlotJob
-	skipped            []verdict.Skip
+	skipped            []contract.Skip
 	resumedAt, podSlot time.Time
 
 	soon, staleness, slot timer
@@ -36,7 +36,7 @@ type workloads struct {
 
 type workload struct {
 	key      string
-	strategy verdict.Strategy
+	strategy contract.Strategy
 	// on says that it is not parked.
 	on bool
 	// Its pods are ready from readyAt, and gone at goneAt.
@@ -55,7 +55,7 @@ func (s *site) deploy(running bool) {
 	s.workloads = workloads{grace: w.grace, unbound: running}
 	s.soon, s.staleness, s.slot = timer{w: w, fire: s.reconcile}, timer{w: w, fire: s.reconcile}, timer{w: w, fire: s.runSlot}
 	s.guard = sidecar{site: s, clock: w.newClock(), lapse: timer{w: w, fire: s.reconcile}}
-	add := func(wanted bool, key string, strategy verdict.Strategy) *workload {
+	add := func(wanted bool, key string, strategy contract.Strategy) *workload {
 		if !wanted || s.witness {
 			return nil
 		}
@@ -65,10 +65,10 @@ func (s *site) deploy(running bool) {
 		}
 		return l
 	}
-	s.cronJob = add(w.cron > 0, "CronJob/n/cron", verdict.DestroyBeforeCreate)
-	s.app = add(true, "Deployment/n/app", verdict.DestroyBeforeCreate)
-	s.blue = add(w.mixed, "Deployment/n/blue", verdict.CreateBeforeDestroy)
-	s.spare = add(w.mixed, "Deployment/n/spare", verdict.CreateOnly)
+	s.cronJob = add(w.cron > 0, "CronJob/n/cron", contract.DestroyBeforeCreate)
+	s.app = add(true, "Deployment/n/app", contract.DestroyBeforeCreate)
+	s.blue = add(w.mixed, "Deployment/n/blue", contract.CreateBeforeDestroy)
+	s.spare = add(w.mixed, "Deployment/n/spare", contract.CreateOnly)
 	if s.cronJob != nil {
 		s.cronJob.lastSlot = s.wall().Truncate(second)
 		s.slot.set(w.now + 1)
@@ -89,7 +89,7 @@ func (s *site) reconcile() {
 	swept := false
 	for _, n := range s.nodes {
 		if e := n.enforcer; e.sweeps() {
-			swept = swept || e.action(s.app) != verdict.Hold && s.undeletable == ""
+			swept = swept || e.action(s.app) != contract.Hold && s.undeletable == ""
 			e.sweep()
 		}
 	}
@@ -171,11 +171,11 @@ func (s *site) stopped() bool {
 	return !s.app.on && !s.hasPods(s.app) && (s.cronJob == nil || !s.cronJob.on)
 }
 
-func (s *site) describe() []verdict.Workload {
-	var room [4]verdict.Workload
+func (s *site) describe() []contract.Workload {
+	var room [4]contract.Workload
 	fresh := room[:len(s.all)]
 	for i, l := range s.all {
-		fresh[i] = verdict.Workload{Key: l.key, Strategy: l.strategy, Running: l.on, Ready: s.ready(l)}
+		fresh[i] = contract.Workload{Key: l.key, Strategy: l.strategy, Running: l.on, Ready: s.ready(l)}
 		if l == s.cronJob {
 			fresh[i].Scheduled, fresh[i].LastSlot = true, s.cronProgress().Last
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/placement"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/placement"
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
 const quotaTooSmall = "ResourceQuota n/compute has no room for the guards"

@@ -3,7 +3,7 @@ package simulation
 import (
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/order"
+	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
 // The messages and writes of a handover take a fraction of a round here.

@@ -3,8 +3,8 @@ package simulation
 import (
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
 func TestP3_RemovingBatonLeavesTheActiveRunningAndTheStandbyParked(t *testing.T) {
@@ -90,7 +90,7 @@ func TestP4_AnActivesStoreIsEmptiedWithNoOutage(t *testing.T) {
 						for _, n := range s.a.nodes {
 							g := n.replica.group()
 							s.must(g != nil && g.Serving(n.replica.now()), "%s would turn traffic away", n.pod)
-							s.must(n.enforcer.verdict.Actions.DestroyBeforeCreate != verdict.Park, "%s would park what is applied", n.pod)
+							s.must(n.enforcer.verdict.Actions.DestroyBeforeCreate != contract.Park, "%s would park what is applied", n.pod)
 						}
 						return so()
 					}

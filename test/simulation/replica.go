@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/speaker"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
 // replica is one run of the gossip process: a Member, and the shell around it.
@@ -25,7 +25,7 @@ type replica struct {
 
 	booted, following, claiming, speaking bool
 	seen                                  objects
-	others                                []speaker.Replica
+	others                                []leader.Replica
 	// spokeAt orders the fleet's spells of speaking.
 	spokeAt, claimed, landed uint64
 	speakingSince            time.Duration
@@ -35,7 +35,7 @@ type replica struct {
 	calls []*call
 
 	// verdict is what the enforcer would be told now. It has no name while there is none.
-	verdict verdict.Group
+	verdict contract.Verdict
 	synced  bool
 	// lastReport keeps a report from overtaking a later one.
 	lastReport uint64
@@ -56,7 +56,7 @@ func newReplica(n *node) *replica {
 	elect := r.elect
 	r.wait = timer{w: w, fire: func() { r.do(elect) }}
 	if !n.site.witness {
-		r.elector = speaker.NewElector(speaker.Identity{Name: n.pod, Address: n.pod, PodUID: n.pod, Process: strconv.FormatUint(id, 10)})
+		r.elector = leader.NewElector(leader.Identity{Name: n.pod, Address: n.pod, PodUID: n.pod, Process: strconv.FormatUint(id, 10)})
 	}
 	w.logf(r.name, "gossip starts")
 	r.boot()
@@ -185,7 +185,7 @@ func (r *replica) show(work *member.Work) {
 	r.synced = work.Synced
 	if len(work.Withdrawn) > 0 {
 		r.w.logf(r.name, "withdraws its verdict")
-		r.verdict = verdict.Group{}
+		r.verdict = contract.Verdict{}
 	}
 	for i := range work.Verdicts {
 		r.verdict = work.Verdicts[i]
@@ -197,7 +197,7 @@ func (r *replica) show(work *member.Work) {
 		}
 	}
 	v := &r.verdict
-	r.site.unbound = r.site.unbound || v.Actions.DestroyBeforeCreate == verdict.Run && v.Lease == nil && r.w.check.forced
+	r.site.unbound = r.site.unbound || v.Actions.DestroyBeforeCreate == contract.Run && v.Lease == nil && r.w.check.forced
 	if e := r.node.enforcer; e != nil && e.source == r {
 		e.fetch()
 	}

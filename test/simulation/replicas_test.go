@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
 func TestS3_TheActiveRunsOnWithoutItsAPIServerAndItsSpeaker(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	core "github.com/baton-k8s/baton/pkg/workload"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/order"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
 // play runs the schedule that a seed stands for. One in eight has only a fault

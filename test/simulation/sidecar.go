@@ -3,8 +3,8 @@ package simulation
 import (
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/guard"
-	"github.com/baton-k8s/baton/pkg/verdict"
 )
 
 // sidecar is the app's guard: the production core, which hears each permit of
@@ -28,7 +28,7 @@ func (g *sidecar) leased() bool {
 	return g.injected && g.allows() && !g.state.Disarmed
 }
 
-func (g *sidecar) hear(r *replica, p verdict.Permit) {
+func (g *sidecar) hear(r *replica, p contract.Permit) {
 	s := g.site
 	if s.witness {
 		return
@@ -61,7 +61,7 @@ func (g *sidecar) resume() {
 
 // reboot ends the lease, and a disarmed guard stays so.
 func (g *sidecar) reboot() {
-	g.state.Lease, g.injected, g.holding, g.down = verdict.Lease{}, true, true, true
+	g.state.Lease, g.injected, g.holding, g.down = contract.Lease{}, true, true, true
 }
 
 func (g *sidecar) act(swept bool) {

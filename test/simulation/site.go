@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/member"
-	"github.com/baton-k8s/baton/pkg/placement"
-	"github.com/baton-k8s/baton/pkg/speaker"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
 // site is a member: a cluster with two replicas, or a witness with one.
@@ -65,9 +65,9 @@ func (s *site) install() {
 	s.config = &config{voters: w.voters, spec: w.spec(), deleted: s.witness}
 	s.store = &stored{doc: &member.Document{}}
 	if !w.noLease {
-		s.lease = &speaker.Lease{UID: "lease", Record: speaker.Record{UID: "lease"}}
+		s.lease = &leader.Lease{UID: "lease", Record: leader.Record{UID: "lease"}}
 	} else {
-		s.lease = &speaker.Lease{}
+		s.lease = &leader.Lease{}
 	}
 	s.deploy(s.name == w.running)
 	for _, n := range s.nodes {

@@ -10,8 +10,8 @@ import (
 	core "github.com/baton-k8s/baton/pkg/workload"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/handover"
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
 const (
@@ -99,7 +99,7 @@ func newWorld(seed uint64, s setup, trace io.Writer) *world {
 func (s setup) spec() handover.Spec {
 	spec := handover.Spec{
 		Name: groupName, MaxActive: s.maxActive, TTL: s.ttl, DrainTimeout: time.Minute, FailbackAfter: s.failback, Damping: s.damping,
-		Rules:        verdict.Rules{Namespaces: []string{"*"}, Strategy: verdict.DestroyBeforeCreate, StopTimeout: s.stopTimeout, Observe: s.observe},
+		Rules:        contract.Rules{Namespaces: []string{"*"}, Strategy: contract.DestroyBeforeCreate, StopTimeout: s.stopTimeout, Observe: s.observe},
 		PolicyDigest: string(builtin),
 	}
 	for _, name := range s.clusters {

@@ -1,4 +1,3 @@
-// Package admission answers the API server's admission requests.
 package admission
 
 import (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/baton-k8s/baton/pkg/verdict"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -21,14 +21,14 @@ type RemoteWorkloads struct {
 type remoteGroup struct {
 	clusters []string
 	// holders are the other clusters that may be running the group.
-	holders []verdict.Remote
+	holders []contract.Remote
 	// heard says that a cluster is active, and that every active one is this one or has reported.
 	heard bool
 }
 
-func readGroup(v verdict.Group) remoteGroup {
+func readGroup(v contract.Verdict) remoteGroup {
 	g := remoteGroup{clusters: v.Clusters}
-	activeHere := v.Actions.DestroyBeforeCreate == verdict.Run
+	activeHere := v.Actions.DestroyBeforeCreate == contract.Run
 	for _, r := range v.Remote {
 		if r.Active {
 			g.holders = append(g.holders, r)
@@ -48,12 +48,12 @@ func readGroup(v verdict.Group) remoteGroup {
 	return g
 }
 
-func sameKeys(a, b verdict.Remote) bool {
-	return slices.EqualFunc(a.Workloads, b.Workloads, func(a, b verdict.Workload) bool { return a.Key == b.Key })
+func sameKeys(a, b contract.Remote) bool {
+	return slices.EqualFunc(a.Workloads, b.Workloads, func(a, b contract.Workload) bool { return a.Key == b.Key })
 }
 
 // Set takes a group's verdict, which is zero if the group is gone.
-func (x *RemoteWorkloads) Set(name string, v verdict.Group) {
+func (x *RemoteWorkloads) Set(name string, v contract.Verdict) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.groups == nil {
@@ -83,7 +83,7 @@ func (x *RemoteWorkloads) Set(name string, v verdict.Group) {
 
 // Rival says why o may be running elsewhere under a group other than own, or is empty.
 // Groups that share no cluster may each have a workload of the same name.
-func (x *RemoteWorkloads) Rival(o *workload.Object, own verdict.Group, from string) string {
+func (x *RemoteWorkloads) Rival(o *workload.Object, own contract.Verdict, from string) string {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, name := range x.byKey[o.Key] {

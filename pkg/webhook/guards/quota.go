@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/baton-k8s/baton/pkg/inject"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
 // Demand is what one workload asks of its namespace's quotas.

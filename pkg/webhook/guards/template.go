@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/guard"
-	"github.com/baton-k8s/baton/pkg/inject"
 	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
 // Template is what a pod template shows of its pods' guards, and of their cost. It is never changed.

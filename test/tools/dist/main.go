@@ -14,7 +14,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/baton-k8s/baton/pkg/install"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 	"github.com/baton-k8s/baton/test/tools"
 )
 

@@ -1,0 +1,138 @@
+package uninstall
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
+	"github.com/baton-k8s/baton/pkg/identity"
+)
+
+// Check says why Baton must not be removed from these clusters, and only these, now.
+func Check(clusters []*Cluster) error {
+	var leaving []string
+	for i, c := range clusters {
+		for _, other := range clusters[:i] {
+			if err := cmp.Or(checkFellows(other, c), checkFellows(c, other)); err != nil {
+				return err
+			}
+		}
+		leaving = append(leaving, c.Member())
+	}
+	for _, c := range clusters {
+		if err := cmp.Or(c.checkFleetGoesOn(leaving), c.checkVotes(leaving), c.checkAtRest()); err != nil {
+			return c.blame(err)
+		}
+	}
+	return nil
+}
+
+// checkFellows goes by CAs, as staging may use the same names as production.
+func checkFellows(a, b *Cluster) error {
+	if a.Member() != "" && a.Member() == b.Member() {
+		return fmt.Errorf("the contexts %s and %s are both the member %s", a.Context, b.Context, a.Member())
+	}
+	own := fleet.Member(b.fleet, b.Member())
+	if own == nil || a.fleet == nil {
+		return nil
+	}
+	if seen := fleet.Member(a.fleet, b.Member()); seen != nil {
+		ours, _ := identity.ParseCABundle(own.CABundle) // What cannot be read matches nothing.
+		theirs, _ := identity.ParseCABundle(seen.CABundle)
+		for _, ca := range ours {
+			if slices.ContainsFunc(theirs, ca.Equal) {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("the context %s is not in the same fleet as %s", b.Context, a.Context)
+}
+
+// checkFleetGoesOn lets a cluster leave a fleet that is in use only as a bystander.
+func (c *Cluster) checkFleetGoesOn(leaving []string) error {
+	if c.fleet == nil || len(c.groups) == 0 {
+		return nil
+	}
+	var staying []string
+	for _, m := range c.fleet.Spec.Members {
+		if !m.Witness && !slices.Contains(leaving, string(m.Name)) {
+			staying = append(staying, string(m.Name))
+		}
+	}
+	var cause, remedy string
+	switch {
+	case len(staying) == 0:
+		return nil
+	case len(c.Holds()) > 0:
+		cause, remedy = "it is active for "+strings.Join(c.Holds(), ", "), "drain it"
+	case c.wantedVoter():
+		cause, remedy = "the others count on its vote", "leave it out of spec.voters in every member's Fleet"
+	case !c.settled() && slices.ContainsFunc(staying, c.reaches):
+		cause, remedy = "its vote still counts", "wait until its Fleet says VotersSettled"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s, and Baton would stay in %s.\n"+
+		"To remove Baton everywhere, name every cluster's context.\n"+
+		"To remove only this member, first %s.\n"+
+		"If you cannot name them all, delete the groups with kubectl in each cluster that is left, then run this again",
+		cause, strings.Join(staying, ", "), remedy)
+}
+
+// checkVotes protects an active elsewhere, also of a group that this cluster lacks.
+// One that it cannot reach does without its vote already.
+func (c *Cluster) checkVotes(leaving []string) error {
+	for _, stored := range c.seats.Records {
+		group, base := stored.Seat.Group, stored.Record.Base
+		holder := base.Holder.Name()
+		if holder == "" || stored.Record.Pinned || !enforced(stored.Seat) || slices.Contains(leaving, holder) || !c.reaches(holder) {
+			continue
+		}
+		// The record stays when the voters change. Only a cluster that has the group sees that they have.
+		if !c.wantedVoter() && c.settled() && slices.ContainsFunc(c.groups, func(g v1alpha1.FailoverGroup) bool { return g.Name == group }) {
+			continue
+		}
+		return fmt.Errorf("it votes for %s, which %s runs and which could stop without that vote.\n"+
+			"To remove Baton everywhere, name %[2]s's context too, or first delete the group there.\n"+
+			"To remove only this member, first take it out of spec.voters, and then out of spec.members, in the others' Fleets", group, holder)
+	}
+	return nil
+}
+
+// checkAtRest refuses a group that, deleted now, could end up running nowhere.
+func (c *Cluster) checkAtRest() error {
+	for _, g := range c.groups {
+		phase := handover.Phase(g.Status.Phase)
+		if g.Status.Mode != v1alpha1.ModeObserve && slices.Contains([]handover.Phase{handover.Waiting, handover.Stopping, handover.Lapsed, handover.Forced}, phase) {
+			return fmt.Errorf("the group %s is %s; try again once it has a quorum and has settled", g.Name, phase)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) wantedVoter() bool {
+	return c.fleet == nil || slices.Contains(fleet.Voters(c.fleet), c.Member())
+}
+
+func (c *Cluster) settled() bool {
+	condition := meta.FindStatusCondition(c.fleet.Status.Conditions, status.VotersSettled)
+	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == c.fleet.Generation
+}
+
+// reaches is true when in doubt. Baton goes on with its last Fleet when that is deleted.
+func (c *Cluster) reaches(name string) bool {
+	if c.fleet == nil || len(c.fleet.Status.Members) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(c.fleet.Status.Members, func(m v1alpha1.MemberStatus) bool {
+		return m.Name == name && m.State != "Down" && m.State != "Unknown"
+	})
+}

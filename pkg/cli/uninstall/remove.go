@@ -1,0 +1,108 @@
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/baton-k8s/baton/pkg/cli/install"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+func named(apiVersion, kind, name string) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+}
+
+// remove needs every seat to be pinned.
+func (c *Cluster) remove(ctx context.Context, out io.Writer, timeout time.Duration) error {
+	built, err := install.Build("baton:any")
+	if err != nil {
+		return err
+	}
+	var webhooks, rest []*metav1.PartialObjectMetadata
+	for _, o := range append(built.ClusterScoped(), named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "baton-derived")) {
+		if strings.HasSuffix(o.Kind, "WebhookConfiguration") {
+			webhooks = append(webhooks, o)
+		} else {
+			rest = append(rest, o)
+		}
+	}
+	namespace := []*metav1.PartialObjectMetadata{named("v1", "Namespace", install.Namespace)}
+	// The webhooks go first, or writes to workloads would fail once the pods are gone.
+	if err := c.delete(ctx, webhooks, timeout); err != nil {
+		return err
+	}
+	if err := c.releaseGuards(ctx, out); err != nil {
+		return err
+	}
+	// A replica may have written baton-derived again, or admitted a last pod.
+	if err := c.delete(ctx, slices.Concat(namespace, webhooks), timeout); err != nil {
+		return err
+	}
+	if err := c.releaseGuards(ctx, out); err != nil {
+		return err
+	}
+	// Waking needs the FailoverKinds, which go with their CRD.
+	if c.Wake {
+		if err := c.wake(ctx, out); err != nil {
+			return err
+		}
+	}
+	if err := c.delete(ctx, rest, timeout); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "%s: Baton is removed\n", c.Context)
+	return nil
+}
+
+// delete deletes the objects in turn, each once the one before is gone.
+func (c *Cluster) delete(ctx context.Context, objects []*metav1.PartialObjectMetadata, timeout time.Duration) error {
+	for _, o := range objects {
+		if err := ignoreGone(c.api.Delete(ctx, o.DeepCopy())); err != nil {
+			return err
+		}
+		err := await(ctx, timeout, func(ctx context.Context) (string, error) {
+			if err := c.api.Get(ctx, client.ObjectKeyFromObject(o), o.DeepCopy()); err != nil {
+				return "", ignoreGone(err)
+			}
+			return fmt.Sprintf("%s %s to go", o.Kind, o.Name), nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// releaseGuards lets guarded pods run with no Baton, also after their node restarts.
+func (c *Cluster) releaseGuards(ctx context.Context, out io.Writer) error {
+	pods := &metav1.PartialObjectMetadataList{}
+	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	if err := c.api.List(ctx, pods, client.MatchingLabels{workload.LabelGuarded: "true"}); err != nil {
+		return err
+	}
+	release := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"false"}}}`, workload.AnnotationGuard))
+	released := 0
+	for _, pod := range pods.Items {
+		if pod.Annotations[workload.AnnotationGuard] == "false" || pod.DeletionTimestamp != nil {
+			continue
+		}
+		pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+		if err := ignoreGone(c.api.Patch(ctx, &pod, release)); err != nil {
+			return fmt.Errorf("releasing the guard of pod %s/%s: %w", pod.Namespace, pod.Name, err)
+		}
+		released++
+	}
+	if released > 0 {
+		fmt.Fprintf(out, "%s: guards released: %d\n", c.Context, released)
+	}
+	return nil
+}

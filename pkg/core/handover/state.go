@@ -1,0 +1,186 @@
+package handover
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+)
+
+// Phase is where one cluster stands in a group.
+type Phase string
+
+// The phases.
+const (
+	// Undecided: no seat has been won yet.
+	Undecided Phase = "Undecided"
+	Standby   Phase = "Standby"
+	// Waiting: it wants a seat, and does not have one yet.
+	Waiting Phase = "Waiting"
+	// Starting: it holds a seat, and some workloads are not ready.
+	Starting Phase = "Starting"
+	Active   Phase = "Active"
+	// Stopping: it gave its seat up, and keeps it until its pods are gone.
+	Stopping Phase = "Stopping"
+	// Lapsed: its renewals do not reach a quorum.
+	Lapsed Phase = "Lapsed"
+	// Forced: it runs on an operator's word, without a quorum.
+	Forced Phase = "Forced"
+)
+
+func (p Phase) holds() bool { return p == Starting || p == Active || p == Stopping }
+
+// State is what a cluster gossips about a group. Its slices are never changed in place.
+type State struct {
+	Standing
+	// Picks are the clusters that its policy wants active.
+	Picks     []string            `json:"picks,omitempty"`
+	Health    placement.Health    `json:"health,omitzero"`
+	Workloads []contract.Workload `json:"workloads,omitempty"`
+	History   []Move              `json:"history,omitempty"`
+	Outages   []Outage            `json:"outages,omitempty"`
+}
+
+// Standing is the part of State that == can compare.
+type Standing struct {
+	Phase Phase `json:"phase"`
+	// Seat and Base are the seat that it holds, if it does.
+	Seat int       `json:"seat,omitempty"`
+	Base seat.Base `json:"base,omitzero"`
+	// Asks says that its policy names it, and that it could win a seat (L1).
+	Asks bool `json:"asks,omitempty"`
+	// Yields says that it is about to give its seat up.
+	Yields bool `json:"yields,omitempty"`
+	// Handover is the last seat that it gave up.
+	Handover Handover `json:"handover,omitzero"`
+	// Blocked says why it keeps a seat that should move.
+	Blocked Block `json:"blocked,omitzero"`
+	// Stuck says that it gave its seat up, and that waiting will not stop its pods. Blocked has the cause.
+	Stuck bool `json:"stuck,omitempty"`
+	// Reported says that Workloads is known.
+	Reported bool `json:"reported,omitempty"`
+	// Unready says why it could not take a seat, whatever its checks say.
+	Unready string `json:"unready,omitempty"`
+	Enforcement
+
+	MaxActive    int           `json:"maxActive"`
+	TTL          time.Duration `json:"ttl"`
+	Digest       string        `json:"digest,omitempty"`
+	PolicyDigest string        `json:"policyDigest,omitempty"`
+}
+
+// Enforcement is what a cluster's enforcers report. It is for people: no decision rests on it.
+type Enforcement struct {
+	StopTime  time.Duration `json:"stopTime,omitempty"`
+	Unguarded int           `json:"unguarded,omitempty"`
+	// GuardFault says that the report has a fault of the guards.
+	GuardFault bool `json:"guardFault,omitempty"`
+	// Problem is the reason of the first thing that keeps it from enforcing the group.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Handover says why a holder gave up a tenure, and to whom.
+type Handover struct {
+	Seat  int    `json:"seat,omitempty"`
+	Since uint64 `json:"since"`
+	// To is empty when fewer clusters are to run.
+	To      string `json:"to,omitempty"`
+	Cause   Cause  `json:"cause"`
+	Message string `json:"message"`
+	// Order is the ID of the Switch or Drain that it is for, if any.
+	Order string `json:"order,omitempty"`
+	// CannotStop says why the holder takes the seat back instead (H8).
+	CannotStop string `json:"cannotStop,omitempty"`
+	// Began is in seconds since the epoch.
+	Began int64 `json:"began"`
+	// StoppingAt is when its pods were told to stop, which follows any wait for Jobs, in milliseconds since the epoch.
+	StoppingAt int64 `json:"stoppingAt,omitempty"`
+	// Skipped names the cron slots whose Jobs it stopped before they had started.
+	Skipped string `json:"skipped,omitempty"`
+	// Stopped says that the pods are gone, so that Workloads is final.
+	Stopped bool `json:"stopped,omitempty"`
+	// StoppedAt is when they were, in milliseconds since the epoch.
+	StoppedAt int64 `json:"stoppedAt,omitempty"`
+}
+
+// abandoned says that the holder could not stop its pods for the given order.
+func (h Handover) abandoned(order string) bool { return h.Order == order && h.CannotStop != "" }
+
+// Memory is what a cluster stores about a group beside its seats, in the same write.
+type Memory struct {
+	Key string `json:"key"`
+	// Rules let a holder go on enforcing after the group's object is deleted.
+	Rules    contract.Rules `json:"rules"`
+	Handover Handover       `json:"handover,omitzero"`
+	// Move is its latest move to this cluster, without the policy's input.
+	Move Move `json:"move,omitzero"`
+}
+
+// Validate checks a state that came from outside.
+func (s State) Validate() error {
+	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages {
+		return errors.New("a number is out of range")
+	}
+	return s.Base.Validate()
+}
+
+// reportedTo is the latest move that its cluster knew of when it reported, or the
+// next if it had stopped for that one.
+func (s State) reportedTo() uint64 {
+	if len(s.History) == 0 {
+		return 0
+	}
+	m, h := s.History[0], s.Handover
+	if h.Stopped && h.Seat == m.Seat && h.Since == m.Term {
+		return m.Number + 1
+	}
+	return m.Number
+}
+
+func (s State) equal(o State) bool {
+	return s.Standing == o.Standing && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
+		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
+}
+
+// Follows says that s differs from old only in how far its workloads have got, which
+// no cluster needs at once.
+func (s State) Follows(old State) bool {
+	s.Workloads, s.Blocked.Message, s.Unguarded = old.Workloads, old.Blocked.Message, old.Unguarded
+	return s.equal(old)
+}
+
+// Unlisted returns the state without its workloads, for when they are too many to gossip.
+// Its cluster's cron slots then count as unknown, and it counts as unfit.
+func (s State) Unlisted() State {
+	s.Workloads, s.Reported, s.Problem = nil, false, "TooManyWorkloads"
+	s.Unready = "it has too many workloads to report to the other clusters"
+	return s
+}
+
+// Sharing returns s with other's lists where they are equal, as those of standbys mostly are.
+func (s State) Sharing(other *State) State {
+	s.Workloads, s.History = keep(other.Workloads, s.Workloads), keep(other.History, s.History)
+	s.Health.Checks, s.Outages = keep(other.Health.Checks, s.Health.Checks), keep(other.Outages, s.Outages)
+	return s
+}
+
+func sameHealth(a, b placement.Health) bool {
+	return a.Error == b.Error && a.Pending == b.Pending &&
+		slices.Equal(a.Unhealthy, b.Unhealthy) && slices.Equal(a.Unfit, b.Unfit) && slices.Equal(a.Checks, b.Checks)
+}
+
+// identical says whether two slices are the same one, without reading them.
+func identical[T any](a, b []T) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
+}
+
+// keep returns old if fresh has the same contents, so that identical sees no change.
+func keep[T comparable](old, fresh []T) []T {
+	if identical(old, fresh) || slices.Equal(old, fresh) {
+		return old
+	}
+	return fresh
+}

@@ -1,0 +1,245 @@
+// Package member is one replica's whole state machine: its seats, its groups and
+// the operators' orders, with what it stores, gossips and tells its fellow replica.
+//
+// It is pure, like the packages that it joins. Its methods take in what has
+// happened, and Step returns the work that follows. Package agent does that work
+// with real sockets and a real API server, and the simulation with simulated
+// ones. A witness is a Member with no groups.
+package member
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+)
+
+// Config names a replica.
+type Config struct {
+	// Name is the member's, and Replica this replica's.
+	Name, Replica string
+	Rand          *rand.Rand
+	// FirstSeq must exceed every verdict number that an earlier process gave out.
+	FirstSeq uint64
+}
+
+// Member is not safe for concurrent use.
+type Member struct {
+	name, replica string
+	rand          *rand.Rand
+	seq           uint64
+	node          *seat.Node
+
+	groups map[string]*group
+	// sorted has the groups by key, so that the same inputs give the same outputs.
+	sorted []*group
+	dirty  []*group
+
+	speaking, enforcing, removed bool
+	// loadedAt is when the store was first read, or zero.
+	loadedAt     clock.Time
+	synced       bool
+	publishAll   bool
+	news         bool
+	held         []Reply
+	nextSweep    clock.Time
+	voting       bool
+	changedSeats []seat.Seat
+	// sweeps counts the sweeps, which take the idle groups in turn.
+	sweeps int
+	orders
+	gossip
+	announcer
+	fellows
+}
+
+type group struct {
+	*handover.Group
+	key         string
+	dirty, idle bool
+	// announced is the state that peers have, or nil. withheld says that a later one waits.
+	announced *handover.State
+	withheld  bool
+	// shown says that the enforcers have its verdict.
+	shown   bool
+	permit  contract.Permit
+	look    uint64
+	dropped handover.Tenure
+	// lapsedAt is the end of the last lease that was counted as lapsed.
+	lapsedAt clock.Time
+}
+
+// New returns a replica that has read nothing yet. Give it the groups before the store.
+func New(c Config) *Member {
+	return &Member{
+		name: c.Name, replica: c.Replica, rand: c.Rand, seq: c.FirstSeq, node: seat.NewNode(c.Name, c.Rand),
+		groups: map[string]*group{},
+		gossip: gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
+	}
+}
+
+// Node gives read access to the seats.
+func (m *Member) Node() *seat.Node { return m.node }
+
+// Group returns the group with the given key, for reading, or nil.
+func (m *Member) Group(key string) *handover.Group {
+	if g := m.groups[key]; g != nil {
+		return g.Group
+	}
+	return nil
+}
+
+// Current says whether a group has been stepped, and advised, since it last changed.
+func (m *Member) Current(key string) bool {
+	g := m.groups[key]
+	return g != nil && !g.dirty && !g.Thinking()
+}
+
+// Unsettled names the groups whose seats do not have the voters that the Fleet wants.
+func (m *Member) Unsettled() []string {
+	var names []string
+	for _, g := range m.sorted {
+		if !g.Deleted() && !g.Settled() {
+			names = append(names, g.Name())
+		}
+	}
+	return names
+}
+
+// SetVoters names the voters that the Fleet wants.
+func (m *Member) SetVoters(names []string) {
+	m.node.SetVoters(names)
+	m.markAll()
+}
+
+// SetGroup adds or changes a group. history is what its status holds.
+func (m *Member) SetGroup(spec handover.Spec, history handover.Past) {
+	g := m.group(spec.Key())
+	for old := range m.named(spec.Name) {
+		if old != g && !old.Deleted() {
+			g.Succeed(old.Group)
+			m.mark(old)
+		}
+	}
+	if g.Deleted() {
+		g.Recall(history)
+	}
+	g.SetSpec(spec)
+	m.mark(g)
+}
+
+// Recall takes in the history that a group's status holds.
+func (m *Member) Recall(key string, history handover.Past) {
+	if g := m.groups[key]; g != nil {
+		g.Recall(history)
+		m.mark(g)
+	}
+}
+
+// DeleteGroup says that a group's object is gone.
+func (m *Member) DeleteGroup(name string) { m.tell(name, (*handover.Group).Delete) }
+
+// SetHealth takes in this cluster's judgement of itself for a group.
+func (m *Member) SetHealth(name string, h placement.Health) {
+	m.tell(name, func(g *handover.Group) { g.SetHealth(h) })
+}
+
+// SetReport takes in a report from this replica's enforcers.
+func (m *Member) SetReport(r contract.Report) {
+	m.tell(r.Group, func(g *handover.Group) { g.SetReport(r) })
+}
+
+// SetDNS takes in the id that a group's URL leads to.
+func (m *Member) SetDNS(name, id string) { m.tell(name, func(g *handover.Group) { g.SetDNS(id) }) }
+
+// SetEnforcing says whether this replica's enforcers are connected.
+func (m *Member) SetEnforcing(enforcing bool) {
+	if enforcing != m.enforcing {
+		m.enforcing = enforcing
+		m.markAll()
+	}
+}
+
+// SetRemoved says whether Baton is being removed from this cluster. Delete the groups too.
+func (m *Member) SetRemoved(removed bool) {
+	if removed != m.removed {
+		m.removed = removed
+		m.markAll()
+	}
+}
+
+// Pins says whether any of this cluster's seats is pinned, and names the groups whose seats are not.
+func (m *Member) Pins() (some bool, unpinned []string) {
+	for _, g := range m.sorted {
+		if p, enforced := g.Permit(); p.Pinned {
+			some = true
+		} else if enforced && g.Holds() {
+			unpinned = append(unpinned, p.Group)
+		}
+	}
+	return some, unpinned
+}
+
+// Placed takes in the answer to one of Work's questions.
+func (m *Member) Placed(q Question, result placement.Result, err error) {
+	if g := m.groups[q.Key]; g == q.group {
+		g.Placed(q.Number, result, err)
+		m.news = true
+		m.mark(g)
+	}
+}
+
+func (m *Member) tell(name string, f func(*handover.Group)) {
+	for g := range m.named(name) {
+		f(g.Group)
+		m.mark(g)
+	}
+}
+
+// named yields the groups of a name, the enforced one first. There are two only
+// while one of them, deleted, still holds a seat.
+func (m *Member) named(name string) func(func(*group) bool) {
+	return func(yield func(*group) bool) {
+		for _, observe := range [...]bool{false, true} {
+			key := handover.Spec{Name: name, Rules: contract.Rules{Observe: observe}}.Key()
+			if g := m.groups[key]; g != nil && !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+func (m *Member) group(key string) *group {
+	g := m.groups[key]
+	if g == nil {
+		g = &group{Group: handover.New(m.name, key, m.node, &m.seq), key: key}
+		m.groups[key] = g
+		i, _ := slices.BinarySearchFunc(m.sorted, key, func(g *group, key string) int { return cmp.Compare(g.key, key) })
+		m.sorted = slices.Insert(m.sorted, i, g)
+		m.replay(g)
+	}
+	return g
+}
+
+func (m *Member) mark(g *group) {
+	if !g.dirty {
+		g.dirty = true
+		m.dirty = append(m.dirty, g)
+	}
+}
+
+func (m *Member) markAll() {
+	for _, g := range m.sorted {
+		m.mark(g)
+	}
+}
+
+// startGrace is how long a starting replica keeps its enforcers on their old
+// verdicts, while it tries for its first renewals.
+const startGrace = 2500 * time.Millisecond

@@ -1,0 +1,118 @@
+package member
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/core/order"
+)
+
+// orders is this replica's copy of the fleet's directives.
+type orders struct {
+	book     order.Book
+	receipts order.Receipts
+	// storedOrders are those in the store, as last read or written. Only they are gossiped (O1).
+	storedOrders []order.Directive
+	// A change of the book is first unsaved, then being saved, and then unpublished.
+	ordersUnsaved, ordersSaving, ordersUnpublished bool
+}
+
+// Order accepts an operator's order, on the speaker. The error is for the operator.
+func (m *Member) Order(wall time.Time, r order.Request) error {
+	d := order.Directive{ID: r.ID, Action: r.Action, Group: r.Group, Cluster: r.Cluster, From: r.From, Voters: r.Voters, By: m.name, At: wall.UTC()}
+	if r.Group != "" || r.Action != order.Drain && r.Action != order.Resume {
+		g := m.existing(r.Group)
+		if g == nil {
+			return fmt.Errorf("this cluster has no group %s", r.Group)
+		}
+		if err := g.Vet(r, &d); err != nil {
+			return err
+		}
+	}
+	if r.DryRun {
+		return nil
+	}
+	switch r.Action {
+	case order.Reset:
+		m.reset(m.existing(r.Group))
+		return nil
+	case order.Resume:
+		m.resume(d)
+	case order.Switch, order.Drain, order.Pause, order.Park, order.Force:
+		if err := m.book.Room(d); err != nil {
+			return err
+		}
+		m.book.Place(d)
+	}
+	m.ordered()
+	return nil
+}
+
+// resumable returns the subjects on which a Resume order ends what is in effect.
+func resumable(group, cluster string) []order.Directive {
+	if group == "" {
+		return []order.Directive{{Action: order.Drain, Cluster: cluster}}
+	}
+	return []order.Directive{{Action: order.Pause, Group: group}, {Action: order.Force, Group: group}}
+}
+
+// resume places an ended directive on each subject, which also outranks those that have not been heard of yet (O3).
+func (m *Member) resume(d order.Directive) {
+	for _, subject := range resumable(d.Group, d.Cluster) {
+		ended := d
+		ended.Action, ended.Ended = subject.Action, true
+		if old, known := m.book.Latest(subject); known {
+			ended.Cluster = old.Cluster
+		}
+		if m.book.Room(ended) == nil {
+			m.book.Place(ended)
+		}
+	}
+}
+
+func (m *Member) reset(g *group) {
+	if g.Spent() {
+		g.Reset()
+		m.mark(g)
+	}
+}
+
+func (m *Member) existing(name string) *group {
+	for g := range m.named(name) {
+		if !g.Deleted() {
+			return g
+		}
+	}
+	return nil
+}
+
+// HearOrders takes in the directives that another member has stored.
+func (m *Member) HearOrders(from string, directives []order.Directive) {
+	if len(directives) == 0 {
+		return
+	}
+	m.receipts.Note(from, directives)
+	if m.news = true; m.book.Merge(directives...) {
+		m.ordered()
+	}
+}
+
+func (m *Member) ordered() {
+	m.ordersUnsaved = true
+	m.markAll()
+	m.node.Touch()
+}
+
+func (m *Member) end(d order.Directive) {
+	m.book.End(d)
+	m.ordered()
+}
+
+func (m *Member) finishOrders(g *group, orders order.Effect) {
+	if g.ForceWon() {
+		m.end(*orders.Force)
+	}
+	if s := orders.Switch; s != nil && s.By == m.name && g.SwitchOver(*s) {
+		m.end(*s)
+	}
+}

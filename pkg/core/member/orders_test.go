@@ -1,0 +1,55 @@
+package member
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
+)
+
+var wall = time.Unix(1_800_000_100, 0)
+
+// withNewGroup is a speaker that has been given the group "new", and has not stepped it.
+func withNewGroup(t *testing.T) *rig {
+	r := speaking(t)
+	r.SetGroup(handover.Spec{Name: "new", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "eu"}}}, handover.Past{})
+	return r
+}
+
+func TestAGroupDoesNotServeBeforeItsFirstStep(t *testing.T) {
+	r := withNewGroup(t)
+	g := r.Group("new")
+	if permit, _ := g.Permit(); g.Serving(r.now) || g.Holds() || permit.Claim.Holder != "" || len(g.Status().Active) > 0 {
+		t.Errorf("it has %+v", g.Status())
+	}
+}
+
+func TestAnOrderIsRefusedBeforeItsGroupsFirstStep(t *testing.T) {
+	r := withNewGroup(t)
+	for _, action := range []order.Action{order.Force, order.Switch, order.Park, order.Pause, order.Resume, order.Reset} {
+		if err := r.Order(wall, order.Request{ID: "1", Action: action, Group: "new", Cluster: "eu"}); err == nil {
+			t.Errorf("%s was accepted", action)
+		}
+	}
+}
+
+func TestO1_AnOrderIsGossipedOnlyOnceItIsStored(t *testing.T) {
+	r := speaking(t)
+	r.pass(3 * time.Second)
+	has := func(w Work) bool {
+		return slices.ContainsFunc(w.Orders, func(d order.Directive) bool { return d.ID == "drain" })
+	}
+	request := order.Request{ID: "drain", Action: order.Drain, Cluster: "ap"}
+	if err := r.Order(wall, request); err != nil {
+		t.Fatal(err)
+	}
+	w := r.Step(r.now, wall)
+	if result := r.Progress(request); has(w) || result.Phase != "" || w.Save == nil {
+		t.Fatalf("before the write it gossips %+v, and the result is %+v", w.Orders, result)
+	}
+	if r.Saved(w.Save); !has(r.Step(r.now, wall)) {
+		t.Fatal("it was not gossiped after the write")
+	}
+}

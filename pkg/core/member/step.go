@@ -1,0 +1,238 @@
+package member
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+)
+
+// Work is what a replica must do. Nothing in it may be changed.
+type Work struct {
+	// Save is to be stored. Retry until it is and call Saved, or call Silence.
+	Save *Document
+	// Requests go to voters, this member's own included. Call Replied with each reply.
+	Requests []seat.Outgoing
+	// Replies answer requests given to Handle.
+	Replies []Reply
+
+	// Publish changes this member's gossip, all at once. If Orders is not nil, so does it.
+	Publish []Announcement
+	Orders  []order.Directive
+	// Republish says that Publish is the whole of this member's gossip.
+	Republish bool
+
+	// Verdicts and Withdrawn, which names groups, go to this replica's enforcers.
+	// There are none until Synced, which stays true from then on.
+	Verdicts  []contract.Verdict
+	Withdrawn []string
+	Synced    bool
+
+	// Permits go to the guards.
+	Permits []contract.Permit
+
+	// Gaps has, for each lease that was extended, how long ago the renewal before
+	// was sent. Lapses counts the leases that ran out while their seat was held.
+	Gaps   []time.Duration
+	Lapses int
+
+	// Questions go to the groups' policies. Call Placed with each answer.
+	Questions []Question
+
+	// Looks ask groups' checks to run again. The answer comes with SetHealth.
+	Looks []Look
+
+	// Ask says to exchange notes with each other replica: see Note.
+	Ask bool
+	// List, if not zero, says to read the other replicas from the API server, and call Listed with it.
+	List uint64
+
+	// News says that some group's status has probably changed.
+	News bool
+
+	// Next is when to call Step again, if nothing happens before.
+	Next clock.Time
+}
+
+// Question is one group's question for its policy.
+type Question struct {
+	handover.Question
+	Key   string
+	group *group
+}
+
+// Look is one group's second look. A zero Number says that it is over.
+type Look struct {
+	Group  string
+	Number uint64
+}
+
+// Step returns the work that is due. Call it after any other method, and at Work.Next.
+func (m *Member) Step(now clock.Time, wall time.Time) Work {
+	var w Work
+	if m.loadedAt == 0 {
+		w.Next = now.Add(seat.Round)
+		return w
+	}
+	sweep := now >= m.nextSweep
+	if voting := m.node.Voting(now); voting != m.voting {
+		m.voting = voting
+		m.markAll()
+	}
+	if sweep {
+		m.sweep(now)
+	}
+	m.resumeLists(now)
+	m.markChangedSeats()
+	for i := 0; i < len(m.dirty); i++ { //nolint:intrange // A step may change a seat, and so add to the list.
+		m.stepGroup(m.dirty[i], now, wall, &w)
+		m.markChangedSeats()
+	}
+	m.checkSynced(now)
+	m.collect(now, &w)
+	w.Requests, w.Next = m.node.Tick(now)
+	w.Next = min(w.Next, m.nextSweep)
+	if m.withholding {
+		w.Next = min(w.Next, m.listsAt)
+	}
+	if !m.synced {
+		w.Next = min(w.Next, m.loadedAt.Add(startGrace))
+	}
+	m.release(&w)
+	w.News, m.news = m.news || len(w.Publish) > 0, false
+	if state, ok := m.node.Snapshot(now); ok {
+		w.Save = m.document(state)
+	}
+	m.consultFellows(now, sweep, &w)
+	return w
+}
+
+// idleSweeps is how many sweeps apart an idle group is stepped.
+const idleSweeps = 10
+
+// sweep lets time pass for the groups.
+func (m *Member) sweep(now clock.Time) {
+	m.nextSweep = now.Add(seat.Round)
+	m.sweeps++
+	for i, g := range m.sorted {
+		if !g.idle || (i+m.sweeps)%idleSweeps == 0 {
+			m.mark(g)
+		}
+	}
+}
+
+func (m *Member) markChangedSeats() {
+	m.changedSeats = m.node.Changed(m.changedSeats[:0])
+	for _, s := range m.changedSeats {
+		if g := m.groups[s.Group]; g != nil {
+			if m.node.View(s).Base.Term > 0 {
+				g.Saw(s.Index)
+			}
+			m.mark(g)
+		}
+	}
+}
+
+func (m *Member) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
+	g.dirty = false
+	orders := m.book.Effect(g.Name(), m.name)
+	g.Step(handover.Env{Now: now, Wall: wall, Speaking: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
+	g.idle = g.Idle()
+	if q, ok := g.Question(); ok {
+		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
+	}
+	if look := g.Look(); look != g.look {
+		g.look = look
+		w.Looks = append(w.Looks, Look{Group: g.Name(), Number: look})
+	}
+	if t, _ := g.Dropped(); t != g.dropped {
+		g.dropped = t
+		m.ask = m.ask || !m.speaking
+	}
+	if m.speaking && !g.Deleted() {
+		m.finishOrders(g, orders)
+	}
+}
+
+func (m *Member) checkSynced(now clock.Time) {
+	if m.synced {
+		return
+	}
+	pending := slices.ContainsFunc(m.sorted, func(g *group) bool { return g.Pending() })
+	if now.Sub(m.loadedAt) >= startGrace || !pending && (m.speaking || m.have.Run != 0) {
+		m.synced = true
+		m.dirty = append(m.dirty[:0], m.sorted...)
+	}
+}
+
+// collect takes the verdicts and gossip out of the groups that were stepped.
+func (m *Member) collect(now clock.Time, w *Work) {
+	w.Synced = m.synced
+	for _, g := range m.dirty {
+		if m.synced {
+			m.show(g, w)
+		}
+		if p, ok := g.Permit(); ok {
+			if g.timeLease(now, p, w); p != g.permit {
+				g.permit = p
+				w.Permits = append(w.Permits, p)
+			}
+		}
+		if m.speaking {
+			m.announce(now, g, w)
+		}
+		if g.Deleted() && g.Verdict() == nil && !g.Holds() && !g.Reclaiming() && m.synced && m.groups[g.key] == g {
+			delete(m.groups, g.key)
+			m.sorted = slices.DeleteFunc(m.sorted, func(other *group) bool { return other == g })
+		}
+	}
+	m.dirty = m.dirty[:0]
+	if m.speaking && (m.ordersUnpublished || m.publishAll) {
+		w.Orders = append([]order.Directive{}, m.storedOrders...)
+	}
+	w.Republish = m.speaking && m.publishAll
+	m.ordersUnpublished, m.publishAll = false, false
+}
+
+// timeLease notes how the lease of the last permit has fared, given the next.
+func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
+	last := g.permit
+	until := last.Lease.RunUntil
+	if until == 0 || last.Claim.Holder == "" || last.Pinned {
+		return
+	}
+	if now >= until && g.lapsedAt != until {
+		g.lapsedAt = until
+		w.Lapses++
+	}
+	if next.Lease.RunUntil > until && next.Claim.Holder != "" {
+		w.Gaps = append(w.Gaps, now.Sub(until)+last.TTL)
+	}
+}
+
+func (m *Member) show(g *group, w *Work) {
+	v, changed := g.Verdict(), g.VerdictChanged()
+	switch {
+	case v == nil && g.shown:
+		g.shown = false
+		w.Withdrawn = append(w.Withdrawn, g.Name())
+		for other := range m.named(g.Name()) {
+			if other != g {
+				m.show(other, w)
+			}
+		}
+	case v != nil && (changed || !g.shown):
+		for other := range m.named(g.Name()) {
+			if other != g && other.shown && v.Rules.Observe {
+				return // The enforced group comes first.
+			}
+			other.shown = other == g
+		}
+		w.Withdrawn = slices.DeleteFunc(w.Withdrawn, func(name string) bool { return name == v.Name })
+		w.Verdicts = append(w.Verdicts, *v)
+	}
+}

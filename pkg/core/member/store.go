@@ -1,0 +1,152 @@
+package member
+
+import (
+	"slices"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/order"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+)
+
+// Document is all that a member stores. The zero Document is a new store's.
+type Document struct {
+	Seats  seat.State        `json:"seats"`
+	Groups []handover.Memory `json:"groups,omitempty"`
+	Orders []order.Directive `json:"orders,omitempty"`
+}
+
+func (m *Member) document(state seat.State) *Document {
+	d := &Document{Seats: state, Orders: m.book.All()}
+	m.ordersSaving, m.ordersUnsaved = m.ordersUnsaved, false
+	for _, g := range m.sorted {
+		if memory, ok := g.Memory(); ok {
+			d.Groups = append(d.Groups, memory)
+		}
+	}
+	return d
+}
+
+// Terse returns the document without its messages for people, for when it does not fit.
+func (d Document) Terse() Document {
+	const left = "the details were dropped, as the ConfigMap baton-store is full"
+	d.Groups = slices.Clone(d.Groups)
+	for i := range d.Groups {
+		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Handover.Skipped, &d.Groups[i].Move.Message, &d.Groups[i].Move.Outcome.Skipped} {
+			if *message != "" {
+				*message = left
+			}
+		}
+	}
+	return d
+}
+
+// Speak makes this replica the speaker, with what it found on claiming the store.
+// It answers only while its Lease is valid.
+func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.Time) {
+	m.Silence()
+	m.node.Speak(now, uid, d.Seats)
+	m.node.SetLease(leaseUntil)
+	m.speaking, m.publishAll, m.ordersUnsaved = true, true, true
+	m.position = Cursor{Run: m.rand.Uint64()>>12 | 1, N: m.position.N}
+	m.forgetReplicas()
+	for _, g := range m.sorted {
+		g.announced = nil
+	}
+	m.load(now, d)
+}
+
+// SetLease says until when the speaker's Lease is valid (S1).
+func (m *Member) SetLease(until clock.Time) { m.node.SetLease(until) }
+
+// Silence ends this replica's time as speaker. Replies still waiting for a write are never sent.
+func (m *Member) Silence() {
+	m.speaking, m.held = false, nil
+	m.node.Silence()
+	m.forgetUnstored()
+	m.markAll()
+}
+
+// Follow takes in each version of the store (S3), also while this replica speaks.
+// A store that is gone has no uid, and the zero Document.
+func (m *Member) Follow(now clock.Time, uid string, d Document) {
+	if m.node.Follow(uid, d.Seats) {
+		m.load(now, d)
+	}
+}
+
+func (m *Member) load(now clock.Time, d Document) {
+	if m.loadedAt == 0 {
+		m.loadedAt = now
+	}
+	m.storedOrders = nil
+	if d.Seats.Self == m.node.Self() {
+		m.storedOrders = d.Orders
+		m.receipts.Note(m.name, d.Orders)
+		for _, memory := range d.Groups {
+			m.group(memory.Key).Remember(memory)
+		}
+	}
+	m.forgetUnstored()
+	m.markAll()
+}
+
+// Saved says that Work.Save is stored.
+func (m *Member) Saved(d *Document) {
+	m.node.Saved(d.Seats)
+	m.news = true
+	if m.speaking && m.ordersSaving {
+		m.storedOrders, m.ordersUnpublished = d.Orders, true
+		m.receipts.Note(m.name, d.Orders)
+		m.receipts.Prune(&m.book)
+	}
+}
+
+// forgetUnstored takes the stored orders in, and drops those that no member has
+// stored: the next speaker reports them as failed, so they must never act (O1).
+// It also drops a Force onto this cluster that is not in this store. Nothing would
+// end that one, and this replica's enforcers would have no lease for ever.
+func (m *Member) forgetUnstored() {
+	known := slices.DeleteFunc(m.book.All(), func(d order.Directive) bool { return d.Action == order.Force && d.By == m.name && !d.Ended })
+	known = slices.DeleteFunc(known, func(d order.Directive) bool { return !m.receipts.Anywhere(d) })
+	m.book = order.Book{}
+	m.book.Merge(known...)
+	m.book.Merge(m.storedOrders...)
+}
+
+// Reply is a voter's reply that may now leave.
+type Reply struct {
+	// Token is the one given to Handle.
+	Token uint64
+	Reply seat.Reply
+	write uint64
+}
+
+// Handle takes in a request from the member that the connection proved to be. The
+// reply comes out of a Step, once all that it rests on is stored (V4).
+func (m *Member) Handle(now clock.Time, from string, req seat.Request, token uint64) error {
+	reply, write, err := m.node.Handle(now, from, req)
+	if err == nil {
+		m.held = append(m.held, Reply{Token: token, Reply: reply, write: write})
+	}
+	return err
+}
+
+// Replied takes in the reply to one of Work's requests.
+func (m *Member) Replied(now clock.Time, out seat.Outgoing, reply seat.Reply) error {
+	return m.node.Replied(now, out, reply)
+}
+
+func (m *Member) release(w *Work) {
+	m.held = slices.DeleteFunc(m.held, func(r Reply) bool {
+		switch {
+		case r.Reply.From != m.node.Self():
+			return true // The store has turned out to be restored, and that voter is gone (C5).
+		case r.write > m.node.Stored():
+			return false
+		}
+		r.Reply = m.node.Seal(r.Reply)
+		w.Replies = append(w.Replies, r)
+		return true
+	})
+}

@@ -1,0 +1,263 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/gossip/dns"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+	"github.com/baton-k8s/baton/pkg/gossip/health"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
+	"github.com/baton-k8s/baton/pkg/gossip/mesh"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
+	"github.com/baton-k8s/baton/pkg/gossip/store"
+	"github.com/baton-k8s/baton/pkg/policy"
+	"github.com/baton-k8s/baton/pkg/verdictrpc"
+)
+
+// Config is what one replica in a cluster needs.
+type Config struct {
+	// REST must not be rate-limited, or a burst of status writes could delay a vote.
+	REST                       *rest.Config
+	Namespace, Replica, PodUID string
+	// Address is where the cluster's other replica reaches this one's mesh port.
+	Address                        string
+	IdentityDir, Listen, MeshProxy string
+	// GuardDir holds the first key that signs the answers at GuardListen.
+	GuardDir, GuardListen string
+	// Resolver may be nil, for the system's.
+	Resolver   *net.Resolver
+	Logger     *slog.Logger
+	Registerer prometheus.Registerer
+}
+
+// Cluster is one replica of a member that runs workloads.
+type Cluster struct {
+	*engine
+	namespace string
+	kube      kubernetes.Interface
+	metadata  metadata.Interface
+	votes     *store.Kubernetes
+	speaker   *leader.Speaker
+	cache     cache.Cache
+	writer    status.Writer
+	policies  *policy.Registry
+	monitor   *health.Monitor
+	follower  *dns.Follower
+	verdicts  *verdictrpc.Server
+	guards    *guards
+	leases    leaseMetrics
+	// ration is applyResources' alone.
+	ration fleet.Ration
+	// accepted is carryOut's alone.
+	accepted map[types.UID]acceptance
+
+	// sources has the Rego that each policy in the registry was compiled from.
+	sources atomic.Pointer[map[string]string]
+
+	registered     chan struct{}
+	markRegistered func()
+	// wakeResources prompts a look at the cache, wakeReport at status, and wakeOrders at orders.
+	wakeResources, wakeReport, wakeOrders signal
+
+	// The engine's mu guards what follows.
+	groups map[string]*group
+	// questions has, by policy and then by group, the latest question that no worker
+	// has taken. A policy is in it for as long as it has a worker.
+	questions map[string]map[string]member.Question
+	synced    bool
+	// speakingSince is when the present reign's first step was.
+	speakingSince clock.Time
+}
+
+// NewCluster binds the mesh's port. It reaches for the API server only in Run.
+func NewCluster(config Config) (*Cluster, error) {
+	kube, err := kubernetes.NewForConfig(config.REST)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		namespace: config.Namespace, kube: kube, votes: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
+		registered: make(chan struct{}), wakeResources: make(signal, 1), wakeReport: make(signal, 1), wakeOrders: make(signal, 1),
+		groups: map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
+	}
+	c.leases = newLeaseMetrics(config.Registerer)
+	c.sources.Store(&map[string]string{})
+	c.markRegistered = sync.OnceFunc(func() { close(c.registered) })
+	c.engine, err = newEngine(config.Replica, mesh.Config{
+		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Resolver: config.Resolver,
+		Logger: config.Logger, Registerer: config.Registerer,
+	}, c.votes)
+	if err != nil {
+		return nil, err
+	}
+	if c.guards, err = newGuards(c.mesh.Name(), config); err != nil {
+		return nil, err
+	}
+	c.beforeStep, c.afterStep = c.prepare, c.dispatch
+	c.verdicts = verdictrpc.NewServer(c.onReports)
+	c.follower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
+	c.speaker = leader.New(leader.Config{
+		Client: kube, Namespace: config.Namespace, Replica: config.Replica, PodUID: config.PodUID, Address: config.Address, Logger: c.log,
+		OnChange: func(s leader.State) {
+			c.guards.follow(s)
+			if c.onElection(s); s.Registered {
+				c.markRegistered()
+			}
+		},
+	})
+	c.monitor, err = health.NewMonitor(health.Config{
+		Cluster: c.mesh.Name(), Namespace: config.Namespace, REST: config.REST, Policies: c.policies,
+		Logger: c.log, Registerer: config.Registerer, OnChange: c.onHealth,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.connect(config.REST); err != nil {
+		return nil, err
+	}
+	return c, config.Registerer.Register(status.Collector(c.collect))
+}
+
+// Run takes part in the fleet until ctx ends. It then hands the speaker's Lease
+// over before it stops anything else.
+func (c *Cluster) Run(ctx context.Context) error {
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	tasks, life := errgroup.WithContext(life)
+	run := func(task func(context.Context) error) { tasks.Go(func() error { return task(life) }) }
+	run(c.mesh.Run)
+	run(c.cache.Start)
+	run(c.monitor.Run)
+	run(c.follower.Run)
+	run(c.watchRemoval)
+	run(func(life context.Context) error { return c.guards.Serve(life, c.guards.conn) })
+	run(func(life context.Context) error {
+		defer end()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
+		// The Member must know the groups before the store, or it would take them for deleted.
+		if err := c.watchResources(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		c.loadGuardKey(ctx)
+		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders, c.keepGuardKey} {
+			run(task)
+		}
+		speaking, resign := context.WithCancel(life)
+		defer resign()
+		defer context.AfterFunc(ctx, func() { c.seeOff(life); resign() })()
+		return c.speaker.Run(speaking)
+	})
+	return tasks.Wait()
+}
+
+// followStore reads the store only once this replica is registered, so that a
+// speaker that does not list it knows that it starts from a newer store (H5).
+func (c *Cluster) followStore(ctx context.Context) error {
+	select {
+	case <-c.registered:
+		c.votes.Watch(ctx, c.onStore)
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// Name is the member's name.
+func (c *Cluster) Name() string { return c.mesh.Name() }
+
+// Verdicts serves this replica's webhook process.
+func (c *Cluster) Verdicts() http.Handler { return c.verdicts }
+
+// Ready says whether this replica has verdicts to give. It never depends on peers.
+func (c *Cluster) Ready() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.synced {
+		return errors.New("the groups and the store have not been read yet")
+	}
+	return nil
+}
+
+// Serving says whether traffic for a group should come to this cluster.
+func (c *Cluster) Serving(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.core(name)
+	return g != nil && g.Serving(clock.Now())
+}
+
+func (c *Cluster) prepare(now clock.Time) {
+	enforcing := c.verdicts.Connected()
+	c.member.SetEnforcing(enforcing)
+	c.speaker.SetEnforcing(enforcing)
+	c.speaker.SetReach(c.member.Node().Reach(now))
+	c.verdicts.SetReplica(verdictrpc.Replica{Cluster: c.mesh.Name(), Speaker: c.election.Valid(now), GuardKey: c.guards.key})
+}
+
+// dispatch does the part of a step's work that a witness does not have.
+func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
+	c.leases.observe(w)
+	for _, name := range w.Withdrawn {
+		c.verdicts.Remove(name)
+	}
+	for _, v := range w.Verdicts {
+		c.verdicts.Set(v)
+		c.monitor.SetActive(v.Name, v.Actions.DestroyBeforeCreate == contract.Run)
+	}
+	if len(w.Permits) > 0 || w.Synced && !c.synced {
+		c.guards.Set(w.Permits)
+	}
+	if w.Synced && !c.synced {
+		c.synced = true
+		c.verdicts.MarkSynced()
+	}
+	for _, q := range w.Questions {
+		c.askPolicy(ctx, q)
+	}
+	for _, look := range w.Looks {
+		c.monitor.SetLook(look.Group, look.Number)
+	}
+	if w.List != 0 {
+		go c.listReplicas(ctx, w.List)
+	}
+	if w.Republish {
+		c.speakingSince = now
+	}
+	if w.News {
+		c.wakeReport.raise()
+		c.wakeOrders.raise()
+	}
+}
+
+// listReplicas needs no retry: the Member asks again each second.
+func (c *Cluster) listReplicas(ctx context.Context, write uint64) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	replicas, err := c.speaker.Replicas(ctx)
+	if err != nil {
+		return
+	}
+	names := make([]string, len(replicas))
+	for i, r := range replicas {
+		names[i] = r.Name
+	}
+	c.update(func(clock.Time) { c.member.Listed(write, names) })
+}

@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/core/order"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+)
+
+// acceptedAnnotation holds the UID that an order had when it was accepted. Unlike
+// status it survives a backup, so a restored order is not carried out again.
+const acceptedAnnotation = "baton.dev/accepted"
+
+const (
+	// settleTime is how long a new speaker listens before it trusts its view enough to act on orders.
+	settleTime = 1500 * time.Millisecond
+	// orderWriteTimeout bounds one write to an order, which an admission webhook may hold up.
+	orderWriteTimeout = 3 * time.Second
+	// markPatience is how long an order that cannot be marked keeps the later ones waiting, if the cause may pass.
+	markPatience = 5 * time.Second
+)
+
+// acceptance is what became of this replica's attempt to accept an order.
+type acceptance struct {
+	firstTried clock.Time
+	// given says that the order was marked, and then given to the Member, which may have refused it.
+	given   bool
+	refusal error
+	// markError is why the order could not be marked, once Baton has given up.
+	markError error
+}
+
+// takeOrders runs apart from report, so that an order never waits for the status of a thousand groups.
+func (c *Cluster) takeOrders(ctx context.Context) error {
+	return c.keepWriting(ctx, c.wakeOrders, "cannot carry out an order", c.carryOut)
+}
+
+// carryOut accepts new orders, oldest first, and reports on those that are running.
+// An order that cannot be written to does not keep it from the others.
+func (c *Cluster) carryOut(ctx context.Context) error {
+	c.mu.Lock()
+	settled := c.speaking && clock.Now().Sub(c.speakingSince) >= settleTime
+	c.mu.Unlock()
+	var list v1alpha1.FailoverOrderList
+	if err := c.cache.List(ctx, &list); err != nil || !settled {
+		return err
+	}
+	orders := slices.DeleteFunc(list.Items, func(o v1alpha1.FailoverOrder) bool {
+		return o.Status.Phase == v1alpha1.OrderDone || o.Status.Phase == v1alpha1.OrderFailed
+	})
+	slices.SortFunc(orders, func(a, b v1alpha1.FailoverOrder) int { return byAge(&a, &b) })
+	unfinished := make(map[types.UID]acceptance, len(orders))
+	for i := range orders {
+		unfinished[orders[i].UID] = c.accepted[orders[i].UID]
+	}
+	c.accepted = unfinished
+
+	var failed error
+	for i := 0; i < len(orders) && failed == nil; i++ { // A later order must not overtake one that will be tried again.
+		failed = c.accept(ctx, &orders[i])
+	}
+	var writes errgroup.Group
+	writes.SetLimit(writers)
+	for i := range orders {
+		if result := c.progress(&orders[i]); result.Phase != "" {
+			writes.Go(func() error {
+				ctx, cancel := context.WithTimeout(ctx, orderWriteTimeout)
+				defer cancel()
+				return c.writer.Order(ctx, &orders[i], v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderPhase(result.Phase), Message: result.Message})
+			})
+		}
+	}
+	return cmp.Or(writes.Wait(), failed)
+}
+
+// accept marks a new order and then gives it to the Member, so that it acts at most once.
+// It returns an error only if the order is to be tried again.
+func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) error {
+	a := c.accepted[object.UID]
+	if object.Annotations[acceptedAnnotation] != "" || a.given || a.markError != nil {
+		return nil
+	}
+	a.firstTried = cmp.Or(a.firstTried, clock.Now())
+	defer func() { c.accepted[object.UID] = a }()
+	switch err := c.mark(ctx, object); {
+	case apierrors.IsNotFound(err):
+	case err == nil:
+		a.given = true
+		c.update(func(clock.Time) { a.refusal = c.give(request(object)) })
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), errors.Is(err, errMarkRemoved),
+		clock.Now().Sub(a.firstTried) >= markPatience:
+		a.markError = err
+	default:
+		return err
+	}
+	return nil
+}
+
+var errMarkRemoved = errors.New("a mutating webhook or policy removes the annotation")
+
+// mark annotates an order, and replaces object with the result.
+func (c *Cluster) mark(ctx context.Context, object *v1alpha1.FailoverOrder) error {
+	ctx, cancel := context.WithTimeout(ctx, orderWriteTimeout)
+	defer cancel()
+	marked := object.DeepCopy()
+	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, acceptedAnnotation, string(object.UID))
+	if err := c.writer.Client.Patch(ctx, marked, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	if *object = *marked; object.Annotations[acceptedAnnotation] == "" {
+		return errMarkRemoved
+	}
+	return nil
+}
+
+// give needs mu. The error is for the operator.
+func (c *Cluster) give(r order.Request) error {
+	if !c.speaking {
+		return errors.New("another of Baton's replicas took over just then, and nothing was done; give the order again")
+	}
+	for _, name := range append([]string{r.Cluster, r.From}, r.Voters...) {
+		if name != "" && fleet.Member(c.fleet, name) == nil {
+			return fmt.Errorf("the Fleet has no member %s", name)
+		}
+	}
+	return c.member.Order(time.Now(), r)
+}
+
+// progress returns what an order's status should say. A status is written only to the version
+// of the order that it was made from, so one that says that it is unmarked cannot reach a marked order.
+func (c *Cluster) progress(object *v1alpha1.FailoverOrder) (result order.Result) {
+	a, mark := c.accepted[object.UID], object.Annotations[acceptedAnnotation]
+	switch {
+	case mark == "" && a.markError != nil:
+		return order.Result{Phase: order.Failed, Message: "nothing was done, as Baton cannot add the annotation " + acceptedAnnotation +
+			" to the order. Allow it to patch FailoverOrders, or give the order in another cluster. The cause: " + markCause(a.markError)}
+	case mark == "":
+	case mark != string(object.UID):
+		return order.Result{Phase: order.Failed, Message: "this is a copy of an order that was carried out before; to repeat it, create it without the annotation " + acceptedAnnotation}
+	case a.refusal != nil:
+		return order.Result{Phase: order.Failed, Message: a.refusal.Error()}
+	default:
+		c.update(func(now clock.Time) {
+			if c.member.Node().Voting(now) {
+				result = c.member.Progress(request(object))
+			}
+		})
+	}
+	return result
+}
+
+func markCause(err error) string {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || errors.Is(err, errMarkRemoved) {
+		return err.Error()
+	}
+	return "the API server did not answer in time"
+}
+
+func request(object *v1alpha1.FailoverOrder) order.Request {
+	spec := object.Spec
+	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From)}
+	r.DryRun = spec.DryRun
+	if spec.Force != nil {
+		r.Term = uint64(spec.Force.Term) //nolint:gosec // The CRD refuses a negative term.
+		for _, name := range spec.Force.Voters {
+			r.Voters = append(r.Voters, string(name))
+		}
+	}
+	return r
+}

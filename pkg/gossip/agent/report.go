@@ -1,0 +1,242 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/core/seat"
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
+)
+
+const (
+	// reportGap gathers the changes of one moment into one write.
+	reportGap = 50 * time.Millisecond
+	// Status is written statusLag after news, which leaves the API server to the writes of a handover.
+	statusLag = 150 * time.Millisecond
+	// While a group stays in one phase, its writes are workloadGap apart for each of its
+	// workloads, up to a second, and leave the API server to the sweeper.
+	workloadGap = 10 * time.Millisecond
+	writers     = 4
+)
+
+// report keeps status current, while this replica is the speaker.
+func (c *Cluster) report(ctx context.Context) error {
+	return c.keepWriting(ctx, c.wakeReport, "cannot write status", func(ctx context.Context) error {
+		time.Sleep(statusLag)
+		if !c.entitled() {
+			return nil
+		}
+		return c.reportOnce(ctx)
+	})
+}
+
+// keepWriting calls write when woken and each second, while this replica may write.
+func (c *Cluster) keepWriting(ctx context.Context, wake signal, warning string, write func(context.Context) error) error {
+	complaint := ""
+	for tick := time.Tick(time.Second); ; time.Sleep(reportGap) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick:
+		case <-wake:
+		}
+		if !c.entitled() {
+			continue
+		}
+		bounded, cancel := context.WithTimeout(ctx, time.Minute)
+		err := write(bounded)
+		if cancel(); apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
+			continue // The cache is behind, and will say when it has caught up.
+		}
+		if err != nil && complaint == "" {
+			c.log.Warn(warning, "error", err)
+		}
+		complaint = status.Text(err)
+	}
+}
+
+func (c *Cluster) entitled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.election.Valid(clock.Now()) && c.synced && (c.speaking || c.storeError != nil)
+}
+
+func (c *Cluster) reportOnce(ctx context.Context) error {
+	r, err := c.list(ctx)
+	if err != nil {
+		return err
+	}
+	var writes errgroup.Group
+	writes.SetLimit(writers)
+	for i := range r.fleets.Items {
+		object := &r.fleets.Items[i]
+		s := status.Unused(object, r.fleets.Items[0].Name)
+		if i == 0 {
+			c.mu.Lock()
+			s = c.fleetStatus().Render(object)
+			c.mu.Unlock()
+		}
+		writes.Go(func() error { return c.writer.Fleet(ctx, object, s) })
+	}
+	for i := range r.policies.Items {
+		object := &r.policies.Items[i]
+		if source, known := c.compiled(object.Name); known && source == object.Spec.Rego {
+			_, fault := c.policies.Get(object.Name)
+			writes.Go(func() error { return c.writer.Policy(ctx, object, status.Policy(object, fault)) })
+		}
+	}
+	for i := range r.groups.Items {
+		object := &r.groups.Items[i]
+		if g, written := c.newStatus(object); written != nil {
+			writes.Go(func() error {
+				err := c.writer.Group(ctx, object, g.Render(object))
+				if err == nil {
+					written()
+				}
+				return err
+			})
+		}
+	}
+	return writes.Wait()
+}
+
+func (c *Cluster) compiled(policy string) (string, bool) {
+	source, known := (*c.sources.Load())[policy]
+	return source, known
+}
+
+// basis is all that a group's status is made from.
+type basis struct {
+	handover.Glance
+	version, dnsError string
+	enforcing         bool
+}
+
+// newStatus returns a group's status if that may differ from the object's, with what to call once it does not.
+// It returns nil until the Member has stepped with this version of the group.
+func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, written func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[object.Name]
+	if g == nil || changed(g.object, object) || !c.election.Valid(clock.Now()) {
+		return s, nil
+	}
+	if g.recalledIn != c.spells { // Gossip may not repeat all that the last speaker wrote.
+		g.recalledIn = c.spells
+		c.member.Recall(g.key, status.History(object))
+		c.wake.raise()
+		c.wakeReport.raise()
+	}
+	if !c.member.Current(g.key) {
+		return s, nil
+	}
+	now := basis{c.member.Group(g.key).Glance(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
+	if now == g.reported {
+		return s, nil
+	}
+	if now.Phase == g.reported.Phase && time.Now().Before(g.quietUntil) {
+		c.wakeReport.raise()
+		return s, nil
+	}
+	s = c.groupStatus(g)
+	return s, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		g.reported, g.quietUntil = now, time.Now().Add(min(workloadGap*time.Duration(len(s.Report.Workloads)), time.Second))
+	}
+}
+
+func (c *Cluster) groupStatus(g *group) status.Group {
+	return status.Group{
+		Status: c.member.Group(g.key).Status(), SpecError: status.Text(g.specError), DNSError: g.dnsError, Enforcing: c.verdicts.Connected(),
+		WantsGuard: g.object.Spec.Guard == nil || *g.object.Spec.Guard, FollowsDNS: g.object.Spec.FollowDNS != nil,
+	}
+}
+
+func (c *Cluster) collect() (status.Fleet, []status.Group) {
+	c.mu.Lock()
+	f := c.fleetStatus()
+	c.mu.Unlock()
+	var groups []status.Group
+	if f.Speaking {
+		c.eachGroup(func(_ *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g) })
+	}
+	return f, groups
+}
+
+// eachGroup visits the groups that have been stepped, by name. It holds mu for one at a time, and not during a visit.
+func (c *Cluster) eachGroup(visit func(*v1alpha1.FailoverGroup, status.Group)) {
+	c.mu.Lock()
+	names := slices.Collect(maps.Keys(c.groups))
+	c.mu.Unlock()
+	slices.Sort(names)
+	for _, name := range names {
+		c.mu.Lock()
+		g := c.groups[name]
+		if g == nil || c.member.Group(g.key).Phase() == "" {
+			c.mu.Unlock()
+			continue
+		}
+		object, s := g.object, c.groupStatus(g)
+		c.mu.Unlock()
+		visit(object, s)
+	}
+}
+
+// fleetStatus needs mu.
+func (e *engine) fleetStatus() status.Fleet {
+	s := status.Fleet{
+		Self: e.mesh.Name(), Replica: e.replica, Speaking: e.speaking, SpecError: status.Text(e.fleetError), StoreError: status.Text(e.storeError),
+	}
+	if e.fleet == nil {
+		return s
+	}
+	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.Unsettled()
+	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(e.now())
+	if s.SpecError == "" && e.member.Node().Full() {
+		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+
+			"to make room without an outage, follow \"A full voter\" in docs/limits.md, as just deleting the store stops the groups that run here", seat.MaxRecords)
+	}
+	for i := range s.Peers {
+		p := &s.Peers[i]
+		p.Vitals, p.Differs = e.vitalsOf(p.Name), e.fleetDigests[p.Name] != "" && e.fleetDigests[p.Name] != e.fleetDigest
+	}
+	return s
+}
+
+func (e *engine) vitalsOf(name string) *member.Vitals {
+	if v, ok := e.member.Vitals(name); ok {
+		return &v
+	}
+	return nil
+}
+
+// peers says whom this replica reaches. It needs mu, and a Fleet.
+func (e *engine) peers(now clock.Time) []status.Peer {
+	var peers []status.Peer
+	self, reach, voters := e.mesh.Name(), e.mesh.Reach(), fleet.Voters(e.fleet)
+	for _, m := range e.fleet.Spec.Members {
+		name := string(m.Name)
+		if name == self {
+			continue
+		}
+		p := status.Peer{Name: name, Voter: slices.Contains(voters, name), Reachable: reach[name].OK, Alive: e.member.Alive(name), Error: reach[name].Err}
+		if p.Voter && !e.member.Node().Reaches(now, name) && p.Reachable {
+			p.Reachable, p.Error = false, status.NotVoting
+		}
+		p.Uncalled = slices.Contains(voters, self) && e.member.Uncalled(now, name)
+		peers = append(peers, p)
+	}
+	return peers
+}

@@ -1,0 +1,40 @@
+package agent
+
+import (
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/gossip/status"
+)
+
+// Snapshot returns the Fleet, which may be nil, and the groups, with the status that
+// this replica would give them now. It reads only memory.
+func (c *Cluster) Snapshot() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
+	var groups []v1alpha1.FailoverGroup
+	c.eachGroup(func(object *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g.Snapshot(*object)) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.fleetSnapshot(), groups
+}
+
+// Snapshot returns the Fleet, and the groups as the clusters gossip them. Those have no spec.
+func (w *Witness) Snapshot() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var groups []v1alpha1.FailoverGroup
+	for _, s := range w.member.Overheard() {
+		groups = append(groups, status.Group{Status: s}.Hearsay())
+	}
+	return w.fleetSnapshot(), groups
+}
+
+// fleetSnapshot needs mu.
+func (e *engine) fleetSnapshot() *v1alpha1.Fleet {
+	if e.fleet == nil {
+		return nil
+	}
+	object := *e.fleet
+	object.Status = v1alpha1.FleetStatus{}
+	if object.Status = e.fleetStatus().Render(&object); !e.speaking {
+		object.Status.Speaker = ""
+	}
+	return &object
+}

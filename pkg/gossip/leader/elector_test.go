@@ -1,0 +1,292 @@
+package leader_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/gossip/leader"
+)
+
+const (
+	second  = time.Second
+	atOnce  = 100 * time.Millisecond
+	aMinute = time.Minute
+)
+
+// settled returns a world in which a speaks and b follows.
+func settled(t *testing.T) (w *world, a, b *replica) {
+	t.Helper()
+	w = newWorld(t, 1)
+	a = w.add("a")
+	w.await(a, 4*second, 4*second+atOnce)
+	b = w.add("b")
+	w.run(2*second + atOnce)
+	return w, a, b
+}
+
+func wantReigns(t *testing.T, w *world, want ...string) {
+	t.Helper()
+	if !slices.Equal(w.reigns, want) {
+		t.Errorf("the speakers were %v, want %v (name/process/reign)", w.reigns, want)
+	}
+}
+
+func TestAtRestTheOnlyRequestIsTheSpeakersRenewal(t *testing.T) {
+	w, a, b := settled(t)
+	clear(w.writes)
+	w.run(aMinute)
+	if want := (map[leader.Action]int{leader.Write: 60}); !maps.Equal(w.writes, want) {
+		t.Errorf("requests in a minute: %v, want %v", w.writes, want)
+	}
+	for _, r := range []*replica{a, b} {
+		if s := r.elector.State(); !s.Registered || s.SpeakerAddress != "a:7946" || len(s.Others) != 1 || s.Others[0].Name == r.name {
+			t.Errorf("%s has %+v", r.name, s)
+		}
+	}
+}
+
+func TestNothingComesBeforeRegistration(t *testing.T) {
+	e := leader.NewElector(leader.Identity{Name: "a", Process: "1"})
+	e.Notified(1, leader.Lease{UID: "u", Version: "1", Record: leader.Record{UID: "u"}})
+	for now := clock.Time(1); now < clock.Time(aMinute); now = now.Add(second) {
+		if step := e.Next(now); step.Action != leader.Register {
+			t.Fatalf("an unregistered replica's step is %+v", step)
+		}
+		e.Failed(now)
+	}
+}
+
+func TestValidityCountsFromBeforeTheWriteWasSentLessDrift(t *testing.T) {
+	e := leader.NewElector(leader.Identity{Name: "a", Process: "1"})
+	e.Next(0)
+	e.Registered(0)
+	e.Notified(0, leader.Lease{UID: "u", Version: "1", Record: leader.Record{UID: "u"}})
+	step := e.Next(clock.Time(10 * second))
+	e.Written(clock.Time(13*second), step.Lease)
+	if got := e.State().ValidUntil.Sub(0); got != 13920*time.Millisecond {
+		t.Errorf("a write sent at 10s is valid until %s, want 13.92s", got)
+	}
+}
+
+func TestACleanShutdownHandsOverAtOnce(t *testing.T) {
+	w, a, b := settled(t)
+	a.elector.Stop()
+	if s := a.elector.State(); s.Speaking || s.Registered {
+		t.Errorf("before its first step a stopping replica has %+v", s)
+	}
+	w.await(b, 0, atOnce)
+	if others := b.elector.State().Others; len(others) != 0 {
+		t.Errorf("b still sees %v", others)
+	}
+}
+
+func TestAShutdownGivesUpALeaseThatWasTakenUnknowingly(t *testing.T) {
+	w, a, b := settled(t)
+	a.elector.Stop()
+	for w.lease.Record.Holder.Name != "b" {
+		b.frozen = b.waiting != nil && b.waiting.step.Action == leader.Write
+		w.tick()
+	}
+	b.elector.Failed(w.clock(b))
+	b.waiting, b.frozen, b.news = nil, false, nil
+	b.elector.Stop()
+	w.await(w.add("c"), 0, second)
+}
+
+func TestARestartedSpeakerTakesItsLeaseAtOnce(t *testing.T) {
+	w, a, _ := settled(t)
+	w.start(a)
+	w.await(a, 0, atOnce)
+	wantReigns(t, w, "a/1/1", "a/3/1")
+}
+
+func TestAnotherPodOfTheSameNameMustWait(t *testing.T) {
+	e := leader.NewElector(leader.Identity{Name: "a", PodUID: "new", Process: "2"})
+	e.Next(0)
+	e.Registered(0)
+	e.Observed(0, leader.Lease{UID: "u", Version: "1", Record: leader.Record{UID: "u", Holder: leader.Identity{Name: "a", PodUID: "old", Process: "1"}}})
+	if step := e.Next(0); step.Action != leader.Wait {
+		t.Errorf("its step is %+v", step)
+	}
+}
+
+func TestAFrozenSpeakerIsReplacedAndStepsDownWhenItWakes(t *testing.T) {
+	w, a, b := settled(t)
+	a.frozen = true
+	w.await(b, 3*second, 4*second+atOnce)
+	a.frozen = false
+	w.run(atOnce)
+	if s := a.elector.State(); s.Speaking || s.SpeakerAddress != "b:7946" {
+		t.Errorf("after waking a has %+v", s)
+	}
+	b.elector.Stop()
+	w.await(a, 0, atOnce)
+	wantReigns(t, w, "a/1/1", "b/2/1", "a/1/2")
+}
+
+func TestD3_AnOutageChangesNeitherSpeakerNorReign(t *testing.T) {
+	w, a, _ := settled(t)
+	w.down = true
+	w.run(aMinute)
+	if s := a.elector.State(); !s.Speaking || w.valid(a) {
+		t.Errorf("during the outage a has %+v, want it speaking and not valid", s)
+	}
+	// The speaker finds the API server later than the other replica does.
+	w.down, a.frozen = false, true
+	w.run(3 * second)
+	a.frozen = false
+	w.await(a, 0, atOnce)
+	wantReigns(t, w, "a/1/1")
+}
+
+func flap(w *world) {
+	for range 20 {
+		w.down = true
+		w.run(5 * second)
+		w.down = false
+		w.run(1500 * time.Millisecond)
+	}
+}
+
+func TestAFlappingAPIServerStartsNoNewReign(t *testing.T) {
+	w, _, _ := settled(t)
+	flap(w)
+	wantReigns(t, w, "a/1/1")
+}
+
+func TestAFlappingAPIServerDoesNotProtectADeadSpeaker(t *testing.T) {
+	w, a, _ := settled(t)
+	a.elector = nil
+	flap(w)
+	wantReigns(t, w, "a/1/1", "b/2/1")
+}
+
+var meddling = map[string]func(*world){
+	"deleted": (*world).deleteLease,
+	"blanked": func(w *world) { w.edit(leader.Record{}) },
+	"restored from when it was given up": func(w *world) {
+		w.recreate(leader.Record{UID: w.lease.UID})
+	},
+}
+
+func TestAValidSpeakerKeepsALeaseThatWasMeddledWith(t *testing.T) {
+	for name, meddle := range meddling {
+		t.Run(name, func(t *testing.T) {
+			w, a, _ := settled(t)
+			meddle(w)
+			for range aMinute / tick {
+				w.await(a, 0, 0)
+				w.tick()
+			}
+			wantReigns(t, w, "a/1/1")
+		})
+	}
+}
+
+func TestALeaseThatWasMeddledWithIsNotTakenFromAFrozenSpeakerEarly(t *testing.T) {
+	for name, meddle := range meddling {
+		t.Run(name, func(t *testing.T) {
+			w, a, b := settled(t)
+			a.frozen = true
+			meddle(w)
+			w.await(b, 4*second, 4*second+atOnce)
+		})
+	}
+}
+
+func TestASpeakerThatWakesToAMeddledLeaseDoesNotAssumeItIsItsOwn(t *testing.T) {
+	for name, meddle := range meddling {
+		t.Run(name, func(t *testing.T) {
+			w, a, b := settled(t)
+			a.frozen = true
+			w.await(b, 0, 5*second)
+			a.frozen, b.frozen = false, true
+			meddle(w)
+			w.await(a, 4*second, 4*second+atOnce)
+			wantReigns(t, w, "a/1/1", "b/2/1", "a/1/2")
+		})
+	}
+}
+
+func TestM4_TheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		a, b  leader.Standing
+		after time.Duration
+	}{
+		"the speaker is cut off":          {leader.Standing{Reach: 0, Enforcing: true}, leader.Standing{Reach: 2}, 0},
+		"both are, and it alone can park": {leader.Standing{}, leader.Standing{Enforcing: true}, 0},
+		"more voters":                     {leader.Standing{Reach: 1, Enforcing: true}, leader.Standing{Reach: 2}, 3 * second},
+		"as many, with its webhook":       {leader.Standing{Reach: 2}, leader.Standing{Reach: 2, Enforcing: true}, 3 * second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, a, b := settled(t)
+			a.standing = c.a
+			w.run(2 * second)
+			b.standing = c.b
+			w.await(b, c.after, c.after+2*second)
+			a.standing = c.b
+			w.run(5 * second)
+			clear(w.writes)
+			w.run(aMinute)
+			wantReigns(t, w, "a/1/1", "b/2/1")
+			if n := w.writes[leader.Register]; n != 0 {
+				t.Errorf("%d bids between equals", n)
+			}
+		})
+	}
+}
+
+func TestReplicasThatLoseAVoterTogetherDoNotHandOver(t *testing.T) {
+	w, a, b := settled(t)
+	a.standing.Reach = 1
+	w.run(2 * second)
+	for range 10 {
+		b.standing.Reach = 2 // It notices each change at another time than the speaker.
+		w.run(2 * second)
+		a.standing.Reach = 2
+		w.run(5 * second)
+		a.standing.Reach = 1
+		w.run(2 * second)
+		b.standing.Reach = 1
+		w.run(5 * second)
+	}
+	wantReigns(t, w, "a/1/1")
+}
+
+func TestADeadReplicasBidIsIgnored(t *testing.T) {
+	w, a, b := settled(t)
+	b.standing.Reach = 2
+	for w.registrations["b"].Bid.Counter == 0 {
+		w.tick()
+	}
+	b.elector = nil
+	w.run(aMinute)
+	w.start(a)
+	w.run(aMinute)
+	wantReigns(t, w, "a/1/1", "a/3/1")
+}
+
+func TestTheSpeakerReturnsOnlyIfItsSuccessorNeverComes(t *testing.T) {
+	w, a, b := settled(t)
+	b.standing.Reach = 2
+	for end := w.now + aMinute; w.valid(a) && w.now < end; {
+		w.tick()
+	}
+	b.elector = nil
+	w.await(a, 4*second, 4*second+atOnce)
+	w.run(aMinute)
+	wantReigns(t, w, "a/1/1", "a/1/2")
+}
+
+func TestADeletedRegistrationComesBack(t *testing.T) {
+	w, _, _ := settled(t)
+	clear(w.registrations)
+	w.announce()
+	w.run(atOnce)
+	if len(w.registrations) != 2 {
+		t.Errorf("the registrations are %v", w.registrations)
+	}
+}

@@ -1,0 +1,81 @@
+package mesh
+
+import (
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+)
+
+// BenchmarkBlackHole reports how much slower calls to one member get while another is a black
+// hole that has calls and state waiting for it.
+func BenchmarkBlackHole(b *testing.B) {
+	f := newFleet(b, "a", "b", "c")
+	a := f.speaker("a")
+	f.speaker("b")
+	f.speaker("c")
+	a.settle("b", "c")
+	calls := func() time.Duration {
+		start := time.Now()
+		for range 5000 {
+			_, err := a.ask("b", "echo", "")
+			check(b, err)
+		}
+		return time.Since(start)
+	}
+	var whole, holed time.Duration
+	for b.Loop() {
+		f.isolate("c", meshtest.Faults{})
+		whole += calls()
+		f.isolate("c", meshtest.Faults{Cut: true})
+		a.Publish(values("x", time.Now().String()))
+		for range maxRequests {
+			go func() { _, _ = a.askWithin(time.Second, "c", "echo", "") }()
+		}
+		holed += calls()
+	}
+	b.ReportMetric(float64(holed)/float64(whole), "ratio")
+}
+
+// BenchmarkSpread times one change from its Publish until every member has it.
+func BenchmarkSpread(b *testing.B) {
+	for _, size := range []int{3, 20} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			var replicas []*replica
+			var members []Member
+			for i := range size {
+				name, dir := "m"+strconv.Itoa(i), b.TempDir()
+				ca := meshtest.NewCA(name)
+				check(b, ca.Issue(name).Write(dir))
+				r := startReplica(b, Config{IdentityDir: dir})
+				replicas, members = append(replicas, r), append(members, Member{name, r.addr(), ca.Bundle()})
+			}
+			for _, r := range replicas {
+				check(b, r.SetMembers(members))
+			}
+			for _, r := range replicas {
+				r.Speak()
+				r.Publish(nil)
+			}
+			for _, r := range replicas {
+				for _, other := range replicas {
+					if other != r {
+						r.settle(other.name)
+						r.waitState(other.name)
+					}
+				}
+			}
+			for n := 0; b.Loop(); n++ {
+				want := strconv.Itoa(n)
+				replicas[0].Publish(values("x", want))
+				for _, r := range replicas[1:] {
+					for locked(r, func() bool { return r.state["m0"]["x"] != want }) {
+						runtime.Gosched()
+					}
+				}
+			}
+		})
+	}
+}

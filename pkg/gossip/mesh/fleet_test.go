@@ -1,0 +1,356 @@
+package mesh
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait for timers, so more can run at once than there are cores.
+	flag.Parse()
+	if flag.Lookup("test.fuzz").Value.String() == "" {
+		_ = flag.Set("test.parallel", "10")
+	}
+	os.Exit(m.Run())
+}
+
+const patience = 40 * time.Second
+
+// A fleet has a proxy for each direction between each two members, which is also the load
+// balancer in front of the member that it leads to.
+type fleet struct {
+	t     testing.TB
+	names []string
+	cas   map[string]*meshtest.CA
+	dirs  map[string]string
+	paths map[[2]string]*meshtest.Proxy
+}
+
+func newFleet(t testing.TB, names ...string) *fleet {
+	t.Helper()
+	if t, ok := t.(*testing.T); ok {
+		t.Parallel()
+	}
+	f := &fleet{t, names, map[string]*meshtest.CA{}, map[string]string{}, map[[2]string]*meshtest.Proxy{}}
+	for _, name := range names {
+		f.cas[name], f.dirs[name] = meshtest.NewCA(name), t.TempDir()
+		check(t, f.cas[name].Issue(name).Write(f.dirs[name]))
+		for _, from := range names {
+			f.paths[[2]string{from, name}] = newProxy(t)
+		}
+	}
+	return f
+}
+
+func newProxy(t testing.TB, targets ...string) *meshtest.Proxy {
+	t.Helper()
+	p, err := meshtest.NewProxy(targets...)
+	check(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+func (f *fleet) path(from, to string) *meshtest.Proxy { return f.paths[[2]string{from, to}] }
+
+func (f *fleet) members(seenFrom string) (members []Member) {
+	for _, name := range f.names {
+		members = append(members, Member{name, f.path(seenFrom, name).Addr(), f.cas[name].Bundle()})
+	}
+	return members
+}
+
+// balance sends new connections for a member to these replicas in turn.
+func (f *fleet) balance(replicas ...*replica) {
+	var targets []string
+	for _, r := range replicas {
+		targets = append(targets, r.addr())
+	}
+	for _, from := range f.names {
+		f.path(from, replicas[0].name).SetTargets(targets...)
+	}
+}
+
+// isolate applies faults to every path to and from a member.
+func (f *fleet) isolate(name string, faults meshtest.Faults) {
+	for ends, p := range f.paths {
+		if ends[0] == name || ends[1] == name {
+			p.SetFaults(faults)
+		}
+	}
+}
+
+// start runs a replica that does not speak, and that no load balancer leads to.
+func (f *fleet) start(name string) *replica {
+	r := startReplica(f.t, Config{IdentityDir: f.dirs[name]})
+	check(f.t, r.SetMembers(f.members(name)))
+	return r
+}
+
+// speaker runs a member with one replica, which has published its name.
+func (f *fleet) speaker(name string) *replica {
+	r := f.start(name)
+	f.balance(r)
+	r.Speak()
+	r.Publish(values("name", name))
+	return r
+}
+
+// A replica is a Mesh and a record of all that it has told its caller.
+type replica struct {
+	*Mesh
+	t        testing.TB
+	registry *prometheus.Registry
+	kill     func()
+	level    slog.LevelVar
+
+	mu       sync.Mutex
+	logs     bytes.Buffer
+	state    map[string]map[string]string
+	batches  map[string][]map[string][]byte
+	liveness map[string][]bool
+	calls    []string
+}
+
+func startReplica(t testing.TB, cfg Config) *replica {
+	t.Helper()
+	r := &replica{t: t, registry: prometheus.NewRegistry(), state: map[string]map[string]string{}}
+	r.forget()
+	cfg.Listen = cmp.Or(cfg.Listen, "127.0.0.1:0")
+	cfg.Registerer, cfg.Logger = r.registry, slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: &r.level}))
+	cfg.OnCall, cfg.OnState = r.onCall, r.onState
+	cfg.OnReplicaCall = func(ctx context.Context, kind string, body []byte) ([]byte, error) {
+		return r.onCall(ctx, "replica", kind, body)
+	}
+	cfg.OnLiveness = func(member string, alive bool) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.liveness[member] = append(r.liveness[member], alive)
+	}
+	var err error
+	r.Mesh, err = New(cfg)
+	check(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- r.Run(ctx) }()
+	r.kill = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(func() {
+		if r.kill(); t.Failed() {
+			t.Logf("log of %s at %s:\n%s", r.name, r.addr(), r.logged())
+		}
+	})
+	return r
+}
+
+func (r *replica) addr() string { return r.Addr().String() }
+
+func (r *replica) onCall(ctx context.Context, from, kind string, body []byte) ([]byte, error) {
+	r.mu.Lock()
+	r.calls = append(r.calls, from+" "+kind)
+	r.mu.Unlock()
+	switch kind {
+	case "who":
+		return []byte(from + " at " + r.addr()), nil
+	case "fail":
+		return nil, errors.New(string(body))
+	case "huge":
+		return make([]byte, MaxCall+1), nil
+	case "sleep":
+		d, _ := time.ParseDuration(string(body))
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return body, nil
+}
+
+func (r *replica) onState(from string, changed map[string][]byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.batches[from] = append(r.batches[from], changed)
+	if r.state[from] == nil {
+		r.state[from] = map[string]string{}
+	}
+	for key, value := range changed {
+		if r.state[from][key] = string(value); value == nil {
+			delete(r.state[from], key)
+		}
+	}
+}
+
+// forget clears the record of callbacks, but not the state that they built.
+func (r *replica) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.batches, r.liveness, r.calls = map[string][]map[string][]byte{}, map[string][]bool{}, nil
+}
+
+func (r *replica) Write(line []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.logs.Write(line)
+}
+
+func locked[T any](r *replica, read func() T) T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return read()
+}
+
+func (r *replica) logged() string { return locked(r, r.logs.String) }
+func (r *replica) called() []string {
+	return locked(r, func() []string { return slices.Clone(r.calls) })
+}
+
+func (r *replica) history(member string) []bool {
+	return locked(r, func() []bool { return slices.Clone(r.liveness[member]) })
+}
+
+func (r *replica) batchesOf(member string) []map[string][]byte {
+	return locked(r, func() []map[string][]byte { return slices.Clone(r.batches[member]) })
+}
+
+func (r *replica) waitAlive(alive bool, members ...string) {
+	r.t.Helper()
+	for _, member := range members {
+		eventually(r.t, fmt.Sprintf("%s sees %s alive=%t", r.name, member, alive), func() bool {
+			h := r.history(member)
+			return len(h) > 0 && h[len(h)-1] == alive
+		})
+	}
+}
+
+// settle waits until memberlist itself lists the members, then clears their history of liveness.
+func (r *replica) settle(members ...string) {
+	r.t.Helper()
+	s, _ := r.role()
+	for _, member := range members {
+		eventually(r.t, r.name+" lists "+member, func() bool { listed, _ := s.gossip.listing(member); return listed })
+		r.waitAlive(true, member)
+		r.mu.Lock()
+		r.liveness[member] = []bool{true}
+		r.mu.Unlock()
+	}
+}
+
+func (r *replica) neverSawDead(members ...string) {
+	r.t.Helper()
+	for _, member := range members {
+		if h := r.history(member); len(h) == 0 || slices.Contains(h, false) {
+			r.t.Errorf("%s saw the liveness of %s go %v", r.name, member, h)
+		}
+	}
+}
+
+// waitState waits until the member's state is exactly these keys and values.
+func (r *replica) waitState(member string, pairs ...string) {
+	r.t.Helper()
+	eventually(r.t, fmt.Sprintf("%s holds %.40q of %s", r.name, pairs, member), func() bool {
+		return locked(r, func() bool {
+			return r.state[member] != nil &&
+				maps.EqualFunc(r.state[member], values(pairs...), func(a string, b []byte) bool { return a == string(b) })
+		})
+	})
+}
+
+func (r *replica) ask(member, kind, body string) (string, error) {
+	return r.askWithin(patience, member, kind, body)
+}
+
+func (r *replica) askWithin(d time.Duration, member, kind, body string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	defer cancel()
+	reply, err := r.Call(ctx, member, kind, []byte(body))
+	return string(reply), err
+}
+
+// waitAnswer waits until a call to the speaker's member is answered by that speaker.
+func (r *replica) waitAnswer(speaker *replica) {
+	r.t.Helper()
+	eventually(r.t, r.name+" is answered by "+speaker.name, func() bool {
+		got, _ := r.askWithin(time.Second, speaker.name, "who", "")
+		return got == r.name+" at "+speaker.addr()
+	})
+}
+
+func (r *replica) metric(name, label string) float64 {
+	families, err := r.registry.Gather()
+	check(r.t, err)
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			if family.GetName() == name && m.GetLabel()[0].GetValue() == label {
+				return m.GetCounter().GetValue() + m.GetGauge().GetValue()
+			}
+		}
+	}
+	return -1
+}
+
+func (r *replica) waitRefused(why reason) {
+	r.t.Helper()
+	eventually(r.t, fmt.Sprintf("%s counts and logs %s", r.name, why), func() bool {
+		return r.metric("baton_mesh_refused_total", string(why)) > 0 && strings.Contains(r.logged(), "reason="+string(why))
+	})
+}
+
+func values(pairs ...string) map[string][]byte {
+	m := map[string][]byte{}
+	for pair := range slices.Chunk(pairs, 2) {
+		m[pair[0]] = []byte(pair[1])
+	}
+	return m
+}
+
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// throughout keeps a fault in place for d, and does something ten times a second meanwhile.
+func throughout(d time.Duration, do func()) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		do()
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t testing.TB, err error, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if err == nil || !strings.Contains(err.Error(), text) {
+			t.Errorf("got error %v, want one with %q", err, text)
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package mesh
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/baton-k8s/baton/test/nameserver"
+
+	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+)
+
+func memberlistAddress(name string) memberlist.Address {
+	return memberlist.Address{Name: name, Addr: nowhere.String()}
+}
+
+func TestJudge(t *testing.T) {
+	now := time.Now()
+	ago := func(seconds float64) time.Time { return now.Add(-time.Duration(seconds * float64(time.Second))) }
+	for what, c := range map[string]struct {
+		evidence
+		alive, known bool
+	}{
+		"just added":                       {evidence{added: ago(1)}, false, false},
+		"never heard":                      {evidence{added: ago(5)}, false, true},
+		"listed, though never reached":     {evidence{listed: true}, true, true},
+		"heard, though not listed":         {evidence{speakerHeard: ago(1), reported: true}, true, true},
+		"just given up by memberlist":      {evidence{unlisted: ago(0.5), reported: true, wasAlive: true}, true, true},
+		"given up and silent":              {evidence{unlisted: ago(1), speakerHeard: ago(4), reported: true, wasAlive: true}, false, true},
+		"between speakers":                 {evidence{unlisted: ago(5), replicaHeard: ago(1), reported: true, wasAlive: true}, true, true},
+		"with no speaker for too long":     {evidence{unlisted: ago(11), replicaHeard: ago(1), reported: true, wasAlive: true}, false, true},
+		"dead, and back with no speaker":   {evidence{unlisted: ago(5), replicaHeard: ago(1), reported: true}, false, true},
+		"first heard between two speakers": {evidence{added: ago(5), replicaHeard: ago(1)}, true, true},
+	} {
+		if alive, known := c.judge(now, 1); alive != c.alive || known != c.known {
+			t.Errorf("%s: got alive=%t known=%t", what, alive, known)
+		}
+	}
+}
+
+func TestAKilledMemberIsSeenDeadAndItsStateIsLeftAlone(t *testing.T) {
+	f := newFleet(t, "a", "b", "c")
+	a, b, _ := f.speaker("a"), f.speaker("b"), f.speaker("c")
+	b.settle("a", "c")
+	b.waitState("a", "name", "a")
+	a.kill()
+	start := time.Now()
+	b.waitAlive(false, "a")
+	t.Logf("measured: killed member seen dead after %s", time.Since(start))
+	b.waitState("a", "name", "a")
+	b.neverSawDead("c")
+
+	b.forget()
+	b.Speak()
+	b.waitAlive(false, "a")
+	b.waitAlive(true, "c")
+	b.waitState("a", "name", "a")
+}
+
+// remembers reports whether the member is still in what r's memberlist tells those that join it.
+func remembers(r *replica, member string) bool {
+	s, _ := r.role()
+	const emptyJoin = "\x06\x80"
+	list, err := s.gossip.receiveJoin(r.t.Context(), "test", []byte(emptyJoin))
+	if err != nil || !bytes.Contains(list, []byte(r.name)) {
+		r.t.Fatalf("memberlist answered %q and %v", list, err)
+	}
+	return bytes.Contains(list, []byte(member))
+}
+
+func TestM1_AMemberRejoinsAfterMemberlistHasForgottenIt(t *testing.T) {
+	f := newFleet(t, "ann", "bob", "cyd")
+	a, b, c := f.speaker("ann"), f.speaker("bob"), f.speaker("cyd")
+	a.settle("bob", "cyd")
+	b.settle("ann", "cyd")
+	c.settle("ann", "bob")
+
+	f.isolate("ann", meshtest.Faults{Cut: true})
+	start := time.Now()
+	b.waitAlive(false, "ann")
+	t.Logf("measured: cut-off member seen dead after %s", time.Since(start))
+	a.waitAlive(false, "bob", "cyd")
+	a.Publish(map[string][]byte{"name": nil, "cut": []byte("1")})
+	eventually(t, "both sides forget", func() bool {
+		return !remembers(b, "ann") && !remembers(c, "ann") && !remembers(a, "bob") && !remembers(a, "cyd")
+	})
+
+	f.isolate("ann", meshtest.Faults{})
+	start = time.Now()
+	b.waitAlive(true, "ann")
+	a.waitAlive(true, "bob", "cyd")
+	t.Logf("measured: healed member seen alive after %s", time.Since(start))
+	b.waitState("ann", "cut", "1")
+	a.settle("bob", "cyd")
+	b.settle("ann")
+	b.neverSawDead("cyd")
+	c.neverSawDead("bob")
+}
+
+func TestM2_TwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
+	t.Parallel()
+	for what, cuts := range map[string][][2]string{"both ways": {{"a", "b"}, {"b", "a"}}, "one way": {{"a", "b"}}} {
+		t.Run(what, func(t *testing.T) {
+			f := newFleet(t, "a", "b", "c")
+			a, b, c := f.speaker("a"), f.speaker("b"), f.speaker("c")
+			a.settle("b", "c")
+			b.settle("a", "c")
+			c.settle("a", "b")
+			for _, ends := range cuts {
+				f.paths[ends].SetFaults(meshtest.Faults{Cut: true})
+			}
+			eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reach()["b"].OK })
+			// Refuting suspicions would keep them alive too, so look for probes that raised none.
+			a.level.Set(slog.LevelDebug)
+			throughout(8*time.Second, func() {})
+			eventually(t, "indirect probes of b succeed", func() bool {
+				log := a.logged()
+				return strings.Count(log, "Failed UDP ping: b") > strings.Count(log, "Suspect b has failed")+1
+			})
+			a.neverSawDead("b", "c")
+			b.neverSawDead("a", "c")
+			c.neverSawDead("a", "b")
+		})
+	}
+}
+
+func TestM6_AMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
+	f := newFleet(t, "a", "b")
+	names := nameserver.Start(t)
+	b := f.speaker("b") // its path to a leads nowhere, so all depends on a's dials
+	_, port, _ := net.SplitHostPort(b.addr())
+
+	a := startReplica(t, Config{IdentityDir: f.dirs["a"], Resolver: names.Resolver()})
+	members := f.members("a")
+	members[1].Address = "b.fleet.test.:" + port
+	check(t, a.SetMembers(members))
+	a.Speak()
+	a.Publish(values("name", "a"))
+	a.waitAlive(false, "b")
+	if r := a.Reach()["b"]; r.OK || !bytes.Contains([]byte(r.Err), []byte("lookup b.fleet.test")) {
+		t.Errorf("with no DNS, the reach is %+v", r)
+	}
+
+	names.Set("b.fleet.test", "127.0.0.1")
+	a.waitAlive(true, "b")
+	b.waitState("a", "name", "a")
+
+	moved := startReplica(t, Config{IdentityDir: f.dirs["b"], Listen: "127.0.0.2:" + port})
+	check(t, moved.SetMembers(f.members("b")))
+	moved.Speak()
+	b.kill()
+	names.Set("b.fleet.test", "127.0.0.2")
+	a.waitAnswer(moved)
+	moved.waitState("a", "name", "a")
+}
+
+func TestTheProxyResolvesMembersAndIsNotUsedForReplicas(t *testing.T) {
+	f := newFleet(t, "a", "b")
+	b := f.speaker("b")
+	socks, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { _ = socks.Close() })
+	var mu sync.Mutex
+	var asked []string
+	go func() {
+		for {
+			c, err := socks.Accept()
+			if err != nil {
+				return
+			}
+			read := func(n int) []byte { buf := make([]byte, n); _, _ = io.ReadFull(c, buf); return buf }
+			read(int(read(2)[1]))
+			_, _ = c.Write([]byte{5, 0})
+			host, port := read(int(read(5)[4])), read(2)
+			mu.Lock()
+			asked = append(asked, string(host)+":"+strconv.Itoa(int(port[0])<<8|int(port[1])))
+			mu.Unlock()
+			_, _ = c.Write([]byte{5, 0, 0, 1, 0, 0, 0, 0, 0, 0})
+			if to, err := new(net.Dialer).DialContext(t.Context(), "tcp", b.addr()); err == nil {
+				go func() { _, _ = io.Copy(to, c); _ = to.Close() }()
+				go func() { _, _ = io.Copy(c, to); _ = c.Close() }()
+			}
+		}
+	}()
+
+	cfg := Config{IdentityDir: f.dirs["a"], Proxy: "socks5://" + socks.Addr().String(), Resolver: nameserver.Start(t).Resolver()}
+	a := startReplica(t, cfg)
+	members := f.members("a")
+	members[1].Address = "b.fleet.test:7946"
+	check(t, a.SetMembers(members))
+	a.waitAnswer(b)
+	_, err = a.CallReplica(t.Context(), f.start("a").addr(), "who", nil)
+	check(t, err)
+	mu.Lock()
+	defer mu.Unlock()
+	if !slices.Equal(slices.Compact(asked), []string{"b.fleet.test:7946"}) {
+		t.Errorf("the proxy was asked for %q", asked)
+	}
+
+	cfg.Proxy = "http://127.0.0.1:1"
+	_, err = New(cfg)
+	wantError(t, err, "socks5://host:port")
+}

@@ -1,0 +1,140 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/baton-k8s/baton/pkg/core/handover"
+)
+
+// Every series names its fleet and member, so that one Prometheus can hold many.
+func newDesc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{"fleet", "member"}, labels...), nil)
+}
+
+var (
+	speakerDesc = newDesc("baton_speaker", "1 if this replica speaks for its member.", "replica")
+	peerDesc    = newDesc("baton_peer_reachable", "1 if this replica reaches the peer and, if that is a voter, gets its votes. A replica that does not speak tries only voters.", "replica", "peer")
+	cutOffDesc  = newDesc("baton_replica_cut_off", "1 if this replica reaches no other member.", "replica")
+	votersDesc  = newDesc("baton_voters", "How many voters the Fleet has.")
+	marginDesc  = newDesc("baton_quorum_margin", "How many more voters this replica could lose and still reach a majority. Negative without one.")
+	missingDesc = newDesc("baton_missing_group_workloads", "How many workloads are labelled for a group that this cluster lacks.")
+	expiryDesc  = newDesc("baton_peer_certificate_expiry_timestamp_seconds", "When the peer's certificate expires, as it last said.", "peer")
+
+	phaseDesc     = newDesc("baton_group_phase", "1 for this cluster's phase in the group.", "group", "phase")
+	activeDesc    = newDesc("baton_group_actives", "How many clusters hold one of the group's seats.", "group")
+	seatsDesc     = newDesc("baton_group_seats", "How many clusters may be active.", "group")
+	runningDesc   = newDesc("baton_group_running", "1 if this cluster has DestroyBeforeCreate workloads that are not parked.", "group")
+	runnersDesc   = newDesc("baton_group_running_clusters", "How many of the clusters that this one hears have such workloads, itself included.", "group")
+	conditionDesc = newDesc("baton_group_condition", "1 if the group's condition is True in this cluster, and 0 if it is False.", "group", "condition", "reason")
+	skippedDesc   = newDesc("baton_group_skipped_slot_timestamp_seconds", "The latest cron slot that this cluster has skipped, or 0.", "group")
+	termDesc      = newDesc("baton_group_term", "The highest term won for the group.", "group")
+	movesDesc     = newDesc("baton_group_moves_total", "How often a cluster has taken one of the group's seats.", "group")
+	healthyDesc   = newDesc("baton_group_healthy", "0 if an active cluster is unhealthy.", "group")
+	standbyDesc   = newDesc("baton_group_fit_standbys", "How many clusters could take the group over.", "group")
+	attemptsDesc  = newDesc("baton_group_attempts_left", "How many more moves ill health may cause.", "group")
+	policyDesc    = newDesc("baton_group_policy_error", "1 if the group's policy is missing or fails.", "group")
+	bareDesc      = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
+	blockedDesc   = newDesc("baton_group_blocked", "1 for what blocks the group from moving, if anything does.", "group", "reason")
+)
+
+// Collector serves metrics from what it returns at each scrape. Only the speaker
+// returns groups, so that each cluster has one series for each.
+type Collector func() (Fleet, []Group)
+
+// Describe implements prometheus.Collector. It describes nothing, as series come and go with groups.
+func (Collector) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (c Collector) Collect(out chan<- prometheus.Metric) {
+	f, groups := c()
+	s := scrape{out, f.Name, f.Self}
+	s.gauge(speakerDesc, bit(f.Speaking), f.Replica)
+	s.gauge(cutOffDesc, bit(f.cutOff()), f.Replica)
+	if reached, all := f.voters(); all > 0 {
+		s.gauge(votersDesc, all)
+		s.gauge(marginDesc, reached-all/2-1)
+	}
+	for _, p := range f.Peers {
+		if p.Voter || f.Speaking {
+			s.gauge(peerDesc, bit(p.Reachable), f.Replica, p.Name)
+		}
+		if p.Vitals != nil && f.Speaking {
+			s.add(expiryDesc, prometheus.GaugeValue, float64(p.Vitals.Expires), p.Name)
+		}
+	}
+	if f.Speaking && f.Vitals != nil {
+		workloads := 0
+		for _, g := range f.Vitals.MissingGroups {
+			workloads += int(g.Count)
+		}
+		s.gauge(missingDesc, workloads)
+	}
+	for _, g := range groups {
+		s.group(g)
+	}
+}
+
+type scrape struct {
+	out           chan<- prometheus.Metric
+	fleet, member string
+}
+
+func (s scrape) add(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+	s.out <- prometheus.MustNewConstMetric(desc, kind, value, append([]string{s.fleet, s.member}, labels...)...)
+}
+
+func (s scrape) gauge(desc *prometheus.Desc, value int, labels ...string) {
+	s.add(desc, prometheus.GaugeValue, float64(value), labels...)
+}
+
+func (s scrape) group(g Group) {
+	s.gauge(phaseDesc, 1, g.Name, string(g.Phase))
+	s.gauge(activeDesc, len(g.Active), g.Name)
+	s.gauge(seatsDesc, g.Seats, g.Name)
+	s.gauge(runningDesc, bit(slices.ContainsFunc(g.Report.Workloads, exclusive)), g.Name)
+	for _, c := range g.conditions() {
+		s.gauge(conditionDesc, bit(c.ok), g.Name, c.kind, c.reason)
+	}
+	skipped := time.Unix(0, 0)
+	for _, slot := range g.Report.Skipped {
+		if slot.Last.After(skipped) {
+			skipped = slot.Last
+		}
+	}
+	s.add(skippedDesc, prometheus.GaugeValue, float64(skipped.Unix()), g.Name)
+	if g.Alone {
+		return
+	}
+	runners := 0
+	for _, c := range g.Clusters {
+		runners += bit(!c.Silent && slices.ContainsFunc(c.Workloads, exclusive))
+	}
+	s.gauge(runnersDesc, runners, g.Name)
+	s.add(termDesc, prometheus.GaugeValue, float64(g.Term), g.Name)
+	s.add(movesDesc, prometheus.CounterValue, moves(g.History), g.Name)
+	s.gauge(healthyDesc, bit(g.healthy().ok), g.Name)
+	s.gauge(standbyDesc, len(g.fitStandbys()), g.Name)
+	s.gauge(attemptsDesc, g.AttemptsLeft, g.Name)
+	s.gauge(policyDesc, bit(g.PolicyError != ""), g.Name)
+	s.gauge(bareDesc, g.Report.Guards.Unguarded, g.Name)
+	if g.Blocked.Reason != "" {
+		s.gauge(blockedDesc, 1, g.Name, string(g.Blocked.Reason))
+	}
+}
+
+func moves(history []handover.Move) float64 {
+	if len(history) == 0 {
+		return 0
+	}
+	return float64(history[0].Number)
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

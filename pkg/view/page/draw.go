@@ -1,0 +1,147 @@
+package page
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/view"
+)
+
+func (s sheet) draw() g.Node {
+	return h.Doctype(h.HTML(h.Lang("en"),
+		h.Head(
+			h.Meta(h.Charset("utf-8")),
+			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
+			h.Meta(h.Name("color-scheme"), h.Content("light dark")),
+			h.TitleEl(g.If(len(s.problems) > 0, g.Textf("(%d) ", len(s.problems))), g.Text("Baton"), g.If(s.Self != "", g.Text(" in "+s.Self))),
+			h.Link(h.Rel("icon"), h.Href("data:,")),
+			h.Link(h.Rel("stylesheet"), h.Href("page.css")),
+			h.Script(h.Src("page.js"), h.Defer()),
+		),
+		h.Body(
+			h.P(h.ID("lost"), h.Role("alert"), g.Attr("hidden"), g.Text("Baton does not answer, so this page is out of date. It keeps trying.")),
+			h.Main(
+				s.drawHeader(), s.drawCaveat(),
+				section("Groups", s.drawGroups()), s.drawProblems(),
+				h.Div(h.Class("pair"),
+					section("Who reaches whom", s.drawReach(), h.P(h.Class("dim"), h.ID("quorum"), g.Text(s.Quorum()))),
+					section("Moves", h.Ol(h.ID("moves"), g.Map(s.latest, drawMove), g.If(len(s.latest) == 0, h.Li(h.Class("dim"), g.Text("Nothing has moved yet."))))),
+				),
+			),
+		),
+	))
+}
+
+var space = g.Text(" ")
+
+func bold(text string) g.Node  { return h.B(g.Text(text)) }
+func small(text string) g.Node { return h.Small(g.Text(text)) }
+
+func pill(text string, severity view.Severity) g.Node {
+	return g.Group{space, h.Span(h.Class(strings.TrimSpace("pill "+string(severity))), g.Text(text))}
+}
+
+func section(title string, content ...g.Node) g.Node {
+	return h.Section(h.H2(g.Text(title)), g.Group(content))
+}
+
+// table says empty if it has no rows.
+func table(id string, columns []string, rows g.Group, empty string) g.Node {
+	content := g.Group{h.THead(h.Tr(g.Map(columns, func(name string) g.Node { return h.Th(h.Scope("col"), g.Text(name)) }))), h.TBody(rows)}
+	if len(rows) == 0 {
+		content = g.Group{h.Tr(h.Td(h.Class("dim"), g.Text(empty)))}
+	}
+	return h.Div(h.Class("scroll"), h.Table(h.ID(id), content))
+}
+
+func (s sheet) drawHeader() g.Node {
+	return h.Header(
+		h.H1(h.ID("name"), g.Text("Baton"), g.If(s.Fleet != "", g.Group{space, h.Span(g.Text(s.Fleet))})),
+		h.P(h.Class("pill "+string(s.severity)), h.ID("summary"), g.Text(s.headline())),
+		h.P(h.Class("dim"), h.ID("seen"), g.Text("Seen"), g.If(s.Self != "", g.Group{g.Text(" from "), bold(s.Self)}), g.Textf(" at %s UTC", s.now.Format(time.TimeOnly))),
+	)
+}
+
+func (s sheet) drawCaveat() g.Node {
+	text := "This is the standby replica of its cluster's Baton, and may not know why a group does not move."
+	if s.witness {
+		text = "A witness shows what each cluster says of itself. For why a group does not move, ask a cluster."
+	}
+	return h.P(h.ID("partial"), h.Class("note"), g.If(!s.witness && (s.Fleet == "" || s.Speaker != ""), g.Attr("hidden")), g.Text(text))
+}
+
+func (s sheet) drawGroups() g.Node {
+	return table("groups", append([]string{"Group", "Decided"}, s.clusters...), g.Map(s.Groups, func(group view.Group) g.Node {
+		return h.Tr(
+			h.Th(h.Scope("row"), g.Text(group.Name), pill(string(group.State), group.State.Severity()), g.If(group.Observe, pill("Observe", "")), small(cmp.Or(group.Blocked, group.Reason))),
+			h.Td(bold(cmp.Or(strings.Join(group.Decided, ", "), "none")), small(s.since(group))),
+			g.Map(s.clusters, func(cluster string) g.Node {
+				c, listed := newCell(group, cluster)
+				return h.Td(h.Class("place"), g.If(listed, h.Div(h.Class(c.class), bold(c.phase), small(c.workloads), g.If(c.trouble != "", small(c.trouble)))))
+			}),
+		)
+	}), "There is no FailoverGroup yet.")
+}
+
+func (s sheet) drawProblems() g.Node {
+	return h.Ul(h.ID("problems"),
+		g.Map(s.problems, func(f view.Finding) g.Node {
+			return h.Li(h.Class(string(f.Severity)), bold(string(f.Severity)), h.Div(g.Text(f.Text()), g.Map(f.Details, small), g.Map(strings.Split(f.Remedy, "\n"), small)))
+		}),
+		g.If(s.more > 0, h.Li(g.Textf("and %d more", s.more))),
+	)
+}
+
+func (s sheet) drawReach() g.Node {
+	columns, cells := []string{"From", "Cannot reach"}, drawUnreached
+	if len(s.Members) <= maxMatrix {
+		columns = []string{"From ↓ to →"}
+		for _, m := range s.Members {
+			columns = append(columns, m.Name)
+		}
+		cells = func(from view.Member) g.Node {
+			return g.Map(s.Members, func(to view.Member) g.Node { return drawLink(from, to.Name) })
+		}
+	}
+	return table("reach", columns, g.Map(s.Members, func(from view.Member) g.Node {
+		return h.Tr(h.Th(h.Scope("row"), g.Text(from.Name), h.Small(g.Text(from.Role()), g.If(from.State != "Reachable", g.Text(" · "+from.State)))), cells(from))
+	}), "There is no Fleet.")
+}
+
+func drawLink(from view.Member, to string) g.Node {
+	switch link := from.Reach(to); {
+	case to == from.Name:
+		return h.Td()
+	case link.OK:
+		return h.Td(h.Class("ok"), h.Title(from.Name+" reaches "+to), g.Text("✓"))
+	case link.Known:
+		return h.Td(h.Class("failure"), h.Title(fmt.Sprintf("%s cannot reach %s: %s", from.Name, to, link.Cause)), g.Text("✕"))
+	default:
+		return h.Td(h.Class("dim"), h.Title("no word from "+from.Name), g.Text("?"))
+	}
+}
+
+func drawUnreached(from view.Member) g.Node {
+	return h.Td(g.Map(from.Unreached, func(u v1alpha1.Unreached) g.Node { return g.Text(u.Name + " ") }), g.If(!from.ReachesRest, g.Text("?")))
+}
+
+var causeClasses = map[handover.Cause]string{
+	handover.CauseLost: "failure", handover.CauseForce: "failure", handover.CauseUnhealthy: "warning",
+	handover.CauseLapse: "failure", handover.CauseNotReady: "warning",
+}
+
+func drawMove(m view.Move) g.Node {
+	at := m.At.UTC()
+	return h.Li(h.Class(causeClasses[handover.Cause(m.Cause)]),
+		h.Time(h.Class("dim"), h.DateTime(at.Format(time.RFC3339)), g.Text(at.Format("Jan 2, 15:04:05 MST"))), space,
+		bold(m.Group), g.Textf(" %s → %s", m.From, m.To), pill(m.Cause, ""),
+		h.Small(g.Text(m.Why()+" · "), g.If(m.Took != nil, g.Text("took ")), g.Text(m.TookText()), g.If(m.OutageText() != "", g.Text(" · outage "+m.OutageText()))),
+	)
+}

@@ -1,0 +1,63 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"gomodules.xyz/jsonpatch/v2"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+// scale treats a scale request as a write to its workload. A Scale cannot carry
+// the record, so that is stored on the workload before the answer goes. The API
+// server then starts the request again, and finds nothing more to store.
+func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.Kind) admission.Response {
+	o := m.Cluster.Workload(workload.Ref{GroupKind: schema.GroupKind{Group: k.Group, Kind: k.Kind}, Namespace: req.Namespace, Name: req.Name})
+	if o == nil || o.Owned() {
+		return admission.Allowed("")
+	}
+	var scale, old autoscalingv1.Scale
+	if err := errors.Join(json.Unmarshal(req.Object.Raw, &scale), json.Unmarshal(req.OldObject.Raw, &old)); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if scale.Spec.Replicas < 0 {
+		return admission.Allowed("") // The API server refuses it next, and it must not be stored.
+	}
+
+	asked := workload.Count(scale.Spec.Replicas)
+	var d workload.Decision
+	decide := func(o *workload.Object) workload.Decision {
+		s := m.stance(o.Group, "")
+		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cluster.Autoscaler(o.Ref), Held: m.held(o, s)}, s)
+		if d.Saved == o.Saved {
+			return workload.Decision{Value: o.Value, Saved: o.Saved}
+		}
+		return d
+	}
+	// On a running workload, which is where autoscalers write, the cache is enough.
+	decide(o)
+	if stale := o.Value.Count() != old.Spec.Replicas; (stale || o.Saved != "" || d.Saved != "") && !ptr.Deref(req.DryRun, false) {
+		// This is the one request that changes anything by itself, and any pod can reach the port.
+		err := errors.New("this replica cannot tell that it came from the API server; try again")
+		if m.Cluster.FromAPIServer(callOf(ctx).password) {
+			err = m.Cluster.Rewrite(ctx, o, decide)
+		}
+		if err != nil && (o.Saved != "" || d.Saved != "") {
+			return admission.Errored(http.StatusServiceUnavailable, fmt.Errorf("%s is parked, and the request could not be saved for its restore: %w", o.Key, err))
+		}
+	}
+
+	var patch []jsonpatch.Operation
+	if d.Value != asked {
+		patch = append(patch, jsonpatch.NewOperation("add", "/spec", autoscalingv1.ScaleSpec{Replicas: d.Value.Count()}))
+	}
+	return admission.Patched("", patch...).WithWarnings(d.Warnings...)
+}
