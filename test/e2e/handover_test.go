@@ -97,11 +97,11 @@ func TestHandover(t *testing.T) {
 	release()
 	f.together(map[string]func(fleet){
 		"a killed cluster blocks no strategy": func(f fleet) { f.awaitStrategies("us", dbc, cbd, only) },
-		"a move's outcome names the slot that was skipped, and claims no gap that it cannot know": func(f fleet) {
+		"a move's outcome names the slots that were skipped, and claims no gap that it cannot know": func(f fleet) {
 			g := f.awaitGroup("us", "skips", "a complete move", func(s v1alpha1.FailoverGroupStatus) bool {
 				return s.History[0].To == "us" && s.History[0].Outcome.Complete
 			})
-			if o := g.Status.History[0].Outcome; !strings.HasPrefix(o.Skipped, "CronJob/skips/tick at ") || o.Gap != nil || o.StoppedAt != nil || o.ReadyAt == nil {
+			if o := g.Status.History[0].Outcome; !strings.HasPrefix(o.Skipped, "CronJob/skips/tick from ") || o.Gap != nil || o.StoppedAt != nil || o.ReadyAt == nil {
 				f.t.Errorf("the outcome is %+v", o)
 			}
 		},

@@ -66,7 +66,7 @@ func TestLifeCycle(t *testing.T) {
 
 	f.run("uninstall gives up without a pin, and the group then fails over", func(f fleet) {
 		f.Isolate(eu)
-		f.fails(f.uninstall("", "eu us --yes --timeout=3s"), "waiting for the voters to pin the seat of payments", "Baton stays installed")
+		f.fails(f.uninstall("", "eu us --yes --timeout=3s"), "waiting for the voters to agree that no standby may start payments", "Baton stays installed")
 		f.must(us.AwaitPods(f.ctx, group, 2))
 		f.Heal()
 		f.awaitRunning(group, "us", 2)

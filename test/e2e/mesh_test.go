@@ -29,7 +29,7 @@ func TestMesh(t *testing.T) {
 	f.run("M6: with no DNS nobody promotes itself, and the fleet forms once there is", func(f fleet) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML(group)+deployment(group, 2).String()))
 		f.awaitCondition("eu", group, "FailoverReady", "NoQuorum", "the first decision needs every voter, and waits for us")
-		f.says("eu", "", []string{"get", "fleet", "-oyaml"}, "lookup us."+sandbox.Domain)
+		f.says("eu", "", []string{"get", "fleet", "-oyaml"}, "the name us."+sandbox.Domain+" has no DNS record")
 		outlastLease()
 		for _, c := range f.Clusters() {
 			f.must(c.AwaitPhase(f.ctx, group, "Undecided"))
@@ -101,7 +101,7 @@ func (f fleet) callAs(dir string, target *sandbox.Replica, body []byte) error {
 	done := make(chan error)
 	go func() { done <- m.Run(ctx) }()
 	// It complains that the fleet has no entry for it, and calls all the same.
-	_ = m.SetMembers([]mesh.Member{{Name: "eu", Address: target.MeshPort.Addr(), CABundle: f.Fleet().Spec.Members[0].CABundle}})
+	_ = m.SetMembers([]mesh.Peer{{Name: "eu", Address: target.MeshPort.Addr(), CABundle: f.Fleet().Spec.Members[0].CABundle}})
 	_, err = m.Call(ctx, "eu", "seat", body)
 	cancel()
 	return errors.Join(err, <-done)

@@ -64,7 +64,7 @@ func TestTwoClustersWithNoWitness(t *testing.T) {
 		f.neverTwo(group)
 		us.Kill()
 		outlastLease()
-		f.awaitCondition("eu", group, "FailoverReady", "NoQuorum", "a Force order runs it here")
+		f.awaitCondition("eu", group, "FailoverReady", "NoQuorum", "It last ran in us, and eu cannot tell whether it still runs there")
 		f.must(eu.AwaitPods(f.ctx, group, 0))
 		g, err := eu.Group(f.ctx, group)
 		f.must(err)
