@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 )
 
 // stopSignals are those that images name as their STOPSIGNAL, which a guard in the application's image gets too.
@@ -55,7 +56,7 @@ func main() {
 }
 
 func run(c guard.Config, key string) (err error) {
-	if c.Key, err = guard.ParseKey(key); err != nil {
+	if c.Key, err = wire.ParseKey(key); err != nil {
 		return fmt.Errorf("--key: %w", err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)

@@ -148,7 +148,7 @@ func drawMembers(s *screen, v view.View) {
 	s.table("MEMBER|ROLE|STATE|REACHES", rows)
 }
 
-func reaches(m view.Member, others int) cell {
+func reaches(m view.MemberInfo, others int) cell {
 	var names []string
 	for _, u := range m.Unreached {
 		names = append(names, u.Name)

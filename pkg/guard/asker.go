@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/guard/wire"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
@@ -30,7 +32,7 @@ type asker struct {
 type reply struct {
 	conn   *net.UDPConn
 	asked  clock.Time
-	answer Answer
+	answer wire.Answer
 	err    error
 }
 
@@ -64,7 +66,7 @@ func (a *asker) ask(addresses []string) {
 
 func (a *asker) exchange(conn *net.UDPConn) reply {
 	r := reply{conn: conn, asked: clock.Now()}
-	asked := question{Version: wireVersion, Nonce: rand.Text(), Group: a.group}.encode()
+	asked := wire.Question{Version: wire.Version, Nonce: rand.Text(), Group: a.group}.Encode()
 	if r.err = conn.SetDeadline(time.Now().Add(answerTimeout)); r.err != nil {
 		return r
 	}
@@ -72,7 +74,7 @@ func (a *asker) exchange(conn *net.UDPConn) reply {
 		return r
 	}
 	// A false answer must not use the question up, as the true one may follow.
-	for buffer := make([]byte, datagramSize); ; {
+	for buffer := make([]byte, wire.DatagramSize); ; {
 		n, err := conn.Read(buffer)
 		if err != nil {
 			if r.err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -80,7 +82,7 @@ func (a *asker) exchange(conn *net.UDPConn) reply {
 			}
 			return r
 		}
-		if r.answer, r.err = open(a.key, asked, buffer[:n]); r.err == nil {
+		if r.answer, r.err = wire.Verify(a.key, asked, buffer[:n]); r.err == nil {
 			return r
 		}
 	}

@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/guard/server"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 )
@@ -34,7 +37,7 @@ func listen(t testing.TB) *net.UDPConn {
 
 // serve returns the address of a server that lets payments run for an hour.
 func serve(t testing.TB, key *ecdsa.PrivateKey) string {
-	s, conn, until := NewServer("eu"), listen(t), clock.Now().Add(time.Hour)
+	s, conn, until := server.New("eu"), listen(t), clock.Now().Add(time.Hour)
 	s.SetKey(key)
 	s.Set([]contract.Permit{
 		{Group: "payments", TTL: time.Hour, Lease: contract.Lease{RunUntil: until, StopBy: until}, Claim: claim(7)},
@@ -46,7 +49,7 @@ func serve(t testing.TB, key *ecdsa.PrivateKey) string {
 }
 
 func ask(group string, key *ecdsa.PrivateKey, address string) reply {
-	a := newAsker(group, must(ParseKey(must(FormatKey(&key.PublicKey)))))
+	a := newAsker(group, must(wire.ParseKey(must(wire.FormatKey(&key.PublicKey)))))
 	a.ask([]string{address})
 	r := <-a.replies
 	_ = r.conn.Close()
@@ -59,7 +62,7 @@ func TestAnswers(t *testing.T) {
 	for group, want := range map[string]struct {
 		runs   bool
 		reason string
-	}{"payments": {true, ""}, "parked": {false, "active in us"}, "absent": {false, "no such group"}, CanaryGroup: {true, ""}} {
+	}{"payments": {true, ""}, "parked": {false, "active in us"}, "absent": {false, "no such group"}, wire.CanaryGroup: {true, ""}} {
 		r := ask(group, key, address)
 		if a := r.answer; r.err != nil || a.Run > 0 != want.runs || !strings.Contains(a.Reason, want.reason) || a.Cluster != "eu" || len(a.Replicas) != 2 {
 			t.Errorf("%s: %+v, %v", group, a, r.err)
@@ -71,13 +74,13 @@ func TestAnswers(t *testing.T) {
 func relay(t *testing.T, server string, answers func(asked []byte, forward func([]byte) []byte) [][]byte) string {
 	conn := listen(t)
 	forward := func(asked []byte) []byte {
-		upstream, buffer := must(net.Dial("udp", server)), make([]byte, datagramSize)
+		upstream, buffer := must(net.Dial("udp", server)), make([]byte, wire.DatagramSize)
 		defer upstream.Close()
 		must(upstream.Write(asked))
 		return buffer[:must(upstream.Read(buffer))]
 	}
 	go func() {
-		buffer := make([]byte, datagramSize)
+		buffer := make([]byte, wire.DatagramSize)
 		if n, from, err := conn.ReadFromUDP(buffer); err == nil {
 			for _, data := range answers(buffer[:n], forward) {
 				_, _ = conn.WriteToUDP(data, from)
@@ -91,14 +94,14 @@ func TestAFalseAnswerIsNotBelievedAndDoesNotHideTheTrueOne(t *testing.T) {
 	key := newKey()
 	server := serve(t, key)
 	for name, forge := range map[string]func(asked []byte, forward func([]byte) []byte) []byte{
-		"another key": func(asked []byte, _ func([]byte) []byte) []byte { return must(seal(newKey(), asked, pin(1))) },
+		"another key": func(asked []byte, _ func([]byte) []byte) []byte { return must(wire.Sign(newKey(), asked, pin(1))) },
 		"a replay": func(_ []byte, forward func([]byte) []byte) []byte {
-			return forward(question{Version: wireVersion, Nonce: "earlier", Group: "parked"}.encode())
+			return forward(wire.Question{Version: wire.Version, Nonce: "earlier", Group: "parked"}.Encode())
 		},
 		"another group's": func(asked []byte, forward func([]byte) []byte) []byte {
-			q, _ := decodeQuestion(asked)
+			q, _ := wire.DecodeQuestion(asked)
 			q.Group = "payments"
-			return forward(q.encode())
+			return forward(q.Encode())
 		},
 		"an altered one": func(asked []byte, forward func([]byte) []byte) []byte {
 			return []byte(strings.Replace(string(forward(asked)), `"cluster"`, `"pinned":true,"cluster"`, 1))
@@ -107,7 +110,7 @@ func TestAFalseAnswerIsNotBelievedAndDoesNotHideTheTrueOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			alone := ask("parked", key, relay(t, server, func(asked []byte, forward func([]byte) []byte) [][]byte { return [][]byte{forge(asked, forward)} }))
-			if !errors.Is(alone.err, errForged) {
+			if !errors.Is(alone.err, wire.ErrBadSignature) {
 				t.Errorf("the guard took %+v, %v", alone.answer, alone.err)
 			}
 			first := ask("parked", key, relay(t, server, func(asked []byte, forward func([]byte) []byte) [][]byte {
@@ -122,15 +125,15 @@ func TestAFalseAnswerIsNotBelievedAndDoesNotHideTheTrueOne(t *testing.T) {
 
 func FuzzDatagrams(f *testing.F) {
 	key := newKey()
-	asked := question{Version: wireVersion, Nonce: "n", Group: "payments"}.encode()
+	asked := wire.Question{Version: wire.Version, Nonce: "n", Group: "payments"}.Encode()
 	f.Add(asked)
-	f.Add(must(seal(newKey(), asked, lease(1))))
+	f.Add(must(wire.Sign(newKey(), asked, lease(1))))
 	f.Add([]byte{255})
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, ok := decodeQuestion(data); ok && len(data) < datagramSize {
+		if _, ok := wire.DecodeQuestion(data); ok && len(data) < wire.DatagramSize {
 			t.Error("a question was taken that is smaller than its answer may be")
 		}
-		if a, err := open(&key.PublicKey, asked, data); err == nil {
+		if a, err := wire.Verify(&key.PublicKey, asked, data); err == nil {
 			t.Errorf("an unsigned answer was taken: %+v", a)
 		}
 	})
@@ -170,16 +173,6 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 			b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
 			b.ReportMetric(float64((cpuTime()-before).Microseconds())/float64(guards*b.N), "cpu-µs/question")
 		})
-	}
-}
-
-func BenchmarkAnswering(b *testing.B) {
-	s, asked := NewServer("eu"), question{Version: wireVersion, Nonce: rand.Text(), Group: CanaryGroup}.encode()
-	s.SetKey(newKey())
-	for b.Loop() {
-		q, _ := decodeQuestion(asked)
-		a, _ := s.answer(q.Group)
-		must(seal(s.key.Load(), asked, a))
 	}
 }
 

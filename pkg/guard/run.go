@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/guard/wire"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
@@ -142,7 +144,7 @@ func (g *guard) hear(r reply) {
 		if armed == g.State.Disarmed {
 			g.Log.Info("the group's pin has changed", "disarmed", g.State.Disarmed)
 		}
-	case errors.Is(r.err, errForged):
+	case errors.Is(r.err, wire.ErrBadSignature):
 		g.Why = "its answers are not signed with the key that the pod was given; if Baton was installed again, delete the pod"
 	case r.asked.Sub(g.heard) > Round:
 		g.Why = fmt.Sprintf("Baton does not answer at %s/UDP; check that it runs, and that no NetworkPolicy blocks this pod. "+

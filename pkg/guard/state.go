@@ -3,6 +3,8 @@ package guard
 import (
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/guard/wire"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 )
@@ -53,7 +55,7 @@ type Orders struct {
 
 // Hear takes in the answer to a question that left at the given time. No answer
 // shortens a lease, as it may come from a replica that is behind.
-func (s *State) Hear(asked clock.Time, a Answer) {
+func (s *State) Hear(asked clock.Time, a wire.Answer) {
 	// A pin lasts for its term, so a lease of that term is older news. Any lease of another term ends it.
 	behind := a.Claim.Holder == s.Claim.Holder && a.Claim.Seat == s.Claim.Seat && a.Claim.Term < s.Claim.Term
 	switch {
@@ -64,8 +66,8 @@ func (s *State) Hear(asked clock.Time, a Answer) {
 		if s.Disarmed = false; !behind {
 			s.Claim = a.Claim
 		}
-		if until := clock.Borrow(asked, a.Run); until > s.Lease.RunUntil {
-			s.Lease = contract.Lease{RunUntil: until, StopBy: clock.Borrow(asked, a.Stop)}
+		if until := clock.Deadline(asked, a.Run); until > s.Lease.RunUntil {
+			s.Lease = contract.Lease{RunUntil: until, StopBy: clock.Deadline(asked, a.Stop)}
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/guard/wire"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 )
@@ -20,14 +22,14 @@ func at(d time.Duration) clock.Time { return clock.Time(time.Hour + d) }
 func claim(term uint64) contract.Claim { return contract.Claim{Holder: "eu/1", Term: term} }
 
 // lease is borrowed as 9.8 s to run, and 29.4 s to have stopped.
-func lease(term uint64) Answer {
-	return Answer{Run: 10 * second, Stop: 30 * second, Claim: claim(term)}
+func lease(term uint64) wire.Answer {
+	return wire.Answer{Run: 10 * second, Stop: 30 * second, Claim: claim(term)}
 }
 
 // terminateAt is a third of the way from the one to the other.
 const terminateAt = 9800*ms + 19600*ms/3
 
-func pin(term uint64) Answer { return Answer{Pinned: true, Claim: claim(term)} }
+func pin(term uint64) wire.Answer { return wire.Answer{Pinned: true, Claim: claim(term)} }
 
 func running(t *testing.T) *State {
 	t.Helper()
@@ -47,7 +49,7 @@ func wantOrders(t *testing.T, s *State, now time.Duration, want Orders) {
 func TestANewPodIsHeldAndNothingIsSignalled(t *testing.T) {
 	s := &State{}
 	wantOrders(t, s, 0, Orders{})
-	s.Hear(at(0), Answer{Reason: "a standby"})
+	s.Hear(at(0), wire.Answer{Reason: "a standby"})
 	wantOrders(t, s, time.Hour, Orders{})
 	s.Hear(at(time.Hour), lease(1))
 	wantOrders(t, s, time.Hour+10*second, Orders{}) // The answer took longer than the lease.
@@ -98,14 +100,14 @@ func TestPins(t *testing.T) {
 	elsewhere := lease(2)
 	elsewhere.Claim.Holder = "eu/2"
 	for name, c := range map[string]struct {
-		answers  []Answer
+		answers  []wire.Answer
 		disarmed bool
 	}{
-		"a pin disarms": {[]Answer{lease(2), pin(2)}, true},
-		"a replica that lacks the pin does not undo it": {[]Answer{pin(2), lease(2), lease(1), {}}, true},
-		"a higher term ends it":                         {[]Answer{pin(2), lease(3)}, false},
-		"so does the same term of a new store":          {[]Answer{pin(2), elsewhere}, false},
-		"a replica that lacks its end does not undo it": {[]Answer{pin(2), lease(3), lease(2), pin(2)}, false},
+		"a pin disarms": {[]wire.Answer{lease(2), pin(2)}, true},
+		"a replica that lacks the pin does not undo it": {[]wire.Answer{pin(2), lease(2), lease(1), {}}, true},
+		"a higher term ends it":                         {[]wire.Answer{pin(2), lease(3)}, false},
+		"so does the same term of a new store":          {[]wire.Answer{pin(2), elsewhere}, false},
+		"a replica that lacks its end does not undo it": {[]wire.Answer{pin(2), lease(3), lease(2), pin(2)}, false},
 	} {
 		s := &State{}
 		for _, a := range c.answers {
@@ -125,7 +127,7 @@ func TestWhateverItHearsThePodIsKilledInTimeForTheLongestLease(t *testing.T) {
 		for now := at(0); now < at(3*time.Minute); {
 			if r.IntN(12) == 0 {
 				asked, run := now.Add(-upTo(5*second)), upTo(12*second)-2*second
-				a := Answer{Run: run, Stop: run + upTo(5*second)}
+				a := wire.Answer{Run: run, Stop: run + upTo(5*second)}
 				if s.Hear(asked, a); run > 0 {
 					stopBy = max(stopBy, asked.Add(a.Stop))
 				}

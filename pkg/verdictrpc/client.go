@@ -219,7 +219,7 @@ func (d delta) applyTo(g contract.Verdict, asked clock.Time) contract.Verdict {
 	}
 	g.Remote, g.Lease = remote, nil
 	if d.Left != nil {
-		g.Lease = &contract.Lease{RunUntil: clock.Borrow(asked, d.Left.Run), StopBy: clock.Borrow(asked, d.Left.Stop)}
+		g.Lease = &contract.Lease{RunUntil: clock.Deadline(asked, d.Left.Run), StopBy: clock.Deadline(asked, d.Left.Stop)}
 	}
 	return g
 }

@@ -195,7 +195,7 @@ func (v View) check(now time.Time) []Finding {
 	}
 	e.run("running", "every group runs where it was decided", e.eachGroup(e.running))
 	// A witness knows only what runs.
-	if slices.ContainsFunc(v.Members, func(m Member) bool { return m.Name == v.Self && m.Witness }) {
+	if slices.ContainsFunc(v.Members, func(m MemberInfo) bool { return m.Name == v.Self && m.Witness }) {
 		return e.findings
 	}
 	e.run("stopped", "", e.eachGroup(e.halted))

@@ -320,7 +320,9 @@ func (e *exam) failover(g Group) {
 	}
 	reached, lost := e.voters()
 	// The loss of an active that votes takes a voter too.
-	voting := slices.ContainsFunc(e.Members, func(m Member) bool { return m.Voter && m.State == "Reachable" && slices.Contains(g.Decided, m.Name) })
+	voting := slices.ContainsFunc(e.Members, func(m MemberInfo) bool {
+		return m.Voter && m.State == "Reachable" && slices.Contains(g.Decided, m.Name)
+	})
 	reason := handover.Reason(c.Reason)
 	// These delay only a move away from an active that still answers.
 	delayed := reason == handover.ReasonDamped || reason == handover.ReasonOneAtATime

@@ -111,7 +111,7 @@ func (e *exam) reach() {
 	}
 }
 
-func openPath(from string, to Member) string {
+func openPath(from string, to MemberInfo) string {
 	return fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", from, to.Address, to.Name)
 }
 

@@ -32,15 +32,15 @@ type View struct {
 	// Stale says why the rest may not be current. It is empty if it is.
 	Stale      string             `json:"stale,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	Members    []Member           `json:"members"`
+	Members    []MemberInfo       `json:"members"`
 	Groups     []Group            `json:"groups"`
 
 	// unseen says that Baton has not yet acted on the Fleet's spec.
 	unseen bool
 }
 
-// Member is a cluster or a witness.
-type Member struct {
+// MemberInfo is a cluster or a witness.
+type MemberInfo struct {
 	v1alpha1.MemberStatus `json:",inline"`
 	Address               string `json:"address"`
 	Witness               bool   `json:"witness,omitempty"`
@@ -94,7 +94,7 @@ type Group struct {
 
 // New returns the view from the member that wrote the objects' status. fleet may be nil.
 func New(fleet *v1alpha1.Fleet, groups []v1alpha1.FailoverGroup) View {
-	v := View{Version: Version, Members: []Member{}, Groups: []Group{}}
+	v := View{Version: Version, Members: []MemberInfo{}, Groups: []Group{}}
 	if fleet != nil {
 		v.Fleet, v.Self, v.Speaker, v.Conditions = fleet.Name, fleet.Status.Self, fleet.Status.Speaker, fleet.Status.Conditions
 		v.unseen = len(v.Conditions) == 0 || v.Conditions[0].ObservedGeneration != fleet.Generation
@@ -118,8 +118,8 @@ func (v View) CountDown(now time.Time) View {
 	return v
 }
 
-func newMember(spec v1alpha1.Member, all []v1alpha1.MemberStatus) Member {
-	m := Member{MemberStatus: v1alpha1.MemberStatus{Name: string(spec.Name), State: "Unknown"}, Address: spec.Address, Witness: spec.Witness}
+func newMember(spec v1alpha1.Member, all []v1alpha1.MemberStatus) MemberInfo {
+	m := MemberInfo{MemberStatus: v1alpha1.MemberStatus{Name: string(spec.Name), State: "Unknown"}, Address: spec.Address, Witness: spec.Witness}
 	if i := slices.IndexFunc(all, func(s v1alpha1.MemberStatus) bool { return s.Name == m.Name }); i >= 0 {
 		m.MemberStatus = all[i]
 	}
@@ -134,7 +134,7 @@ func newMember(spec v1alpha1.Member, all []v1alpha1.MemberStatus) Member {
 
 // cutOff says that this member reaches no other, and so cannot tell what they do.
 func (v View) cutOff() bool {
-	return len(v.Members) > 1 && !slices.ContainsFunc(v.Members, func(m Member) bool { return m.Name != v.Self && m.State != "Unknown" })
+	return len(v.Members) > 1 && !slices.ContainsFunc(v.Members, func(m MemberInfo) bool { return m.Name != v.Self && m.State != "Unknown" })
 }
 
 // Quorum says how many voters this member reaches, or "" if that is not known.
@@ -146,7 +146,7 @@ func (v View) Quorum() string {
 }
 
 // Role says what the member is for.
-func (m Member) Role() string {
+func (m MemberInfo) Role() string {
 	role := "cluster"
 	if m.Witness {
 		role = "witness"
@@ -164,7 +164,7 @@ type Link struct {
 }
 
 // Reach says whether the member reaches another.
-func (m Member) Reach(name string) Link {
+func (m MemberInfo) Reach(name string) Link {
 	if i := slices.IndexFunc(m.Unreached, func(u v1alpha1.Unreached) bool { return u.Name == name }); i >= 0 {
 		return Link{Known: true, Cause: m.Unreached[i].Cause}
 	}

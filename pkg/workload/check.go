@@ -17,7 +17,7 @@ const OptOut = "to run without a guard, annotate the workload or its pod templat
 
 // checkLeaving refuses a write that takes a workload out of Baton's care by accident. That holds on
 // the active too, where the workload would run on beside the copy that the next active starts.
-func (w Write) checkLeaving(s Stance) string {
+func (w Write) checkLeaving(s DesiredState) string {
 	o, old := w.New, w.Old
 	switch {
 	case old == nil || old.Group == o.Group || !w.Former.Stops(old) || old.Finished || o.Deleting:
@@ -40,7 +40,7 @@ func (w Write) checkLeaving(s Stance) string {
 
 // check refuses the write that brings a fault in. Later writes get a warning,
 // so that a workload which predates the rule can still be updated and mended.
-func (w Write) check(s Stance) (refusal string, warnings []string) {
+func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 	o, old := w.New, w.Old
 	if o.Source == NoLabel || o.Deleting {
 		return "", nil
@@ -89,12 +89,12 @@ func (w Write) check(s Stance) (refusal string, warnings []string) {
 }
 
 // MayGuard says that o's pods should have a guard, or probably will once its group enforces.
-func (s Stance) MayGuard(o *Object) bool {
+func (s DesiredState) MayGuard(o *Object) bool {
 	return s.Guards(o) || s.Verdict.Rules.Observe && s.Exclusive(o) && !o.Settings.NoGuard
 }
 
 // GraceFault says that o's pods have no guard and may take longer to stop than a failover can wait, or is empty.
-func (s Stance) GraceFault(o *Object) string {
+func (s DesiredState) GraceFault(o *Object) string {
 	if o.Grace <= MaxUnguardedGrace || !s.Stops(o) || s.RequiresGuard(o) || len(s.Verdict.Clusters) == 0 {
 		return ""
 	}
@@ -103,7 +103,7 @@ func (s Stance) GraceFault(o *Object) string {
 }
 
 // onlyCopy says why a running workload must not join a group that is active elsewhere, or is empty.
-func (w Write) onlyCopy(s Stance) string {
+func (w Write) onlyCopy(s DesiredState) string {
 	o := w.New
 	relabelled := w.Former.Stops(w.Old)
 	s.Draining = false
@@ -120,7 +120,7 @@ func (w Write) onlyCopy(s Stance) string {
 }
 
 // unguardedPods says what becomes of the pods that a workload had before it joined.
-func (w Write) unguardedPods(s Stance) string {
+func (w Write) unguardedPods(s DesiredState) string {
 	o := w.New
 	switch {
 	case !s.Guards(o) || s.Action(o) == contract.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:

@@ -19,7 +19,7 @@ type Write struct {
 	// Labelled counts the cluster's workloads.
 	Labelled int
 	// Former is the stance of Old's group, if New has another.
-	Former Stance
+	Former DesiredState
 	// Held says that the workload is not parked and that its pods wait behind the scheduling gate.
 	// The cluster has refused to park it, and would refuse this write too if it were made to.
 	Held bool
@@ -50,7 +50,7 @@ type Decision struct {
 func (d Decision) Changes(o *Object) bool { return d.Value != o.Value || d.Saved != o.Saved }
 
 // Decide applies a stance to a write.
-func Decide(w Write, s Stance) Decision {
+func Decide(w Write, s DesiredState) Decision {
 	o := w.New
 	if refusal := w.checkLeaving(s); refusal != "" {
 		return Decision{Value: o.Value, Saved: o.Saved, Refusal: o.Key + ": " + refusal}
@@ -67,7 +67,7 @@ func Decide(w Write, s Stance) Decision {
 	return d
 }
 
-func (w Write) decide(s Stance) Decision {
+func (w Write) decide(s DesiredState) Decision {
 	o := w.New
 	r, parked := w.request()
 	if old := w.Old; old != nil && old.RecordFault != "" && old.Value == o.Value && !w.Restated && o.Value == held(o, o.Value) {
@@ -192,7 +192,7 @@ func (w Write) restored(r Record, parked bool) Value {
 }
 
 // waits says why a workload must stay parked though the group is active here.
-func (w Write) waits(s Stance, r Record, parked bool) string {
+func (w Write) waits(s DesiredState, r Record, parked bool) string {
 	o := w.New
 	resumes := parked || w.Old != nil && w.Old.Stopped() && w.restored(r, parked) != o.Kind.Parked
 	if why := s.rival(o, r.From, !resumes && w.Old != nil); why != "" && (parked || o.Parkable()) {
@@ -212,7 +212,7 @@ func (w Write) waits(s Stance, r Record, parked bool) string {
 }
 
 // Why completes "parked because ...".
-func (s Stance) Why(o *Object) string {
+func (s DesiredState) Why(o *Object) string {
 	switch {
 	case !s.Known:
 		return fmt.Sprintf("there is no FailoverGroup %s", o.Group)

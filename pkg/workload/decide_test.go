@@ -16,22 +16,22 @@ func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
 	for _, tc := range []struct {
 		name     string
 		verdict  contract.Action
-		standing Standing
+		standing ReplicaRole
 		now      clock.Time
 		want     contract.Action
 	}{
-		{"within the lease", contract.Run, Responsible, 9, contract.Run},
-		{"responsible at the lapse", contract.Run, Responsible, 10, contract.Park},
-		{"a hold lapses too", contract.Hold, Responsible, 10, contract.Park},
-		{"following at the lapse", contract.Run, Following, 10, contract.Hold},
-		{"following a park", contract.Park, Following, 9, contract.Park},
-		{"following, and its own gossip has lapsed", contract.Park, Following, 10, contract.Hold},
-		{"deaf with a stale park", contract.Park, Deaf, 9, contract.Hold},
-		{"deaf with a stale run", contract.Run, Deaf, 9, contract.Hold},
+		{"within the lease", contract.Run, Leader, 9, contract.Run},
+		{"responsible at the lapse", contract.Run, Leader, 10, contract.Park},
+		{"a hold lapses too", contract.Hold, Leader, 10, contract.Park},
+		{"following at the lapse", contract.Run, Follower, 10, contract.Hold},
+		{"following a park", contract.Park, Follower, 9, contract.Park},
+		{"following, and its own gossip has lapsed", contract.Park, Follower, 10, contract.Hold},
+		{"deaf with a stale park", contract.Park, Stale, 9, contract.Hold},
+		{"deaf with a stale run", contract.Run, Stale, 9, contract.Hold},
 	} {
 		g := group(tc.verdict)
 		g.Lease = &contract.Lease{RunUntil: 10, StopBy: 20}
-		if got := NewStance(g, tc.standing, tc.now).Action(o); got != tc.want {
+		if got := NewDesiredState(g, tc.standing, tc.now).Action(o); got != tc.want {
 			t.Errorf("%s: got %s, want %s", tc.name, got, tc.want)
 		}
 	}

@@ -11,23 +11,23 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// Standing is how far a replica may trust its own verdicts.
-type Standing int
+// ReplicaRole is how far a replica may trust its own verdicts.
+type ReplicaRole int
 
 // The standings.
 const (
-	// Deaf has lost its gossip while another replica may speak. Its verdicts may be
+	// Stale has lost its gossip while another replica may speak. Its verdicts may be
 	// stale, so it starts nothing and stops nothing.
-	Deaf Standing = iota
-	// Following has current verdicts, and leaves a lapse to the replica that speaks.
-	Following
-	// Responsible sweeps, and parks when a lease runs out on its own clock.
-	Responsible
+	Stale ReplicaRole = iota
+	// Follower has current verdicts, and leaves a lapse to the replica that speaks.
+	Follower
+	// Leader sweeps, and parks when a lease runs out on its own clock.
+	Leader
 )
 
-// Stance is a verdict as one replica must act on it at one moment.
+// DesiredState is a verdict as one replica must act on it at one moment.
 // The zero Stance is that of an unknown group.
-type Stance struct {
+type DesiredState struct {
 	// Verdict is as gossip gave it.
 	Verdict contract.Verdict
 	Known   bool
@@ -38,8 +38,8 @@ type Stance struct {
 	// Draining parks only what starts new Jobs. The rest serves on until the
 	// running Jobs end, so that a long one causes no outage.
 	Draining bool
-	// Rivals may be nil.
-	Rivals Rivals
+	// RemoteCopies may be nil.
+	RemoteCopies RemoteCopies
 	// Allowances holds, by UID, what an upgrade of Baton found and must not stop.
 	Allowances map[types.UID]Allowance
 
@@ -55,13 +55,13 @@ type Allowance struct {
 	Unguarded bool `json:"unguarded,omitempty"`
 }
 
-// NewStance returns the stance of a replica at time now.
-func NewStance(g contract.Verdict, standing Standing, now clock.Time) Stance {
-	s := Stance{Verdict: g, Known: true, actions: g.Actions}
+// NewDesiredState returns the stance of a replica at time now.
+func NewDesiredState(g contract.Verdict, standing ReplicaRole, now clock.Time) DesiredState {
+	s := DesiredState{Verdict: g, Known: true, actions: g.Actions}
 	switch expired := g.Lease != nil && now >= g.Lease.RunUntil; {
-	case standing == Deaf:
+	case standing == Stale:
 		s.actions = contract.Actions{}
-	case expired && standing == Responsible:
+	case expired && standing == Leader:
 		s.Lapsed, s.actions.DestroyBeforeCreate = true, contract.Park
 	case expired && !g.Standby: // Perhaps only this replica cannot renew.
 		s.actions.DestroyBeforeCreate = contract.Hold
@@ -77,14 +77,14 @@ func NewStance(g contract.Verdict, standing Standing, now clock.Time) Stance {
 }
 
 // Admits says that the group exists and that o's namespace may join it.
-func (s Stance) Admits(o *Object) bool {
+func (s DesiredState) Admits(o *Object) bool {
 	allowed := s.Verdict.Rules.Namespaces
 	return slices.Contains(allowed, "*") || slices.Contains(allowed, o.Ref.Namespace)
 }
 
 // Strategy returns o's strategy. The group's default does not reach Jobs and
 // CronJobs, as any overlap would run their work twice.
-func (s Stance) Strategy(o *Object) contract.Strategy {
+func (s DesiredState) Strategy(o *Object) contract.Strategy {
 	if o.Settings.Strategy != "" {
 		return o.Settings.Strategy
 	}
@@ -100,7 +100,7 @@ func (s Stance) Strategy(o *Object) contract.Strategy {
 }
 
 // Action returns Run, Hold or Park: what the group wants of o, whether or not it only observes.
-func (s Stance) Action(o *Object) contract.Action {
+func (s DesiredState) Action(o *Object) contract.Action {
 	action := s.actions.DestroyBeforeCreate
 	switch s.Strategy(o) {
 	case contract.CreateBeforeDestroy:
@@ -124,31 +124,31 @@ func (s Stance) Action(o *Object) contract.Action {
 }
 
 // Tolerates says that o has run on this standby since before an upgrade, and is left running.
-func (s Stance) Tolerates(o *Object) bool {
+func (s DesiredState) Tolerates(o *Object) bool {
 	return s.Allowances[o.UID].OnStandby && s.Verdict.Actions.DestroyBeforeCreate != contract.Run && !o.Parked()
 }
 
-func (s Stance) wantsOneCopy(o *Object) bool {
+func (s DesiredState) wantsOneCopy(o *Object) bool {
 	return !o.RunsOnStandby() && s.Strategy(o) == contract.DestroyBeforeCreate && !s.Tolerates(o)
 }
 
 // Exclusive says that o's pods must be gone before the seat moves, whether or not o can be parked.
-func (s Stance) Exclusive(o *Object) bool { return s.Admits(o) && s.wantsOneCopy(o) }
+func (s DesiredState) Exclusive(o *Object) bool { return s.Admits(o) && s.wantsOneCopy(o) }
 
 // Stops says that o is exclusive, and that the group does more than observe.
-func (s Stance) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
+func (s DesiredState) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
 
 // Guards says that o's pods should have a guard.
-func (s Stance) Guards(o *Object) bool {
+func (s DesiredState) Guards(o *Object) bool {
 	return s.Verdict.Rules.Guard && s.Exclusive(o) && !o.Settings.NoGuard
 }
 
 // RequiresGuard says that a new pod of o must not start without a guard.
-func (s Stance) RequiresGuard(o *Object) bool {
+func (s DesiredState) RequiresGuard(o *Object) bool {
 	return s.Guards(o) && !s.Allowances[o.UID].Unguarded
 }
 
 // Stopping says that exclusive workloads must stop, now or after a drain.
-func (s Stance) Stopping() bool {
+func (s DesiredState) Stopping() bool {
 	return s.actions.DestroyBeforeCreate == contract.Park && !s.Verdict.Rules.Observe
 }

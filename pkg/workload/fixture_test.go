@@ -20,8 +20,8 @@ func kind(name string) *Kind {
 	return Kinds[slices.IndexFunc(Kinds, func(k *Kind) bool { return k.Kind == name })]
 }
 
-func stance(action contract.Action) Stance {
-	return NewStance(group(action), Responsible, 0)
+func stance(action contract.Action) DesiredState {
+	return NewDesiredState(group(action), Leader, 0)
 }
 
 func group(action contract.Action) contract.Verdict {
@@ -74,7 +74,7 @@ func (d doc) patched(t tester, operations Value) doc {
 }
 
 // admit returns what is stored after a write of d over old, or after its creation.
-func (d doc) admit(t tester, s Stance, old *doc, restated bool) doc {
+func (d doc) admit(t tester, s DesiredState, old *doc, restated bool) doc {
 	t.Helper()
 	w := Write{New: d.read(), Restated: restated}
 	if old != nil {
@@ -87,4 +87,4 @@ func (d doc) admit(t tester, s Stance, old *doc, restated bool) doc {
 	return d.patched(t, valueOf(decision.Patch(d.kind, d.Unstructured)))
 }
 
-func (d doc) sweep(t tester, s Stance) doc { return d.admit(t, s, &d, false) }
+func (d doc) sweep(t tester, s DesiredState) doc { return d.admit(t, s, &d, false) }

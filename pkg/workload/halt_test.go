@@ -24,7 +24,7 @@ func newCopies(t *testing.T, k *Kind, asked Value) *copies {
 	return c
 }
 
-func (c *copies) stance(name string) Stance {
+func (c *copies) stance(name string) DesiredState {
 	s := stance(contract.Park)
 	if name == c.active {
 		s = stance(contract.Run)

@@ -69,8 +69,8 @@ type Object struct {
 	// Hazard says why it must not be parked.
 	Hazard string
 
-	// Usurped says that ManagerDirect still owns some of its fields.
-	Usurped bool
+	// OwnsFields says that ManagerDirect still owns some of its fields.
+	OwnsFields bool
 
 	// Observed says that its controller has acted on the current spec.
 	Observed bool
@@ -149,7 +149,7 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		o.Target = RefTo(cmp.Or(Path{"apiVersion"}.text(target), "apps/v1"), cmp.Or(Path{"kind"}.text(target), "Deployment"),
 			o.Ref.Namespace, Path{"name"}.text(target))
 	}
-	o.Usurped = slices.ContainsFunc(Path{"metadata", "managedFields"}.list(raw), func(item any) bool {
+	o.OwnsFields = slices.ContainsFunc(Path{"metadata", "managedFields"}.list(raw), func(item any) bool {
 		e, _ := item.(map[string]any)
 		return e["manager"] == ManagerDirect && e["subresource"] == nil
 	})

@@ -110,17 +110,17 @@ const (
 
 // Controls says that Baton decides whether o's pods may start. That includes a workload
 // whose group is missing or does not list its namespace, as its copies would otherwise all run.
-func (s Stance) Controls(o *Object) bool {
+func (s DesiredState) Controls(o *Object) bool {
 	return o.Group != "" && !s.Verdict.Rules.Observe && s.wantsOneCopy(o)
 }
 
 // Decided says that the group has told this cluster to run or to stop o.
-func (s Stance) Decided(o *Object) bool {
+func (s DesiredState) Decided(o *Object) bool {
 	return s.Admits(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != contract.Hold)
 }
 
 // AdmitPod decides on a new pod of a workload that s Controls. Unless the pod starts, it says why.
-func (s Stance) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
+func (s DesiredState) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
 	why, runs := s.Why(o), s.Action(o) == contract.Run
 	if runs {
 		why = s.rival(o, "", o.runsHere(pod.Presence))
@@ -144,7 +144,7 @@ func (s Stance) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
 }
 
 // Releases says whether o's pods may have their scheduling gate removed.
-func (s Stance) Releases(o *Object, p Presence) bool {
+func (s DesiredState) Releases(o *Object, p Presence) bool {
 	switch {
 	case !s.Admits(o) || s.Verdict.Rules.Observe:
 		return false
@@ -159,7 +159,7 @@ func (s Stance) Releases(o *Object, p Presence) bool {
 }
 
 // AdmitJob says why a CronJob must not create a Job here, or is empty. The slot is zero for a Job that is made by hand.
-func (s Stance) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
+func (s DesiredState) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
 	action := s.Action(cronJob)
 	switch {
 	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == contract.Hold && !cronJob.Parked() && p != HeldHere:
@@ -178,7 +178,7 @@ func (s Stance) AdmitJob(cronJob *Object, slot time.Time, p Presence) string {
 
 // EndsJob says that a Job which cannot be suspended must be made to fail where the group is not active.
 // Otherwise it would start after a takeover, and repeat what the active has run.
-func (s Stance) EndsJob(job *Object) bool {
+func (s DesiredState) EndsJob(job *Object) bool {
 	if !job.Kind.Once || job.Source == PodLabel || job.Settings.Rerun || !job.Running() {
 		return false
 	}

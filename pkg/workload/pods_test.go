@@ -75,10 +75,10 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 	run, hold, park := stance(contract.Run), stance(contract.Hold), stance(contract.Park)
 	draining, rivalled, leased := park, run, group(contract.Run)
 	draining.Now = now
-	draining.Verdict.DrainUntil, rivalled.Rivals, leased.Lease = now.Add(time.Hour), rivalOf("h"), &contract.Lease{RunUntil: 10}
-	lapsed, behind := NewStance(leased, Responsible, 10), NewStance(leased, Following, 10)
+	draining.Verdict.DrainUntil, rivalled.RemoteCopies, leased.Lease = now.Add(time.Hour), rivalOf("h"), &contract.Lease{RunUntil: 10}
+	lapsed, behind := NewDesiredState(leased, Leader, 10), NewDesiredState(leased, Follower, 10)
 	for name, tc := range map[string]struct {
-		stance Stance
+		stance DesiredState
 		o      *Object
 		pod    NewPod
 		want   PodAction
@@ -101,8 +101,8 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"undecided, and held batch work":        {hold, operated, NewPod{RunsToEnd: true, Presence: HeldHere}, RefusePod},
 		"running here, with a rival that waits": {rivalled, parkable, NewPod{RunsToEnd: true}, StartPod},
 		"undecided, and new":                    {hold, operated, NewPod{}, GatePod},
-		"of no known group, and new":            {Stance{}, operated, NewPod{}, GatePod},
-		"of no known group, and running":        {Stance{}, parkable, NewPod{}, StartPod},
+		"of no known group, and new":            {DesiredState{}, operated, NewPod{}, GatePod},
+		"of no known group, and running":        {DesiredState{}, parkable, NewPod{}, StartPod},
 		"running under another group elsewhere": {rivalled, operated, NewPod{Guarded: true}, GatePod},
 	} {
 		if got, why := tc.stance.AdmitPod(tc.o, tc.pod); got != tc.want || got == RefusePod && why == "" {
@@ -114,13 +114,13 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 	operated := newDoc(t, kind("Deployment"), "1").owned().read()
 	draining, rivalled := stance(contract.Park), stance(contract.Run)
-	draining.Draining, rivalled.Rivals = true, rivalOf("h")
+	draining.Draining, rivalled.RemoteCopies = true, rivalOf("h")
 	for name, tc := range map[string]struct {
-		stance Stance
+		stance DesiredState
 		want   bool
 	}{
 		"run": {stance(contract.Run), true}, "a drain": {draining, true},
-		"park": {stance(contract.Park), false}, "hold": {stance(contract.Hold), false}, "no group": {Stance{}, false}, "a rival": {rivalled, false},
+		"park": {stance(contract.Park), false}, "hold": {stance(contract.Hold), false}, "no group": {DesiredState{}, false}, "a rival": {rivalled, false},
 	} {
 		if got := tc.stance.Releases(operated, HeldHere); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
@@ -189,18 +189,18 @@ func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
 	observing.Verdict.Rules.Observe = true
 	for name, tc := range map[string]struct {
 		old, updated   doc
-		former, stance Stance
+		former, stance DesiredState
 		refusal        string
 	}{
-		"the label is removed":             {web, web.labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
-		"on the active":                    {web, web.labelled(nil), stance(contract.Run), Stance{}, AnnotationLeave},
-		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
-		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(contract.Park), Stance{}, AnnotationLeave},
-		"it is mistyped":                   {web, web.inGroup("h"), stance(contract.Run), Stance{}, "no FailoverGroup h"},
+		"the label is removed":             {web, web.labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
+		"on the active":                    {web, web.labelled(nil), stance(contract.Run), DesiredState{}, AnnotationLeave},
+		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
+		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
+		"it is mistyped":                   {web, web.inGroup("h"), stance(contract.Run), DesiredState{}, "no FailoverGroup h"},
 		"the new group observes":           {web, web.inGroup("h"), stance(contract.Run), observing, "only observes"},
-		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(contract.Park), Stance{}, ""},
-		"the old group is gone":            {web, web.labelled(nil), Stance{}, Stance{}, ""},
-		"the old group observes":           {web, web.labelled(nil), observing, Stance{}, ""},
+		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(contract.Park), DesiredState{}, ""},
+		"the old group is gone":            {web, web.labelled(nil), DesiredState{}, DesiredState{}, ""},
+		"the old group observes":           {web, web.labelled(nil), observing, DesiredState{}, ""},
 		"the new group enforces, and runs": {web, web.inGroup("h"), stance(contract.Run), stance(contract.Run), ""},
 	} {
 		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.stance).Refusal
@@ -212,7 +212,7 @@ func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
 
 func TestARelabelledWorkloadRemembersItsOldGroup(t *testing.T) {
 	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, stance(contract.Park), nil, false), stance(contract.Run)
-	run.Rivals = rivalIfRelabelled{}
+	run.RemoteCopies = rivalIfRelabelled{}
 	relabelled := parked.inGroup("h")
 	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: stance(contract.Park)}, run)
 	relabelled = relabelled.patched(t, valueOf(d.Patch(parked.kind, relabelled.Unstructured)))

@@ -21,7 +21,7 @@ func TestTheLastRequestComesBack(t *testing.T) {
 			case k.Parked[0] == '"':
 				values = rapid.SampledFrom([]Value{Absent, k.Parked, `"2"`})
 			}
-			stances := map[string]Stance{"run": stance(contract.Run), "hold": stance(contract.Hold), "park": stance(contract.Park), "unknown": {}}
+			stances := map[string]DesiredState{"run": stance(contract.Run), "hold": stance(contract.Hold), "park": stance(contract.Park), "unknown": {}}
 			names := rapid.SampledFrom([]string{"run", "hold", "park", "unknown"})
 
 			now, asked := names.Draw(t, "stance"), values.Draw(t, "asked")

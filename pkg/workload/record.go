@@ -27,12 +27,12 @@ type Record struct {
 	// StoppedOnActive says that Asked stopped the workload while this cluster was active. That
 	// request was meant for the group, so it ends when a later active runs the workload again.
 	StoppedOnActive bool `json:"stoppedOnActive,omitempty"`
-	Learnt
+	Learned
 }
 
-// Learnt is what the active last said of its copy. It is kept on the workload
+// Learned is what the active last said of its copy. It is kept on the workload
 // so that it outlives both the active and this cluster's Baton.
-type Learnt struct {
+type Learned struct {
 	// Halted says that the workload was stopped on purpose, in the cluster that HaltedIn names.
 	Halted   bool   `json:"halted,omitempty"`
 	HaltedIn string `json:"haltedIn,omitempty"`

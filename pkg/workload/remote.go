@@ -17,7 +17,7 @@ func copyIn(r contract.Remote, o *Object) (contract.Workload, bool) {
 }
 
 // activeHas says that an active cluster reports a copy of o that passes test.
-func (s Stance) activeHas(o *Object, test func(contract.Workload) bool) bool {
+func (s DesiredState) activeHas(o *Object, test func(contract.Workload) bool) bool {
 	return slices.ContainsFunc(s.Verdict.Remote, func(r contract.Remote) bool {
 		if !r.Active {
 			return false
@@ -29,8 +29,8 @@ func (s Stance) activeHas(o *Object, test func(contract.Workload) bool) bool {
 
 // learn brings r up to date with the other clusters. The actives know best.
 // Without one the former active does, unless this cluster has news since.
-func (s Stance) learn(o *Object, r Record) Record {
-	learnt, heard := r.Learnt, false
+func (s DesiredState) learn(o *Object, r Record) Record {
+	learnt, heard := r.Learned, false
 	for _, remote := range s.Verdict.Remote {
 		if !remote.Active && !remote.Previous {
 			continue
@@ -57,8 +57,8 @@ func (s Stance) learn(o *Object, r Record) Record {
 	if !learnt.Halted || s.wokenIn(learnt.HaltedIn, o) {
 		learnt.Halted, learnt.HaltedIn = false, ""
 	}
-	if learnt != r.Learnt {
-		r.Learnt, r.Fresh = learnt, false
+	if learnt != r.Learned {
+		r.Learned, r.Fresh = learnt, false
 	}
 	if r.From != "" && s.activeHas(o, func(w contract.Workload) bool { return w.Running }) {
 		r.From = ""
@@ -67,7 +67,7 @@ func (s Stance) learn(o *Object, r Record) Record {
 }
 
 // wokenIn says that the request which stopped o in a cluster has been withdrawn there. This cluster's own is in the record.
-func (s Stance) wokenIn(cluster string, o *Object) bool {
+func (s DesiredState) wokenIn(cluster string, o *Object) bool {
 	return cluster != "" && (cluster == s.Verdict.Self || slices.ContainsFunc(s.Verdict.Remote, func(r contract.Remote) bool {
 		w, ok := copyIn(r, o)
 		return r.Cluster == cluster && ok && !w.Halted
@@ -85,23 +85,23 @@ func runningValue(k *Kind, w contract.Workload) (_ Value, known bool) {
 	return Absent, w.Running && !k.Declared
 }
 
-// Rivals knows which workloads other clusters have under which groups.
-type Rivals interface {
+// RemoteCopies knows which workloads other clusters have under which groups.
+type RemoteCopies interface {
 	// Rival says why o may be running elsewhere under a group other than own, or is empty.
 	// from is the group that o was relabelled from, if any.
 	Rival(o *Object, own contract.Verdict, from string) string
 }
 
 // rival says why o must not start though its group is active here. What runs already goes on.
-func (s Stance) rival(o *Object, from string, runsHere bool) string {
-	if s.Rivals == nil || runsHere || !s.Exclusive(o) {
+func (s DesiredState) rival(o *Object, from string, runsHere bool) string {
+	if s.RemoteCopies == nil || runsHere || !s.Exclusive(o) {
 		return ""
 	}
-	return s.Rivals.Rival(o, s.Verdict, from)
+	return s.RemoteCopies.Rival(o, s.Verdict, from)
 }
 
 // LabelsDiffer says why a workload that its group would run here is kept from starting, or is empty.
-func (s Stance) LabelsDiffer(o *Object, p Presence) string {
+func (s DesiredState) LabelsDiffer(o *Object, p Presence) string {
 	switch {
 	case s.Action(o) != contract.Run:
 		return ""

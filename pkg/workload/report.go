@@ -7,7 +7,7 @@ import (
 )
 
 // Report returns what the other clusters are told of o.
-func (s Stance) Report(o *Object, autoscaled bool) contract.Workload {
+func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 	w := contract.Workload{
 		Key:       o.Key,
 		Strategy:  s.Strategy(o),

@@ -24,7 +24,7 @@ type Mark struct {
 
 // Mark returns what must be stored before o may be resumed. reopened is that of o's Progress, or zero.
 // Whether a slot may run twice never depends on reading the schedule, so no time zone can cause that.
-func (s Stance) Mark(o *Object, reopened time.Time) Mark {
+func (s DesiredState) Mark(o *Object, reopened time.Time) Mark {
 	if o.Kind.Schedule == nil || !s.Admits(o) || s.Verdict.Rules.Observe {
 		return Mark{}
 	}
@@ -55,7 +55,7 @@ func (s Stance) Mark(o *Object, reopened time.Time) Mark {
 }
 
 // closedUntil returns the time up to which a schedule that is about to be resumed runs no slot, given those that have run.
-func (s Stance) closedUntil(o *Object, ran time.Time, reopened bool) time.Time {
+func (s DesiredState) closedUntil(o *Object, ran time.Time, reopened bool) time.Time {
 	until := ran
 	if !o.Settings.Rerun {
 		until = later(until, s.Verdict.UnknownUntil.UTC().Truncate(time.Second))

@@ -17,10 +17,10 @@ var skimmed = []Path{
 	path("status.conditions.type"), path("status.conditions.status"),
 }
 
-// Skim decodes only what Read and Decision.Patch need of an object of kind k.
+// Trim decodes only what Read and Decision.Patch need of an object of kind k.
 // Most of a workload is its pods' template and its fields' owners, and decoding
 // those would be most of Baton's work. data must be valid JSON.
-func Skim(k *Kind, data string) *unstructured.Unstructured {
+func Trim(k *Kind, data string) *unstructured.Unstructured {
 	wanted := slices.Concat(skimmed, []Path{k.Field, k.Target, k.Observed, k.Revision, k.ReadyPods, k.WantedPods})
 	if k.PodSpec != nil {
 		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))

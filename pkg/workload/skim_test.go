@@ -59,7 +59,7 @@ func TestSkimmingChangesNeitherWhatIsReadNorThePatch(t *testing.T) {
 			}
 			_ = unstructured.SetNestedField(whole.Object, value, field...) // An earlier value may be in its way.
 		}
-		light := Skim(k, string(valueOf(whole.Object)))
+		light := Trim(k, string(valueOf(whole.Object)))
 		if got, want := Read(k, light), Read(k, whole); !reflect.DeepEqual(got, want) {
 			t.Fatalf("read %+v\nwant %+v", got, want)
 		}

@@ -40,7 +40,7 @@ type crowd struct {
 	members []*crowdMember
 	specs   []handover.Spec
 	// sight, if set, is called after each step of each member.
-	sight atomic.Pointer[func(*crowdMember, *member.Member)]
+	sight atomic.Pointer[func(*crowdMember, *member.Replica)]
 }
 
 type crowdMember struct {
@@ -69,7 +69,7 @@ func newCrowd(t *testing.T, size int) *crowd {
 				Replica: "only", Store: store.NewFile(filepath.Join(dir, "state")),
 				Mesh:   mesh.Config{IdentityDir: dir, Listener: m.host, Dial: m.host.Dial, Logger: slog.New(slog.DiscardHandler)},
 				Now:    func() clock.Time { return clock.Time(time.Now().UnixNano()) },
-				OnWork: func(core *member.Member, w member.Work) { c.onWork(m, core, w) },
+				OnWork: func(core *member.Replica, w member.Work) { c.onWork(m, core, w) },
 			})
 		}
 		if err != nil {
@@ -90,7 +90,7 @@ func newCrowd(t *testing.T, size int) *crowd {
 			}
 		}()
 	}
-	c.await(func(core *member.Member) error {
+	c.await(func(core *member.Replica) error {
 		for _, other := range c.members {
 			if v, heard := core.Vitals(other.name); !heard || len(v.Unreached) > 0 {
 				return fmt.Errorf("it has not heard that %s reaches all: %v", other.name, v.Unreached)
@@ -101,11 +101,11 @@ func newCrowd(t *testing.T, size int) *crowd {
 	return c
 }
 
-func (c *crowd) await(check func(*member.Member) error) {
+func (c *crowd) await(check func(*member.Replica) error) {
 	c.t.Helper()
 	for _, m := range c.members {
 		if err := host.Wait(c.t.Context(), m.name, func(context.Context) (err error) {
-			m.Update(func(core *member.Member) { err = check(core) })
+			m.Update(func(core *member.Replica) { err = check(core) })
 			return err
 		}); err != nil {
 			c.t.Fatal(err)
@@ -128,7 +128,7 @@ func (c *crowd) addGroups() {
 	}
 	health := crowdHealth()
 	for _, m := range c.members {
-		m.Update(func(core *member.Member) {
+		m.Update(func(core *member.Replica) {
 			core.SetEnforcing(true)
 			for _, spec := range c.specs {
 				core.SetGroup(spec, handover.Past{})
@@ -136,7 +136,7 @@ func (c *crowd) addGroups() {
 			}
 		})
 	}
-	c.await(func(core *member.Member) error {
+	c.await(func(core *member.Replica) error {
 		for _, spec := range c.specs {
 			if s := core.Group(spec.Name).Status(); len(s.History) == 0 || !s.History[0].Outcome.Complete {
 				return fmt.Errorf("%s is not running: %s", spec.Name, s.Blocked.Message)
@@ -153,7 +153,7 @@ func crowdHealth(unfit ...string) placement.Health {
 	}}
 }
 
-func (c *crowd) onWork(m *crowdMember, core *member.Member, w member.Work) {
+func (c *crowd) onWork(m *crowdMember, core *member.Replica, w member.Work) {
 	m.lapses += w.Lapses
 	for _, a := range w.Publish {
 		m.states[a.Key] = a.State
@@ -178,7 +178,7 @@ func (c *crowd) onWork(m *crowdMember, core *member.Member, w member.Work) {
 		core.SetReport(r)
 	}
 	if answered {
-		go m.Update(func(*member.Member) {})
+		go m.Update(func(*member.Replica) {})
 	}
 	if sight := c.sight.Load(); sight != nil {
 		(*sight)(m, core)

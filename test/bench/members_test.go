@@ -95,7 +95,7 @@ func TestACrowd(t *testing.T) {
 func (c *crowd) audit() (state float64) {
 	others := float64(len(c.members)-1) / float64(len(c.members))
 	for _, m := range c.members {
-		m.Update(func(core *member.Member) {
+		m.Update(func(core *member.Replica) {
 			if len(m.states) != groupsPerMember*clustersPerGroup || m.lapses > 0 {
 				c.t.Errorf("%s gossips about %d groups, and %d of its leases lapsed", m.name, len(m.states), m.lapses)
 			}
@@ -124,7 +124,7 @@ func (c *crowd) spreadIllHealth(index int) time.Duration {
 	ill, group := c.members[index], c.specs[index*groupsPerMember].Name
 	var mu sync.Mutex
 	seen, all := map[*crowdMember]bool{}, make(chan struct{})
-	c.sight.Store(new(func(m *crowdMember, core *member.Member) {
+	c.sight.Store(new(func(m *crowdMember, core *member.Replica) {
 		shown := slices.ContainsFunc(core.Group(group).Status().Clusters, func(s handover.ClusterStatus) bool { return s.Name == ill.name && len(s.Unfit) > 0 })
 		mu.Lock()
 		defer mu.Unlock()
@@ -136,7 +136,7 @@ func (c *crowd) spreadIllHealth(index int) time.Duration {
 	}))
 	defer c.sight.Store(nil)
 	waits, work := time.Now(), clock.Now()
-	ill.Update(func(core *member.Member) {
+	ill.Update(func(core *member.Replica) {
 		for _, spec := range c.specs {
 			core.SetHealth(spec.Name, crowdHealth("check lag failed"))
 		}

@@ -45,11 +45,11 @@ func (s *scene) podsOf(app string) []corev1.Pod {
 	return slices.DeleteFunc(s.pods(), func(p corev1.Pod) bool { return p.Labels["app"] != app || p.DeletionTimestamp != nil })
 }
 
-func (s *scene) sight(app string) inject.Sight {
+func (s *scene) sight(app string) inject.GuardStatus {
 	s.Helper()
 	var pods []corev1.Pod
 	s.wait("a pod of "+app, func() bool { pods = s.podsOf(app); return len(pods) > 0 })
-	return inject.Look(&pods[0])
+	return inject.ReadGuardStatus(&pods[0])
 }
 
 func (s *scene) waitGuards(unguarded, rollable int, faults ...string) {

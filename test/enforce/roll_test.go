@@ -13,7 +13,7 @@ import (
 
 // unguardedOf counts an app's pods that have no guard and are not being deleted.
 func (s *scene) unguardedOf(app string) int {
-	return len(slices.DeleteFunc(s.podsOf(app), func(p corev1.Pod) bool { return inject.Look(&p).Armed() }))
+	return len(slices.DeleteFunc(s.podsOf(app), func(p corev1.Pod) bool { return inject.ReadGuardStatus(&p).Armed() }))
 }
 
 func TestPodsThatPredateTheLabelAreReplacedOnlyWhereThatIsHarmless(t *testing.T) {

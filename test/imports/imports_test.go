@@ -33,20 +33,20 @@ func bans(purePackages []string) []ban {
 		reason: "a pure package is given its time and its randomness, so that a seed replays any failure",
 	}, {
 		from: pure, direct: true,
-		use:    `pkg/[^#]+|pkg/guard#(Run|Probe|Leaving|Canary|(New)?Server)`,
-		except: pure + `|pkg/(api/v1alpha1|clock|contract|guard)`,
+		use:    `pkg/[^#]+|pkg/guard#(Run|Probe|PreStop|Install|Canary)`,
+		except: pure + `|pkg/(api/v1alpha1|clock|contract|guard|guard/wire)`,
 		reason: "a pure package takes only types and constants from one that is not, or it would do I/O at second hand",
 	}, {
-		from: `pkg/contract|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(contract|clock|guard)`,
+		from: `pkg/contract|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(contract|clock|guard|guard/wire)`,
 		reason: "the guard runs in every pod, so it and what it imports keep to the standard library",
 	}, {
-		from: `pkg/webhook/admission|pkg/webhook/reconcile|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
+		from: `pkg/webhook/.+|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
 		reason: "an enforcer obeys a verdict, so neither Rego nor gossip can delay an admission or a stop",
 	}, {
-		from: `cmd/webhook`, use: `pkg/(gossip|core)/[^#]+`, except: `pkg/core/placement`,
+		from: `cmd/webhook|pkg/webhook/.+`, use: `pkg/(gossip|core)/[^#]+`, except: `pkg/core/placement`,
 		reason: "the webhook learns what was decided only from verdicts",
 	}, {
-		from: `cmd/gossip`, use: `pkg/webhook/[^#]+`,
+		from: `cmd/gossip|pkg/gossip/.+`, use: `pkg/webhook/[^#]+`,
 		reason: "gossip changes no workload, so that no amount of sweeping can delay a renewal",
 	}, {
 		from: `cmd/(gossip|webhook)`, use: `(html|text)/template`,

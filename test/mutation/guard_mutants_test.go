@@ -1,42 +1,29 @@
 package mutation
 
-func init() {
-	const (
-		processes = "pkg/guard/processes.go"
-		mounts    = "pkg/guard/mounts.go"
-		run       = "pkg/guard/run.go"
-		identity  = "pkg/workload/inject/identity.go"
-		obstacle  = "pkg/workload/inject/obstacle.go"
-
-		guard  = "./pkg/guard"
-		inject = "./pkg/workload/inject"
-
-		stopped    = "TestWhichProcessesKeepAPodFromBeingStopped"
-		defers     = "TestAGuardLeavesSIGTERMToTheKubelet"
-		eachGuards = "TestEachContainerHasAGuardThatMaySignalIt"
-	)
-	mutants = append(mutants, []mutant{
-		{"guard: a process out of reach counts as stopped", processes, "role == ours || role == ungated && t.signal(p, 0)", "(role == ours || role == ungated) && t.signal(p, 0)", guard, stopped},
-		{"guard: a process of unknown role is not its own", mounts, `case gated, roots["/"] == "":`, "case gated:", guard, stopped},
-		{"guard: an opaque mount is another guard's", mounts, " && path.Base(facts) == factsDir", "", guard, stopped},
-		{"guard: an unreadable /proc is an empty pod", processes, "yield(process{})", "", guard, "TestAPodWhoseProcessesCannotBeListed"},
-		{"guard: a profile that forbids signals goes unnoticed", processes, "err := kill(child.Process.Pid, syscall.SIGKILL)", "var err error", guard, "TestAGuardWhoseProfileForbidsSignals"},
-		{"guard: two guards send SIGTERM to one container", mounts, "return theirs", "return ours", guard, "TestSIGTERMGoesOnce"},
-		{"guard: it does not defer to the kubelet", run, " && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs)", "", guard, defers},
-		{"guard: a hook that is starting does not count", processes, "fresh && t.starting(p) || ", "", guard, defers},
-		{"guard: the application's hook does not count", processes, "return fresh && role != ungated", "return false", guard, defers},
-		{"guard: a hook from before the lapse does not count", processes, " || t.commandEnds(p, PreStopCommand)", "", guard, defers},
-		{"guard: it leaves SIGKILL to the kubelet", run, "if orders.Kill {", "if orders.Kill && !g.stop.owesSIGTERM {", guard, defers},
-		{"guard: a deferred SIGTERM is forgotten", run, "g.stop.owesSIGTERM || orders.Terminate", "orders.Terminate", guard, "TestSIGTERMFollows"},
-		{"guard: it exits before the application", run, " && !g.processes.applicationRuns()", "", guard, "TestAGuardThatIsToldToExit"},
-		{"guard: the kubelet gets two seconds", "pkg/guard/state.go", "s.Lease.StopBy.Sub(s.Lease.RunUntil) / kubeletShare", "2 * time.Second", guard, "TestALapseShutsTheGate"},
-
-		{"guard: one guard for all images", identity, "id.image = c.Image", "id.image = pod.Spec.Containers[0].Image", inject, eachGuards},
-		{"guard: one guard for all AppArmor profiles", identity, "appArmor: appArmorOf(pod, c), ", "", inject, eachGuards},
-		{"guard: one guard for all SELinux types", identity, ", seLinux: seLinuxOf(&pod.Spec, c)", "", inject, eachGuards},
-		{"guard: it lacks its containers' profiles", "pkg/workload/inject/patch.go", "copyProfiles(pod, g.named(spec), &c)", "", inject, eachGuards},
-		{"guard: a confined guard for a privileged container", identity, "return identity{privileged: true}", "return identity{}", inject, eachGuards},
-		{"guard: SELinux options need no level", obstacle, `options.Level == "" && `, "false && ", inject, "TestObstacles"},
-		{"guard: SELinux levels may differ", obstacle, "case options.Level != seLinuxOf(spec, all[0]).Level:", "case false:", inject, "TestObstacles"},
-	}...)
+var guardMutants = []mutant{
+	{"S4 a loan counts in full", "pkg/clock/clock.go", "d -= d / 50", "d -= 0", "./pkg/core/seat", "TestS4_"},
+	{"P2 a pin outlasts a new lease", "pkg/guard/state.go", "s.Disarmed && (behind || a.Claim == s.Claim)", "s.Disarmed", "./test/simulation", "TestP2_AGuardIsArmedAgain"},
+	{"guard: a process out of reach counts as stopped", "pkg/guard/processes.go", "role == ours || role == ungated && t.signal(p, 0)", "(role == ours || role == ungated) && t.signal(p, 0)", "./pkg/guard", "TestWhichProcessesKeepAPodFromBeingStopped"},
+	{"guard: a process of unknown role is not its own", "pkg/guard/mounts.go", `case gated, roots["/"] == "":`, "case gated:", "./pkg/guard", "TestWhichProcessesKeepAPodFromBeingStopped"},
+	{"guard: an opaque mount is another guard's", "pkg/guard/mounts.go", " && path.Base(facts) == factsDir", "", "./pkg/guard", "TestWhichProcessesKeepAPodFromBeingStopped"},
+	{"guard: an unreadable /proc is an empty pod", "pkg/guard/processes.go", "yield(process{})", "", "./pkg/guard", "TestAPodWhoseProcessesCannotBeListed"},
+	{"guard: a profile that forbids signals goes unnoticed", "pkg/guard/processes.go", "err := kill(child.Process.Pid, syscall.SIGKILL)", "var err error", "./pkg/guard", "TestAGuardWhoseProfileForbidsSignals"},
+	{"guard: two guards send SIGTERM to one container", "pkg/guard/mounts.go", "return theirs", "return ours", "./pkg/guard", "TestSIGTERMGoesOnce"},
+	{"guard: it does not defer to the kubelet", "pkg/guard/run.go", " && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs)", "", "./pkg/guard", "TestAGuardLeavesSIGTERMToTheKubelet"},
+	{"guard: a hook that is starting does not count", "pkg/guard/processes.go", "fresh && t.starting(p) || ", "", "./pkg/guard", "TestAGuardLeavesSIGTERMToTheKubelet"},
+	{"guard: the application's hook does not count", "pkg/guard/processes.go", "return fresh && role != ungated", "return false", "./pkg/guard", "TestAGuardLeavesSIGTERMToTheKubelet"},
+	{"guard: a hook from before the lapse does not count", "pkg/guard/processes.go", " || t.commandEnds(p, PreStopCommand)", "", "./pkg/guard", "TestAGuardLeavesSIGTERMToTheKubelet"},
+	{"guard: it leaves SIGKILL to the kubelet", "pkg/guard/run.go", "if orders.Kill {", "if orders.Kill && !g.stop.owesSIGTERM {", "./pkg/guard", "TestAGuardLeavesSIGTERMToTheKubelet"},
+	{"guard: a deferred SIGTERM is forgotten", "pkg/guard/run.go", "g.stop.owesSIGTERM || orders.Terminate", "orders.Terminate", "./pkg/guard", "TestSIGTERMFollows"},
+	{"guard: it exits before the application", "pkg/guard/run.go", " && !g.processes.applicationRuns()", "", "./pkg/guard", "TestAGuardThatIsToldToExit"},
+	{"guard: the kubelet gets two seconds", "pkg/guard/state.go", "s.Lease.StopBy.Sub(s.Lease.RunUntil) / kubeletShare", "2 * time.Second", "./pkg/guard", "TestALapseShutsTheGate"},
+	{"guard: one guard for all images", "pkg/workload/inject/identity.go", "id.image = c.Image", "id.image = pod.Spec.Containers[0].Image", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
+	{"guard: one guard for all AppArmor profiles", "pkg/workload/inject/identity.go", "appArmor: appArmorOf(pod, c), ", "", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
+	{"guard: one guard for all SELinux types", "pkg/workload/inject/identity.go", ", seLinux: seLinuxOf(&pod.Spec, c)", "", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
+	{"guard: it lacks its containers' profiles", "pkg/workload/inject/patch.go", "copyProfiles(pod, g.named(spec), &c)", "", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
+	{"guard: a confined guard for a privileged container", "pkg/workload/inject/identity.go", "return identity{privileged: true}", "return identity{}", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
+	{"guard: SELinux options need no level", "pkg/workload/inject/obstacle.go", `options.Level == "" && `, "false && ", "./pkg/workload/inject", "TestObstacles"},
+	{"guard: SELinux levels may differ", "pkg/workload/inject/obstacle.go", "case options.Level != seLinuxOf(spec, all[0]).Level:", "case false:", "./pkg/workload/inject", "TestObstacles"},
+	{"a guard ignores the LimitRanges", "pkg/workload/inject/resources.go", "boundsOf(n.name, limits)", "boundsOf(n.name, nil)", "./pkg/webhook/guards", "TestTheAPIServerAgrees"},
+	{"a guard makes a BestEffort pod Burstable", "pkg/workload/inject/resources.go", "if class == corev1.PodQOSBestEffort {", "if false {", "./pkg/workload/inject", "TestAGuardsResources"},
 }

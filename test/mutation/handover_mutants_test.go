@@ -1,44 +1,45 @@
 package mutation
 
-func init() {
-	const (
-		group     = "pkg/core/handover/group.go"
-		verdicts  = "pkg/core/handover/verdict.go"
-		resources = "pkg/workload/inject/resources.go"
-		quota     = "pkg/webhook/guards/quota.go"
-		findings  = "pkg/view/groups.go"
-		warner    = "pkg/webhook/admission/labels.go"
-		audit     = "pkg/cli/doctor_labels.go"
-
-		guards = "./pkg/webhook/guards"
-		cli    = "./pkg/cli"
-
-		cannotStop  = "TestAHolderThatCannotStop"
-		cannotStart = "TestAClusterThatCannotStart"
-	)
-	mutants = append(mutants, []mutant{
-		{"H5 the seat moves though a pod cannot be stopped", leave, `parked && g.report.CannotStop != ""`, `!g.report.Overdue && g.report.CannotStop != ""`, simulation, cannotStop},
-		{"H5 peers are not told that the holder cannot stop", group, "Stuck: g.stuck,", "", simulation, cannotStop},
-		{"H5 a switch is accepted while the holder cannot stop", "pkg/core/handover/order.go", `case g.Stuck(r.From) != "":`, "case false:", simulation, cannotStop},
-		{"H5 a pause hides that the holder cannot stop", "pkg/core/handover/status.go", `case stuck != "" && orders.Force == nil:`, "case false:", simulation, "TestAPauseDoesNotHide"},
-		{"H5 a webhook's restart fails a switch", leave, "other.live() && other.Stuck:", "other.live() && other.Blocked.Reason == ReasonCannotStop:", simulation, "TestASwitchOutlasts"},
-		{"L1 a cluster that cannot start is fit", group, `g.checked != nil && g.report.CannotStart != ""`, "false", simulation, cannotStart},
-		{"L1 a cluster that cannot start is unhealthy", group, "h.Unfit = append(slices.Clip(h.Unfit),", "h.Unhealthy = append(slices.Clip(h.Unhealthy),", simulation, cannotStart},
-		{"L1 a switch goes to a cluster that became unfit", leave, `CauseUnhealthy || h.To != ""`, "CauseUnhealthy", simulation, cannotStart},
-		{"a second Park order is no new verdict", verdicts, "!v.ParkOrderedAt.Equal(old.ParkOrderedAt) ||", "", simulation, "TestTheVerdictHas"},
-		{"other clusters are no new verdict", verdicts, "!identical(v.Clusters, old.Clusters) ||", "", simulation, "TestTheVerdictHas"},
-		{"a gated pod counts against its cluster", "pkg/gossip/health/cluster.go", " && !gated(&pod)", "", "./pkg/gossip/health", "TestAPodBehindASchedulingGate"},
-
-		{"a guard ignores the LimitRanges", resources, "boundsOf(n.name, limits)", "boundsOf(n.name, nil)", guards, "TestTheAPIServerAgrees"},
-		{"a guard makes a BestEffort pod Burstable", resources, "if class == corev1.PodQOSBestEffort {", "if false {", "./pkg/workload/inject", "TestAGuardsResources"},
-		{"guards cost no quota", quota, "with: usage(guarded)}", "with: usage(bare)}; _ = guarded", guards, "TestQuotaFault"},
-		{"guards that exist are counted twice", quota, "others.Sub(times(l.with[name], l.guarded))", "others.Sub(times(l.without[name], l.guarded))", guards, "TestQuotaFault"},
-
-		{"doctor passes unguarded pods", findings, `e.add(Failure, "In "+c.Name`, `e.add(Warning, "In "+c.Name`, "./pkg/view", "TestEachFaultIsFound"},
-		{"switch denies an overlap", "pkg/cli/switch_command.go", "case len(running) > 0:", "case false:", cli, "TestSwitchNeverDenies"},
-		{"doctor passes pods that a label leaves out", audit, "case len(o.outsiders) > 0:", "case false:", cli, "TestDoctorFindsLabels"},
-		{"doctor passes what it could not read", audit, "a.unread(); err != nil", "a.unread(); false", cli, "TestDoctorFindsLabels"},
-		{"a label on an unknown kind gets no warning", warner, "case workload.MayRunPods(resource) &&", "case false &&", "./pkg/webhook/admission", "TestOnlyALabelWithNoEffect"},
-		{"a label on an empty Namespace gets no warning", warner, "!w.Cluster.HasMembers(name, group)", "false", "./pkg/webhook/admission", "TestOnlyALabelWithNoEffect"},
-	}...)
+var handoverMutants = []mutant{
+	{"V4 a reply does not wait", "pkg/core/member/store.go", "case r.write > m.node.Stored():", "case false:", "./pkg/core/member", "TestV4_"},
+	{"H4 a lapse stops nothing", "pkg/core/handover/verdict.go", "runAll, g.leaseOf(own), g.inherited()", "runAll, nil, g.inherited()", "./test/simulation", "TestAFrozenActive"},
+	{"H5 no confirmation", "pkg/core/handover/leave.go", "g.proof == 0 && g.env.Replicas.Confirmed(g.tenure(), g.write)", "g.proof == 0", "./test/simulation", "TestH5_TheSeatWaits"},
+	{"H5 an old list of replicas", "pkg/core/member/fellows.go", "f.listed >= write && ", "", "./pkg/core/member", "TestH5_"},
+	{"H5 pods may remain", "pkg/core/handover/leave.go", "stopped := parked && g.report.Stopped", "stopped := parked", "./test/simulation", "TestH5_APlannedHandover"},
+	{"H5 an old proof", "pkg/core/handover/leave.go", " && g.report.Seq >= g.proof:", ":", "./test/simulation", "TestH5_TheSeatWaits"},
+	{"L3 an unheard holder allows any seat", "pkg/core/handover/take.go", "other == nil || other.present", "other != nil && other.present", "./test/simulation", "TestL3_"},
+	{"L3 a lapsing holder does not count", "pkg/core/handover/take.go", "!p.kept && g.env.Now >= p.FreeAt", "!p.kept", "./test/simulation", "TestL3_"},
+	{"P1 the verdict goes before the pin is granted", "pkg/core/handover/verdict.go", "p.Holding.Pin == seat.PinGranted ||", "p.Holding.Pin != seat.Unpinned ||", "./test/simulation", "TestP1_ADeletionThatNoQuorum"},
+	{"force outlives its speaker unstored", "pkg/core/member/store.go", "return d.Action == order.Force &&", "return false && d.Action == order.Force &&", "./test/simulation", "TestForce"},
+	{"cron without the unknown span", "pkg/core/handover/verdict.go", "v.UnknownUntil = time.Unix(until, 0)", "", "./test/simulation", "TestACronSlotThatACutOff"},
+	{"cron trusts a forgotten report", "pkg/core/handover/history.go", "return m.At + int64(clockSlack/time.Second)", "return 0", "./test/simulation", "TestACronSlotDoesNotRunAgain"},
+	{"H5 the seat moves though a pod cannot be stopped", "pkg/core/handover/leave.go", `parked && g.report.CannotStop != ""`, `!g.report.Overdue && g.report.CannotStop != ""`, "./test/simulation", "TestAHolderThatCannotStop"},
+	{"H5 peers are not told that the holder cannot stop", "pkg/core/handover/group.go", "Stuck: g.stuck,", "", "./test/simulation", "TestAHolderThatCannotStop"},
+	{"H5 a switch is accepted while the holder cannot stop", "pkg/core/handover/order.go", `case g.Stuck(r.From) != "":`, "case false:", "./test/simulation", "TestAHolderThatCannotStop"},
+	{"H5 a pause hides that the holder cannot stop", "pkg/core/handover/status.go", `case stuck != "" && orders.Force == nil:`, "case false:", "./test/simulation", "TestAPauseDoesNotHide"},
+	{"H5 a webhook's restart fails a switch", "pkg/core/handover/leave.go", "other.live() && other.Stuck:", "other.live() && other.Blocked.Reason == ReasonCannotStop:", "./test/simulation", "TestASwitchOutlasts"},
+	{"L1 a cluster that cannot start is fit", "pkg/core/handover/group.go", `g.checked != nil && g.report.CannotStart != ""`, "false", "./test/simulation", "TestAClusterThatCannotStart"},
+	{"L1 a cluster that cannot start is unhealthy", "pkg/core/handover/group.go", "h.Unfit = append(slices.Clip(h.Unfit),", "h.Unhealthy = append(slices.Clip(h.Unhealthy),", "./test/simulation", "TestAClusterThatCannotStart"},
+	{"L1 a switch goes to a cluster that became unfit", "pkg/core/handover/leave.go", `CauseUnhealthy || h.To != ""`, "CauseUnhealthy", "./test/simulation", "TestAClusterThatCannotStart"},
+	{"a second Park order is no new verdict", "pkg/core/handover/verdict.go", "!v.ParkOrderedAt.Equal(old.ParkOrderedAt) ||", "", "./test/simulation", "TestTheVerdictHas"},
+	{"other clusters are no new verdict", "pkg/core/handover/verdict.go", "!identical(v.Clusters, old.Clusters) ||", "", "./test/simulation", "TestTheVerdictHas"},
+	{"H8 a holder that cannot stop stays stopping", "pkg/core/handover/leave.go", `h.Order != "" && g.env.Orders.Force == nil`, "false", "./test/simulation", "TestAHolderThatCannotStopTakesTheGroupBack"},
+	{"H8 the holder leaves again", "pkg/core/handover/advice.go", "g.memory.Handover.abandoned(d.ID)", "false", "./test/simulation", "TestAHolderThatCannotStopLeavesOnlyOnce"},
+	{"O1 an order is gossiped unstored", "pkg/core/member/step.go", "(m.ordersUnpublished || m.publishAll) {", "(m.ordersUnsaved || m.ordersUnpublished) {\n\t\tm.storedOrders = m.book.All()", "./pkg/core/member", "TestO1_"},
+	{"O1 a deposed speaker keeps an unstored order", "pkg/core/member/store.go", "return !m.receipts.Anywhere(d)", "return false", "./test/simulation", "TestAnOrderThatWasNeverStored"},
+	{"O2 a failed order stays in effect", "pkg/core/member/progress.go", "res.Phase == order.Failed && d.ID == r.ID && !d.Ended", "false", "./test/simulation", "TestAHolderThatCannotStopTakesTheGroupBack"},
+	{"O2 a switch fails unconfirmed", "pkg/core/member/progress.go", "!own), d); len(awaited) > 0", "!own), d); len(awaited) < 0", "./test/simulation", "TestASwitchFailsOnlyOnce"},
+	{"O2 a switch fails while its target starts", "pkg/core/member/progress.go", `res := g.Arrival(r.Cluster); res.Phase != "" {`, "res := g.Arrival(r.Cluster); res.Phase == order.Done {", "./test/simulation", "TestASwitchThatTakesOver"},
+	{"O2 a switch is done before its target is ready", "pkg/core/handover/progress.go", "s.Phase == Active && s.Base.Since == p.Base.Since && wasReady", "i >= 0 || wasReady", "./test/simulation", "TestASwitchWhoseTarget"},
+	{"O2 a drain overlooks a handover to its cluster", "pkg/core/handover/progress.go", "(h.To == cluster || ", "(", "./test/simulation", "TestADrainWaits"},
+	{"O2 a switch overrules a drain", "pkg/core/handover/advice.go", " && !slices.Contains(g.env.Orders.Drained, s.Cluster)", "", "./test/simulation", "TestADrainWaits"},
+	{"O2 a pause is done with too few voters", "pkg/core/member/progress.go", "2*len(m.unconfirmed(voters, directives...)) > len(voters)", "false", "./test/simulation", "TestAPauseIsDoneOnly"},
+	{"O2 a resume that loses is done", "pkg/core/member/progress.go", "if d.Ended == (r.Action == order.Pause) {", "if d.Ended && r.Action == order.Pause {", "./test/simulation", "TestAResumeThatLoses"},
+	{"O2 a park is done unheard", "pkg/core/handover/progress.go", "case !live && (!heard || g.spec.lists(cluster)):", "case !live:\n\t\treturn order.Result{Phase: order.Done}\n\tcase false:", "./test/simulation", "TestAParkIsDone"},
+	{"O2 a reset is done unheard", "pkg/core/member/progress.go", "g.Unrefilled(); len(holders) > 0", "g.Unrefilled(); false", "./test/simulation", "TestAResetIsDone"},
+	{"O3 a resume ends only a force that it knows", "pkg/core/member/orders.go", "if m.book.Room(ended) == nil {", `if subject.Action != order.Force || ended.Cluster != "" {`, "./test/simulation", "TestAResumeEndsAForce"},
+	{"P4 a pin goes with its store", "pkg/core/handover/verdict.go", "g.pinnedSeat = new(g.mine)", "", "./test/simulation", "TestP4_AnActivesStore"},
+	{"an order is vetted before the first step", "pkg/core/handover/order.go", "if !g.Stepped() {", "if r.Action == order.Force {", "./pkg/core/member", "TestAnOrderIsRefusedBefore"},
+	{"a lapse is not recorded", "pkg/core/handover/group.go", "g.watchOutages()", "", "./test/simulation", "TestALapseThatEnds"},
+	{"an outage begins when the pods are gone", "pkg/core/handover/outcome.go", "cmp.Or(h.StoppingAt, o.BeganAt)", "h.StoppedAt", "./test/simulation", "TestAPlannedMovesOutage"},
 }

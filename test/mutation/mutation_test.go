@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -27,13 +28,15 @@ type mutant struct {
 	pkg, test string
 }
 
+var mutants = slices.Concat(seatMutants, handoverMutants, gossipMutants, guardMutants, webhookMutants, viewMutants, workloadMutants)
+
 func (m mutant) source(t *testing.T) string {
 	data, err := os.ReadFile(filepath.Join(root, m.file))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if n := strings.Count(string(data), m.old); n != 1 {
-		t.Fatalf("%s has %q %d times; bring the mutant of %q up to date", m.file, m.old, n, m.rule)
+		t.Errorf("%s has %q %d times; bring the mutant of %q up to date", m.file, m.old, n, m.rule)
 	}
 	return strings.Replace(string(data), m.old, m.broken, 1)
 }

@@ -18,7 +18,7 @@ type checker struct {
 
 	// limit is the highest maxActive that any cluster has been given.
 	limit   int
-	winners map[term]seat.Member
+	winners map[term]seat.MemberID
 	// latest is the highest term won for each seat.
 	latest [4]seat.Base
 	// slots has where each cron slot ran, and reportedSlots who reported it as skipped. excusedSlots need neither,
@@ -54,7 +54,7 @@ type term struct {
 
 // restoration is a store that was put back to an earlier write, and so lost a branch of its past.
 type restoration struct {
-	self   seat.Member
+	self   seat.MemberID
 	writes uint64
 	// at orders it among the spells of speaking.
 	at uint64
@@ -64,7 +64,7 @@ type restoration struct {
 
 func newChecker(w *world) checker {
 	return checker{
-		w: w, limit: w.maxActive, winners: map[term]seat.Member{},
+		w: w, limit: w.maxActive, winners: map[term]seat.MemberID{},
 		slots: map[int64]*site{}, reportedSlots: map[int64]*site{}, excusedSlots: map[int64]bool{}, slotsFrom: epoch,
 	}
 }

@@ -89,7 +89,7 @@ func (w *world) seat(index int) seat.Seat {
 }
 
 func (w *world) identify(names []string) seat.Set {
-	ids := make([]seat.Member, len(names))
+	ids := make([]seat.MemberID, len(names))
 	for i, name := range names {
 		ids[i] = w.site(name).store.doc.Seats.Self
 	}
@@ -206,7 +206,7 @@ func (w *world) stranded(index int) bool {
 	return pinned
 }
 
-func (w *world) lost(m seat.Member) bool { return w.site(m.Name()).store.doc.Seats.Self != m }
+func (w *world) lost(m seat.MemberID) bool { return w.site(m.Name()).store.doc.Seats.Self != m }
 
 // standings describes every replica, for a failure's message.
 func (w *world) standings() string {

@@ -33,7 +33,7 @@ func (s *site) cronProgress() core.Progress { return s.cronObject().Progress(s.j
 func (e *enforcer) markSlots() {
 	s, v := e.node.site, e.verdict
 	v.Lease = nil
-	stance := core.NewStance(v, core.Responsible, 0)
+	stance := core.NewDesiredState(v, core.Leader, 0)
 	stance.Now = s.wall()
 	mark := stance.Mark(s.cronObject(), s.cronProgress().Reopened)
 	s.cronJob.mark(mark.Time)

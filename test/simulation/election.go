@@ -40,7 +40,7 @@ func (r *replica) elect() {
 		r.toldLease = r.seen.lease
 		e.Notified(now, *r.toldLease)
 	}
-	e.SetStanding(leader.Standing{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
+	e.SetStanding(leader.Fitness{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
 	step := e.Next(now)
 	r.obey(e.State())
 	switch step.Action {

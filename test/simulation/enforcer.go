@@ -52,8 +52,8 @@ func (e *enforcer) fetch() {
 	if lease := r.verdict.Lease; lease != nil {
 		askedAt := max(e.askedAt, w.now-second)
 		asked, arrived := e.clock.at(askedAt), r.node.clock.at(askedAt)
-		runUntil = e.clock.when(clock.Borrow(asked, lease.RunUntil.Sub(arrived)))
-		stopBy = e.clock.when(clock.Borrow(asked, lease.StopBy.Sub(arrived)))
+		runUntil = e.clock.when(clock.Deadline(asked, lease.RunUntil.Sub(arrived)))
+		stopBy = e.clock.when(clock.Deadline(asked, lease.StopBy.Sub(arrived)))
 	}
 	if e.node.verdictLag == 0 && e.frozen == 0 {
 		e.take(&r.verdict, runUntil, stopBy)

@@ -14,7 +14,7 @@ import (
 
 // replica is one run of the gossip process: a Member, and the shell around it.
 type replica struct {
-	*member.Member
+	*member.Replica
 	process
 	election
 	session
@@ -51,7 +51,7 @@ type replica struct {
 func newReplica(n *node) *replica {
 	w, id := n.site.w, n.site.w.unique()
 	r := &replica{w: w, site: n.site, node: n, name: n.pod}
-	r.Member = member.New(member.Config{Name: n.site.name, Replica: n.pod, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), id)), FirstSeq: id << 20})
+	r.Replica = member.New(member.Config{Name: n.site.name, Replica: n.pod, Rand: rand.New(rand.NewPCG(w.rand.Uint64(), id)), FirstSeq: id << 20})
 	r.next = timer{w: w, fire: func() { r.do(func() {}) }}
 	elect := r.elect
 	r.wait = timer{w: w, fire: func() { r.do(elect) }}

@@ -198,4 +198,4 @@ func (s *site) record() seat.Record {
 	return seat.Record{}
 }
 
-func (s *site) id() seat.Member { return s.store.doc.Seats.Self }
+func (s *site) id() seat.MemberID { return s.store.doc.Seats.Self }

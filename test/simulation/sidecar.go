@@ -5,6 +5,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/server"
 )
 
 // sidecar is the app's guard: the production core, which hears each permit of
@@ -33,7 +34,7 @@ func (g *sidecar) hear(r *replica, p contract.Permit) {
 	if s.witness {
 		return
 	}
-	answer := guard.Tell(p, r.now())
+	answer := server.AnswerAt(p, r.now())
 	if g.state.Hear(g.clock.at(s.w.now), answer); !g.allows() {
 		return
 	}

@@ -30,7 +30,7 @@ func atRest(t *testing.T) (eu, us, ap *Cluster) {
 	cluster := func(name string) *Cluster {
 		return &Cluster{
 			Context: name, fleet: f.DeepCopy(), groups: []v1alpha1.FailoverGroup{{ObjectMeta: metav1.ObjectMeta{Name: "payments"}}},
-			seats: seat.State{Self: seat.Member(name + "/1"), Records: []seat.StoredRecord{{Seat: payments, Record: seat.Record{Base: base}}}},
+			seats: seat.State{Self: seat.MemberID(name + "/1"), Records: []seat.StoredRecord{{Seat: payments, Record: seat.Record{Base: base}}}},
 		}
 	}
 	eu = cluster("eu")

@@ -71,11 +71,11 @@ func (c *Cluster) wake(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	active := workload.NewStance(contract.Verdict{
+	active := workload.NewDesiredState(contract.Verdict{
 		Actions:   contract.Actions{DestroyBeforeCreate: contract.Run, CreateBeforeDestroy: contract.Run, CreateOnly: contract.Run},
 		Rules:     contract.Rules{Namespaces: []string{"*"}},
 		Inherited: true,
-	}, workload.Responsible, 0)
+	}, workload.Leader, 0)
 	for _, o := range parked {
 		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			u := &unstructured.Unstructured{}

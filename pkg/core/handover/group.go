@@ -37,9 +37,9 @@ type Replicas interface {
 
 // Tenure is one holder's unbroken time on one seat.
 type Tenure struct {
-	Seat   seat.Seat   `json:"seat"`
-	Holder seat.Member `json:"holder"`
-	Since  uint64      `json:"since"`
+	Seat   seat.Seat     `json:"seat"`
+	Holder seat.MemberID `json:"holder"`
+	Since  uint64        `json:"since"`
 }
 
 func (g *Group) tenure() Tenure {
@@ -311,10 +311,10 @@ func (g *Group) wish(target int) {
 		return
 	}
 	for i, p := range g.places {
-		w := seat.Wish{Pin: g.deleted && !g.spec.Rules.Observe && !p.Holding.Leaving}
+		w := seat.LeaseSpec{Pin: g.deleted && !g.spec.Rules.Observe && !p.Holding.Leaving}
 		w.Abandon = w.Pin && g.env.Removed
 		if !g.deleted {
-			w = seat.Wish{TTL: g.spec.TTL, Stop: g.stopTime(p), Watch: g.spec.lists(g.self) && !g.spec.OverLimit, Campaign: i == target}
+			w = seat.LeaseSpec{TTL: g.spec.TTL, Stop: g.stopTime(p), Watch: g.spec.lists(g.self) && !g.spec.OverLimit, Campaign: i == target}
 			w.Retake = g.retaking && i == g.mine
 			if f := g.env.Orders.Force; g.forced() && f.Seat == i {
 				w.Force, w.Voters = true, f.Voters
@@ -353,7 +353,7 @@ func (g *Group) ForceWon() bool {
 
 func (g *Group) announce() {
 	s := State{
-		Standing: Standing{
+		Summary: Summary{
 			Phase: g.phase, Asks: g.asks, Yields: g.yields, Handover: g.memory.Handover, Blocked: g.blocked, Stuck: g.stuck,
 			Reported: g.report.Group != "", Unready: g.unready, Enforcement: summarize(g.report),
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,

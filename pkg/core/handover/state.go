@@ -35,7 +35,7 @@ func (p Phase) holds() bool { return p == Starting || p == Active || p == Stoppi
 
 // State is what a cluster gossips about a group. Its slices are never changed in place.
 type State struct {
-	Standing
+	Summary
 	// Picks are the clusters that its policy wants active.
 	Picks     []string            `json:"picks,omitempty"`
 	Health    placement.Health    `json:"health,omitzero"`
@@ -44,8 +44,8 @@ type State struct {
 	Outages   []Outage            `json:"outages,omitempty"`
 }
 
-// Standing is the part of State that == can compare.
-type Standing struct {
+// Summary is the part of State that == can compare.
+type Summary struct {
 	Phase Phase `json:"phase"`
 	// Seat and Base are the seat that it holds, if it does.
 	Seat int       `json:"seat,omitempty"`
@@ -141,7 +141,7 @@ func (s State) reportedTo() uint64 {
 }
 
 func (s State) equal(o State) bool {
-	return s.Standing == o.Standing && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
+	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
 		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
 }
 

@@ -153,8 +153,8 @@ func (g *Group) Settled() bool {
 	return !slices.ContainsFunc(g.places[:min(g.seats, len(g.places))], func(p place) bool { return p.Base.Term > 0 && !g.node.Wanted(p.Base.Sets) })
 }
 
-// Glance is equal for as long as Status is, and far cheaper to take.
-type Glance struct {
+// StatusFingerprint is equal for as long as Status is, and far cheaper to take.
+type StatusFingerprint struct {
 	Phase                        Phase
 	inputs, question, term       uint64
 	seats                        int
@@ -164,9 +164,9 @@ type Glance struct {
 	forcedOnto, vacated, unready string
 }
 
-// Glance is as of the last step.
-func (g *Group) Glance() Glance {
-	glance := Glance{
+// StatusFingerprint is as of the last step.
+func (g *Group) StatusFingerprint() StatusFingerprint {
+	glance := StatusFingerprint{
 		Phase: g.phase, inputs: g.inputs, question: g.changed, term: g.Term(), seats: g.seats,
 		speaking: g.env.Speaking, blocked: g.whatBlocks(), vacated: g.vacated(), unready: g.unready,
 	}

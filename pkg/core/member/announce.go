@@ -33,9 +33,9 @@ type announcer struct {
 }
 
 // Partners has the members that may act on this one's gossip. The rest only show it to people.
-func (m *Member) Partners() map[string]bool { return m.partners }
+func (m *Replica) Partners() map[string]bool { return m.partners }
 
-func (m *Member) resumeLists(now clock.Time) {
+func (m *Replica) resumeLists(now clock.Time) {
 	if m.paced = m.listsAt.Sub(now) > listSlack; m.paced || !m.withholding {
 		return
 	}
@@ -47,7 +47,7 @@ func (m *Member) resumeLists(now clock.Time) {
 	}
 }
 
-func (m *Member) announce(now clock.Time, g *group, w *Work) {
+func (m *Replica) announce(now clock.Time, g *group, w *Work) {
 	state, changed := g.State()
 	switch {
 	case g.Deleted() && g.Phase() != handover.Stopping, !g.Deleted() && !g.TakesPart():
@@ -66,7 +66,7 @@ func (m *Member) announce(now clock.Time, g *group, w *Work) {
 	}
 }
 
-func (m *Member) addPartners(g *group) {
+func (m *Replica) addPartners(g *group) {
 	for name := range g.Partners() {
 		if !m.partners[name] {
 			partners := map[string]bool{}

@@ -77,7 +77,7 @@ func elsewhere(clusters ...string) handover.Spec {
 func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 	r := speaking(t)
 	hear := func(digest string) {
-		r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Standing: handover.Standing{MaxActive: 1, Digest: digest}}})
+		r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Summary: handover.Summary{MaxActive: 1, Digest: digest}}})
 	}
 	for _, step := range []struct {
 		what   string
@@ -103,7 +103,7 @@ func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
 	spec.OverLimit = true
 	r.SetGroup(spec, handover.Past{})
 	r.SetHealth("far", placement.Health{})
-	r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Standing: handover.Standing{Phase: handover.Active, MaxActive: 1, Base: usBase}}})
+	r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Summary: handover.Summary{Phase: handover.Active, MaxActive: 1, Base: usBase}}})
 	r.pass(20 * time.Second)
 	if v := r.verdicts["far"]; v.Actions.DestroyBeforeCreate != contract.Park {
 		t.Errorf("its verdict is %+v", v)

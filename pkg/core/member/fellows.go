@@ -21,8 +21,8 @@ type Note struct {
 	// Dropped are the tenures that this replica will never run under again (H5).
 	Dropped []handover.Tenure `json:"dropped,omitempty"`
 	// Short asks for validity, and Loans answers. It is never sent unasked (S4).
-	Short []seat.Seat `json:"short,omitempty"`
-	Loans []seat.Loan `json:"loans,omitempty"`
+	Short []seat.Seat           `json:"short,omitempty"`
+	Loans []seat.LeaseRemaining `json:"loans,omitempty"`
 
 	// Only the speaker hears gossip. It passes it on, so that the other replica gives
 	// the same verdicts, and knows a dead cluster's last word if it takes over.
@@ -69,7 +69,7 @@ func (f *fellows) Confirmed(t handover.Tenure, write uint64) bool {
 }
 
 // Listed takes in the names of the other replicas, read after Work.List asked for them.
-func (m *Member) Listed(write uint64, others []string) {
+func (m *Replica) Listed(write uint64, others []string) {
 	if m.speaking && write >= m.listed && write <= m.node.Stored() {
 		m.others, m.listed = others, write
 		maps.DeleteFunc(m.dropped, func(name string, _ []handover.Tenure) bool { return !slices.Contains(others, name) })
@@ -77,7 +77,7 @@ func (m *Member) Listed(write uint64, others []string) {
 	}
 }
 
-func (m *Member) markStopping() {
+func (m *Replica) markStopping() {
 	for _, g := range m.sorted {
 		if g.Phase() == handover.Stopping {
 			m.mark(g)
@@ -85,7 +85,7 @@ func (m *Member) markStopping() {
 	}
 }
 
-func (m *Member) consultFellows(now clock.Time, sweep bool, w *Work) {
+func (m *Replica) consultFellows(now clock.Time, sweep bool, w *Work) {
 	if m.needed > m.asked || m.needed > 0 && sweep {
 		m.asked = m.node.Stored()
 		w.List, m.ask = m.asked, true
@@ -96,13 +96,13 @@ func (m *Member) consultFellows(now clock.Time, sweep bool, w *Work) {
 }
 
 // Ask returns the note to send now.
-func (m *Member) Ask(now clock.Time) Note {
+func (m *Replica) Ask(now clock.Time) Note {
 	n := m.note()
 	n.Short, n.Have = m.node.Short(now), m.have
 	return n
 }
 
-func (m *Member) note() Note {
+func (m *Replica) note() Note {
 	n := Note{Replica: m.replica}
 	for _, g := range m.sorted {
 		if g.dropped.Since != 0 {
@@ -116,7 +116,7 @@ func (m *Member) note() Note {
 }
 
 // Answer takes in another replica's note, and returns the one to send back.
-func (m *Member) Answer(now clock.Time, ask Note) Note {
+func (m *Replica) Answer(now clock.Time, ask Note) Note {
 	m.read(ask)
 	n := m.note()
 	n.Loans = m.node.Lend(now, ask.Short)
@@ -127,7 +127,7 @@ func (m *Member) Answer(now clock.Time, ask Note) Note {
 }
 
 // Answered takes in the answer to a note that Ask returned at the given time.
-func (m *Member) Answered(asked clock.Time, ask, answer Note) {
+func (m *Replica) Answered(asked clock.Time, ask, answer Note) {
 	m.node.Borrow(asked, answer.Loans)
 	if !m.speaking && answer.UpTo.Run != 0 && ask.Have == m.have {
 		m.have, m.vitals = answer.UpTo, maps.Clone(answer.Vitals)
@@ -141,7 +141,7 @@ func (m *Member) Answered(asked clock.Time, ask, answer Note) {
 	m.read(answer)
 }
 
-func (m *Member) read(n Note) {
+func (m *Replica) read(n Note) {
 	if !slices.Equal(m.dropped[n.Replica], n.Dropped) {
 		if m.dropped == nil {
 			m.dropped = map[string][]handover.Tenure{}
@@ -155,7 +155,7 @@ func (m *Member) read(n Note) {
 }
 
 // relay adds the next page of gossip to a note.
-func (m *Member) relay(have Cursor, n *Note) {
+func (m *Replica) relay(have Cursor, n *Note) {
 	if have.Run != m.position.Run {
 		have.N = 0
 	}

@@ -37,7 +37,7 @@ func fuzz[T Message](f *testing.F, use func(*testing.T, T) *rig, samples ...T) {
 var (
 	usBase  = seat.Base{Term: 9, Holder: "us/111111111111", Sets: "eu/0a1b2c3d4e5f,us/111111111111", Since: 8}
 	usState = handover.State{
-		Standing: handover.Standing{
+		Summary: handover.Summary{
 			Phase: handover.Stopping, Seat: 1, Base: usBase, Asks: true, Yields: true, Reported: true, MaxActive: 2, TTL: time.Second,
 			Handover: handover.Handover{Seat: 1, Since: 8, To: "eu", Cause: handover.CauseUnhealthy, Stopped: true},
 		},
@@ -127,7 +127,7 @@ func FuzzNote(f *testing.F) {
 		return r
 	}, Note{
 		Replica: "two", Dropped: []handover.Tenure{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4}}, Short: []seat.Seat{payments},
-		Loans: []seat.Loan{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4, Run: time.Second, Stop: time.Minute}},
+		Loans: []seat.LeaseRemaining{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4, Run: time.Second, Stop: time.Minute}},
 		Have:  Cursor{Run: 1, N: 1}, UpTo: Cursor{Run: 1, N: 2}, Alive: map[string]bool{"us": true},
 		Heard: []Heard{{From: "us", Key: "mail", State: &usState}, {From: "us", Key: "payments"}},
 	})

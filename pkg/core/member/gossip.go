@@ -26,7 +26,7 @@ type Heard struct {
 }
 
 // Hear takes in gossip that the connection proved to be from its sender.
-func (m *Member) Hear(h Heard) {
+func (m *Replica) Hear(h Heard) {
 	if h.From == m.name {
 		return
 	}
@@ -46,7 +46,7 @@ func (m *Member) Hear(h Heard) {
 }
 
 // share saves memory by comparing a state with a few that were heard before.
-func (m *Member) share(key string, s handover.State) *handover.State {
+func (m *Replica) share(key string, s handover.State) *handover.State {
 	tries := 4
 	for _, other := range m.heard[key] {
 		if other.State != nil {
@@ -60,7 +60,7 @@ func (m *Member) share(key string, s handover.State) *handover.State {
 }
 
 // SetAlive takes in whether another member is alive.
-func (m *Member) SetAlive(name string, alive bool) {
+func (m *Replica) SetAlive(name string, alive bool) {
 	if m.alive[name] == alive {
 		return
 	}
@@ -74,16 +74,16 @@ func (m *Member) SetAlive(name string, alive bool) {
 }
 
 // Alive says whether another member is alive.
-func (m *Member) Alive(name string) bool { return m.alive[name] }
+func (m *Replica) Alive(name string) bool { return m.alive[name] }
 
-func (m *Member) advance() {
+func (m *Replica) advance() {
 	m.position.N++
 	m.news = true
 	m.ask = m.ask || m.speaking
 }
 
 // Overheard describes each group from the clusters' gossip alone, for a witness.
-func (m *Member) Overheard() []handover.Status {
+func (m *Replica) Overheard() []handover.Status {
 	var all []handover.Status
 	for _, key := range slices.Sorted(maps.Keys(m.heard)) {
 		states := map[string]handover.State{}
@@ -100,7 +100,7 @@ func (m *Member) Overheard() []handover.Status {
 }
 
 // replay tells a new group what was heard before it came.
-func (m *Member) replay(g *group) {
+func (m *Replica) replay(g *group) {
 	for _, from := range slices.Sorted(maps.Keys(m.heard[g.key])) {
 		g.Heard(from, m.heard[g.key][from].State, m.alive[from])
 	}

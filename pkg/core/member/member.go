@@ -29,8 +29,8 @@ type Config struct {
 	FirstSeq uint64
 }
 
-// Member is not safe for concurrent use.
-type Member struct {
+// Replica is not safe for concurrent use.
+type Replica struct {
 	name, replica string
 	rand          *rand.Rand
 	seq           uint64
@@ -76,8 +76,8 @@ type group struct {
 }
 
 // New returns a replica that has read nothing yet. Give it the groups before the store.
-func New(c Config) *Member {
-	return &Member{
+func New(c Config) *Replica {
+	return &Replica{
 		name: c.Name, replica: c.Replica, rand: c.Rand, seq: c.FirstSeq, node: seat.NewNode(c.Name, c.Rand),
 		groups: map[string]*group{},
 		gossip: gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
@@ -85,10 +85,10 @@ func New(c Config) *Member {
 }
 
 // Node gives read access to the seats.
-func (m *Member) Node() *seat.Node { return m.node }
+func (m *Replica) Node() *seat.Node { return m.node }
 
 // Group returns the group with the given key, for reading, or nil.
-func (m *Member) Group(key string) *handover.Group {
+func (m *Replica) Group(key string) *handover.Group {
 	if g := m.groups[key]; g != nil {
 		return g.Group
 	}
@@ -96,13 +96,13 @@ func (m *Member) Group(key string) *handover.Group {
 }
 
 // Current says whether a group has been stepped, and advised, since it last changed.
-func (m *Member) Current(key string) bool {
+func (m *Replica) Current(key string) bool {
 	g := m.groups[key]
 	return g != nil && !g.dirty && !g.Thinking()
 }
 
 // Unsettled names the groups whose seats do not have the voters that the Fleet wants.
-func (m *Member) Unsettled() []string {
+func (m *Replica) Unsettled() []string {
 	var names []string
 	for _, g := range m.sorted {
 		if !g.Deleted() && !g.Settled() {
@@ -113,13 +113,13 @@ func (m *Member) Unsettled() []string {
 }
 
 // SetVoters names the voters that the Fleet wants.
-func (m *Member) SetVoters(names []string) {
+func (m *Replica) SetVoters(names []string) {
 	m.node.SetVoters(names)
 	m.markAll()
 }
 
 // SetGroup adds or changes a group. history is what its status holds.
-func (m *Member) SetGroup(spec handover.Spec, history handover.Past) {
+func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
 	g := m.group(spec.Key())
 	for old := range m.named(spec.Name) {
 		if old != g && !old.Deleted() {
@@ -135,7 +135,7 @@ func (m *Member) SetGroup(spec handover.Spec, history handover.Past) {
 }
 
 // Recall takes in the history that a group's status holds.
-func (m *Member) Recall(key string, history handover.Past) {
+func (m *Replica) Recall(key string, history handover.Past) {
 	if g := m.groups[key]; g != nil {
 		g.Recall(history)
 		m.mark(g)
@@ -143,23 +143,23 @@ func (m *Member) Recall(key string, history handover.Past) {
 }
 
 // DeleteGroup says that a group's object is gone.
-func (m *Member) DeleteGroup(name string) { m.tell(name, (*handover.Group).Delete) }
+func (m *Replica) DeleteGroup(name string) { m.tell(name, (*handover.Group).Delete) }
 
 // SetHealth takes in this cluster's judgement of itself for a group.
-func (m *Member) SetHealth(name string, h placement.Health) {
+func (m *Replica) SetHealth(name string, h placement.Health) {
 	m.tell(name, func(g *handover.Group) { g.SetHealth(h) })
 }
 
 // SetReport takes in a report from this replica's enforcers.
-func (m *Member) SetReport(r contract.Report) {
+func (m *Replica) SetReport(r contract.Report) {
 	m.tell(r.Group, func(g *handover.Group) { g.SetReport(r) })
 }
 
 // SetDNS takes in the id that a group's URL leads to.
-func (m *Member) SetDNS(name, id string) { m.tell(name, func(g *handover.Group) { g.SetDNS(id) }) }
+func (m *Replica) SetDNS(name, id string) { m.tell(name, func(g *handover.Group) { g.SetDNS(id) }) }
 
 // SetEnforcing says whether this replica's enforcers are connected.
-func (m *Member) SetEnforcing(enforcing bool) {
+func (m *Replica) SetEnforcing(enforcing bool) {
 	if enforcing != m.enforcing {
 		m.enforcing = enforcing
 		m.markAll()
@@ -167,7 +167,7 @@ func (m *Member) SetEnforcing(enforcing bool) {
 }
 
 // SetRemoved says whether Baton is being removed from this cluster. Delete the groups too.
-func (m *Member) SetRemoved(removed bool) {
+func (m *Replica) SetRemoved(removed bool) {
 	if removed != m.removed {
 		m.removed = removed
 		m.markAll()
@@ -175,7 +175,7 @@ func (m *Member) SetRemoved(removed bool) {
 }
 
 // Pins says whether any of this cluster's seats is pinned, and names the groups whose seats are not.
-func (m *Member) Pins() (some bool, unpinned []string) {
+func (m *Replica) Pins() (some bool, unpinned []string) {
 	for _, g := range m.sorted {
 		if p, enforced := g.Permit(); p.Pinned {
 			some = true
@@ -187,7 +187,7 @@ func (m *Member) Pins() (some bool, unpinned []string) {
 }
 
 // Placed takes in the answer to one of Work's questions.
-func (m *Member) Placed(q Question, result placement.Result, err error) {
+func (m *Replica) Placed(q Question, result placement.Result, err error) {
 	if g := m.groups[q.Key]; g == q.group {
 		g.Placed(q.Number, result, err)
 		m.news = true
@@ -195,7 +195,7 @@ func (m *Member) Placed(q Question, result placement.Result, err error) {
 	}
 }
 
-func (m *Member) tell(name string, f func(*handover.Group)) {
+func (m *Replica) tell(name string, f func(*handover.Group)) {
 	for g := range m.named(name) {
 		f(g.Group)
 		m.mark(g)
@@ -204,7 +204,7 @@ func (m *Member) tell(name string, f func(*handover.Group)) {
 
 // named yields the groups of a name, the enforced one first. There are two only
 // while one of them, deleted, still holds a seat.
-func (m *Member) named(name string) func(func(*group) bool) {
+func (m *Replica) named(name string) func(func(*group) bool) {
 	return func(yield func(*group) bool) {
 		for _, observe := range [...]bool{false, true} {
 			key := handover.Spec{Name: name, Rules: contract.Rules{Observe: observe}}.Key()
@@ -215,7 +215,7 @@ func (m *Member) named(name string) func(func(*group) bool) {
 	}
 }
 
-func (m *Member) group(key string) *group {
+func (m *Replica) group(key string) *group {
 	g := m.groups[key]
 	if g == nil {
 		g = &group{Group: handover.New(m.name, key, m.node, &m.seq), key: key}
@@ -227,14 +227,14 @@ func (m *Member) group(key string) *group {
 	return g
 }
 
-func (m *Member) mark(g *group) {
+func (m *Replica) mark(g *group) {
 	if !g.dirty {
 		g.dirty = true
 		m.dirty = append(m.dirty, g)
 	}
 }
 
-func (m *Member) markAll() {
+func (m *Replica) markAll() {
 	for _, g := range m.sorted {
 		m.mark(g)
 	}

@@ -18,7 +18,7 @@ type orders struct {
 }
 
 // Order accepts an operator's order, on the speaker. The error is for the operator.
-func (m *Member) Order(wall time.Time, r order.Request) error {
+func (m *Replica) Order(wall time.Time, r order.Request) error {
 	d := order.Directive{ID: r.ID, Action: r.Action, Group: r.Group, Cluster: r.Cluster, From: r.From, Voters: r.Voters, By: m.name, At: wall.UTC()}
 	if r.Group != "" || r.Action != order.Drain && r.Action != order.Resume {
 		g := m.existing(r.Group)
@@ -57,7 +57,7 @@ func resumable(group, cluster string) []order.Directive {
 }
 
 // resume places an ended directive on each subject, which also outranks those that have not been heard of yet (O3).
-func (m *Member) resume(d order.Directive) {
+func (m *Replica) resume(d order.Directive) {
 	for _, subject := range resumable(d.Group, d.Cluster) {
 		ended := d
 		ended.Action, ended.Ended = subject.Action, true
@@ -70,14 +70,14 @@ func (m *Member) resume(d order.Directive) {
 	}
 }
 
-func (m *Member) reset(g *group) {
+func (m *Replica) reset(g *group) {
 	if g.Spent() {
 		g.Reset()
 		m.mark(g)
 	}
 }
 
-func (m *Member) existing(name string) *group {
+func (m *Replica) existing(name string) *group {
 	for g := range m.named(name) {
 		if !g.Deleted() {
 			return g
@@ -87,7 +87,7 @@ func (m *Member) existing(name string) *group {
 }
 
 // HearOrders takes in the directives that another member has stored.
-func (m *Member) HearOrders(from string, directives []order.Directive) {
+func (m *Replica) HearOrders(from string, directives []order.Directive) {
 	if len(directives) == 0 {
 		return
 	}
@@ -97,18 +97,18 @@ func (m *Member) HearOrders(from string, directives []order.Directive) {
 	}
 }
 
-func (m *Member) ordered() {
+func (m *Replica) ordered() {
 	m.ordersUnsaved = true
 	m.markAll()
 	m.node.Touch()
 }
 
-func (m *Member) end(d order.Directive) {
+func (m *Replica) end(d order.Directive) {
 	m.book.End(d)
 	m.ordered()
 }
 
-func (m *Member) finishOrders(g *group, orders order.Effect) {
+func (m *Replica) finishOrders(g *group, orders order.Effect) {
 	if g.ForceWon() {
 		m.end(*orders.Force)
 	}

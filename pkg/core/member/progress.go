@@ -22,7 +22,7 @@ func result(phase order.Phase, format string, args ...any) order.Result {
 
 // Progress says how far an accepted order has got, on the speaker (O2). It keeps no
 // state of its own, so a new speaker carries on. It ends the directive of an order that is to fail.
-func (m *Member) Progress(r order.Request) order.Result {
+func (m *Replica) Progress(r order.Request) order.Result {
 	if r.DryRun { // It is not stored, so this may not be the speaker that vetted it.
 		if err := m.Order(time.Time{}, r); err != nil {
 			return result(order.Failed, "%v", err)
@@ -76,7 +76,7 @@ func (m *Member) Progress(r order.Request) order.Result {
 }
 
 // unconfirmed returns those of the members that have not stored all of the directives, sorted.
-func (m *Member) unconfirmed(members []string, directives ...order.Directive) []string {
+func (m *Replica) unconfirmed(members []string, directives ...order.Directive) []string {
 	members = slices.Compact(slices.Sorted(slices.Values(members)))
 	return slices.DeleteFunc(members, func(name string) bool {
 		return !slices.ContainsFunc(directives, func(d order.Directive) bool { return !m.receipts.Has(name, d) })
@@ -86,7 +86,7 @@ func (m *Member) unconfirmed(members []string, directives ...order.Directive) []
 // spread returns the members that must store the directives before they count as in effect, and the clusters
 // that lack them but need not be waited for. Every majority meets any half of the voters, so no cluster can
 // then win a seat without reaching a member that has them.
-func (m *Member) spread(group string, directives ...order.Directive) (awaited, absent []string) {
+func (m *Replica) spread(group string, directives ...order.Directive) (awaited, absent []string) {
 	must, others := map[string]bool{}, map[string]bool{}
 	for _, g := range m.sorted {
 		if g.Deleted() || group != "" && g.Name() != group {
@@ -117,7 +117,7 @@ func awaiting(self string, members []string) order.Result {
 }
 
 // pauseProgress serves Pause and Resume, which only set what is in effect.
-func (m *Member) pauseProgress(r order.Request, latest []order.Directive) order.Result {
+func (m *Replica) pauseProgress(r order.Request, latest []order.Directive) order.Result {
 	awaited, absent := m.spread(r.Group, latest...)
 	if len(awaited) > 0 {
 		return awaiting(m.name, awaited)
@@ -143,7 +143,7 @@ func overridden(by order.Directive) order.Result {
 		action, by.By, by.At.Format(time.RFC3339))
 }
 
-func (m *Member) resetProgress(r order.Request, g *group) order.Result {
+func (m *Replica) resetProgress(r order.Request, g *group) order.Result {
 	if g == nil {
 		return result(order.Running, groupDeleted, r.Group)
 	}
@@ -154,7 +154,7 @@ func (m *Member) resetProgress(r order.Request, g *group) order.Result {
 	return result(order.Done, "bad health may move the group again")
 }
 
-func (m *Member) forceProgress(r order.Request, d order.Directive, g *group) order.Result {
+func (m *Replica) forceProgress(r order.Request, d order.Directive, g *group) order.Result {
 	switch {
 	case g == nil:
 		return result(order.Failed, "group %s was deleted", r.Group)
@@ -177,7 +177,7 @@ func (m *Member) forceProgress(r order.Request, d order.Directive, g *group) ord
 	return result(order.Failed, "the force has ended, and %s is not active: %s", r.Cluster, why)
 }
 
-func (m *Member) switchProgress(r order.Request, d order.Directive, g *group) order.Result {
+func (m *Replica) switchProgress(r order.Request, d order.Directive, g *group) order.Result {
 	if res := g.Arrival(r.Cluster); res.Phase != "" {
 		return res
 	}
@@ -209,7 +209,7 @@ func (m *Member) switchProgress(r order.Request, d order.Directive, g *group) or
 	}
 }
 
-func (m *Member) drainProgress(r order.Request, d order.Directive) order.Result {
+func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result {
 	var left, leaving, deciders []string
 	var takenBack string
 	for _, g := range m.sorted {
@@ -251,7 +251,7 @@ func (m *Member) drainProgress(r order.Request, d order.Directive) order.Result 
 }
 
 // drained is the result of a drain that is in effect, given the groups that its cluster has left.
-func (m *Member) drained(d order.Directive, left []string) order.Result {
+func (m *Replica) drained(d order.Directive, left []string) order.Result {
 	if len(left) > 0 {
 		return result(order.Running, "%s still runs %s", d.Cluster, handover.Some(left))
 	}
@@ -262,7 +262,7 @@ func (m *Member) drained(d order.Directive, left []string) order.Result {
 }
 
 // runsUnknown names the groups that this cluster lacks, and that another says it runs or is about to.
-func (m *Member) runsUnknown(cluster string) (keys []string) {
+func (m *Replica) runsUnknown(cluster string) (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(m.heard)) {
 		if m.groups[key] != nil {
 			continue

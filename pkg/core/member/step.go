@@ -72,7 +72,7 @@ type Look struct {
 }
 
 // Step returns the work that is due. Call it after any other method, and at Work.Next.
-func (m *Member) Step(now clock.Time, wall time.Time) Work {
+func (m *Replica) Step(now clock.Time, wall time.Time) Work {
 	var w Work
 	if m.loadedAt == 0 {
 		w.Next = now.Add(seat.Round)
@@ -115,7 +115,7 @@ func (m *Member) Step(now clock.Time, wall time.Time) Work {
 const idleSweeps = 10
 
 // sweep lets time pass for the groups.
-func (m *Member) sweep(now clock.Time) {
+func (m *Replica) sweep(now clock.Time) {
 	m.nextSweep = now.Add(seat.Round)
 	m.sweeps++
 	for i, g := range m.sorted {
@@ -125,7 +125,7 @@ func (m *Member) sweep(now clock.Time) {
 	}
 }
 
-func (m *Member) markChangedSeats() {
+func (m *Replica) markChangedSeats() {
 	m.changedSeats = m.node.Changed(m.changedSeats[:0])
 	for _, s := range m.changedSeats {
 		if g := m.groups[s.Group]; g != nil {
@@ -137,7 +137,7 @@ func (m *Member) markChangedSeats() {
 	}
 }
 
-func (m *Member) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
+func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
 	orders := m.book.Effect(g.Name(), m.name)
 	g.Step(handover.Env{Now: now, Wall: wall, Speaking: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
@@ -158,7 +158,7 @@ func (m *Member) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	}
 }
 
-func (m *Member) checkSynced(now clock.Time) {
+func (m *Replica) checkSynced(now clock.Time) {
 	if m.synced {
 		return
 	}
@@ -170,7 +170,7 @@ func (m *Member) checkSynced(now clock.Time) {
 }
 
 // collect takes the verdicts and gossip out of the groups that were stepped.
-func (m *Member) collect(now clock.Time, w *Work) {
+func (m *Replica) collect(now clock.Time, w *Work) {
 	w.Synced = m.synced
 	for _, g := range m.dirty {
 		if m.synced {
@@ -214,7 +214,7 @@ func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
 	}
 }
 
-func (m *Member) show(g *group, w *Work) {
+func (m *Replica) show(g *group, w *Work) {
 	v, changed := g.Verdict(), g.VerdictChanged()
 	switch {
 	case v == nil && g.shown:

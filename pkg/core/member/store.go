@@ -16,7 +16,7 @@ type Document struct {
 	Orders []order.Directive `json:"orders,omitempty"`
 }
 
-func (m *Member) document(state seat.State) *Document {
+func (m *Replica) document(state seat.State) *Document {
 	d := &Document{Seats: state, Orders: m.book.All()}
 	m.ordersSaving, m.ordersUnsaved = m.ordersUnsaved, false
 	for _, g := range m.sorted {
@@ -43,7 +43,7 @@ func (d Document) Terse() Document {
 
 // Speak makes this replica the speaker, with what it found on claiming the store.
 // It answers only while its Lease is valid.
-func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.Time) {
+func (m *Replica) Speak(now clock.Time, uid string, d Document, leaseUntil clock.Time) {
 	m.Silence()
 	m.node.Speak(now, uid, d.Seats)
 	m.node.SetLease(leaseUntil)
@@ -57,10 +57,10 @@ func (m *Member) Speak(now clock.Time, uid string, d Document, leaseUntil clock.
 }
 
 // SetLease says until when the speaker's Lease is valid (S1).
-func (m *Member) SetLease(until clock.Time) { m.node.SetLease(until) }
+func (m *Replica) SetLease(until clock.Time) { m.node.SetLease(until) }
 
 // Silence ends this replica's time as speaker. Replies still waiting for a write are never sent.
-func (m *Member) Silence() {
+func (m *Replica) Silence() {
 	m.speaking, m.held = false, nil
 	m.node.Silence()
 	m.forgetUnstored()
@@ -69,13 +69,13 @@ func (m *Member) Silence() {
 
 // Follow takes in each version of the store (S3), also while this replica speaks.
 // A store that is gone has no uid, and the zero Document.
-func (m *Member) Follow(now clock.Time, uid string, d Document) {
+func (m *Replica) Follow(now clock.Time, uid string, d Document) {
 	if m.node.Follow(uid, d.Seats) {
 		m.load(now, d)
 	}
 }
 
-func (m *Member) load(now clock.Time, d Document) {
+func (m *Replica) load(now clock.Time, d Document) {
 	if m.loadedAt == 0 {
 		m.loadedAt = now
 	}
@@ -92,7 +92,7 @@ func (m *Member) load(now clock.Time, d Document) {
 }
 
 // Saved says that Work.Save is stored.
-func (m *Member) Saved(d *Document) {
+func (m *Replica) Saved(d *Document) {
 	m.node.Saved(d.Seats)
 	m.news = true
 	if m.speaking && m.ordersSaving {
@@ -106,7 +106,7 @@ func (m *Member) Saved(d *Document) {
 // stored: the next speaker reports them as failed, so they must never act (O1).
 // It also drops a Force onto this cluster that is not in this store. Nothing would
 // end that one, and this replica's enforcers would have no lease for ever.
-func (m *Member) forgetUnstored() {
+func (m *Replica) forgetUnstored() {
 	known := slices.DeleteFunc(m.book.All(), func(d order.Directive) bool { return d.Action == order.Force && d.By == m.name && !d.Ended })
 	known = slices.DeleteFunc(known, func(d order.Directive) bool { return !m.receipts.Anywhere(d) })
 	m.book = order.Book{}
@@ -124,7 +124,7 @@ type Reply struct {
 
 // Handle takes in a request from the member that the connection proved to be. The
 // reply comes out of a Step, once all that it rests on is stored (V4).
-func (m *Member) Handle(now clock.Time, from string, req seat.Request, token uint64) error {
+func (m *Replica) Handle(now clock.Time, from string, req seat.Request, token uint64) error {
 	reply, write, err := m.node.Handle(now, from, req)
 	if err == nil {
 		m.held = append(m.held, Reply{Token: token, Reply: reply, write: write})
@@ -133,11 +133,11 @@ func (m *Member) Handle(now clock.Time, from string, req seat.Request, token uin
 }
 
 // Replied takes in the reply to one of Work's requests.
-func (m *Member) Replied(now clock.Time, out seat.Outgoing, reply seat.Reply) error {
+func (m *Replica) Replied(now clock.Time, out seat.Outgoing, reply seat.Reply) error {
 	return m.node.Replied(now, out, reply)
 }
 
-func (m *Member) release(w *Work) {
+func (m *Replica) release(w *Work) {
 	m.held = slices.DeleteFunc(m.held, func(r Reply) bool {
 		switch {
 		case r.Reply.From != m.node.Self():

@@ -67,7 +67,7 @@ type onlooker struct {
 }
 
 // HearVitals takes in a member's vitals, or this one's own.
-func (m *Member) HearVitals(from string, v Vitals) {
+func (m *Replica) HearVitals(from string, v Vitals) {
 	if m.vitals == nil {
 		m.vitals = map[string]Vitals{}
 	}
@@ -76,13 +76,13 @@ func (m *Member) HearVitals(from string, v Vitals) {
 }
 
 // Vitals returns a member's last vitals, if it gave any.
-func (m *Member) Vitals(name string) (Vitals, bool) {
+func (m *Replica) Vitals(name string) (Vitals, bool) {
 	v, ok := m.vitals[name]
 	return v, ok
 }
 
 // VitalsDue says whether the speaker should take its own vitals now. anew says that it has just begun to speak.
-func (m *Member) VitalsDue(now clock.Time, anew bool) bool {
+func (m *Replica) VitalsDue(now clock.Time, anew bool) bool {
 	if anew {
 		m.calledAt, m.listeningSince = map[string]clock.Time{}, now
 	}
@@ -94,7 +94,7 @@ func (m *Member) VitalsDue(now clock.Time, anew bool) bool {
 }
 
 // Called notes that a member's request arrived.
-func (m *Member) Called(now clock.Time, from string) {
+func (m *Replica) Called(now clock.Time, from string) {
 	if m.calledAt != nil {
 		m.calledAt[from] = now
 	}
@@ -102,6 +102,6 @@ func (m *Member) Called(now clock.Time, from string) {
 
 // Uncalled says that a member has stopped calling this one, which must be a voter.
 // Its gossip comes the same way, so it cannot say so itself.
-func (m *Member) Uncalled(now clock.Time, name string) bool {
+func (m *Replica) Uncalled(now clock.Time, name string) bool {
 	return m.speaking && m.calledAt != nil && now.Sub(max(m.calledAt[name], m.listeningSince)) > callWindow
 }

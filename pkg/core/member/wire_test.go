@@ -44,7 +44,7 @@ func encoded[T Message](t testing.TB, message T) []byte {
 
 // rig is the member eu, with its own voter and a store that takes each write.
 type rig struct {
-	*Member
+	*Replica
 	t   testing.TB
 	now clock.Time
 	// outside has the requests to other members, and verdicts the latest of each group.
@@ -54,7 +54,7 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	r := &rig{t: t, now: clock.Time(time.Hour), verdicts: map[string]contract.Verdict{}}
-	r.Member = New(Config{Name: "eu", Replica: "one", Rand: rand.New(rand.NewPCG(1, 2))})
+	r.Replica = New(Config{Name: "eu", Replica: "one", Rand: rand.New(rand.NewPCG(1, 2))})
 	r.SetVoters([]string{"eu", "us"})
 	r.SetEnforcing(true)
 	for name, seats := range map[string]int{"payments": 1, "mail": 2} {

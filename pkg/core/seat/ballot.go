@@ -13,7 +13,7 @@ import (
 type ballot struct {
 	claim *claim
 	op    Op
-	from  Member
+	from  MemberID
 	sent  clock.Time
 	// ttl and stop are the values that a renewal's hold was made from.
 	ttl, stop time.Duration
@@ -25,7 +25,7 @@ type ballot struct {
 	quorum   Sets
 	everyone Set
 
-	granted, heard []Member
+	granted, heard []MemberID
 	longestHold    time.Duration
 	decided        bool
 }
@@ -103,7 +103,7 @@ func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 
 // majority applies C3 if this replica is running, from this ballot's replies alone.
 func (b *ballot) majority(now clock.Time) bool {
-	var heard []Member
+	var heard []MemberID
 	if now < b.claim.runUntil {
 		heard = b.heard
 	}

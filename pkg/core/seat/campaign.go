@@ -163,7 +163,7 @@ func (n *Node) win(c *claim, b *ballot) {
 	n.note(c)
 }
 
-func (s Sets) allHeard(heard []Member) bool {
+func (s Sets) allHeard(heard []MemberID) bool {
 	for set := range s.All() {
 		if !set.unanimous(heard) {
 			return false

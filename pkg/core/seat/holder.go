@@ -24,8 +24,8 @@ type Holding struct {
 	TTL  time.Duration `json:"ttl"`
 	Stop time.Duration `json:"stop,omitempty"`
 	// From and FromSince name the tenure before this one.
-	From      Member `json:"from,omitempty"`
-	FromSince uint64 `json:"fromSince,omitempty"`
+	From      MemberID `json:"from,omitempty"`
+	FromSince uint64   `json:"fromSince,omitempty"`
 	// Leaving says that the holder gave the tenure up, and never runs under it again (H5).
 	Leaving bool `json:"leaving,omitempty"`
 	Pin     Pin  `json:"pin,omitempty"`
@@ -178,11 +178,11 @@ func (n *Node) drop(c *claim) {
 	}
 }
 
-// Loan is validity that one replica reports to another that asked (S4).
-type Loan struct {
-	Seat   Seat   `json:"seat"`
-	Holder Member `json:"holder"`
-	Since  uint64 `json:"since"`
+// LeaseRemaining is validity that one replica reports to another that asked (S4).
+type LeaseRemaining struct {
+	Seat   Seat     `json:"seat"`
+	Holder MemberID `json:"holder"`
+	Since  uint64   `json:"since"`
 	// Run and Stop are the times left until the lease and the stop time end.
 	Run  time.Duration `json:"run"`
 	Stop time.Duration `json:"stop"`
@@ -200,21 +200,21 @@ func (n *Node) Short(now clock.Time) []Seat {
 }
 
 // Lend answers the other replica's question about seats.
-func (n *Node) Lend(now clock.Time, seats []Seat) []Loan {
-	var loans []Loan
+func (n *Node) Lend(now clock.Time, seats []Seat) []LeaseRemaining {
+	var loans []LeaseRemaining
 	for _, s := range seats {
 		if c := n.claims[s]; c != nil && c.durable != nil && now < c.runUntil {
-			loans = append(loans, Loan{Seat: s, Holder: n.self, Since: c.durable.Base.Since, Run: c.runUntil.Sub(now), Stop: c.stopBy.Sub(now)})
+			loans = append(loans, LeaseRemaining{Seat: s, Holder: n.self, Since: c.durable.Base.Since, Run: c.runUntil.Sub(now), Stop: c.stopBy.Sub(now)})
 		}
 	}
 	return loans
 }
 
 // Borrow takes in the answer to a question that left at the given time.
-func (n *Node) Borrow(asked clock.Time, loans []Loan) {
+func (n *Node) Borrow(asked clock.Time, loans []LeaseRemaining) {
 	for _, l := range loans {
 		if c := n.claims[l.Seat]; c != nil && c.durable != nil && l.Holder == n.self && l.Since == c.durable.Base.Since {
-			n.extend(c, clock.Borrow(asked, l.Run), clock.Borrow(asked, l.Stop))
+			n.extend(c, clock.Deadline(asked, l.Run), clock.Deadline(asked, l.Stop))
 		}
 	}
 }

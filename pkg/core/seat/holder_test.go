@@ -11,7 +11,7 @@ import (
 
 const ttl = 10 * time.Second
 
-var campaign = Wish{TTL: ttl, Watch: true, Campaign: true}
+var campaign = LeaseSpec{TTL: ttl, Watch: true, Campaign: true}
 
 // fleet is a few speakers with one clock, and a network that takes no time.
 // Package simulation has the rest.
@@ -149,7 +149,7 @@ func TestH3_ValidityCountsFromTheSendingWithTheStopTimeThatWasSent(t *testing.T)
 	n := f.nodes["a"]
 	sent := f.now.Add(Round)
 	requests, _ := n.Tick(sent)
-	n.Want(first, Wish{TTL: ttl, Stop: time.Minute})
+	n.Want(first, LeaseSpec{TTL: ttl, Stop: time.Minute})
 	f.now = sent.Add(5 * time.Second)
 	for _, out := range requests {
 		f.deliver(n, out)
@@ -178,7 +178,7 @@ func TestH4_AHolderWithNoValidityOnlyProbesAndYieldsToANewerBase(t *testing.T) {
 func TestH5_NothingIsReleasedUntilGivingItUpIsStored(t *testing.T) {
 	f := decided(t, "a", "b", "c")
 	n, release := f.nodes["a"], func(op Op) bool { return op.Kind == Release }
-	n.Want(first, Wish{TTL: ttl})
+	n.Want(first, LeaseSpec{TTL: ttl})
 	f.jammed["a"] = true
 	n.Leave(first)
 	n.Release(f.now, first)
@@ -202,7 +202,7 @@ func TestH8_ALeavingHolderRunsAgainOnlyUnderANewTenure(t *testing.T) {
 	f.nodes["b"].Want(first, campaign)
 	f.pass(2 * ttl)
 	f.jammed["a"] = true
-	n.Want(first, Wish{TTL: ttl, Retake: true})
+	n.Want(first, LeaseSpec{TTL: ttl, Retake: true})
 	f.pass(Round)
 	if v := f.view("a"); !v.Winning || v.RunUntil != 0 {
 		t.Fatalf("an earlier speaker may have released the seat, and a kept that tenure's validity: %+v", v)
@@ -221,7 +221,7 @@ func TestH8_HalfOfTheVotersDoNotGiveASeatBack(t *testing.T) {
 	f.nodes["a"].Leave(first)
 	f.pass(Round)
 	f.wipe("b")
-	f.nodes["a"].Want(first, Wish{TTL: ttl, Retake: true})
+	f.nodes["a"].Want(first, LeaseSpec{TTL: ttl, Retake: true})
 	f.pass(ttl)
 	if v := f.view("a"); !v.Holding.Leaving {
 		t.Fatalf("a took the seat back on its own vote: %+v", v)

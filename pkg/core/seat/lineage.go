@@ -36,8 +36,8 @@ type run struct {
 
 // Memory is what one member remembers of another's store.
 type Memory struct {
-	Member Member `json:"member"`
-	Mark   Mark   `json:"mark"`
+	Member MemberID `json:"member"`
+	Mark   Mark     `json:"mark"`
 	// Retired are the stores that it had before, oldest first. A second restore could bring one back.
 	Retired Set `json:"retired,omitempty"`
 }
@@ -58,7 +58,7 @@ func (n *Node) peer(name string) *peer {
 	return p
 }
 
-func (m Memory) retired(id Member) bool {
+func (m Memory) retired(id MemberID) bool {
 	for old := range m.Retired.Members() {
 		if old == id {
 			return true
@@ -93,7 +93,7 @@ func (n *Node) remember(now clock.Time, out Outgoing, reply Reply) bool {
 	return true
 }
 
-func retire(retired Set, id Member) Set {
+func retire(retired Set, id MemberID) Set {
 	if id == "" {
 		return retired
 	}
@@ -144,7 +144,7 @@ func (n *Node) recognise(now clock.Time, c *claim, b Base) {
 
 // becomeNew makes this a new store, which has promised nothing and holds nothing.
 func (n *Node) becomeNew() {
-	n.self = Member(fmt.Sprintf("%s/%012x", n.name, n.rand.Uint64()>>16))
+	n.self = MemberID(fmt.Sprintf("%s/%012x", n.name, n.rand.Uint64()>>16))
 	n.runs, n.records = nil, 0
 	n.beginRun()
 	for _, c := range n.order {
@@ -169,7 +169,7 @@ func (n *Node) wanted() Set {
 
 // identify returns the named members as a set, or "" if one has never answered.
 func (n *Node) identify(names []string) Set {
-	ids := make([]Member, len(names))
+	ids := make([]MemberID, len(names))
 	for i, name := range names {
 		if ids[i] = n.peer(name).Member; ids[i] == "" {
 			return ""
@@ -179,8 +179,8 @@ func (n *Node) identify(names []string) Set {
 }
 
 // reached returns the members that answered lately.
-func (n *Node) reached(now clock.Time) []Member {
-	var ids []Member
+func (n *Node) reached(now clock.Time) []MemberID {
+	var ids []MemberID
 	for _, p := range n.peers {
 		if p.answers(now) {
 			ids = append(ids, p.Member)

@@ -17,9 +17,9 @@ func (s Seat) compare(o Seat) int {
 
 // Base is a term that was won, with its voters.
 type Base struct {
-	Term   uint64 `json:"term,omitempty"`
-	Holder Member `json:"holder,omitempty"`
-	Sets   Sets   `json:"sets,omitempty"`
+	Term   uint64   `json:"term,omitempty"`
+	Holder MemberID `json:"holder,omitempty"`
+	Sets   Sets     `json:"sets,omitempty"`
 	// Since is the term with which the holder took the seat. It names the whole
 	// tenure, during which the holder may win higher terms.
 	Since uint64 `json:"since,omitempty"`
@@ -27,8 +27,8 @@ type Base struct {
 
 // Record is what a voter stores for one seat.
 type Record struct {
-	Term   uint64 `json:"term,omitempty"`
-	Holder Member `json:"holder,omitempty"`
+	Term   uint64   `json:"term,omitempty"`
+	Holder MemberID `json:"holder,omitempty"`
 	// Floor is the lowest term that the holder may renew.
 	Floor uint64        `json:"floor,omitempty"`
 	Hold  time.Duration `json:"hold,omitempty"`
@@ -88,7 +88,7 @@ type Answer struct {
 // Request carries all that a member has to ask of one voter (H7). With no Ops,
 // it still tests the path and compares stores.
 type Request struct {
-	From Member `json:"from"`
+	From MemberID `json:"from"`
 	// Seen is what the sender remembers of the voter's store.
 	Seen Memory `json:"seen,omitzero"`
 	Ops  []Op   `json:"ops,omitempty"`
@@ -96,8 +96,8 @@ type Request struct {
 
 // Reply has one Answer for each Op of a Request.
 type Reply struct {
-	From Member `json:"from"`
-	Mark Mark   `json:"mark"`
+	From MemberID `json:"from"`
+	Mark Mark     `json:"mark"`
 	// Seen is what the voter remembers of the asker's store.
 	Seen    Memory   `json:"seen,omitzero"`
 	Answers []Answer `json:"answers,omitempty"`

@@ -21,7 +21,7 @@ type Node struct {
 	rand *rand.Rand
 
 	// self is empty until a store has been read.
-	self Member
+	self MemberID
 	uid  string
 	runs []run
 	// speaking says that this replica owns the store, and leaseUntil how long it may answer (S1).
@@ -61,7 +61,7 @@ type Node struct {
 // claim is all that this replica knows of one seat.
 type claim struct {
 	seat Seat
-	wish Wish
+	wish LeaseSpec
 	vote vote
 	sighting
 	tenure
@@ -70,8 +70,8 @@ type claim struct {
 	changed bool
 }
 
-// Wish is what the caller wants of a seat.
-type Wish struct {
+// LeaseSpec is what the caller wants of a seat.
+type LeaseSpec struct {
 	// TTL and Stop are the lease's length and the time that pods need to exit.
 	// With a zero TTL, a held seat keeps the values that it has.
 	TTL, Stop time.Duration
@@ -97,7 +97,7 @@ func NewNode(name string, r *rand.Rand) *Node {
 }
 
 // Self is this member's identity, or empty before a store has been read.
-func (n *Node) Self() Member { return n.self }
+func (n *Node) Self() MemberID { return n.self }
 
 // SetVoters names the voters that this member's Fleet wants.
 func (n *Node) SetVoters(names []string) {
@@ -125,7 +125,7 @@ func (n *Node) SetLease(until clock.Time) { n.leaseUntil = until }
 func (n *Node) Voting(now clock.Time) bool { return n.speaking && now < n.leaseUntil }
 
 // Want replaces the wish for a seat.
-func (n *Node) Want(s Seat, w Wish) {
+func (n *Node) Want(s Seat, w LeaseSpec) {
 	c := n.claim(s)
 	if w.Campaign && !c.wish.Campaign || w.Retake && !c.wish.Retake || w.Force && !c.wish.Force || w.Abandon && !c.wish.Abandon {
 		n.wake(c, 0)

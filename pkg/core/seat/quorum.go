@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// Member is "name/store": a member's name and the random id of its store. A
+// MemberID is "name/store": a member's name and the random id of its store. A
 // member with a new store is a new Member, and inherits nothing.
-type Member string
+type MemberID string
 
 // Name is the member's name in the Fleet.
-func (m Member) Name() string {
+func (m MemberID) Name() string {
 	name, _, _ := strings.Cut(string(m), "/")
 	return name
 }
@@ -21,10 +21,10 @@ func (m Member) Name() string {
 type Set string
 
 // NewSet makes a set.
-func NewSet(members ...Member) Set { return Set(join(members, ",")) }
+func NewSet(members ...MemberID) Set { return Set(join(members, ",")) }
 
 // Members yields the voters.
-func (s Set) Members() iter.Seq[Member] { return split[Member](string(s), ',') }
+func (s Set) Members() iter.Seq[MemberID] { return split[MemberID](string(s), ',') }
 
 // Sets are the voters of a term: one set, or more while the voters change.
 // They are sorted and joined by spaces.
@@ -65,8 +65,8 @@ func (s Sets) Union(other Sets) Sets {
 func (s Sets) Joint() bool { return strings.Contains(string(s), " ") }
 
 // Members yields the voters of each set, so some more than once.
-func (s Sets) Members() iter.Seq[Member] {
-	return func(yield func(Member) bool) {
+func (s Sets) Members() iter.Seq[MemberID] {
+	return func(yield func(MemberID) bool) {
 		for set := range s.All() {
 			for m := range set.Members() {
 				if !yield(m) {
@@ -89,7 +89,7 @@ func (s Sets) Names() []string {
 
 // half says whether granted has half of each set, rounded up (H2). Every strict
 // majority meets every half.
-func (s Sets) half(granted []Member) bool {
+func (s Sets) half(granted []MemberID) bool {
 	for set := range s.All() {
 		if yes, size := set.count(granted); 2*yes < size {
 			return false
@@ -101,7 +101,7 @@ func (s Sets) half(granted []Member) bool {
 // majority says whether granted has a strict majority of each set (H1). Where a
 // set has a voter that one of heard has replaced, half of it is enough (C3).
 // Only a running holder may pass heard.
-func (s Sets) majority(granted, heard []Member) bool {
+func (s Sets) majority(granted, heard []MemberID) bool {
 	for set := range s.All() {
 		yes, size := set.count(granted)
 		if 2*yes < size || 2*yes == size && !set.replacedBy(heard) {
@@ -112,12 +112,12 @@ func (s Sets) majority(granted, heard []Member) bool {
 }
 
 // unanimous says whether granted has every voter (C4).
-func (s Set) unanimous(granted []Member) bool {
+func (s Set) unanimous(granted []MemberID) bool {
 	yes, size := s.count(granted)
 	return yes == size
 }
 
-func (s Set) count(granted []Member) (yes, size int) {
+func (s Set) count(granted []MemberID) (yes, size int) {
 	for m := range s.Members() {
 		size++
 		if slices.Contains(granted, m) {
@@ -127,7 +127,7 @@ func (s Set) count(granted []Member) (yes, size int) {
 	return yes, size
 }
 
-func (s Set) replacedBy(heard []Member) bool {
+func (s Set) replacedBy(heard []MemberID) bool {
 	for m := range s.Members() {
 		for _, h := range heard {
 			if h != m && h.Name() == m.Name() {

@@ -8,10 +8,10 @@ import (
 )
 
 // Some names are prefixes of others, and two members have had two stores.
-var anyMember = rapid.SampledFrom([]Member{"a/1", "a/12", "ab/1", "b/1", "b/2", "c/1", "d/1", "e/1"})
+var anyMember = rapid.SampledFrom([]MemberID{"a/1", "a/12", "ab/1", "b/1", "b/2", "c/1", "d/1", "e/1"})
 
-func drawSets(t *rapid.T) ([][]Member, Sets) {
-	lists := rapid.SliceOfN(rapid.SliceOfNDistinct(anyMember, 1, 6, Member.Name), 1, 3).Draw(t, "sets")
+func drawSets(t *rapid.T) ([][]MemberID, Sets) {
+	lists := rapid.SliceOfN(rapid.SliceOfNDistinct(anyMember, 1, 6, MemberID.Name), 1, 3).Draw(t, "sets")
 	var sets Sets
 	for _, list := range lists {
 		sets = sets.Union(Sets(NewSet(list...)))
@@ -32,7 +32,7 @@ func TestQuorumArithmeticAgreesWithCountingBothSides(t *testing.T) {
 				} else {
 					no++
 				}
-				replaced = replaced || slices.ContainsFunc(heard, func(h Member) bool { return h != m && h.Name() == m.Name() })
+				replaced = replaced || slices.ContainsFunc(heard, func(h MemberID) bool { return h != m && h.Name() == m.Name() })
 			}
 			half, majority, all = half && yes >= no, majority && yes > no, all && no == 0
 			running = running && (yes > no || yes == no && replaced)
@@ -45,8 +45,8 @@ func TestQuorumArithmeticAgreesWithCountingBothSides(t *testing.T) {
 }
 
 func TestEveryMajorityMeetsEveryHalf(t *testing.T) {
-	members := []Member{"a/1", "b/1", "c/1", "d/1", "e/1", "f/1", "g/1"}
-	subset := func(bits int) (some []Member) {
+	members := []MemberID{"a/1", "b/1", "c/1", "d/1", "e/1", "f/1", "g/1"}
+	subset := func(bits int) (some []MemberID) {
 		for i, m := range members {
 			if bits>>i&1 == 1 {
 				some = append(some, m)

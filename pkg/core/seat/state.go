@@ -9,7 +9,7 @@ import (
 
 // State is all that a member stores about seats.
 type State struct {
-	Self Member `json:"self"`
+	Self MemberID `json:"self"`
 	// UID is the store's own id when this was written. If they differ, this is a
 	// copy in a new store, as after a restore that recreates objects (C5).
 	UID    string `json:"uid"`

@@ -33,7 +33,7 @@ var (
 // their holder and sets, so it matches each only when it changes.
 type checker struct {
 	err      error
-	goodOne  Member
+	goodOne  MemberID
 	goodSets Sets
 }
 
@@ -43,7 +43,7 @@ func (c *checker) must(ok bool, fault string) {
 	}
 }
 
-func (c *checker) member(m Member) {
+func (c *checker) member(m MemberID) {
 	if m != "" && m != c.goodOne {
 		c.must(memberPattern.MatchString(string(m)), "a member's id is malformed")
 		c.goodOne = m

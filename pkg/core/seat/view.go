@@ -181,7 +181,7 @@ func (n *Node) Missing(now clock.Time, s Seat) []string {
 		}
 	}
 	sets := c.base.Sets.Union(c.tried)
-	var room [8]Member
+	var room [8]MemberID
 	reached := room[:0]
 	for m := range sets.Members() {
 		if p := n.peers[m.Name()]; p.answers(now) && p.Member == m {

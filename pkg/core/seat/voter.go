@@ -73,7 +73,7 @@ func (n *Node) Seal(reply Reply) Reply {
 }
 
 // allowed applies the refusals that do not depend on the seat's record.
-func (n *Node) allowed(now clock.Time, c *claim, from Member, op Op) bool {
+func (n *Node) allowed(now clock.Time, c *claim, from MemberID, op Op) bool {
 	if now < n.warmUntil && (op.Kind == Vote || op.Probe) {
 		return false // C5: nobody starts to run on the word of a store that may have been restored.
 	}
@@ -90,7 +90,7 @@ func (n *Node) allowed(now clock.Time, c *claim, from Member, op Op) bool {
 }
 
 // apply says whether op is granted, and carries it out unless it is a probe.
-func (v *vote) apply(now clock.Time, from Member, op Op) bool {
+func (v *vote) apply(now clock.Time, from MemberID, op Op) bool {
 	switch op.Kind {
 	case Vote:
 		return v.elect(now, from, op)
@@ -104,7 +104,7 @@ func (v *vote) apply(now clock.Time, from Member, op Op) bool {
 }
 
 // elect is V1. A probe asks about whichever term comes next.
-func (v *vote) elect(now clock.Time, from Member, op Op) bool {
+func (v *vote) elect(now clock.Time, from MemberID, op Op) bool {
 	first := op.Base.Term == 0
 	// A voter may have missed the higher term that ended the pin (P2). The pinned
 	// cluster itself may come back with a new store (P4).
@@ -132,7 +132,7 @@ func (v *vote) elect(now clock.Time, from Member, op Op) bool {
 }
 
 // renew is V2.
-func (v *vote) renew(now clock.Time, from Member, op Op) bool {
+func (v *vote) renew(now clock.Time, from MemberID, op Op) bool {
 	term, same := op.Base.Term, from == v.Holder
 	switch {
 	case same && term < v.Floor:
@@ -154,7 +154,7 @@ func (v *vote) renew(now clock.Time, from Member, op Op) bool {
 }
 
 // end is V3 and V7.
-func (v *vote) end(now clock.Time, from Member, op Op) bool {
+func (v *vote) end(now clock.Time, from MemberID, op Op) bool {
 	if from != v.Holder || op.Term < v.Floor {
 		return false
 	}

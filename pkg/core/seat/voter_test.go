@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	a, b     Member = "a/1", "b/1"
-	someSets Sets   = "a/1,b/1,v/1"
-	someHold        = 10 * time.Second
+	a, b     MemberID = "a/1", "b/1"
+	someSets Sets     = "a/1,b/1,v/1"
+	someHold          = 10 * time.Second
 )
 
 var first = Seat{Group: "g"}
@@ -50,7 +50,7 @@ func (v *lone) save() {
 
 func (v *lone) wait(d time.Duration) { v.now = v.now.Add(d) }
 
-func (v *lone) ask(from Member, op Op) Answer {
+func (v *lone) ask(from MemberID, op Op) Answer {
 	v.t.Helper()
 	op.Seat = v.seat
 	reply, _, err := v.Handle(v.now, from.Name(), Request{From: from, Ops: []Op{op}})
@@ -61,21 +61,21 @@ func (v *lone) ask(from Member, op Op) Answer {
 	return reply.Answers[0]
 }
 
-func (v *lone) grants(from Member, op Op) {
+func (v *lone) grants(from MemberID, op Op) {
 	v.t.Helper()
 	if answer := v.ask(from, op); !answer.Granted {
 		v.t.Fatalf("%s was refused %+v: %+v", from, op, answer)
 	}
 }
 
-func (v *lone) refuses(from Member, op Op) {
+func (v *lone) refuses(from MemberID, op Op) {
 	v.t.Helper()
 	if answer := v.ask(from, op); answer.Granted {
 		v.t.Fatalf("%s was granted %+v: %+v", from, op, answer)
 	}
 }
 
-func won(holder Member, term uint64) Base {
+func won(holder MemberID, term uint64) Base {
 	return Base{Term: term, Holder: holder, Sets: someSets, Since: term}
 }
 
@@ -83,7 +83,7 @@ func voteFor(term uint64, base Base) Op {
 	return Op{Kind: Vote, Term: term, Base: base, Sets: someSets}
 }
 
-func renewal(holder Member, term uint64) Op {
+func renewal(holder MemberID, term uint64) Op {
 	return Op{Kind: Renew, Base: won(holder, term), Hold: someHold}
 }
 

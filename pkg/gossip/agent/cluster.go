@@ -64,7 +64,7 @@ type Cluster struct {
 	guards    *guards
 	leases    leaseMetrics
 	// ration is applyResources' alone.
-	ration fleet.Ration
+	ration fleet.Quota
 	// accepted is carryOut's alone.
 	accepted map[types.UID]acceptance
 

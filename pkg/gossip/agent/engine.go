@@ -48,7 +48,7 @@ type engine struct {
 	// mu guards all that follows, and a Cluster's fields too. It is never held
 	// across a network call, so that nothing can delay a renewal.
 	mu     sync.Mutex
-	member *member.Member
+	member *member.Replica
 	// fleet is the last one seen. It outlives its object, so that the groups can still leave.
 	fleet       *v1alpha1.Fleet
 	fleetError  error

@@ -20,7 +20,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
-	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/server"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 
 // guards is the port at which this replica answers them.
 type guards struct {
-	*guard.Server
+	*server.Server
 	conn *net.UDPConn
 	// private is the key as PEM, and key the public one, as guards are given it. Both are final before the first step.
 	private []byte
@@ -45,7 +46,7 @@ type guards struct {
 }
 
 func newGuards(cluster string, config Config) (*guards, error) {
-	g := &guards{Server: guard.NewServer(cluster), self: config.Address}
+	g := &guards{Server: server.New(cluster), self: config.Address}
 	issued, err := os.ReadFile(filepath.Join(config.GuardDir, corev1.TLSPrivateKeyKey))
 	if err == nil {
 		err = g.useKey(issued)
@@ -67,7 +68,7 @@ func (g *guards) useKey(text []byte) error {
 	if !ok {
 		return errors.New("it must be an ECDSA key of size 256, as PEM")
 	}
-	public, err := guard.FormatKey(&private.PublicKey)
+	public, err := wire.FormatKey(&private.PublicKey)
 	if err == nil {
 		g.private, g.key = text, public
 		g.SetKey(private)

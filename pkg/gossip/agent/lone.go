@@ -26,7 +26,7 @@ type LoneConfig struct {
 	// Now is the clock of leases.
 	Now func() clock.Time
 	// OnWork, if set, gets each step's work. It must not block or call Update.
-	OnWork func(*member.Member, member.Work)
+	OnWork func(*member.Replica, member.Work)
 }
 
 // NewLone binds the mesh's port.
@@ -45,7 +45,7 @@ func NewLone(config LoneConfig) (Lone, error) {
 func (l Lone) SetFleet(f *v1alpha1.Fleet) { l.update(func(clock.Time) { l.setFleet(f) }) }
 
 // Update gives the Member what a Cluster would get from Kubernetes.
-func (l Lone) Update(change func(*member.Member)) { l.update(func(clock.Time) { change(l.member) }) }
+func (l Lone) Update(change func(*member.Replica)) { l.update(func(clock.Time) { change(l.member) }) }
 
 // Run takes part in the fleet until ctx ends. It fails at once if it cannot claim the store.
 func (l Lone) Run(ctx context.Context) error {

@@ -30,9 +30,9 @@ const callTimeout = 3 * time.Second
 
 // setFleet must be called with mu held.
 func (e *engine) setFleet(f *v1alpha1.Fleet) {
-	members := make([]mesh.Member, len(f.Spec.Members))
+	members := make([]mesh.Peer, len(f.Spec.Members))
 	for i, m := range f.Spec.Members {
-		members[i] = mesh.Member{Name: string(m.Name), Address: m.Address, CABundle: m.CABundle}
+		members[i] = mesh.Peer{Name: string(m.Name), Address: m.Address, CABundle: m.CABundle}
 	}
 	e.fleet, e.fleetDigest = f, fleet.Digest(f)
 	if e.fleetError = e.mesh.SetMembers(members); e.fleetError != nil {

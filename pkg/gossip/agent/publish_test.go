@@ -13,7 +13,7 @@ import (
 func TestAListThatDoesNotFitIsLeftOutAndTheOtherGroupsAreWhole(t *testing.T) {
 	state := func(workloads int) *handover.State {
 		return &handover.State{
-			Standing:  handover.Standing{Phase: handover.Active, MaxActive: 1, Reported: true},
+			Summary:   handover.Summary{Phase: handover.Active, MaxActive: 1, Reported: true},
 			Workloads: slices.Repeat([]contract.Workload{{Key: "Job/n/j"}}, workloads),
 		}
 	}

@@ -118,7 +118,7 @@ func (c *Cluster) compiled(policy string) (string, bool) {
 
 // basis is all that a group's status is made from.
 type basis struct {
-	handover.Glance
+	handover.StatusFingerprint
 	version, dnsError string
 	enforcing         bool
 }
@@ -141,7 +141,7 @@ func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, wri
 	if !c.member.Current(g.key) {
 		return s, nil
 	}
-	now := basis{c.member.Group(g.key).Glance(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
+	now := basis{c.member.Group(g.key).StatusFingerprint(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
 	if now == g.reported {
 		return s, nil
 	}

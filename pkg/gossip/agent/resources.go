@@ -165,7 +165,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 		return err
 	}
 	c.compile(r.policies.Items)
-	over := c.ration.Share(r.groups.Items)
+	over := c.ration.Allocate(r.groups.Items)
 	c.update(func(clock.Time) {
 		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || changed(c.fleet, &r.fleets.Items[0]))
 		if newFleet {

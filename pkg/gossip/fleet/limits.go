@@ -27,15 +27,15 @@ var (
 	ErrTooManyRules  = fmt.Errorf("with this group, namespaces and strategyOverrides would add up to more than this cluster's limit of %d KiB", MaxRules>>10)
 )
 
-// Ration shares the limits out among a cluster's groups. The zero Ration is ready to use.
-type Ration struct {
+// Quota shares the limits out among a cluster's groups. The zero Ration is ready to use.
+type Quota struct {
 	// fitted has the generation of each group that was last within them.
 	fitted map[types.UID]int64
 }
 
-// Share returns, by name, why each group that is past a limit is. Those that fitted
+// Allocate returns, by name, why each group that is past a limit is. Those that fitted
 // as they are come first, so that a new or a changed group never displaces one.
-func (r *Ration) Share(groups []v1alpha1.FailoverGroup) map[string]error {
+func (r *Quota) Allocate(groups []v1alpha1.FailoverGroup) map[string]error {
 	line, late := make([]*v1alpha1.FailoverGroup, len(groups)), make(map[string]int, len(groups))
 	for i := range groups {
 		if line[i] = &groups[i]; !r.fittedAsItIs(line[i]) {
@@ -63,7 +63,7 @@ func (r *Ration) Share(groups []v1alpha1.FailoverGroup) map[string]error {
 }
 
 // fittedAsItIs goes by status in a process that has just started.
-func (r *Ration) fittedAsItIs(g *v1alpha1.FailoverGroup) bool {
+func (r *Quota) fittedAsItIs(g *v1alpha1.FailoverGroup) bool {
 	if r.fitted != nil {
 		generation, ok := r.fitted[g.UID]
 		return ok && generation == g.Generation

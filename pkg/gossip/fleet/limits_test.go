@@ -44,10 +44,10 @@ func only(t *testing.T, over map[string]error, name string, want error) {
 }
 
 func TestTheYoungestGroupIsPastTheLimitUntilAnotherGoes(t *testing.T) {
-	var r fleet.Ration
+	var r fleet.Quota
 	all := groups(v1alpha1.MaxGroups+1, 1)
-	only(t, r.Share(all), all[v1alpha1.MaxGroups].Name, fleet.ErrTooManyGroups)
-	if over := r.Share(all[1:]); len(over) > 0 {
+	only(t, r.Allocate(all), all[v1alpha1.MaxGroups].Name, fleet.ErrTooManyGroups)
+	if over := r.Allocate(all[1:]); len(over) > 0 {
 		t.Errorf("with one deleted, %v are still past it", slices.Collect(maps.Keys(over)))
 	}
 }
@@ -57,20 +57,20 @@ func TestAnOldGroupThatGrowsDisplacesNoOtherEvenAfterARestart(t *testing.T) {
 		fleet.ErrTooManySeats: func(s *v1alpha1.FailoverGroupSpec) { s.MaxActive++ },
 		fleet.ErrTooManyRules: func(s *v1alpha1.FailoverGroupSpec) { s.Namespaces = []string{strings.Repeat("n", fleet.MaxRules-100)} },
 	} {
-		var r fleet.Ration
+		var r fleet.Quota
 		all := groups(fleet.MaxSeats/4, 4)
-		if over := r.Share(all); len(over) > 0 {
+		if over := r.Allocate(all); len(over) > 0 {
 			t.Fatalf("at the limit, %d are past it", len(over))
 		}
 		grow(&all[0].Spec)
 		all[0].Generation++
-		only(t, r.Share(all), "g0", want)
+		only(t, r.Allocate(all), "g0", want)
 
 		for i := range all {
 			all[i].Status.Conditions = []metav1.Condition{{Type: "FailoverReady", ObservedGeneration: all[i].Generation, Reason: "FitStandby"}}
 		}
 		all[0].Status.Conditions[0].Reason = string(handover.ReasonOverLimit)
-		only(t, new(fleet.Ration).Share(all), "g0", want)
+		only(t, new(fleet.Quota).Allocate(all), "g0", want)
 	}
 }
 
@@ -86,8 +86,8 @@ func (n noise) text(size int) string {
 	return string(text)
 }
 
-func (n noise) member(size int) seat.Member {
-	return seat.Member(fmt.Sprintf("%s/%012x", n.text(size), n.Uint64()>>16))
+func (n noise) member(size int) seat.MemberID {
+	return seat.MemberID(fmt.Sprintf("%s/%012x", n.text(size), n.Uint64()>>16))
 }
 
 func (n noise) uid() string {
@@ -108,7 +108,7 @@ func TestAStoreAtEveryLimitFits(t *testing.T) {
 // fullDocument has random names of so many characters, and its cluster holds every group.
 func fullDocument(names, orders int) member.Document {
 	n := noise{rand.New(rand.NewPCG(1, 2))}
-	members := make([]seat.Member, 256)
+	members := make([]seat.MemberID, 256)
 	var d member.Document
 	for i := range members {
 		members[i] = n.member(names)

@@ -14,8 +14,8 @@ const (
 	bidLife = 2 * time.Second
 )
 
-// Standing is how well placed a replica is to speak.
-type Standing struct {
+// Fitness is how well placed a replica is to speak.
+type Fitness struct {
 	// Reach is how many voters it reaches.
 	Reach int `json:"reach"`
 	// Enforcing is true if its webhook is connected. It decides between equal reaches.
@@ -23,7 +23,7 @@ type Standing struct {
 }
 
 // beats is a strict order, so two replicas never both want the Lease from each other.
-func (s Standing) beats(o Standing) bool {
+func (s Fitness) beats(o Fitness) bool {
 	if s.Reach != o.Reach {
 		return s.Reach > o.Reach
 	}
@@ -33,13 +33,13 @@ func (s Standing) beats(o Standing) bool {
 // Bid asks the speaker to hand over. A bid is never withdrawn: it counts only
 // while its Counter keeps changing. The zero Bid asks for nothing.
 type Bid struct {
-	Counter  uint64   `json:"counter"`
-	Standing Standing `json:"standing"`
+	Counter  uint64  `json:"counter"`
+	Standing Fitness `json:"standing"`
 }
 
 // bidding is both sides of a handover: when to bid, and whose bid to honour.
 type bidding struct {
-	standing Standing
+	standing Fitness
 	counter  uint64
 
 	beaten Identity // the speaker that this replica has beaten without a break, if any

@@ -224,7 +224,7 @@ func (e *Elector) Written(now clock.Time, lease Lease) {
 		e.state.Speaking = true
 		e.state.Reign++
 	}
-	e.state.ValidUntil = clock.Borrow(e.sentAt, LeaseDuration)
+	e.state.ValidUntil = clock.Deadline(e.sentAt, LeaseDuration)
 	e.renewAt = e.sentAt.Add(RenewInterval)
 }
 
@@ -274,7 +274,7 @@ func (e *Elector) Listed(now clock.Time, all []Registration) {
 }
 
 // SetStanding says how well placed this replica is to speak.
-func (e *Elector) SetStanding(s Standing) { e.bidding.standing = s }
+func (e *Elector) SetStanding(s Fitness) { e.bidding.standing = s }
 
 // Stop begins a clean shutdown: the steps that follow give the Lease up and leave.
 func (e *Elector) Stop() {

@@ -213,13 +213,13 @@ func TestASpeakerThatWakesToAMeddledLeaseDoesNotAssumeItIsItsOwn(t *testing.T) {
 
 func TestM4_TheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
 	for name, c := range map[string]struct {
-		a, b  leader.Standing
+		a, b  leader.Fitness
 		after time.Duration
 	}{
-		"the speaker is cut off":          {leader.Standing{Reach: 0, Enforcing: true}, leader.Standing{Reach: 2}, 0},
-		"both are, and it alone can park": {leader.Standing{}, leader.Standing{Enforcing: true}, 0},
-		"more voters":                     {leader.Standing{Reach: 1, Enforcing: true}, leader.Standing{Reach: 2}, 3 * second},
-		"as many, with its webhook":       {leader.Standing{Reach: 2}, leader.Standing{Reach: 2, Enforcing: true}, 3 * second},
+		"the speaker is cut off":          {leader.Fitness{Reach: 0, Enforcing: true}, leader.Fitness{Reach: 2}, 0},
+		"both are, and it alone can park": {leader.Fitness{}, leader.Fitness{Enforcing: true}, 0},
+		"more voters":                     {leader.Fitness{Reach: 1, Enforcing: true}, leader.Fitness{Reach: 2}, 3 * second},
+		"as many, with its webhook":       {leader.Fitness{Reach: 2}, leader.Fitness{Reach: 2, Enforcing: true}, 3 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := settled(t)

@@ -132,7 +132,7 @@ func (s *Speaker) Run(ctx context.Context) error {
 // drive carries out steps until ctx ends or only Leave is left.
 func (s *Speaker) drive(ctx context.Context) {
 	for ctx.Err() == nil {
-		s.elector.SetStanding(Standing{Reach: int(s.reach.Load()), Enforcing: s.enforcing.Load()})
+		s.elector.SetStanding(Fitness{Reach: int(s.reach.Load()), Enforcing: s.enforcing.Load()})
 		step := s.elector.Next(clock.Now())
 		s.publish()
 		switch step.Action {

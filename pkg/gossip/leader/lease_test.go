@@ -8,12 +8,12 @@ import (
 const recordV1 = `{"version":1,"value":{"uid":"u","holder":{"name":"a","address":"10.0.0.1:7946","podUID":"p","process":"x"},"standing":{"reach":2,"enforcing":true}}}`
 
 func TestFormat1OfTheRecordAndTheBidDoesNotChange(t *testing.T) {
-	record := Record{UID: "u", Holder: Identity{"a", "10.0.0.1:7946", "p", "x"}, Standing: Standing{2, true}}
+	record := Record{UID: "u", Holder: Identity{"a", "10.0.0.1:7946", "p", "x"}, Standing: Fitness{2, true}}
 	if got, err := decode[Record](recordV1); got != record || err != nil || encode(record) != recordV1 {
 		t.Errorf("decoded %+v, %v; encoded %s", got, err, encode(record))
 	}
 	const bidV1 = `{"version":1,"value":{"counter":7,"standing":{"reach":2,"enforcing":true}}}`
-	if got, err := decode[Bid](bidV1); got != (Bid{7, Standing{2, true}}) || err != nil || encode(got) != bidV1 {
+	if got, err := decode[Bid](bidV1); got != (Bid{7, Fitness{2, true}}) || err != nil || encode(got) != bidV1 {
 		t.Errorf("decoded %+v, %v; encoded %s", got, err, encode(got))
 	}
 }

@@ -23,7 +23,7 @@ var faults = map[string]func(*rapid.T, *world, *replica){
 		}
 	},
 	"change standing": func(t *rapid.T, _ *world, r *replica) {
-		r.standing = leader.Standing{Reach: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
+		r.standing = leader.Fitness{Reach: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
 	},
 	"outage": func(t *rapid.T, w *world, _ *replica) {
 		w.down = true

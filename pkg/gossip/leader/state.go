@@ -78,7 +78,7 @@ type Record struct {
 	UID string `json:"uid"`
 	// Holder is zero if the Lease was given up.
 	Holder   Identity `json:"holder,omitzero"`
-	Standing Standing `json:"standing,omitzero"`
+	Standing Fitness  `json:"standing,omitzero"`
 	// Successor names the only replica that may take a given-up Lease at once.
 	// If it is empty, any may.
 	Successor string `json:"successor,omitempty"`

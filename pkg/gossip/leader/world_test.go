@@ -45,7 +45,7 @@ type world struct {
 type replica struct {
 	name     string
 	rate     float64
-	standing leader.Standing
+	standing leader.Fitness
 	frozen   bool
 	cut      bool // from the API server
 

@@ -44,13 +44,13 @@ func BenchmarkSpread(b *testing.B) {
 	for _, size := range []int{3, 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			var replicas []*replica
-			var members []Member
+			var members []Peer
 			for i := range size {
 				name, dir := "m"+strconv.Itoa(i), b.TempDir()
 				ca := meshtest.NewCA(name)
 				check(b, ca.Issue(name).Write(dir))
 				r := startReplica(b, Config{IdentityDir: dir})
-				replicas, members = append(replicas, r), append(members, Member{name, r.addr(), ca.Bundle()})
+				replicas, members = append(replicas, r), append(members, Peer{name, r.addr(), ca.Bundle()})
 			}
 			for _, r := range replicas {
 				check(b, r.SetMembers(members))

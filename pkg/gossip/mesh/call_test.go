@@ -207,7 +207,7 @@ func TestDialsSlowDownWhenManyLinksAreInTrouble(t *testing.T) {
 	const holes = 40
 	members := f.members("a")
 	for i := range holes {
-		members = append(members, Member{"hole" + strconv.Itoa(i), hole.Addr(), f.cas["b"].Bundle()})
+		members = append(members, Peer{"hole" + strconv.Itoa(i), hole.Addr(), f.cas["b"].Bundle()})
 	}
 	check(t, a.SetMembers(members))
 	start := time.Now()

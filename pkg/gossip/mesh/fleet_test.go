@@ -68,9 +68,9 @@ func newProxy(t testing.TB, targets ...string) *meshtest.Proxy {
 
 func (f *fleet) path(from, to string) *meshtest.Proxy { return f.paths[[2]string{from, to}] }
 
-func (f *fleet) members(seenFrom string) (members []Member) {
+func (f *fleet) members(seenFrom string) (members []Peer) {
 	for _, name := range f.names {
-		members = append(members, Member{name, f.path(seenFrom, name).Addr(), f.cas[name].Bundle()})
+		members = append(members, Peer{name, f.path(seenFrom, name).Addr(), f.cas[name].Bundle()})
 	}
 	return members
 }

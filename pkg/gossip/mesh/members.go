@@ -16,8 +16,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/plain"
 )
 
-// Member is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
-type Member struct{ Name, Address, CABundle string }
+// Peer is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
+type Peer struct{ Name, Address, CABundle string }
 
 // Reach is the outcome of this replica's latest direct contact with a member.
 type Reach struct {
@@ -39,7 +39,7 @@ type peer struct {
 // SetMembers replaces the fleet. A bad member is left out and named in the error, and the rest
 // apply. Connections that the new fleet would not have accepted are closed. The error also says
 // if this member's own entry is missing, or would make peers refuse its certificate.
-func (m *Mesh) SetMembers(members []Member) error {
+func (m *Mesh) SetMembers(members []Peer) error {
 	if len(members) > MaxMembers {
 		return fmt.Errorf("the fleet is %w: it has %d members, and the limit is %d", ErrTooLarge, len(members), MaxMembers)
 	}

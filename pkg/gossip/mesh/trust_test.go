@@ -142,7 +142,7 @@ func TestBadMembersAreNamedAndTheRestApply(t *testing.T) {
 	a, b := f.start("a"), f.speaker("b")
 	good, ca := f.members("a"), f.cas["b"].Bundle()
 	check(t, a.SetMembers(good[:1]))
-	err := a.SetMembers([]Member{
+	err := a.SetMembers([]Peer{
 		good[0], {"no-ca", "127.0.0.1:1", ""}, {"no-port", "127.0.0.1", ca}, {"url", "https://127.0.0.1:1", ca}, {"a/b", "127.0.0.1:1", ca},
 		{" B ", " " + good[1].Address + "\r\n", ca}, {"b", "127.0.0.1:1", ca},
 	})
@@ -150,16 +150,16 @@ func TestBadMembersAreNamedAndTheRestApply(t *testing.T) {
 	a.waitAnswer(b)
 
 	wantError(t, a.SetMembers(good[1:]), `names "a", and the fleet has no valid entry`)
-	wantError(t, a.SetMembers([]Member{{"a", "127.0.0.1:1", ca}, good[1]}), "does not verify this member's own certificate")
-	wantError(t, a.SetMembers(make([]Member, MaxMembers+1)), "the limit is 512")
+	wantError(t, a.SetMembers([]Peer{{"a", "127.0.0.1:1", ca}, good[1]}), "does not verify this member's own certificate")
+	wantError(t, a.SetMembers(make([]Peer, MaxMembers+1)), "the limit is 512")
 	a.waitAnswer(b)
 }
 
 func TestARemovedMemberOrCALosesItsOpenConnections(t *testing.T) {
 	t.Parallel()
-	for what, edit := range map[string]func([]Member) []Member{
-		"member": func(m []Member) []Member { return m[:1] },
-		"CA":     func(m []Member) []Member { m[1].CABundle = meshtest.NewCA("b").Bundle(); return m },
+	for what, edit := range map[string]func([]Peer) []Peer{
+		"member": func(m []Peer) []Peer { return m[:1] },
+		"CA":     func(m []Peer) []Peer { m[1].CABundle = meshtest.NewCA("b").Bundle(); return m },
 	} {
 		t.Run(what, func(t *testing.T) {
 			f := newFleet(t, "a", "b")

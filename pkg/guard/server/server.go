@@ -1,4 +1,5 @@
-package guard
+// Package server answers the guards of a cluster. It runs in the gossip process.
+package server
 
 import (
 	"context"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -27,8 +30,8 @@ type Server struct {
 	replicas []string
 }
 
-// NewServer returns a server that needs SetKey before its first Set.
-func NewServer(cluster string) *Server { return &Server{cluster: cluster} }
+// New returns a server that needs SetKey before its first Set.
+func New(cluster string) *Server { return &Server{cluster: cluster} }
 
 // SetKey sets the key that signs the answers.
 func (s *Server) SetKey(key *ecdsa.PrivateKey) { s.key.Store(key) }
@@ -51,7 +54,7 @@ func (s *Server) Set(permits []contract.Permit) {
 func (s *Server) SetReplicas(addresses []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.replicas = addresses[:min(len(addresses), maxReplicas)]
+	s.replicas = addresses[:min(len(addresses), wire.MaxReplicas)]
 }
 
 // Serve answers on conn until ctx ends, and closes it. It uses one core at most.
@@ -60,32 +63,32 @@ func (s *Server) Serve(ctx context.Context, conn *net.UDPConn) error {
 	if err := conn.SetReadBuffer(4 << 20); err != nil {
 		return err
 	}
-	for buffer := make([]byte, datagramSize+1); ; {
+	for buffer := make([]byte, wire.DatagramSize+1); ; {
 		n, from, err := conn.ReadFromUDPAddrPort(buffer)
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		q, ok := decodeQuestion(buffer[:n])
+		q, ok := wire.DecodeQuestion(buffer[:n])
 		if !ok {
 			continue
 		}
 		if a, ok := s.answer(q.Group); ok {
-			if data, err := seal(s.key.Load(), buffer[:n], a); err == nil {
+			if data, err := wire.Sign(s.key.Load(), buffer[:n], a); err == nil {
 				_, _ = conn.WriteToUDPAddrPort(data, from) // A guard that misses it asks again.
 			}
 		}
 	}
 }
 
-func (s *Server) answer(group string) (Answer, bool) {
+func (s *Server) answer(group string) (wire.Answer, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	p, known := s.permits[group]
-	a := Tell(p, clock.Now())
+	a := AnswerAt(p, clock.Now())
 	switch {
-	case group == CanaryGroup:
+	case group == wire.CanaryGroup:
 		a.Run, a.Stop, a.TTL = canaryTTL, canaryTTL, canaryTTL
 	case !known:
 		a.Reason = "this cluster has no such group"
@@ -94,9 +97,9 @@ func (s *Server) answer(group string) (Answer, bool) {
 	return a, s.permits != nil
 }
 
-// Tell returns the answer that a permit gives at a time on its own clock.
-func Tell(p contract.Permit, now clock.Time) Answer {
-	a := Answer{TTL: p.TTL, Pinned: p.Pinned, Claim: p.Claim, Reason: strings.ToValidUTF8(p.Reason[:min(len(p.Reason), maxReason)], "")}
+// AnswerAt returns the answer that a permit gives at a time on its own clock.
+func AnswerAt(p contract.Permit, now clock.Time) wire.Answer {
+	a := wire.Answer{TTL: p.TTL, Pinned: p.Pinned, Claim: p.Claim, Reason: strings.ToValidUTF8(p.Reason[:min(len(p.Reason), wire.MaxReason)], "")}
 	if now < p.Lease.RunUntil {
 		a.Run, a.Stop = p.Lease.RunUntil.Sub(now), p.Lease.StopBy.Sub(now)
 	}

@@ -1,4 +1,6 @@
-package guard
+// Package wire defines the UDP datagrams that a guard and the gossip process exchange.
+// A guard sends a question with a nonce, and accepts only a signed answer to that question.
+package wire
 
 import (
 	"bytes"
@@ -15,24 +17,27 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// A guard lives as long as its pod, so later releases must go on answering this version.
-const wireVersion = 1
+// Version is that of the format. A guard lives as long as its pod, so later releases must go on answering it.
+const Version = 1
 
-// datagramSize is that of every question, and bounds every answer. A forged
+// DatagramSize is that of every question, and bounds every answer. A forged
 // sender address therefore amplifies nothing.
-const datagramSize = 1024
+const DatagramSize = 1024
 
+// These limits keep an answer within DatagramSize.
 const (
-	maxReason   = 200
-	maxReplicas = 4
+	MaxReason   = 200
+	MaxReplicas = 4
 )
 
 // CanaryGroup is what a canary's guard asks about. It may always run.
 const CanaryGroup = "~canary"
 
-var errForged = errors.New("an answer was not signed with this cluster's key")
+// ErrBadSignature means that an answer was forged, or that the key has changed.
+var ErrBadSignature = errors.New("an answer was not signed with this cluster's key")
 
-type question struct {
+// A Question asks how long the pods of a group may run.
+type Question struct {
 	Version int    `json:"version"`
 	Nonce   string `json:"nonce"`
 	Group   string `json:"group"`
@@ -52,13 +57,15 @@ type Answer struct {
 	Replicas []string `json:"replicas,omitempty"`
 }
 
-func (q question) encode() []byte {
+// Encode pads the question to DatagramSize.
+func (q Question) Encode() []byte {
 	data, _ := json.Marshal(q) // Strings and numbers always encode.
-	return append(data, bytes.Repeat([]byte{' '}, max(datagramSize-len(data), 0))...)
+	return append(data, bytes.Repeat([]byte{' '}, max(DatagramSize-len(data), 0))...)
 }
 
-func decodeQuestion(data []byte) (q question, ok bool) {
-	ok = len(data) == datagramSize && json.Unmarshal(data, &q) == nil && q.Version == wireVersion
+// DecodeQuestion reports false for a datagram of another size or version.
+func DecodeQuestion(data []byte) (q Question, ok bool) {
+	ok = len(data) == DatagramSize && json.Unmarshal(data, &q) == nil && q.Version == Version
 	return q, ok
 }
 
@@ -70,8 +77,8 @@ func digest(asked, body []byte) []byte {
 	return h.Sum(nil)
 }
 
-// seal returns the signature's length, the signature, and the answer as JSON.
-func seal(key *ecdsa.PrivateKey, asked []byte, a Answer) ([]byte, error) {
+// Sign returns the signature's length, the signature, and the answer as JSON.
+func Sign(key *ecdsa.PrivateKey, asked []byte, a Answer) ([]byte, error) {
 	body, err := json.Marshal(a)
 	if err != nil {
 		return nil, err
@@ -81,19 +88,20 @@ func seal(key *ecdsa.PrivateKey, asked []byte, a Answer) ([]byte, error) {
 		return nil, err
 	}
 	data := append(append([]byte{byte(len(signature))}, signature...), body...)
-	if len(data) > datagramSize {
-		return nil, fmt.Errorf("the answer is over the limit of %d bytes", datagramSize)
+	if len(data) > DatagramSize {
+		return nil, fmt.Errorf("the answer is over the limit of %d bytes", DatagramSize)
 	}
 	return data, nil
 }
 
-func open(key *ecdsa.PublicKey, asked, data []byte) (a Answer, err error) {
+// Verify returns the answer in data, if it was signed with key for the question that was asked.
+func Verify(key *ecdsa.PublicKey, asked, data []byte) (a Answer, err error) {
 	if len(data) == 0 || int(data[0]) >= len(data) {
-		return a, errForged
+		return a, ErrBadSignature
 	}
 	signature, body := data[1:1+int(data[0])], data[1+int(data[0]):]
 	if !ecdsa.VerifyASN1(key, digest(asked, body), signature) {
-		return a, errForged
+		return a, ErrBadSignature
 	}
 	return a, json.Unmarshal(body, &a)
 }

@@ -106,16 +106,16 @@ func (s sheet) drawReach() g.Node {
 		for _, m := range s.Members {
 			columns = append(columns, m.Name)
 		}
-		cells = func(from view.Member) g.Node {
-			return g.Map(s.Members, func(to view.Member) g.Node { return drawLink(from, to.Name) })
+		cells = func(from view.MemberInfo) g.Node {
+			return g.Map(s.Members, func(to view.MemberInfo) g.Node { return drawLink(from, to.Name) })
 		}
 	}
-	return table("reach", columns, g.Map(s.Members, func(from view.Member) g.Node {
+	return table("reach", columns, g.Map(s.Members, func(from view.MemberInfo) g.Node {
 		return h.Tr(h.Th(h.Scope("row"), g.Text(from.Name), h.Small(g.Text(from.Role()), g.If(from.State != "Reachable", g.Text(" · "+from.State)))), cells(from))
 	}), "There is no Fleet.")
 }
 
-func drawLink(from view.Member, to string) g.Node {
+func drawLink(from view.MemberInfo, to string) g.Node {
 	switch link := from.Reach(to); {
 	case to == from.Name:
 		return h.Td()
@@ -128,7 +128,7 @@ func drawLink(from view.Member, to string) g.Node {
 	}
 }
 
-func drawUnreached(from view.Member) g.Node {
+func drawUnreached(from view.MemberInfo) g.Node {
 	return h.Td(g.Map(from.Unreached, func(u v1alpha1.Unreached) g.Node { return g.Text(u.Name + " ") }), g.If(!from.ReachesRest, g.Text("?")))
 }
 

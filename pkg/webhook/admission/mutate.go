@@ -28,9 +28,9 @@ type Cluster interface {
 	Groups() []string
 	// Labelled counts the workloads.
 	Labelled() int
-	Stance(group string) workload.Stance
+	Stance(group string) workload.DesiredState
 	// LapsedStance returns the stance of the replica that sweeps, and says whether its lease has run out.
-	LapsedStance(group string) (workload.Stance, bool)
+	LapsedStance(group string) (workload.DesiredState, bool)
 	// These return nil for what they do not know.
 	Kind(schema.GroupResource) *workload.Kind
 	Workload(workload.Ref) *workload.Object
@@ -42,7 +42,7 @@ type Cluster interface {
 	// NoteRefusal has the group's status say why a member's pod was refused for its guard. An empty cause ends that.
 	NoteRefusal(o *workload.Object, cause string)
 	// GuardKit returns what to make the guard of a pod in a namespace from.
-	GuardKit(namespace string) (inject.Kit, error)
+	GuardKit(namespace string) (inject.SidecarConfig, error)
 	// QuotaFault says which quota would have no room for the guards after a write, or is empty.
 	QuotaFault(w workload.Write, template func() *guards.Template) string
 	// FromAPIServer checks the password that ends a request's path.
@@ -71,13 +71,13 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 		return m.scale(ctx, req, k)
 	}
 
-	u := workload.Skim(k, string(req.Object.Raw))
+	u := workload.Trim(k, string(req.Object.Raw))
 	u.SetNamespace(req.Namespace)
 	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cluster.Labelled()}
 	manager := gjson.GetBytes(req.Options.Raw, "fieldManager").Str
 	sweeps := manager == workload.ManagerSweep || manager == workload.ManagerLapse
 	if req.Operation == admissionv1.Update {
-		w.Old = workload.Read(k, workload.Skim(k, string(req.OldObject.Raw)))
+		w.Old = workload.Read(k, workload.Trim(k, string(req.OldObject.Raw)))
 		if w.Old.Group != w.New.Group {
 			w.Former = m.Cluster.Stance(w.Old.Group)
 		}
@@ -110,12 +110,12 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 }
 
 // held says that a workload which should be parked is not, and has its pods gated instead.
-func (m Mutator) held(o *workload.Object, s workload.Stance) bool {
+func (m Mutator) held(o *workload.Object, s workload.DesiredState) bool {
 	return o != nil && o.Running() && s.Action(o) == contract.Park && m.Cluster.Presence(o) == workload.HeldHere
 }
 
 // judgeGuards adds to a write what would keep its pods from having guards.
-func (m Mutator) judgeGuards(w *workload.Write, s workload.Stance, req admission.Request) {
+func (m Mutator) judgeGuards(w *workload.Write, s workload.DesiredState, req admission.Request) {
 	if !s.MayGuard(w.New) || w.New.Owned() {
 		return
 	}
@@ -134,7 +134,7 @@ func (m Mutator) judgeGuards(w *workload.Write, s workload.Stance, req admission
 }
 
 // stance leaves it to the sweeper to say that a lease has lapsed or a drain has ended.
-func (m Mutator) stance(group, manager string) workload.Stance {
+func (m Mutator) stance(group, manager string) workload.DesiredState {
 	s := m.Cluster.Stance(group)
 	if manager == workload.ManagerLapse && s.Known {
 		if agreed, lapsed := m.Cluster.LapsedStance(group); lapsed {

@@ -47,7 +47,7 @@ func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Respo
 		}
 	}
 
-	sight := inject.Look(&pod)
+	sight := inject.ReadGuardStatus(&pod)
 	needsGuard := s.RequiresGuard(o) && !sight.OptedOut
 	facts := workload.NewPod{RunsToEnd: workload.RunsToEnd(&pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard}
 	facts.Presence = m.Cluster.Presence(o)

@@ -149,7 +149,7 @@ func TestTheAPIServerAgrees(t *testing.T) {
 
 			for i := range 2 {
 				pod := &corev1.Pod{ObjectMeta: named(fmt.Sprint("web-", i)), Spec: *bare.Spec.DeepCopy()}
-				inject.NewPlan(pod).Apply(pod, "payments", inject.Kit{Image: "guard", Limits: ranges.Spec.Limits})
+				inject.NewPlan(pod).Apply(pod, "payments", inject.SidecarConfig{Image: "guard", Limits: ranges.Spec.Limits})
 				check(api.Create(ctx, pod))
 				if pod.Status.QOSClass != bare.Status.QOSClass {
 					t.Errorf("the guard made a %s pod %s", bare.Status.QOSClass, pod.Status.QOSClass)

@@ -92,7 +92,7 @@ func (t *Template) pods(limits []corev1.LimitRangeItem) (bare, guarded *corev1.P
 		return bare, bare
 	}
 	guarded = bare.DeepCopy()
-	plan.Apply(guarded, "", inject.Kit{Limits: limits})
+	plan.Apply(guarded, "", inject.SidecarConfig{Limits: limits})
 	applyDefaults(&guarded.Spec, limits)
 	return bare, guarded
 }

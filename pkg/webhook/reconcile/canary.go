@@ -119,7 +119,7 @@ func readFindings(m *corev1.ConfigMap) map[string]finding {
 	return findings
 }
 
-func (c *canaries) finding(at site, kit inject.Kit) (finding, bool) {
+func (c *canaries) finding(at site, kit inject.SidecarConfig) (finding, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.findings[at.key()]
@@ -201,7 +201,7 @@ func (c *canaries) tend(r *patrol, sites map[site]bool) {
 }
 
 func (r *patrol) canaryFault(pod *corev1.Pod) string {
-	sight, see := inject.Look(pod), "; see kubectl -n "+pod.Namespace+" describe pod "+pod.Name
+	sight, see := inject.ReadGuardStatus(pod), "; see kubectl -n "+pod.Namespace+" describe pod "+pod.Name
 	switch {
 	case sight.Fault != "":
 		return fmt.Sprintf("the guard cannot start (%s); make sure that image %s can be pulled there", sight.Fault, r.kit.Image) + see
@@ -215,7 +215,7 @@ func (r *patrol) canaryFault(pod *corev1.Pod) string {
 }
 
 // create gives the canary an owner that goes when Baton is uninstalled.
-func (c *canaries) create(ctx context.Context, at site, kit inject.Kit) error {
+func (c *canaries) create(ctx context.Context, at site, kit inject.SidecarConfig) error {
 	kit.Limits = c.s.quotas.Limits(at.namespace)
 	pod := inject.Canary(at.namespace, at.form, kit)
 	if installed := c.s.hooks.installed.Load(); installed != nil {

@@ -29,7 +29,7 @@ const (
 // A guardSurvey gathers what one patrol finds in one group.
 type guardSurvey struct {
 	*patrol
-	stance        workload.Stance
+	stance        workload.DesiredState
 	status        guardStatus
 	faults, hints map[string]struct{}
 	rollable      []guards.Eviction
@@ -134,7 +134,7 @@ func (g *guardSurvey) surveyMember(m member) {
 	}
 }
 
-func (r *patrol) guarded(m member, g inject.Sight) bool {
+func (r *patrol) guarded(m member, g inject.GuardStatus) bool {
 	return g.Armed() && g.Group == m.Group && g.Key == r.kit.Key
 }
 
@@ -175,7 +175,7 @@ func obstacleFault(m member, obstacle string) string {
 }
 
 // whyUnguarded returns what a replacement would not mend, and whether a canary has shown that it would mend the rest.
-func (r *patrol) whyUnguarded(m member, g inject.Sight) (fault string, proven bool) {
+func (r *patrol) whyUnguarded(m member, g inject.GuardStatus) (fault string, proven bool) {
 	if g.Obstacle != "" {
 		return obstacleFault(m, g.Obstacle), false
 	}
@@ -222,7 +222,7 @@ func (g *guardSurvey) explain(m member, pod *pod) {
 func worksWithGuard(p *pod) bool { return p.ready && p.guard.Armed() }
 
 // doubt has the namespace's canary run again.
-func (r *patrol) doubt(m member, g inject.Sight) {
+func (r *patrol) doubt(m member, g inject.GuardStatus) {
 	r.s.canaries.doubted[site{m.Ref.Namespace, g.Form}] = true
 }
 

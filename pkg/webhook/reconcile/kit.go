@@ -39,25 +39,25 @@ func (u *supplies) watch(ctx context.Context) []*feed {
 }
 
 // GuardKit returns what to make the guard of a pod in a namespace from.
-func (s *Sweeper) GuardKit(namespace string) (inject.Kit, error) {
+func (s *Sweeper) GuardKit(namespace string) (inject.SidecarConfig, error) {
 	kit, err := s.supplies.kit()
 	kit.Limits = s.quotas.Limits(namespace)
 	return kit, err
 }
 
-func (u *supplies) kit() (inject.Kit, error) {
+func (u *supplies) kit() (inject.SidecarConfig, error) {
 	pod, service := u.pod.Load(), u.service.Load()
 	if service == nil || net.ParseIP(service.Spec.ClusterIP) == nil || len(service.Spec.Ports) == 0 {
-		return inject.Kit{}, errors.New("the Service " + guardService + " is missing or has no cluster IP; apply Baton's manifests again")
+		return inject.SidecarConfig{}, errors.New("the Service " + guardService + " is missing or has no cluster IP; apply Baton's manifests again")
 	}
 	i := -1
 	if pod != nil {
 		i = slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "webhook" })
 	}
 	if i < 0 {
-		return inject.Kit{}, fmt.Errorf("the guard's image is that of container webhook in pod %s, and there is none", u.s.cfg.Replica)
+		return inject.SidecarConfig{}, fmt.Errorf("the guard's image is that of container webhook in pod %s, and there is none", u.s.cfg.Replica)
 	}
-	kit := inject.Kit{
+	kit := inject.SidecarConfig{
 		Image: pod.Spec.Containers[i].Image, PullPolicy: pod.Spec.Containers[i].ImagePullPolicy, PullSecrets: pod.Spec.ImagePullSecrets,
 		Address: net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(service.Spec.Ports[0].Port))), Key: u.s.cfg.Verdicts.Replica().GuardKey,
 	}

@@ -161,7 +161,7 @@ func (p *pass) rest() time.Duration {
 }
 
 // enterRound starts a new round if the premise has changed.
-func (l *loop) enterRound(ctx context.Context, s workload.Stance) bool {
+func (l *loop) enterRound(ctx context.Context, s workload.DesiredState) bool {
 	p := premise{s.Verdict.Seq, s.Verdict.Actions, s.Lapsed, l.s.responsible()}
 	old := l.round
 	if old != nil && old.premise == p {

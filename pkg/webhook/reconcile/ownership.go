@@ -36,7 +36,7 @@ func (s *Sweeper) giveBack(ctx context.Context, o *workload.Object, u *unstructu
 				return err
 			}
 		}
-		if len(lost) == 0 && !workload.Read(o.Kind, u).Usurped {
+		if len(lost) == 0 && !workload.Read(o.Kind, u).OwnsFields {
 			return nil
 		}
 		if u, err = s.patch(ctx, o, u, jsonpatch.NewOperation("add", "/metadata/managedFields", returnFields(u.GetManagedFields(), lost))); err != nil {

@@ -16,7 +16,7 @@ import (
 type pass struct {
 	*loop
 	timer
-	stance  workload.Stance
+	stance  workload.DesiredState
 	members []member
 	// job names work that a drain waits for, or is empty.
 	job string
@@ -103,7 +103,7 @@ func (p *pass) enforce(m member) {
 			how = insisting
 		}
 		p.start(p.correcting(m, s.starts, how))
-	case o.Usurped:
+	case o.OwnsFields:
 		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error { return s.giveBack(ctx, o, nil, nil) }})
 	}
 }

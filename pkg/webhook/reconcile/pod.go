@@ -36,7 +36,7 @@ type pod struct {
 	finished, ready bool
 	// readyAt is when ready last changed.
 	readyAt time.Time
-	guard   inject.Sight
+	guard   inject.GuardStatus
 	// fault is why it is not ready, if its status says.
 	fault string
 	// working says that it runs, on a node that is not known to be dead.
@@ -50,7 +50,7 @@ type pod struct {
 func readPod(p *corev1.Pod) *pod {
 	r := &pod{
 		name: p.Name, stem: cmp.Or(p.GenerateName, p.Name), uid: p.UID, owner: workload.OwnerOf(p), labels: p.Labels, created: p.CreationTimestamp.Time,
-		memberOf: p.Labels[workload.LabelMember], origin: p.Annotations[workload.AnnotationWorkload], guard: inject.Look(p),
+		memberOf: p.Labels[workload.LabelMember], origin: p.Annotations[workload.AnnotationWorkload], guard: inject.ReadGuardStatus(p),
 		gated: slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate}), runsToEnd: workload.RunsToEnd(p),
 		finished: p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}

@@ -53,7 +53,7 @@ type podScope struct {
 }
 
 // needsAdmission says that nothing else would keep a member's new pod from running without the lease.
-func (s *Sweeper) needsAdmission(m member, stance workload.Stance) bool {
+func (s *Sweeper) needsAdmission(m member, stance workload.DesiredState) bool {
 	if !stance.Stops(m.Object) {
 		return false
 	}

@@ -26,7 +26,7 @@ type labelWrite types.UID
 
 // labelPods keeps Baton's label on the pods of an exclusive member, and takes it off those of any other.
 // It releases a guard only when the user has said that the pod is not to have one.
-func (r *patrol) labelPods(m member, stance workload.Stance) {
+func (r *patrol) labelPods(m member, stance workload.DesiredState) {
 	s, namespace, stops := r.s, m.Ref.Namespace, stance.Stops(m.Object)
 	for _, pod := range m.allPods() {
 		var write func(context.Context) error
@@ -57,7 +57,7 @@ func (r *patrol) labelPods(m member, stance workload.Stance) {
 
 // hasLeft says that a pod which Baton has labelled is no longer exclusive, by its own annotation or by a change to its workload.
 // A group that is missing, only observes or has dropped the namespace changes nothing.
-func hasLeft(m member, pod *pod, stance workload.Stance) bool {
+func hasLeft(m member, pod *pod, stance workload.DesiredState) bool {
 	if m.loose() {
 		return m.Settings.Leave && !pod.labelled()
 	}
@@ -66,7 +66,7 @@ func hasLeft(m member, pod *pod, stance workload.Stance) bool {
 }
 
 // lacksLabel says that a pod of an exclusive member should be given Baton's label for the member's group.
-func lacksLabel(m member, pod *pod, stance workload.Stance) bool {
+func lacksLabel(m member, pod *pod, stance workload.DesiredState) bool {
 	switch {
 	case pod.labels[workload.LabelMember] == m.Group, m.relabelled, m.loose() && pod.memberOf == "":
 		return false

@@ -33,7 +33,7 @@ func (s *Sweeper) skimmer(k *workload.Kind) skimmer { return skimmer{api: s.rest
 const templateField = "templateJSON"
 
 func skimWithTemplate(k *workload.Kind, data string) *unstructured.Unstructured {
-	u := workload.Skim(k, data)
+	u := workload.Trim(k, data)
 	if u.Object != nil {
 		u.Object[templateField] = workload.TemplateJSON(k, data)
 	}
@@ -59,7 +59,7 @@ func (c skimmer) read(result rest.Result) (*workload.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return workload.Read(c.kind, workload.Skim(c.kind, data)), nil
+	return workload.Read(c.kind, workload.Trim(c.kind, data)), nil
 }
 
 func (c skimmer) get(ctx context.Context, ref workload.Ref) (*workload.Object, error) {

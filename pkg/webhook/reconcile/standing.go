@@ -42,19 +42,19 @@ func (s *Sweeper) takePulse(ctx context.Context) {
 	}
 }
 
-func (s *Sweeper) standing() workload.Standing {
+func (s *Sweeper) standing() workload.ReplicaRole {
 	switch now := clock.Now(); {
 	case s.speaker.waking(now):
-		return workload.Deaf
+		return workload.Stale
 	case s.cfg.Verdicts.Replica().Speaker || s.speaker.silence.holds(now):
-		return workload.Responsible
+		return workload.Leader
 	case s.cfg.Verdicts.Current():
-		return workload.Following
+		return workload.Follower
 	}
-	return workload.Deaf
+	return workload.Stale
 }
 
-func (s *Sweeper) responsible() bool { return s.standing() == workload.Responsible }
+func (s *Sweeper) responsible() bool { return s.standing() == workload.Leader }
 
 func (s *Sweeper) standingChanged() {
 	if now := int64(s.standing()); s.speaker.announced.Swap(now) != now {

@@ -189,24 +189,24 @@ func (s *Sweeper) Ready() error {
 }
 
 // Stance returns how this replica must treat a group now.
-func (s *Sweeper) Stance(group string) workload.Stance {
+func (s *Sweeper) Stance(group string) workload.DesiredState {
 	g, known := s.cfg.Verdicts.Group(group)
 	if !known {
-		return workload.Stance{Allowances: s.upgrade.allowances()}
+		return workload.DesiredState{Allowances: s.upgrade.allowances()}
 	}
 	return s.stanceOn(g, s.standing())
 }
 
 // LapsedStance returns the stance of the replica that sweeps, and says whether its lease has run out.
-func (s *Sweeper) LapsedStance(group string) (workload.Stance, bool) {
+func (s *Sweeper) LapsedStance(group string) (workload.DesiredState, bool) {
 	g, _ := s.cfg.Verdicts.Group(group)
-	stance := s.stanceOn(g, workload.Responsible)
+	stance := s.stanceOn(g, workload.Leader)
 	return stance, stance.Lapsed
 }
 
-func (s *Sweeper) stanceOn(g contract.Verdict, standing workload.Standing) workload.Stance {
-	stance := workload.NewStance(g, standing, clock.Now())
-	stance.Now, stance.Rivals, stance.Allowances = time.Now(), &s.remote, s.upgrade.allowances()
+func (s *Sweeper) stanceOn(g contract.Verdict, standing workload.ReplicaRole) workload.DesiredState {
+	stance := workload.NewDesiredState(g, standing, clock.Now())
+	stance.Now, stance.RemoteCopies, stance.Allowances = time.Now(), &s.remote, s.upgrade.allowances()
 	return stance
 }
 

@@ -126,7 +126,7 @@ func (u *upgrade) create(ctx context.Context) (needed bool, _ error) {
 }
 
 // ranOnStandby leaves out a workload that the earlier release was itself about to park.
-func ranOnStandby(m member, stance workload.Stance) bool {
+func ranOnStandby(m member, stance workload.DesiredState) bool {
 	v := stance.Verdict
 	if !stance.Controls(m.Object) || !m.Running() || v.Actions.DestroyBeforeCreate == contract.Run {
 		return false

@@ -68,7 +68,7 @@ func newWarden(s *Sweeper) *warden {
 type patrol struct {
 	*warden
 	timer
-	kit inject.Kit
+	kit inject.SidecarConfig
 	// lack says why guards cannot be made, and quotaFaults which namespaces have no room for them.
 	lack        error
 	quotaFaults map[string]string
@@ -183,7 +183,7 @@ func (s *Sweeper) missingGroups(groups []groupMembers) (missing []contract.Missi
 // groupMembers is one group with all its members and their pods.
 type groupMembers struct {
 	name    string
-	stance  workload.Stance
+	stance  workload.DesiredState
 	members []member
 }
 

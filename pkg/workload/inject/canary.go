@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 )
 
 // imageUser is the one that Baton's image names.
@@ -17,12 +18,12 @@ const imageUser = 65532
 const canaryContainer = "canary"
 
 // CanaryName changes with whatever the canary proves.
-func CanaryName(form Form, kit Kit) string {
+func CanaryName(form Form, kit SidecarConfig) string {
 	return "baton-canary-" + string(form) + "-" + digest(kit.Installation(), kit.Image)
 }
 
 // Canary returns a guarded pod that succeeds within seconds if such guards work in its namespace.
-func Canary(namespace string, form Form, kit Kit) *corev1.Pod {
+func Canary(namespace string, form Form, kit SidecarConfig) *corev1.Pod {
 	user := int64(imageUser)
 	if form == AsRoot {
 		user = 0
@@ -40,7 +41,7 @@ func Canary(namespace string, form Form, kit Kit) *corev1.Pod {
 			}},
 		},
 	}
-	NewPlan(pod).Apply(pod, guard.CanaryGroup, kit)
+	NewPlan(pod).Apply(pod, wire.CanaryGroup, kit)
 	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's fit the namespace's limits.
 	return pod
 }

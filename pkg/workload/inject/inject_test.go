@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var kit = Kit{Image: "baton", Address: "10.0.0.1:7948", Key: "key", PullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}}
+var kit = SidecarConfig{Image: "baton", Address: "10.0.0.1:7948", Key: "key", PullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -41,7 +41,7 @@ func TestACanaryEndsWithItsOwnContainer(t *testing.T) {
 }
 
 func TestWhatAStatusShows(t *testing.T) {
-	for status, want := range map[string]Sight{
+	for status, want := range map[string]GuardStatus{
 		`initContainerStatuses: [{name: baton-guard, started: false, state: {running: {}}}]`:             {Holding: true},
 		`initContainerStatuses: [{name: baton-guard, started: true, state: {running: {}}}]`:              {},
 		`initContainerStatuses: [{name: baton-guard-2, state: {waiting: {reason: ImagePullBackOff}}}]`:   {Fault: "ImagePullBackOff"},
@@ -51,7 +51,7 @@ func TestWhatAStatusShows(t *testing.T) {
 		`containerStatuses: [{name: a, state: {waiting: {}}, lastState: {terminated: {exitCode: 1}}}]`:   {Failing: "a"},
 		`containerStatuses: [{name: a, state: {terminated: {exitCode: 0}}}]`:                             {},
 	} {
-		if s := Look(parse("status: {" + status + "}")); s.Holding != want.Holding || s.Fault != want.Fault || s.Failing != want.Failing {
+		if s := ReadGuardStatus(parse("status: {" + status + "}")); s.Holding != want.Holding || s.Fault != want.Fault || s.Failing != want.Failing {
 			t.Errorf("%s is seen as %+v", status, s)
 		}
 	}
@@ -61,7 +61,7 @@ func TestAFaultOfTheApplicationsImageIsNotTheGuards(t *testing.T) {
 	pod := guarded(t, podWith(`securityContext: {runAsNonRoot: true}, containers: [{name: a, image: web}]`))
 	for reason, want := range map[string]string{"ImagePullBackOff": "", "RunContainerError": "RunContainerError"} {
 		pod.Status = parse(`status: {initContainerStatuses: [{name: baton-guard, state: {waiting: {reason: ` + reason + `}}}]}`).Status
-		if got := Look(pod).Fault; got != want {
+		if got := ReadGuardStatus(pod).Fault; got != want {
 			t.Errorf("%s: the fault is %q, want %q", reason, got, want)
 		}
 	}

@@ -20,8 +20,8 @@ const (
 	evictableVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 )
 
-// Kit is what a guard is made from.
-type Kit struct {
+// SidecarConfig is what a guard is made from.
+type SidecarConfig struct {
 	Image       string
 	PullPolicy  corev1.PullPolicy
 	PullSecrets []corev1.LocalObjectReference
@@ -32,7 +32,7 @@ type Kit struct {
 }
 
 // Installation differs between two Kits if a guard made from one would not work with the other.
-func (k Kit) Installation() string { return digest(k.Address, k.Key) }
+func (k SidecarConfig) Installation() string { return digest(k.Address, k.Key) }
 
 // Skip returns the patch that marks a pod as considered, and adds no guard.
 func Skip(pod *corev1.Pod) []jsonpatch.Operation {
@@ -43,7 +43,7 @@ func Skip(pod *corev1.Pod) []jsonpatch.Operation {
 
 // Patch returns the patch that guards a pod by a plan with no Obstacle. It only
 // adds, so fields that this build does not know survive.
-func (p Plan) Patch(old *corev1.Pod, group string, kit Kit) []jsonpatch.Operation {
+func (p Plan) Patch(old *corev1.Pod, group string, kit SidecarConfig) []jsonpatch.Operation {
 	pod := old.DeepCopy()
 	p.Apply(pod, group, kit)
 	was, now := &old.Spec, &pod.Spec
@@ -91,7 +91,7 @@ func mark(pod *corev1.Pod, guarded bool) {
 }
 
 // Apply adds the guards to a pod. It puts them first, so that init containers wait for them too.
-func (p Plan) Apply(pod *corev1.Pod, group string, kit Kit) {
+func (p Plan) Apply(pod *corev1.Pod, group string, kit SidecarConfig) {
 	mark(pod, true)
 	spec := &pod.Spec
 	var added []corev1.Container

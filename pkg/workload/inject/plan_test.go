@@ -29,7 +29,7 @@ func guarded(t *testing.T, old *corev1.Pod) *corev1.Pod {
 	if !equality.Semantic.DeepEqual(pod, direct) {
 		t.Errorf("the patch gives\n%s", must(yaml.Marshal(pod)))
 	}
-	if s := Look(pod); !s.Armed() || s.Group != "payments" || s.Key != "key" || s.Form != plan.Form {
+	if s := ReadGuardStatus(pod); !s.Armed() || s.Group != "payments" || s.Key != "key" || s.Form != plan.Form {
 		t.Errorf("it is seen as %+v", s)
 	}
 	return pod

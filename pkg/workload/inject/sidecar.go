@@ -20,7 +20,7 @@ const (
 )
 
 // sidecar returns a guard's container. own names both it and its volume.
-func (g plannedGuard) sidecar(own string, spec *corev1.PodSpec, group string, kit Kit) corev1.Container {
+func (g plannedGuard) sidecar(own string, spec *corev1.PodSpec, group string, kit SidecarConfig) corev1.Container {
 	c := corev1.Container{
 		Name: own, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -47,7 +47,7 @@ func (g plannedGuard) sidecar(own string, spec *corev1.PodSpec, group string, ki
 
 // installer returns the init container that copies the program out of Baton's image.
 // It runs before the guards, so its requests add nothing to the pod's.
-func installer(spec *corev1.PodSpec, kit Kit) corev1.Container {
+func installer(spec *corev1.PodSpec, kit SidecarConfig) corev1.Container {
 	return corev1.Container{
 		Name: installerName, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, Command: []string{program, guard.InstallCommand},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,

@@ -17,8 +17,8 @@ var (
 	startFaults = []string{"CreateContainerError", "RunContainerError", "CrashLoopBackOff"}
 )
 
-// Sight is what a pod shows of its guards.
-type Sight struct {
+// GuardStatus is what a pod shows of its guards.
+type GuardStatus struct {
 	// Obstacle and Form are those of the Plan for a pod like this one.
 	Obstacle string
 	Form     Form
@@ -38,11 +38,11 @@ type Sight struct {
 }
 
 // Armed says that the pod has a guard that has not been released.
-func (s Sight) Armed() bool { return s.Group != "" && !s.OptedOut }
+func (s GuardStatus) Armed() bool { return s.Group != "" && !s.OptedOut }
 
-// Look reads a pod.
-func Look(pod *corev1.Pod) Sight {
-	s := Sight{OptedOut: guard.OptsOut(pod.Annotations[workload.AnnotationGuard])}
+// ReadGuardStatus reads a pod.
+func ReadGuardStatus(pod *corev1.Pod) GuardStatus {
+	s := GuardStatus{OptedOut: guard.OptsOut(pod.Annotations[workload.AnnotationGuard])}
 	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name })
 	if i < 0 {
 		plan := NewPlan(pod)
@@ -78,7 +78,7 @@ func inApplicationImage(spec *corev1.PodSpec, container string) bool {
 	})
 }
 
-func readGuard(s *Sight, spec *corev1.PodSpec, c *corev1.Container) {
+func readGuard(s *GuardStatus, spec *corev1.PodSpec, c *corev1.Container) {
 	s.Form = AsUser
 	if user, _ := userOf(spec, c); user != nil && *user == 0 {
 		s.Form = AsRoot
@@ -92,7 +92,7 @@ func readGuard(s *Sight, spec *corev1.PodSpec, c *corev1.Container) {
 	}
 }
 
-func readRuns(s *Sight, statuses []corev1.ContainerStatus) {
+func readRuns(s *GuardStatus, statuses []corev1.ContainerStatus) {
 	for _, c := range statuses {
 		last := c.State.Terminated
 		if c.State.Waiting != nil {

@@ -1,0 +1,25 @@
+package mutation
+
+var workloadMutants = []mutant{
+	{"the template's label is ignored", "pkg/workload/membership.go", "case hasTemplate:", "case false:", "./pkg/workload", "TestWhatMakesAMember"},
+	{"an orphaned ReplicaSet is no member", "pkg/workload/membership.go", `o.Labels[LabelMember] != "" && !o.Owned():`, "false:", "./pkg/workload", "TestWhatMakesAMember"},
+	{"a handover skips what it cannot park", "pkg/workload/desired.go", "return s.Admits(o) && s.wantsOneCopy(o)", "return s.Admits(o) && s.wantsOneCopy(o) && o.Parkable()", "./pkg/workload", "TestWhatCannotBeParked"},
+	{"a StatefulSet is parked though it loses its volumes", "pkg/workload/object.go", `o.Hazard == "" && `, "", "./pkg/workload", "TestWhatCannotBeParked"},
+	{"a pod starts on a standby", "pkg/workload/pods.go", "return GatePod, why", "return StartPod, why", "./pkg/workload", "TestWhatBecomesOfANewPod"},
+	{"batch work waits on a standby", "pkg/workload/pods.go", "case gateable && (!pod.RunsToEnd || mayBeRunning):", "case gateable || mayBeRunning:", "./pkg/workload", "TestWhatBecomesOfANewPod"},
+	{"a pod that nothing could stop is not gated", "pkg/workload/pods.go", "(pod.Guarded || o.Parkable() || !gateable):", "true:", "./pkg/workload", "TestWhatBecomesOfANewPod"},
+	{"a new pod starts before the first decision", "pkg/workload/pods.go", "p == NeverSeen && o.Parkable()", "p == NeverSeen", "./pkg/workload", "TestWhatBecomesOfANewPod"},
+	{"gates are released on a standby", "pkg/workload/pods.go", "(s.Action(o) == contract.Run || s.Draining) && ", "", "./pkg/workload", "TestGatedPods"},
+	{"a CronJob that is not suspended repeats a slot", "pkg/workload/pods.go", "case !slot.After(later(cronJob.LastRun, s.Mark(cronJob, time.Time{}).Time)):", "case false:", "./pkg/workload", "TestACronJobThatIsNot"},
+	{"an operator's Job waits for a takeover", "pkg/workload/pods.go", "return !job.HasCopies() || ", "return ", "./pkg/workload", "TestOnlyAJob"},
+	{"a label can be removed by accident", "pkg/workload/check.go", "case o.Settings.Leave || old.Settings.Leave ||", "case true ||", "./pkg/workload", "TestLeavingNeeds"},
+	{"an unguardable workload is admitted", "pkg/workload/check.go", `if w.Obstacle != "" {`, "if false {", "./pkg/workload", "TestAnObstacle"},
+	{"a relabel forgets the old group", "pkg/workload/decide.go", "r.From = cmp.Or(r.From, old.Group)", "", "./pkg/workload", "TestARelabelled"},
+	{"an upgrade stops what ran", "pkg/workload/desired.go", "s.Allowances[o.UID].OnStandby &&", "false &&", "./pkg/workload", "TestAnAllowance"},
+	{"a slot with no pod counts as run", "pkg/workload/slots.go", "return j.State == SlotPodless || j.State == SlotPending && !final", "return false", "./test/simulation", "TestASlotWhoseJobHasNotStarted"},
+	{"a slot whose pod may have started runs again", "pkg/workload/slots.go", "return j.State == SlotPodless ||", "return j.State >= SlotPodless ||", "./test/simulation", "TestASlotWhoseJobHasNotStarted"},
+	{"a proof leaves a slot open that may yet start", "pkg/workload/slots.go", "SlotPending && !final", "SlotPending", "./pkg/workload", "TestWhatBecomesOfTheSlots"},
+	{"missed slots go unreported", "pkg/workload/schedule.go", "o.missedUntil(until, s.Now)", "time.Time{}", "./test/simulation", "TestEverySlotOfALongOutage"},
+	{"a takeover drops the request of a stopped workload", "pkg/workload/decide.go", "== o.Kind.Parked && r.Halted:", "== o.Kind.Parked && false:", "./pkg/workload", "TestAWorkloadThatWasStoppedOnPurpose"},
+	{"a wake-up in the old active is not followed", "pkg/workload/remote.go", "r.Cluster == cluster && ok && !w.Halted", "ok && w.Key == cluster", "./pkg/workload", "TestAWorkloadThatWasStoppedOnPurpose"},
+}
