@@ -7,7 +7,7 @@ import "time"
 type Report struct {
 	Group string `json:"group"`
 	// Seq is the verdict that admission in this process obeys and that the rest
-	// of the report answers. Every replica echoes it promptly, sweeping or not.
+	// of the report answers. Every replica echoes it promptly, leader or not.
 	Seq uint64 `json:"seq"`
 
 	// Stopped proves that, at some time after verdict Seq arrived, every

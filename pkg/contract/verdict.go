@@ -73,7 +73,7 @@ type Verdict struct {
 	// ParkOrderedAt is when the Park order that is in effect for this cluster was accepted, or zero.
 	ParkOrderedAt time.Time `json:"parkOrderedAt,omitzero"`
 
-	// Inherited says that Remote and UnknownUntil hold all that will be learnt
+	// Inherited says that Remote and UnknownUntil hold all that will be learned
 	// from the cluster that had the seat before. CronJobs wait for it.
 	Inherited bool `json:"inherited,omitempty"`
 	// TookOverAt is when that became so.

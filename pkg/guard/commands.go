@@ -38,7 +38,7 @@ func Probe(dir string) error {
 func PreStop() error {
 	processes, err := podProcesses()
 	for err == nil && processes.applicationRuns() {
-		time.Sleep(lookEvery)
+		time.Sleep(processPollInterval)
 	}
 	return err
 }

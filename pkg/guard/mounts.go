@@ -12,14 +12,14 @@ import (
 type role int
 
 const (
-	// ours is behind this guard's gate. A process of unknown role counts as ours.
-	ours role = iota
-	// theirs is behind the gate of another guard of the pod.
-	theirs
-	// inGuard is a guard, its probe or its hook.
-	inGuard
-	// ungated is in a container that was added after the guards, as a mesh's proxy or a debug container is.
-	ungated
+	// ownContainer is behind this guard's gate. A process of unknown role counts as one of these.
+	ownContainer role = iota
+	// otherGuardsContainer is behind the gate of another guard of the pod.
+	otherGuardsContainer
+	// guardContainer is a guard, its probe or its hook.
+	guardContainer
+	// ungatedContainer is in a container that was added after the guards, as a mesh's proxy or a debug container is.
+	ungatedContainer
 )
 
 // roleOf reads a process's mountinfo. ownVolume is the root of this guard's volume.
@@ -28,13 +28,13 @@ func roleOf(mountinfo []byte, ownVolume string) role {
 	facts, gated := roots[FactsPath]
 	switch volume := path.Dir(facts); {
 	case gated && path.Base(facts) == factsDir && volume != ownVolume && path.Dir(volume) == path.Dir(ownVolume):
-		return theirs
+		return otherGuardsContainer
 	case gated, roots["/"] == "": // A process that has changed its root sees none of its container's mounts.
-		return ours
+		return ownContainer
 	case roots[VolumePath] != "":
-		return inGuard
+		return guardContainer
 	default:
-		return ungated
+		return ungatedContainer
 	}
 }
 

@@ -97,7 +97,7 @@ func (t processTable) signal(p process, signal syscall.Signal) bool {
 // of its own containers even if it cannot signal them.
 func (t processTable) isTarget(p process) bool {
 	role := t.role(p)
-	return role == ours || role == ungated && t.signal(p, 0)
+	return role == ownContainer || role == ungatedContainer && t.signal(p, 0)
 }
 
 // stopped says that nothing is left for this guard to stop.
@@ -105,13 +105,13 @@ func (t processTable) stopped() bool { return !t.has(t.isTarget) }
 
 // applicationRuns says that a container behind this guard's gate has a process.
 func (t processTable) applicationRuns() bool {
-	return t.has(func(p process) bool { return t.role(p) == ours })
+	return t.has(func(p process) bool { return t.role(p) == ownContainer })
 }
 
-// outOfReach says that a container behind this guard's gate has a process that the guard may not signal.
-func (t processTable) outOfReach() bool {
+// hasUnsignallable says that a container behind this guard's gate has a process that the guard may not signal.
+func (t processTable) hasUnsignallable() bool {
 	return t.has(func(p process) bool {
-		return p.pid > 0 && errors.Is(t.kill(p.pid, 0), fs.ErrPermission) && t.role(p) == ours
+		return p.pid > 0 && errors.Is(t.kill(p.pid, 0), fs.ErrPermission) && t.role(p) == ownContainer
 	})
 }
 
@@ -145,10 +145,10 @@ func (t processTable) kubeletMayBeStopping(earlier map[int]bool) bool {
 			return false
 		}
 		role, fresh := t.role(p), !earlier[p.pid]
-		if role == inGuard { // A guard that restarts is no hook, and nor is a container that no gate holds back.
+		if role == guardContainer { // A guard that restarts is no hook, and nor is a container that no gate holds back.
 			return fresh && t.starting(p) || t.commandEnds(p, PreStopCommand)
 		}
-		return fresh && role != ungated
+		return fresh && role != ungatedContainer
 	})
 }
 
@@ -166,8 +166,8 @@ func (t processTable) terminate() (found bool) {
 	return found
 }
 
-// sweep kills a container that has started since the pod was stopped.
-func (t processTable) sweep() {
+// killLateStarters kills a container that has started since the pod was stopped.
+func (t processTable) killLateStarters() {
 	for p := range t.all() {
 		if t.isTarget(p) && !t.starting(p) {
 			t.signal(p, syscall.SIGKILL)

@@ -89,7 +89,7 @@ func (f *fakePod) table() processTable { return newProcessTable(f, selfPID, f.ki
 func (f *fakePod) guard(t *testing.T, now clock.Time, stopTime time.Duration) *guard {
 	c := Config{Dir: t.TempDir(), Grace: stopTime, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	g := newGuard(c, record{State: State{Started: true, Lease: contract.Lease{RunUntil: now, StopBy: now.Add(stopTime)}}}, f.table())
-	t.Cleanup(g.scribe.close)
+	t.Cleanup(g.writer.close)
 	return g
 }
 
@@ -172,7 +172,7 @@ func TestSIGTERMFollowsOnceAProbeHasExitedWhateverElseHasRestarted(t *testing.T)
 	pod.processes[50] = fakeProcess{mounts: rootOnly, command: "proxy", forbidden: true}
 	g.step(at(grace / 2))
 	delete(pod.processes, 30)
-	if g.step(at(grace/2 + lookEvery)); !slices.Equal(pod.terminated, []int{20}) {
+	if g.step(at(grace/2 + processPollInterval)); !slices.Equal(pod.terminated, []int{20}) {
 		t.Errorf("SIGTERM went to %v", pod.terminated)
 	}
 }
@@ -200,11 +200,11 @@ func TestAGuardThatIsToldToExitStillKillsAtTheDeadline(t *testing.T) {
 	}
 }
 
-func TestASweepKillsOnlyOwnContainersThatHaveStarted(t *testing.T) {
+func TestAfterAStopItKillsOnlyOwnContainersThatHaveStarted(t *testing.T) {
 	pod := fakePod{processes: map[int]fakeProcess{
 		10: {mounts: guardMounts}, 20: {mounts: ourMounts}, 30: {mounts: theirMounts}, 40: {mounts: rootOnly, command: "runc init"},
 	}}
-	pod.table().sweep()
+	pod.table().killLateStarters()
 	if left := slices.Sorted(maps.Keys(pod.processes)); !slices.Equal(left, []int{10, 30, 40}) {
 		t.Errorf("%v are left", left)
 	}

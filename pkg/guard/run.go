@@ -31,8 +31,8 @@ const (
 )
 
 const (
-	// lookEvery is the time between looks at the processes, from a lapse on.
-	lookEvery = 100 * time.Millisecond
+	// processPollInterval is the time between scans of the pod's processes, once the lease has run out.
+	processPollInterval = 100 * time.Millisecond
 	// A disarmed guard that gets no answer for idleAfter asks only that often.
 	idleAfter = 10 * time.Second
 )
@@ -68,7 +68,7 @@ func Run(ctx context.Context, c Config) (stopped string, err error) {
 		return "", err
 	}
 	g := newGuard(c, c.volume().load(boot), processes)
-	defer g.scribe.close()
+	defer g.writer.close()
 	if !g.State.Started {
 		if err := checkSignals(exec.CommandContext(ctx, os.Args[0], ProbeCommand), processes.kill); err != nil {
 			return "", err
@@ -81,31 +81,31 @@ type guard struct {
 	Config
 	record
 	processes processTable
-	asker     *asker
-	scribe    *scribe
-	// heard is when the last answer was asked for, and asked when the last question left.
-	heard, asked clock.Time
-	// stop is the one in progress, or zero.
-	stop stop
+	client    *client
+	writer    *stateWriter
+	// answeredAt is when the last question that got an answer was sent. askedAt is when the last question was sent.
+	answeredAt, askedAt clock.Time
+	// stop is zero unless the application is being stopped.
+	stop stopProgress
 }
 
-// A stop is what a guard remembers while it stops the application once.
-type stop struct {
+// A stopProgress is what a guard remembers while it stops the application once.
+type stopProgress struct {
 	// firstPIDs are those that the runtime had started when the guard saw the lease end.
 	firstPIDs map[int]bool
 	// cause is Why as it was when SIGTERM was due.
 	cause string
-	// owesSIGTERM says that SIGTERM is due, and has so far been left to the kubelet.
-	owesSIGTERM bool
+	// sigtermPending says that SIGTERM is due, and has so far been left to the kubelet.
+	sigtermPending bool
 	// signalled says that the guard found something to send SIGTERM to.
 	signalled bool
-	// reported says that a process out of reach has been logged.
+	// reported says that a process which the guard may not signal has been logged.
 	reported bool
 }
 
 func newGuard(c Config, r record, processes processTable) *guard {
 	r.Why = "the guard has only just started"
-	return &guard{Config: c, record: r, processes: processes, asker: newAsker(c.Group, c.Key), scribe: newScribe(c), heard: clock.Now()}
+	return &guard{Config: c, record: r, processes: processes, client: newClient(c.Group, c.Key), writer: newStateWriter(c), answeredAt: clock.Now()}
 }
 
 func (g *guard) run(ctx context.Context) (stopped string) {
@@ -113,8 +113,8 @@ func (g *guard) run(ctx context.Context) (stopped string) {
 		select {
 		case <-done:
 			done = nil
-		case r := <-g.asker.replies:
-			g.hear(r)
+		case r := <-g.client.replies:
+			g.handleReply(r)
 		case <-timer.C:
 		}
 		if ctx.Err() != nil && !g.processes.applicationRuns() {
@@ -124,29 +124,29 @@ func (g *guard) run(ctx context.Context) (stopped string) {
 		if gone && g.stop.signalled {
 			return g.stop.cause
 		} else if gone { // Some kubelets never probe a sidecar again that restarts before a Job's container has run.
-			g.stop = stop{}
+			g.stop = stopProgress{}
 		}
 		if ctx.Err() != nil {
-			next = min(next, clock.Now().Add(lookEvery))
+			next = min(next, clock.Now().Add(processPollInterval))
 		}
 		timer.Reset(next.Sub(clock.Now()))
 	}
 }
 
-func (g *guard) hear(r reply) {
-	g.asker.keep(r)
+func (g *guard) handleReply(r reply) {
+	g.client.recycle(r)
 	switch {
 	case r.err == nil:
 		armed := !g.State.Disarmed
 		g.State.Hear(r.asked, r.answer)
-		g.heard, g.Cluster, g.Replicas = max(g.heard, r.asked), r.answer.Cluster, r.answer.Replicas
+		g.answeredAt, g.Cluster, g.Replicas = max(g.answeredAt, r.asked), r.answer.Cluster, r.answer.Replicas
 		g.Why = fmt.Sprintf("cluster %s may not run group %s: %s", g.Cluster, g.Group, r.answer.Reason)
 		if armed == g.State.Disarmed {
 			g.Log.Info("the group's pin has changed", "disarmed", g.State.Disarmed)
 		}
 	case errors.Is(r.err, wire.ErrBadSignature):
 		g.Why = "its answers are not signed with the key that the pod was given; if Baton was installed again, delete the pod"
-	case r.asked.Sub(g.heard) > Round:
+	case r.asked.Sub(g.answeredAt) > Round:
 		g.Why = fmt.Sprintf("Baton does not answer at %s/UDP; check that it runs, and that no NetworkPolicy blocks this pod. "+
 			"If Baton is gone for good, annotate the pod with baton.dev/guard=false", g.Address)
 	}
@@ -154,7 +154,7 @@ func (g *guard) hear(r reply) {
 
 func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 	s := &g.State
-	if !s.Released && g.scribe.released.Load() {
+	if !s.Released && g.writer.released.Load() {
 		s.Released = true
 		g.Log.Info("released by the pod's annotation")
 	}
@@ -168,21 +168,21 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 		g.stop.cause = g.Why
 		g.Log.Warn("stopping the application", "cause", g.Why)
 	case s.Stopping():
-		gone = g.processes.stopped() && g.scribe.shut.Load() && s.Gone(now)
+		gone = g.processes.stopped() && g.writer.gateClosed.Load() && s.Gone(now)
 	}
-	g.scribe.give(page{g.record, orders.Open})
+	g.writer.submit(stateUpdate{g.record, orders.Open})
 
 	pause := s.Pause(now)
-	if s.Released || s.Disarmed && now.Sub(g.heard) > idleAfter {
+	if s.Released || s.Disarmed && now.Sub(g.answeredAt) > idleAfter {
 		pause = idleAfter
 	}
-	if g.asked == 0 || now.Sub(g.asked) >= pause {
-		g.asked = now
-		g.asker.ask(append([]string{g.Address}, g.Replicas...))
+	if g.askedAt == 0 || now.Sub(g.askedAt) >= pause {
+		g.askedAt = now
+		g.client.ask(append([]string{g.Address}, g.Replicas...))
 	}
-	next = g.asked.Add(pause)
+	next = g.askedAt.Add(pause)
 	if s.LapsedAt != 0 || s.Stopped {
-		next = now.Add(lookEvery)
+		next = now.Add(processPollInterval)
 	}
 	if orders.Next != 0 {
 		next = min(next, orders.Next)
@@ -194,20 +194,20 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 // can run preStop hooks and knows each image's STOPSIGNAL. SIGKILL waits for nothing.
 func (g *guard) signal(orders Orders) {
 	if orders.Open {
-		g.stop = stop{}
+		g.stop = stopProgress{}
 	} else if g.State.LapsedAt != 0 && g.stop.firstPIDs == nil {
 		g.stop.firstPIDs = g.processes.firstPIDs()
 	}
-	g.stop.owesSIGTERM = g.stop.owesSIGTERM || orders.Terminate
-	if g.stop.owesSIGTERM && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs) {
-		g.stop.owesSIGTERM, g.stop.signalled = false, g.processes.terminate()
+	g.stop.sigtermPending = g.stop.sigtermPending || orders.Terminate
+	if g.stop.sigtermPending && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs) {
+		g.stop.sigtermPending, g.stop.signalled = false, g.processes.terminate()
 	}
 	if orders.Sweep {
-		g.processes.sweep()
+		g.processes.killLateStarters()
 	}
 	if orders.Kill {
 		g.processes.killAll()
-		if !g.stop.reported && g.processes.outOfReach() {
+		if !g.stop.reported && g.processes.hasUnsignallable() {
 			g.stop.reported = true
 			g.Log.Error("cannot stop the application: one of its processes has changed to a user or a profile that the guard may not signal")
 		}

@@ -12,14 +12,14 @@ import (
 const (
 	// Round is the longest time between two questions that are being answered.
 	Round = time.Second
-	// lastChance is the time for one more question, for a guard that was away.
-	lastChance = 250 * time.Millisecond
-	// SIGTERM waits for the stop time divided by kubeletShare after a lapse. Where
+	// finalQuestionTime is the time for one more question, for a guard that was frozen or restarted.
+	finalQuestionTime = 250 * time.Millisecond
+	// SIGTERM waits for the stop time divided by sigtermDelayDivisor after a lapse. Where
 	// the API server works the pod is deleted meanwhile, which takes longer the more
 	// pods there are. Where it does not, the pod has the rest of the stop time to exit.
-	kubeletShare = 3
-	// startTime is how long a container that the gate has let through usually needs, at most, to appear.
-	startTime = 2 * time.Second
+	sigtermDelayDivisor = 3
+	// containerStartTime is how long a container that the gate has let through usually needs, at most, to appear.
+	containerStartTime = 2 * time.Second
 )
 
 // State is all that a guard knows. It is pure, and is stored so that a
@@ -41,7 +41,7 @@ type State struct {
 	KillAt clock.Time `json:"killAt,omitempty"`
 }
 
-// Orders are what to do now.
+// Orders say what the guard must do now.
 type Orders struct {
 	// Open says that containers may start.
 	Open bool
@@ -53,7 +53,7 @@ type Orders struct {
 	Next clock.Time
 }
 
-// Hear takes in the answer to a question that left at the given time. No answer
+// Hear applies the answer to a question that was sent at the given time. No answer
 // shortens a lease, as it may come from a replica that is behind.
 func (s *State) Hear(asked clock.Time, a wire.Answer) {
 	// A pin lasts for its term, so a lease of that term is older news. Any lease of another term ends it.
@@ -93,8 +93,8 @@ func (s *State) Step(now clock.Time, grace time.Duration) Orders {
 	}
 	var o Orders
 	if s.KillAt == 0 {
-		lead := s.Lease.StopBy.Sub(s.Lease.RunUntil) / kubeletShare
-		if at := max(s.Lease.RunUntil.Add(lead), s.LapsedAt.Add(lastChance)); now < at {
+		lead := s.Lease.StopBy.Sub(s.Lease.RunUntil) / sigtermDelayDivisor
+		if at := max(s.Lease.RunUntil.Add(lead), s.LapsedAt.Add(finalQuestionTime)); now < at {
 			return Orders{Next: at}
 		}
 		o.Terminate, s.KillAt = true, max(min(s.Lease.StopBy, now.Add(grace)), now)
@@ -108,9 +108,9 @@ func (s *State) Step(now clock.Time, grace time.Duration) Orders {
 // Stopping says that the application has been told to stop, and is not yet Gone.
 func (s *State) Stopping() bool { return s.KillAt != 0 }
 
-// Gone takes in that the gate is shut and no process is left. It says whether that ends a stop.
+// Gone records that the gate is shut and that no process is left. It reports whether that ends a stop.
 func (s *State) Gone(now clock.Time) bool {
-	if !s.Stopping() || now < s.LapsedAt.Add(startTime) {
+	if !s.Stopping() || now < s.LapsedAt.Add(containerStartTime) {
 		return false
 	}
 	s.Started, s.Stopped, s.LapsedAt, s.KillAt = false, true, 0, 0
@@ -122,7 +122,7 @@ func (s *State) Pause(now clock.Time) time.Duration {
 	if !s.Started || s.Disarmed || s.Stopping() {
 		return Round
 	}
-	return min(max(s.Lease.RunUntil.Sub(now)/4, lastChance), Round)
+	return min(max(s.Lease.RunUntil.Sub(now)/4, finalQuestionTime), Round)
 }
 
 // rebooted forgets the times, which were on another boot's clock.

@@ -86,14 +86,14 @@ func TestAShortGraceIsNotStretched(t *testing.T) {
 
 func TestAGuardThatWasAwayAsksOnceMore(t *testing.T) {
 	s := running(t)
-	wantOrders(t, s, time.Minute, Orders{Next: at(time.Minute + lastChance)})
+	wantOrders(t, s, time.Minute, Orders{Next: at(time.Minute + finalQuestionTime)})
 	unheard := *s
-	wantOrders(t, &unheard, time.Minute+lastChance, Orders{Terminate: true, Kill: true})
+	wantOrders(t, &unheard, time.Minute+finalQuestionTime, Orders{Terminate: true, Kill: true})
 	if unheard.Gone(at(time.Minute + second)) {
 		t.Error("the stop ended while a container could still be starting")
 	}
 	s.Hear(at(time.Minute), lease(1))
-	wantOrders(t, s, time.Minute+lastChance, Orders{Open: true, Next: at(time.Minute + 9800*ms)})
+	wantOrders(t, s, time.Minute+finalQuestionTime, Orders{Open: true, Next: at(time.Minute + 9800*ms)})
 }
 
 func TestPins(t *testing.T) {
@@ -138,7 +138,7 @@ func TestWhateverItHearsThePodIsKilledInTimeForTheLongestLease(t *testing.T) {
 			}
 			if alive = (alive || o.Open) && !o.Kill; !alive {
 				s.Gone(now)
-			} else if now > stopBy.Add(lastChance) {
+			} else if now > stopBy.Add(finalQuestionTime) {
 				t.Fatalf("seed %d: the pod runs %v past its stop time", seed, now.Sub(stopBy))
 			}
 			if now = now.Add(1 + upTo(second)); o.Next != 0 {

@@ -12,12 +12,12 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-func written(t *testing.T, pages ...page) volume {
+func written(t *testing.T, pages ...stateUpdate) volume {
 	t.Helper()
 	c := Config{Group: "payments", Dir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	for _, p := range pages {
-		s := newScribe(c)
-		s.give(p)
+		s := newStateWriter(c)
+		s.submit(p)
 		s.close()
 	}
 	return c.volume()
@@ -29,7 +29,7 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 	}
 	valid := record{Version: recordVersion, Boot: must(bootID()), Cluster: "eu", Why: "it is a standby"}
 	valid.State = State{Lease: contract.Lease{RunUntil: clock.Now().Add(time.Hour)}, Claim: claim(7), Started: true}
-	v := written(t, page{valid, true})
+	v := written(t, stateUpdate{valid, true})
 	for name, want := range map[string]string{"cluster": "eu", "group": "payments", "seat": "0", "term": "7"} {
 		if got := string(must(os.ReadFile(v.path(Gate, name)))); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
@@ -41,8 +41,8 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 
 	rebooted, lapsed := valid, valid
 	rebooted.Boot, lapsed.State.Lease = "another", contract.Lease{}
-	for name, last := range map[string]page{"shut": {valid, false}, "from another boot": {rebooted, true}, "left open by a dead guard": {lapsed, true}} {
-		v := written(t, page{valid, true}, last)
+	for name, last := range map[string]stateUpdate{"shut": {valid, false}, "from another boot": {rebooted, true}, "left open by a dead guard": {lapsed, true}} {
+		v := written(t, stateUpdate{valid, true}, last)
 		if err := Probe(string(v)); err == nil || !strings.Contains(err.Error(), "it is a standby") {
 			t.Errorf("%s: the probe says %v", name, err)
 		}
@@ -54,7 +54,7 @@ func TestTheGateAndTheProbeFollowTheLease(t *testing.T) {
 
 func TestWhatARestartedGuardAssumes(t *testing.T) {
 	stored := State{Lease: contract.Lease{RunUntil: 5, StopBy: 9}, Claim: claim(7), Disarmed: true, Started: true}
-	v := written(t, page{record{Version: recordVersion, Boot: "first", State: stored}, true})
+	v := written(t, stateUpdate{record{Version: recordVersion, Boot: "first", State: stored}, true})
 	if got := v.load("first").State; got != stored {
 		t.Errorf("in the same boot: %+v", got)
 	}

@@ -149,7 +149,7 @@ func (c *Client) Run(ctx context.Context, onChange func(Change)) {
 			onChange(change)
 		}
 		if failing {
-			pause(ctx)
+			waitToRetry(ctx)
 		}
 	}
 }
@@ -260,7 +260,7 @@ func (c *Client) send(ctx context.Context) {
 			}
 		}
 		c.mu.Unlock()
-		pause(ctx)
+		waitToRetry(ctx)
 	}
 }
 
@@ -286,7 +286,7 @@ func post[T poll | batch](ctx context.Context, c *Client, path string, msg T) (i
 	return resp.Body, nil
 }
 
-func pause(ctx context.Context) {
+func waitToRetry(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(retryDelay):

@@ -12,9 +12,11 @@ func sameLease(a, b *contract.Lease) bool {
 }
 
 // sameBody compares all but Lease and Remote.
-func sameBody(a, b contract.Verdict) bool { return reflect.DeepEqual(body(a), body(b)) }
+func sameBody(a, b contract.Verdict) bool {
+	return reflect.DeepEqual(withoutLeaseAndRemote(a), withoutLeaseAndRemote(b))
+}
 
-func body(g contract.Verdict) *contract.Verdict {
+func withoutLeaseAndRemote(g contract.Verdict) *contract.Verdict {
 	g.Lease, g.Remote = nil, nil
 	return &g
 }

@@ -162,14 +162,14 @@ func (s *Server) servePoll(w http.ResponseWriter, r *http.Request) {
 	if r.Context().Err() == nil {
 		s.answered = time.Now()
 	}
-	a := s.since(p.Revision, arrived)
+	a := s.changesSince(p.Revision, arrived)
 	s.mu.Unlock()
 
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(a) // A client that misses the answer asks again.
 }
 
-func (s *Server) since(revision uint64, arrived clock.Time) answer {
+func (s *Server) changesSince(revision uint64, arrived clock.Time) answer {
 	if !s.synced {
 		return answer{header: header{Version: wireVersion}}
 	}
@@ -183,7 +183,7 @@ func (s *Server) since(revision uint64, arrived clock.Time) answer {
 		}
 		d := delta{Name: name}
 		if e.body > revision {
-			d.Group = body(e.group)
+			d.Group = withoutLeaseAndRemote(e.group)
 		}
 		if e.remote > revision {
 			d.Remote = new(append([]contract.Remote{}, e.group.Remote...))

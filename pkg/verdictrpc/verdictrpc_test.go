@@ -71,7 +71,7 @@ func TestClientKeepsItsVerdictsUntilTheNextGossipIsSyncedThenReportsAgain(t *tes
 	first.Set(contract.Verdict{Name: "b", Seq: 1})
 	eventually(t, "the client polls", first.Connected)
 	if c.Synced() || len(c.Names()) > 0 {
-		t.Fatal("the client learnt from a server that is not synced")
+		t.Fatal("the client learned from a server that is not synced")
 	}
 	first.MarkSynced()
 	eventually(t, "the client syncs", c.Synced)
@@ -80,7 +80,7 @@ func TestClientKeepsItsVerdictsUntilTheNextGossipIsSyncedThenReportsAgain(t *tes
 
 	second.Set(contract.Verdict{Name: "a", Seq: 2})
 	current.Store(second)
-	eventually(t, "the client stops believing that it speaks", func() bool { return !c.Replica().Speaker })
+	eventually(t, "the client stops believing that it leads", func() bool { return !c.Replica().Speaker })
 	if g, _ := c.Group("a"); g.Seq != 1 || len(c.Names()) != 2 {
 		t.Fatalf("verdicts changed before the new process was synced: %v %+v", c.Names(), g)
 	}
@@ -121,7 +121,7 @@ func TestARenewalSendsOnlyTheLease(t *testing.T) {
 	}
 	g.Lease = &contract.Lease{RunUntil: 13, StopBy: 14}
 	s.Set(g)
-	if got, want := s.since(before, 10).Deltas, []delta{{Name: "a", Left: &timeLeft{3, 4}}}; !reflect.DeepEqual(got, want) {
+	if got, want := s.changesSince(before, 10).Deltas, []delta{{Name: "a", Left: &timeLeft{3, 4}}}; !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -148,7 +148,7 @@ func TestDeltasAddUpToTheServersState(t *testing.T) {
 				delete(want, n)
 			},
 			"poll": func(t *rapid.T) {
-				data, _ := json.Marshal(s.since(c.revision, 0))
+				data, _ := json.Marshal(s.changesSince(c.revision, 0))
 				a, err := decode[answer](strings.NewReader(string(data)), maxAnswerBytes)
 				c.apply(a, 0)
 				if err != nil || !reflect.DeepEqual(c.groups, want) {

@@ -15,7 +15,7 @@ const MaxUnguardedGrace = 30 * time.Minute
 // OptOut ends a message about a guard with the way to do without one.
 const OptOut = "to run without a guard, annotate the workload or its pod template " + AnnotationGuard + "=false"
 
-// checkLeaving refuses a write that takes a workload out of Baton's care by accident. That holds on
+// checkLeaving refuses a write that removes a workload from its group by accident. That holds on
 // the active too, where the workload would run on beside the copy that the next active starts.
 func (w Write) checkLeaving(s DesiredState) string {
 	o, old := w.New, w.Old
@@ -38,7 +38,7 @@ func (w Write) checkLeaving(s DesiredState) string {
 	return fmt.Sprintf("%s, so it could run in two clusters. If that is intended, annotate it %s=true and repeat the write", change, AnnotationLeave)
 }
 
-// check refuses the write that brings a fault in. Later writes get a warning,
+// check refuses the write that introduces a fault. Later writes get a warning,
 // so that a workload which predates the rule can still be updated and mended.
 func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 	o, old := w.New, w.Old
@@ -59,7 +59,7 @@ func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 	if !o.Settings.NoPark {
 		fault(o.Hazard, joins || old.Hazard == "")
 	}
-	if old == nil && o.Value == held(o, o.Value) {
+	if old == nil && o.Value == parkedValue(o, o.Value) {
 		fault(o.RecordFault, true)
 	}
 	if w.Labelled >= MaxWorkloads && o.Group != "" && (old == nil || old.Group == "") {
@@ -79,8 +79,8 @@ func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 	}
 	fault(s.GraceFault(o), joins || s.GraceFault(old) == "")
 	if joins && old != nil && old.Running() && !o.Stopped() {
-		fault(w.onlyCopy(s), true)
-		fault(w.unguardedPods(s), false)
+		fault(w.onlyCopyFault(s), true)
+		fault(w.unguardedPodsWarning(s), false)
 	}
 	if o.Settings.Leave && o.Group != "" {
 		fault(fmt.Sprintf("while it has the annotation %s, removing its label takes it out of group %s", AnnotationLeave, o.Group), false)
@@ -102,8 +102,8 @@ func (s DesiredState) GraceFault(o *Object) string {
 		o.Grace, MaxUnguardedGrace)
 }
 
-// onlyCopy says why a running workload must not join a group that is active elsewhere, or is empty.
-func (w Write) onlyCopy(s DesiredState) string {
+// onlyCopyFault says why a running workload must not join a group that is active elsewhere, or is empty.
+func (w Write) onlyCopyFault(s DesiredState) string {
 	o := w.New
 	relabelled := w.Former.Stops(w.Old)
 	s.Draining = false
@@ -119,8 +119,8 @@ func (w Write) onlyCopy(s DesiredState) string {
 		o.Group, cmp.Or(strings.Join(s.Verdict.Active, ", "), "there is none"), remedy)
 }
 
-// unguardedPods says what becomes of the pods that a workload had before it joined.
-func (w Write) unguardedPods(s DesiredState) string {
+// unguardedPodsWarning says what becomes of the pods that a workload had before it joined.
+func (w Write) unguardedPodsWarning(s DesiredState) string {
 	o := w.New
 	switch {
 	case !s.Guards(o) || s.Action(o) == contract.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:

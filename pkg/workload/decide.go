@@ -18,7 +18,7 @@ type Write struct {
 	Autoscaler *Bounds
 	// Labelled counts the cluster's workloads.
 	Labelled int
-	// Former is the stance of Old's group, if New has another.
+	// Former is the desired state of Old's group, if the write changes the group.
 	Former DesiredState
 	// Held says that the workload is not parked and that its pods wait behind the scheduling gate.
 	// The cluster has refused to park it, and would refuse this write too if it were made to.
@@ -35,9 +35,9 @@ const MaxWorkloads = 20000
 // Bounds are an autoscaler's limits.
 type Bounds struct{ Min, Max int32 }
 
-// Decision is what becomes of a Write.
+// Decision says how to change a Write, or that it is refused.
 type Decision struct {
-	// Value is for the field, and Saved for AnnotationParked, which is absent if it is empty.
+	// Value goes into the kind's Field, and Saved into AnnotationParked. An empty Saved removes the annotation.
 	Value Value
 	Saved string
 	// Refusal, unless empty, says why the write must not happen.
@@ -49,7 +49,7 @@ type Decision struct {
 // Changes says that o differs from the decision.
 func (d Decision) Changes(o *Object) bool { return d.Value != o.Value || d.Saved != o.Saved }
 
-// Decide applies a stance to a write.
+// Decide parks, restores or refuses a write, as the desired state requires.
 func Decide(w Write, s DesiredState) Decision {
 	o := w.New
 	if refusal := w.checkLeaving(s); refusal != "" {
@@ -69,16 +69,16 @@ func Decide(w Write, s DesiredState) Decision {
 
 func (w Write) decide(s DesiredState) Decision {
 	o := w.New
-	r, parked := w.request()
-	if old := w.Old; old != nil && old.RecordFault != "" && old.Value == o.Value && !w.Restated && o.Value == held(o, o.Value) {
-		// Whoever can read the record may still restore from it.
+	r, parked := w.lastRequest()
+	if old := w.Old; old != nil && old.RecordFault != "" && old.Value == o.Value && !w.Restated && o.Value == parkedValue(o, o.Value) {
+		// The unreadable record is kept, as a later version of Baton or a person may still restore from it.
 		return Decision{Value: o.Value, Saved: old.Saved, Warnings: []string{old.RecordFault}}
 	}
 
 	action := s.Action(o)
 	switch observe := s.Verdict.Rules.Observe; {
 	case o.Group == "", o.Settings.NeverPark && action != contract.Run, observe && !parked:
-		return w.leave(r, parked)
+		return w.leaveUnchanged(r, parked)
 	case observe:
 		return w.park(r, "it was parked already, and a group that only observes restores nothing")
 	}
@@ -89,7 +89,7 @@ func (w Write) decide(s DesiredState) Decision {
 		r.StoppedOnActive = s.Verdict.WasActive
 	}
 	if s.Admits(o) {
-		r = s.learn(o, r)
+		r = s.learnFromRemote(o, r)
 	}
 	if action == contract.Run && parked && w.Old != nil && w.Old.Stopped() && !o.Stopped() {
 		r.Halted, r.HaltedIn, r.Fresh = false, "", true // On the active, a request to run outranks a stop that was made elsewhere.
@@ -97,16 +97,16 @@ func (w Write) decide(s DesiredState) Decision {
 
 	starts := w.Old == nil || w.Old.Stopped() && !o.Stopped()
 	switch {
-	case action == contract.Run && parked && r.Asked != o.Kind.Parked && w.restored(r, parked) == o.Kind.Parked && r.Halted:
+	case action == contract.Run && parked && r.Asked != o.Kind.Parked && w.restoredValue(r, parked) == o.Kind.Parked && r.Halted:
 		r.Held = o.Kind.Parked // The record stays, so that the request is there when the workload is started again.
-		return Decision{Value: r.Held, Saved: w.text(r)}
+		return Decision{Value: r.Held, Saved: w.encodeRecord(r)}
 	case action == contract.Run:
-		if why := w.waits(s, r, parked); why != "" {
+		if why := w.whyStillParked(s, r, parked); why != "" {
 			return w.park(r, why)
 		}
-		return Decision{Value: w.restored(r, parked)}
+		return Decision{Value: w.restoredValue(r, parked)}
 	case parked && o.Settings.NoPark && s.Exclusive(o) && !o.Kind.Once:
-		return Decision{Value: w.restored(r, parked)}
+		return Decision{Value: w.restoredValue(r, parked)}
 	case parked || o.Parkable() && !w.Held && (action == contract.Park || starts):
 		return w.park(r, s.Why(o))
 	case o.Kind.Counted() && w.Old != nil && o.Value.Count() < min(o.Settings.Floor, w.Old.Value.Count()):
@@ -115,9 +115,9 @@ func (w Write) decide(s DesiredState) Decision {
 	return Decision{Value: o.Value}
 }
 
-// request returns the last request, and whether the workload was parked. On
+// lastRequest returns the last request, and whether the workload was parked. On
 // update only the old object's record counts, as the new one may be anyone's copy.
-func (w Write) request() (Record, bool) {
+func (w Write) lastRequest() (Record, bool) {
 	base := cmp.Or(w.Old, w.New)
 	switch {
 	case base.Parked():
@@ -132,12 +132,12 @@ func (w Write) request() (Record, bool) {
 	return Record{Asked: w.New.Value, Fresh: w.Old != nil}, false
 }
 
-// leave changes no value, and keeps the record for as long as it is true.
-func (w Write) leave(r Record, parked bool) Decision {
+// leaveUnchanged keeps the written value, and keeps the record for as long as the workload has the parked value.
+func (w Write) leaveUnchanged(r Record, parked bool) Decision {
 	d := Decision{Value: w.New.Value}
 	switch {
 	case parked && r.Held == d.Value:
-		d.Saved = w.text(r)
+		d.Saved = w.encodeRecord(r)
 		if w.New.Group == "" {
 			d.Warnings = []string{fmt.Sprintf("%s stays stopped: Baton had parked it, and %s was %s", w.New.Key, w.New.Kind.Field, r.Asked)}
 		}
@@ -149,8 +149,8 @@ func (w Write) leave(r Record, parked bool) Decision {
 
 func (w Write) park(r Record, why string) Decision {
 	o := w.New
-	r.Held = held(o, r.Asked)
-	d := Decision{Value: r.Held, Saved: w.text(r)}
+	r.Held = parkedValue(o, r.Asked)
+	d := Decision{Value: r.Held, Saved: w.encodeRecord(r)}
 	if d.Value != o.Value {
 		d.Warnings = []string{fmt.Sprintf("%s is parked because %s", o.Key, why)}
 		if o.Kind.Counted() {
@@ -160,23 +160,23 @@ func (w Write) park(r Record, why string) Decision {
 	return d
 }
 
-// text spares encoding a record that has not changed, as nearly all in a sweep have not.
-func (w Write) text(r Record) string {
+// encodeRecord reuses the stored text of an unchanged record, as nearly all records are unchanged in a reconcile.
+func (w Write) encodeRecord(r Record) string {
 	if base := cmp.Or(w.Old, w.New); base.Record != nil && *base.Record == r {
 		return base.Saved
 	}
 	return r.encode()
 }
 
-// held is the value that stands in for asked while o is parked.
-func held(o *Object, asked Value) Value {
+// parkedValue returns what the field holds while o is parked, given the requested value.
+func parkedValue(o *Object, asked Value) Value {
 	if o.Kind.Counted() {
 		return Count(min(asked.Count(), o.Settings.Ceiling))
 	}
 	return cmp.Or(o.Settings.WhenParked, o.Kind.Parked)
 }
 
-func (w Write) restored(r Record, parked bool) Value {
+func (w Write) restoredValue(r Record, parked bool) Value {
 	o, v := w.New, r.Asked
 	switch {
 	case !parked:
@@ -191,11 +191,11 @@ func (w Write) restored(r Record, parked bool) Value {
 	return cmp.Or(o.Settings.WhenActive, v)
 }
 
-// waits says why a workload must stay parked though the group is active here.
-func (w Write) waits(s DesiredState, r Record, parked bool) string {
+// whyStillParked says why a workload must stay parked though the group is active here.
+func (w Write) whyStillParked(s DesiredState, r Record, parked bool) string {
 	o := w.New
-	resumes := parked || w.Old != nil && w.Old.Stopped() && w.restored(r, parked) != o.Kind.Parked
-	if why := s.rival(o, r.From, !resumes && w.Old != nil); why != "" && (parked || o.Parkable()) {
+	resumes := parked || w.Old != nil && w.Old.Stopped() && w.restoredValue(r, parked) != o.Kind.Parked
+	if why := s.conflictingCopy(o, r.From, !resumes && w.Old != nil); why != "" && (parked || o.Parkable()) {
 		return why
 	}
 	switch {

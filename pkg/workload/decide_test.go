@@ -11,14 +11,14 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
+func TestTheDesiredStateDependsOnTheReplicasRole(t *testing.T) {
 	o := newDoc(t, kind("Deployment"), "1").read()
 	for _, tc := range []struct {
-		name     string
-		verdict  contract.Action
-		standing ReplicaRole
-		now      clock.Time
-		want     contract.Action
+		name    string
+		verdict contract.Action
+		role    ReplicaRole
+		now     clock.Time
+		want    contract.Action
 	}{
 		{"within the lease", contract.Run, Leader, 9, contract.Run},
 		{"responsible at the lapse", contract.Run, Leader, 10, contract.Park},
@@ -26,12 +26,12 @@ func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
 		{"following at the lapse", contract.Run, Follower, 10, contract.Hold},
 		{"following a park", contract.Park, Follower, 9, contract.Park},
 		{"following, and its own gossip has lapsed", contract.Park, Follower, 10, contract.Hold},
-		{"deaf with a stale park", contract.Park, Stale, 9, contract.Hold},
-		{"deaf with a stale run", contract.Run, Stale, 9, contract.Hold},
+		{"a stale replica with park", contract.Park, Stale, 9, contract.Hold},
+		{"a stale replica with run", contract.Run, Stale, 9, contract.Hold},
 	} {
 		g := group(tc.verdict)
 		g.Lease = &contract.Lease{RunUntil: 10, StopBy: 20}
-		if got := NewDesiredState(g, tc.standing, tc.now).Action(o); got != tc.want {
+		if got := NewDesiredState(g, tc.role, tc.now).Action(o); got != tc.want {
 			t.Errorf("%s: got %s, want %s", tc.name, got, tc.want)
 		}
 	}
@@ -39,7 +39,7 @@ func TestAStanceDependsOnWhoHoldsIt(t *testing.T) {
 
 func TestHoldStartsNothing(t *testing.T) {
 	halted := newDoc(t, kind("Deployment"), "0")
-	if o := halted.with(t, replicas, "3").admit(t, stance(contract.Hold), &halted, true).read(); !o.Stopped() || o.Record.Asked != "3" {
+	if o := halted.with(t, replicas, "3").admit(t, desired(contract.Hold), &halted, true).read(); !o.Stopped() || o.Record.Asked != "3" {
 		t.Fatalf("got %s with record %s", o.Value, o.Saved)
 	}
 }
@@ -59,7 +59,7 @@ func TestAFullClusterRefusesOnlyNewcomers(t *testing.T) {
 		"an update":          {Write{Old: member, New: member, Labelled: MaxWorkloads + 1}, false},
 		"one that leaves":    {Write{Old: member, New: outsider, Labelled: MaxWorkloads + 1}, false},
 	} {
-		if got := Decide(tc.write, stance(contract.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
+		if got := Decide(tc.write, desired(contract.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
 			t.Errorf("%s: the refusal is %q", name, got)
 		}
 	}
@@ -71,7 +71,7 @@ func TestYieldWaitsForAReadyCopyOnAnActive(t *testing.T) {
 		active, ready bool
 		want          contract.Action
 	}{{true, true, contract.Park}, {true, false, contract.Hold}, {false, true, contract.Hold}} {
-		s := stance(contract.Yield)
+		s := desired(contract.Yield)
 		s.Verdict.Remote = []contract.Remote{{Active: tc.active, Previous: true, Workloads: []contract.Workload{{Key: "A", Ready: true}, {Key: o.Key, Ready: tc.ready}}}}
 		if got := s.Action(o); got != tc.want {
 			t.Errorf("%+v: got %s", tc, got)
@@ -80,7 +80,7 @@ func TestYieldWaitsForAReadyCopyOnAnActive(t *testing.T) {
 }
 
 func TestAFormerActivesHaltCountsOnlyAgainstOlderNews(t *testing.T) {
-	park, run := stance(contract.Park), stance(contract.Run)
+	park, run := desired(contract.Park), desired(contract.Run)
 	run.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "Deployment/ns/x", Halted: true}}}}
 	three := newDoc(t, kind("Deployment"), "3")
 	standby := three.admit(t, park, nil, false)
@@ -91,9 +91,9 @@ func TestAFormerActivesHaltCountsOnlyAgainstOlderNews(t *testing.T) {
 		"it never ran here":               {standby, "0"},
 		"the same was applied again":      {standby.with(t, replicas, "3").admit(t, park, &standby, true), "0"},
 		"another count was applied since": {standby.with(t, replicas, "4").admit(t, park, &standby, true), "4"},
-		"it ran here until a lapse":       {three.sweep(t, park), "3"},
+		"it ran here until a lapse":       {three.reconcile(t, park), "3"},
 	} {
-		if got := tc.parked.sweep(t, run).read().Value; got != tc.want {
+		if got := tc.parked.reconcile(t, run).read().Value; got != tc.want {
 			t.Errorf("%s: got %s, want %s", name, got, tc.want)
 		}
 	}
@@ -103,16 +103,16 @@ func TestARecordOfAnotherVersionIsKept(t *testing.T) {
 	const future = `{"version":2,"asked":{"replicas":3}}`
 	d := newDoc(t, kind("Deployment"), "0").annotated(t, AnnotationParked, future)
 	for _, action := range []contract.Action{contract.Run, contract.Park} {
-		if o := d.sweep(t, stance(action)).read(); o.Saved != future || !strings.Contains(o.RecordFault, "version 2") || stance(action).Report(o, false).Halted {
+		if o := d.reconcile(t, desired(action)).read(); o.Saved != future || !strings.Contains(o.RecordFault, "version 2") || desired(action).Report(o, false).Halted {
 			t.Errorf("%s: got %q, with fault %q", action, o.Saved, o.RecordFault)
 		}
 	}
-	if o := d.with(t, replicas, "4").admit(t, stance(contract.Run), &d, true).read(); o.Value != "4" || o.Saved != "" {
+	if o := d.with(t, replicas, "4").admit(t, desired(contract.Run), &d, true).read(); o.Value != "4" || o.Saved != "" {
 		t.Errorf("a new request gave %s with record %q", o.Value, o.Saved)
 	}
 }
 
-func TestW10_AnnotationsAreReadAsMeantOrRefusedByName(t *testing.T) {
+func TestAnnotationsAreReadAsMeantOrRefusedByName(t *testing.T) {
 	for _, tc := range []struct {
 		kind, key, value string
 		want             Settings
@@ -176,18 +176,18 @@ func TestReadyNeedsThreeQuartersOfThePodsAndACurrentStatus(t *testing.T) {
 	}{{"1", "0", "2", false}, {"3", "2", "2", false}, {"4", "3", "2", true}, {"100", "74", "2", false}, {"1", "1", "1", false}} {
 		d := newDoc(t, kind("Deployment"), tc.wanted).with(t, readyReplicas, tc.ready).with(t, observed, tc.observed)
 		d.SetGeneration(2)
-		if got := stance(contract.Run).Report(d.read(), false).Ready; got != tc.want {
+		if got := desired(contract.Run).Report(d.read(), false).Ready; got != tc.want {
 			t.Errorf("%+v: got %v", tc, got)
 		}
 	}
 }
 
 func TestADrainParksJustWhatStartsJobs(t *testing.T) {
-	s := stance(contract.Park)
+	s := desired(contract.Park)
 	s.Draining = true
 	for _, k := range Kinds {
 		want := k.Kind == "CronJob" || k.Kind == "CronWorkflow" || k.Kind == "ScaledJob"
-		if got := newDoc(t, k, Absent).sweep(t, s).read().Stopped(); got != want {
+		if got := newDoc(t, k, Absent).reconcile(t, s).read().Stopped(); got != want {
 			t.Errorf("%s: parked is %t, want %t", k.Kind, got, want)
 		}
 	}

@@ -11,26 +11,27 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// ReplicaRole is how far a replica may trust its own verdicts.
+// ReplicaRole says how far a replica of the webhook may trust and act on its own verdicts.
 type ReplicaRole int
 
-// The standings.
+// The roles.
 const (
-	// Stale has lost its gossip while another replica may speak. Its verdicts may be
-	// stale, so it starts nothing and stops nothing.
+	// A Stale replica has lost contact with its gossip process while another replica may lead.
+	// Its verdicts may be out of date, so it starts nothing and stops nothing.
 	Stale ReplicaRole = iota
-	// Follower has current verdicts, and leaves a lapse to the replica that speaks.
+	// A Follower has current verdicts, and leaves it to the leader to park when a lease runs out.
 	Follower
-	// Leader sweeps, and parks when a lease runs out on its own clock.
+	// The Leader reconciles, and parks when a lease runs out on its own clock.
 	Leader
 )
 
 // DesiredState is a verdict as one replica must act on it at one moment.
-// The zero Stance is that of an unknown group.
+// The zero value is that of an unknown group.
 type DesiredState struct {
-	// Verdict is as gossip gave it.
+	// Verdict is unchanged from what the gossip process sent.
 	Verdict contract.Verdict
-	Known   bool
+	// Known says that the group exists in this cluster.
+	Known bool
 	// Now is that moment by the wall clock.
 	Now time.Time
 	// Lapsed says that the lease has run out and this replica must act on that.
@@ -38,7 +39,7 @@ type DesiredState struct {
 	// Draining parks only what starts new Jobs. The rest serves on until the
 	// running Jobs end, so that a long one causes no outage.
 	Draining bool
-	// RemoteCopies may be nil.
+	// RemoteCopies finds copies that run under another group. Nil means that there are none.
 	RemoteCopies RemoteCopies
 	// Allowances holds, by UID, what an upgrade of Baton found and must not stop.
 	Allowances map[types.UID]Allowance
@@ -55,13 +56,13 @@ type Allowance struct {
 	Unguarded bool `json:"unguarded,omitempty"`
 }
 
-// NewDesiredState returns the stance of a replica at time now.
-func NewDesiredState(g contract.Verdict, standing ReplicaRole, now clock.Time) DesiredState {
+// NewDesiredState returns the desired state for a replica at time now.
+func NewDesiredState(g contract.Verdict, role ReplicaRole, now clock.Time) DesiredState {
 	s := DesiredState{Verdict: g, Known: true, actions: g.Actions}
 	switch expired := g.Lease != nil && now >= g.Lease.RunUntil; {
-	case standing == Stale:
+	case role == Stale:
 		s.actions = contract.Actions{}
-	case expired && standing == Leader:
+	case expired && role == Leader:
 		s.Lapsed, s.actions.DestroyBeforeCreate = true, contract.Park
 	case expired && !g.Standby: // Perhaps only this replica cannot renew.
 		s.actions.DestroyBeforeCreate = contract.Hold

@@ -1,20 +1,19 @@
-// Package workload knows how to park. It is pure: objects and a verdict go in,
-// and a decision comes out. Admission and the sweeper both call it, so they
-// cannot disagree.
+// Package workload decides how to park and restore a workload. It is pure: objects and a verdict
+// go in, and a decision comes out. Admission and the reconciler both call it, so they cannot disagree.
 //
-// A Kind (kind.go) names the one field that stops a workload, and the value that
-// does it. Read (object.go) reduces an object to what matters, with the user's
-// Settings (settings.go) and the Record that a parked workload carries (record.go).
+// To park a workload is to stop it and to save what its user asked for. A Kind (kind.go) names the
+// one field that stops a workload, and the value that does it. Read (object.go) extracts the facts
+// about an object, with the user's Settings (settings.go) and the Record of a parked one (record.go).
 //
-// A Stance (stance.go) is a verdict as one replica must act on it now. Decide
-// (decide.go) takes a write and a Stance, and returns the field's value and the
-// Record; Patch (patch.go) turns that into operations. Restates (intent.go) tells
-// a request for the parked value from a write that left the field alone.
+// A DesiredState (desired.go) is a verdict as one replica must act on it now. Decide (decide.go) applies
+// it to a write, and Patch (patch.go) turns the decision into JSON Patch operations. check.go says which
+// writes are refused. Restates (restated.go) tells a request for the parked value from a write that
+// left the field alone.
 //
-// membership.go says what makes an object a member, and check.go which writes are refused.
-// podless.go lists the kinds on which a label is harmless. pods.go decides whether a pod may start, whether or not its owner can be parked.
+// membership.go says what puts an object in a group, and podless.go lists the kinds on which the label
+// is harmless. pods.go decides whether a pod may start, whether or not its owner can be parked.
 //
-// What a standby learns from the active is in remote.go, the marks that keep a
-// slot from running twice are in schedule.go, and what this cluster tells the
-// others is in report.go.
+// report.go has what this cluster tells the others, and remote.go what it learns from them.
+// A slot is one scheduled time of a CronJob. schedule.go, slots.go and timetable.go see to it that each slot
+// runs once or is reported as skipped. outcome.go copies a finished Job's result to its parked copy.
 package workload

@@ -20,7 +20,7 @@ func kind(name string) *Kind {
 	return Kinds[slices.IndexFunc(Kinds, func(k *Kind) bool { return k.Kind == name })]
 }
 
-func stance(action contract.Action) DesiredState {
+func desired(action contract.Action) DesiredState {
 	return NewDesiredState(group(action), Leader, 0)
 }
 
@@ -87,4 +87,4 @@ func (d doc) admit(t tester, s DesiredState, old *doc, restated bool) doc {
 	return d.patched(t, valueOf(decision.Patch(d.kind, d.Unstructured)))
 }
 
-func (d doc) sweep(t tester, s DesiredState) doc { return d.admit(t, s, &d, false) }
+func (d doc) reconcile(t tester, s DesiredState) doc { return d.admit(t, s, &d, false) }

@@ -19,15 +19,15 @@ type copies struct {
 func newCopies(t *testing.T, k *Kind, asked Value) *copies {
 	c := &copies{t: t, docs: map[string]doc{}, active: "eu", wereActive: map[string]bool{"eu": true}}
 	for _, name := range []string{"eu", "us", "ap"} {
-		c.docs[name] = newDoc(t, k, asked).admit(t, c.stance(name), nil, false)
+		c.docs[name] = newDoc(t, k, asked).admit(t, c.desired(name), nil, false)
 	}
 	return c
 }
 
-func (c *copies) stance(name string) DesiredState {
-	s := stance(contract.Park)
+func (c *copies) desired(name string) DesiredState {
+	s := desired(contract.Park)
 	if name == c.active {
-		s = stance(contract.Run)
+		s = desired(contract.Run)
 	}
 	s.Verdict.Self, s.Verdict.WasActive = name, c.wereActive[name]
 	for _, other := range slices.Sorted(maps.Keys(c.docs)) {
@@ -44,14 +44,14 @@ func (c *copies) stance(name string) DesiredState {
 func (c *copies) settle() {
 	for range 3 {
 		for _, name := range slices.Sorted(maps.Keys(c.docs)) {
-			c.docs[name] = c.docs[name].sweep(c.t, c.stance(name))
+			c.docs[name] = c.docs[name].reconcile(c.t, c.desired(name))
 		}
 	}
 }
 
 func (c *copies) write(name string, v Value) {
 	old := c.docs[name]
-	c.docs[name] = old.with(c.t, old.kind.Field, v).admit(c.t, c.stance(name), &old, true)
+	c.docs[name] = old.with(c.t, old.kind.Field, v).admit(c.t, c.desired(name), &old, true)
 	c.settle()
 }
 
@@ -81,7 +81,7 @@ func TestAWorkloadThatWasStoppedOnPurposeWakesWhereverThatIsWritten(t *testing.T
 			c := newCopies(t, k, asked)
 			c.write("eu", k.Parked)
 			c.move("us")
-			if w := c.stance("us").Report(c.docs["us"].read(), false); !w.Halted || w.HaltedIn != "eu" {
+			if w := c.desired("us").Report(c.docs["us"].read(), false); !w.Halted || w.HaltedIn != "eu" {
 				t.Fatalf("%s: us reports %+v", kindName, w)
 			}
 			if tc.script(c); c.docs[c.active].read().Value != tc.want {
@@ -100,9 +100,9 @@ func TestAStandbysOwnRequestForNoReplicasStays(t *testing.T) {
 }
 
 func TestOneOfTwoActivesCanBeStopped(t *testing.T) {
-	s := stance(contract.Run)
+	s := desired(contract.Run)
 	s.Verdict.WasActive, s.Verdict.Remote = true, []contract.Remote{{Active: true, Workloads: []contract.Workload{{Key: "Deployment/ns/x", Running: true, Pods: 3}}}}
-	if d := newDoc(t, kind("Deployment"), "0").sweep(t, s); !d.read().Stopped() {
+	if d := newDoc(t, kind("Deployment"), "0").reconcile(t, s); !d.read().Stopped() {
 		t.Errorf("it has %s", valueOf(d.Object))
 	}
 }

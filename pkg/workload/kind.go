@@ -25,9 +25,9 @@ type Kind struct {
 	Scale bool
 	// Legacy says that Failover Manager's label counts on this kind.
 	Legacy bool
-	// Once says that the workload runs to an end.
+	// Once says that the workload runs to completion, as a Job does.
 	Once bool
-	// StartsJobs says that it starts work which runs to an end, so a drain parks it first.
+	// StartsJobs says that it starts work which runs to completion, so a drain parks it first.
 	StartsJobs bool
 	// Ordered says that its controller removes no pod while another is unready.
 	Ordered bool

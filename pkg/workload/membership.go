@@ -34,8 +34,8 @@ const (
 	PodLabel
 )
 
-// join sets the group and the settings, from the object's own metadata and that of its pod template.
-func (o *Object) join(annotations, templateLabels, templateAnnotations map[string]string) {
+// readMembership sets the group and the settings, from the object's own metadata and that of its pod template.
+func (o *Object) readMembership(annotations, templateLabels, templateAnnotations map[string]string) {
 	own, hasOwn := o.Labels[LabelGroup]
 	template, hasTemplate := templateLabels[LabelGroup]
 	switch {

@@ -39,7 +39,7 @@ func OwnerOf(o metav1.Object) Ref {
 
 func (r Ref) String() string { return r.Kind + "/" + r.Namespace + "/" + r.Name }
 
-// Object is the little that Baton needs of a workload. It never changes once read.
+// Object holds the few facts that Baton needs about a workload. It never changes once read.
 type Object struct {
 	Kind *Kind
 	Ref  Ref
@@ -98,7 +98,7 @@ type Object struct {
 	Runs int
 }
 
-// Read reduces an object of kind k.
+// Read extracts the facts from an object of kind k.
 func Read(k *Kind, u *unstructured.Unstructured) *Object {
 	raw, annotations := u.Object, u.GetAnnotations()
 	o := &Object{
@@ -119,9 +119,9 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 		o.Key = o.Ref.GroupKind.String() + "/" + o.Ref.Namespace + "/" + o.Ref.Name
 	}
 
-	o.join(annotations, k.template("metadata", "labels").strings(raw), k.template("metadata", "annotations").strings(raw))
+	o.readMembership(annotations, k.template("metadata", "labels").strings(raw), k.template("metadata", "annotations").strings(raw))
 	if k.Once {
-		o.Slot, o.Program = SlotOf(annotations), program(k, raw)
+		o.Slot, o.Program = SlotOf(annotations), programDigest(k, raw)
 		o.Completions, _ = completions.number(raw)
 	}
 	// A Deployment copies its annotations to its ReplicaSets, so the record on one that it has left behind is not its own.
@@ -178,7 +178,7 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 		wanted := int64(o.Value.Count())
 		if k.WantedPods != nil {
 			wanted, _ = k.WantedPods.number(raw)
-			o.wantedPods = int32(wanted) //nolint:gosec // It is one in the API.
+			o.wantedPods = int32(wanted) //nolint:gosec // The field is an int32 in the API.
 		}
 		// A default rollout may take a quarter down, and one bad pod in many is no outage.
 		o.Working = o.Working && o.readyPods >= wanted-wanted/4
@@ -216,7 +216,7 @@ func (o *Object) Parked() bool { return o.Record != nil && o.Record.Held == o.Va
 // Running says that it is neither parked, stopped nor finished.
 func (o *Object) Running() bool { return !o.Parked() && !o.Stopped() && !o.Finished }
 
-// Pods is how many it has when it runs, as far as it tells.
+// Pods returns how many pods the workload has when it runs, or 1 if its kind does not say.
 func (o *Object) Pods() int32 {
 	switch {
 	case !o.Kind.Counted():

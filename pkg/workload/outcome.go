@@ -29,8 +29,8 @@ func programFields(k *Kind) (fields []Path) {
 	return fields
 }
 
-// program returns a digest of what a Job runs. It leaves out where the images come from, as each region may have a registry.
-func program(k *Kind, raw map[string]any) string {
+// programDigest returns a digest of what a Job runs. It leaves out where the images come from, as each region may have a registry.
+func programDigest(k *Kind, raw map[string]any) string {
 	digest := sha256.New()
 	for _, list := range containerLists {
 		for _, item := range k.template("spec", list).list(raw) {
@@ -48,14 +48,14 @@ func (s DesiredState) OutcomePatch(o *Object) []byte {
 	if !o.Kind.Once || !o.Parked() || o.Finished || o.Settings.Rerun || !s.Verdict.Inherited || s.Action(o) != contract.Run || s.Verdict.Rules.Observe {
 		return nil
 	}
-	r := s.learn(o, *o.Record)
+	r := s.learnFromRemote(o, *o.Record)
 	if !r.Finished || r.Program != o.Program {
 		return nil
 	}
 	at := metav1.NewTime(s.Now)
 	status, types := batchv1.JobStatus{StartTime: &at, Failed: 1}, []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
 	if !r.Failed {
-		status = batchv1.JobStatus{StartTime: &at, CompletionTime: &at, Succeeded: int32(max(o.Completions, 1))} //nolint:gosec // It is one in the API.
+		status = batchv1.JobStatus{StartTime: &at, CompletionTime: &at, Succeeded: int32(max(o.Completions, 1))} //nolint:gosec // The field is an int32 in the API.
 		types = []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
 	}
 	for _, t := range types {

@@ -47,6 +47,6 @@ func (p *patcher) set(field Path, v Value) {
 func (m Mark) Patch(o *Object) []byte {
 	u := unstructured.Unstructured{}
 	u.SetResourceVersion(o.ResourceVersion)
-	_ = unstructured.SetNestedField(u.Object, m.Time.Format(time.RFC3339), o.Kind.Schedule.LastRun...) // Nothing is in its way.
+	_ = unstructured.SetNestedField(u.Object, m.Time.Format(time.RFC3339), o.Kind.Schedule.LastRun...) // It cannot fail on an object that has only metadata.
 	return []byte(valueOf(u.Object))
 }

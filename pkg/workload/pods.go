@@ -83,7 +83,7 @@ type NewPod struct {
 // Presence is what a member's pods last did in this cluster.
 type Presence int
 
-// The presences.
+// The values of Presence.
 const (
 	// NeverSeen is that of a member that has had no pods here, as far as this replica knows.
 	NeverSeen Presence = iota
@@ -103,7 +103,7 @@ type PodAction int
 // The actions.
 const (
 	StartPod PodAction = iota
-	// GatePod adds SchedulingGate, which the sweeper removes once the pod may run.
+	// GatePod adds SchedulingGate, which the reconciler removes once the pod may run.
 	GatePod
 	RefusePod
 )
@@ -123,10 +123,10 @@ func (s DesiredState) Decided(o *Object) bool {
 func (s DesiredState) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
 	why, runs := s.Why(o), s.Action(o) == contract.Run
 	if runs {
-		why = s.rival(o, "", o.runsHere(pod.Presence))
+		why = s.conflictingCopy(o, "", o.runsHere(pod.Presence))
 	}
 	gateable := !pod.Bound && !o.Bare()
-	// This replica may be behind the one that sweeps, and during a drain only that one knows whether pods may still start.
+	// This replica may be behind the leader, and during a drain only the leader knows whether pods may still start.
 	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == contract.Run || s.Now.Before(s.Verdict.DrainUntil))
 	switch {
 	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToEnd && !o.Parked() && pod.Presence != HeldHere):
@@ -155,7 +155,7 @@ func (s DesiredState) Releases(o *Object, p Presence) bool {
 	case !s.Exclusive(o):
 		return true
 	}
-	return (s.Action(o) == contract.Run || s.Draining) && s.rival(o, "", o.runsHere(p)) == ""
+	return (s.Action(o) == contract.Run || s.Draining) && s.conflictingCopy(o, "", o.runsHere(p)) == ""
 }
 
 // AdmitJob says why a CronJob must not create a Job here, or is empty. The slot is zero for a Job that is made by hand.
@@ -173,7 +173,7 @@ func (s DesiredState) AdmitJob(cronJob *Object, slot time.Time, p Presence) stri
 	case !slot.After(later(cronJob.LastRun, s.Mark(cronJob, time.Time{}).Time)):
 		return fmt.Sprintf("the slot of %s at %s has run, or may have run in another cluster", cronJob.Key, slot.Format(time.RFC3339))
 	}
-	return s.rival(cronJob, "", cronJob.runsHere(p))
+	return s.conflictingCopy(cronJob, "", cronJob.runsHere(p))
 }
 
 // EndsJob says that a Job which cannot be suspended must be made to fail where the group is not active.

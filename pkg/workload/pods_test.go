@@ -72,16 +72,16 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 	web := newDoc(t, kind("Deployment"), "1")
 	parkable, operated := web.read(), web.owned().read()
 	bare := ReadPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "x", Labels: map[string]string{LabelGroup: "g"}}})
-	run, hold, park := stance(contract.Run), stance(contract.Hold), stance(contract.Park)
+	run, hold, park := desired(contract.Run), desired(contract.Hold), desired(contract.Park)
 	draining, rivalled, leased := park, run, group(contract.Run)
 	draining.Now = now
 	draining.Verdict.DrainUntil, rivalled.RemoteCopies, leased.Lease = now.Add(time.Hour), rivalOf("h"), &contract.Lease{RunUntil: 10}
 	lapsed, behind := NewDesiredState(leased, Leader, 10), NewDesiredState(leased, Follower, 10)
 	for name, tc := range map[string]struct {
-		stance DesiredState
-		o      *Object
-		pod    NewPod
-		want   PodAction
+		state DesiredState
+		o     *Object
+		pod   NewPod
+		want  PodAction
 	}{
 		"on the active":                         {run, parkable, NewPod{}, StartPod},
 		"guarded, and not parkable":             {run, operated, NewPod{Guarded: true}, StartPod},
@@ -105,7 +105,7 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"of no known group, and running":        {DesiredState{}, parkable, NewPod{}, StartPod},
 		"running under another group elsewhere": {rivalled, operated, NewPod{Guarded: true}, GatePod},
 	} {
-		if got, why := tc.stance.AdmitPod(tc.o, tc.pod); got != tc.want || got == RefusePod && why == "" {
+		if got, why := tc.state.AdmitPod(tc.o, tc.pod); got != tc.want || got == RefusePod && why == "" {
 			t.Errorf("%s: got action %d because %q, want %d", name, got, why, tc.want)
 		}
 	}
@@ -113,16 +113,16 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 
 func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 	operated := newDoc(t, kind("Deployment"), "1").owned().read()
-	draining, rivalled := stance(contract.Park), stance(contract.Run)
+	draining, rivalled := desired(contract.Park), desired(contract.Run)
 	draining.Draining, rivalled.RemoteCopies = true, rivalOf("h")
 	for name, tc := range map[string]struct {
-		stance DesiredState
-		want   bool
+		state DesiredState
+		want  bool
 	}{
-		"run": {stance(contract.Run), true}, "a drain": {draining, true},
-		"park": {stance(contract.Park), false}, "hold": {stance(contract.Hold), false}, "no group": {DesiredState{}, false}, "a rival": {rivalled, false},
+		"run": {desired(contract.Run), true}, "a drain": {draining, true},
+		"park": {desired(contract.Park), false}, "hold": {desired(contract.Hold), false}, "no group": {DesiredState{}, false}, "a rival": {rivalled, false},
 	} {
-		if got := tc.stance.Releases(operated, HeldHere); got != tc.want {
+		if got := tc.state.Releases(operated, HeldHere); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -130,14 +130,14 @@ func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 
 func TestAnOrphanedReplicaSetIsNotRestoredFromItsDeploymentsRecord(t *testing.T) {
 	old := newDoc(t, kind("ReplicaSet"), "0").labelled(map[string]string{LabelMember: "g"}).annotated(t, AnnotationParked, `{"version":1,"asked":3,"held":0}`).read()
-	if d := Decide(Write{Old: old, New: old}, stance(contract.Run)); d.Changes(old) {
+	if d := Decide(Write{Old: old, New: old}, desired(contract.Run)); d.Changes(old) {
 		t.Errorf("an old revision gets %s replicas", d.Value)
 	}
 }
 
 func TestADrainReleasesThePodsOfAParkedCronJob(t *testing.T) {
-	s := stance(contract.Park)
-	parked := newDoc(t, kind("CronJob"), Absent).sweep(t, s).read()
+	s := desired(contract.Park)
+	parked := newDoc(t, kind("CronJob"), Absent).reconcile(t, s).read()
 	if s.Releases(parked, RunsHere) {
 		t.Error("they are released after the drain")
 	}
@@ -150,7 +150,7 @@ func TestWhatCannotBeParkedIsExclusiveAllTheSame(t *testing.T) {
 	db := newDoc(t, kind("StatefulSet"), "1")
 	hazard := db.with(t, db.kind.Hazard.Field, `"Delete"`)
 	for name, d := range map[string]doc{"an operator's": db.owned(), "one that would lose its volumes": hazard} {
-		if o := d.sweep(t, stance(contract.Park)).read(); o.Value != "1" || !stance(contract.Park).Exclusive(o) {
+		if o := d.reconcile(t, desired(contract.Park)).read(); o.Value != "1" || !desired(contract.Park).Exclusive(o) {
 			t.Errorf("%s: it has %s replicas, or a handover would not wait for its pods", name, o.Value)
 		}
 	}
@@ -160,7 +160,7 @@ func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
 	slot := time.Date(2030, 1, 2, 3, 0, 0, 0, time.UTC)
 	cron := newDoc(t, kind("CronJob"), Absent).with(t, path("spec.schedule"), `"0 * * * *"`).owned()
 	cron.SetCreationTimestamp(metav1.NewTime(slot.Add(-24 * time.Hour)))
-	s := stance(contract.Run)
+	s := desired(contract.Run)
 	s.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: slot}}}}
 	if s.AdmitJob(cron.read(), slot, NeverSeen) == "" {
 		t.Error("the slot that ran elsewhere is admitted")
@@ -174,7 +174,7 @@ func TestACronJobThatIsNotSuspendedRepeatsNoSlot(t *testing.T) {
 }
 
 func TestOnlyAJobThatATakeoverWouldRepeatIsEnded(t *testing.T) {
-	job, s := newDoc(t, kind("Job"), Absent), stance(contract.Park)
+	job, s := newDoc(t, kind("Job"), Absent), desired(contract.Park)
 	if !s.EndsJob(job.owned().read()) || s.EndsJob(job.read()) || s.EndsJob(job.owned().annotated(t, AnnotationRerun, "true").read()) {
 		t.Error("only an operator's Job should end, unless it may run again")
 	}
@@ -185,25 +185,25 @@ func TestOnlyAJobThatATakeoverWouldRepeatIsEnded(t *testing.T) {
 }
 
 func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
-	web, observing := newDoc(t, kind("Deployment"), "1"), stance(contract.Run)
+	web, observing := newDoc(t, kind("Deployment"), "1"), desired(contract.Run)
 	observing.Verdict.Rules.Observe = true
 	for name, tc := range map[string]struct {
-		old, updated   doc
-		former, stance DesiredState
-		refusal        string
+		old, updated  doc
+		former, state DesiredState
+		refusal       string
 	}{
-		"the label is removed":             {web, web.labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
-		"on the active":                    {web, web.labelled(nil), stance(contract.Run), DesiredState{}, AnnotationLeave},
-		"from the template":                {web.byTemplate(t), web.labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
-		"by an operator":                   {web.owned(), web.owned().labelled(nil), stance(contract.Park), DesiredState{}, AnnotationLeave},
-		"it is mistyped":                   {web, web.inGroup("h"), stance(contract.Run), DesiredState{}, "no FailoverGroup h"},
-		"the new group observes":           {web, web.inGroup("h"), stance(contract.Run), observing, "only observes"},
-		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), stance(contract.Park), DesiredState{}, ""},
+		"the label is removed":             {web, web.labelled(nil), desired(contract.Park), DesiredState{}, AnnotationLeave},
+		"on the active":                    {web, web.labelled(nil), desired(contract.Run), DesiredState{}, AnnotationLeave},
+		"from the template":                {web.byTemplate(t), web.labelled(nil), desired(contract.Park), DesiredState{}, AnnotationLeave},
+		"by an operator":                   {web.owned(), web.owned().labelled(nil), desired(contract.Park), DesiredState{}, AnnotationLeave},
+		"it is mistyped":                   {web, web.inGroup("h"), desired(contract.Run), DesiredState{}, "no FailoverGroup h"},
+		"the new group observes":           {web, web.inGroup("h"), desired(contract.Run), observing, "only observes"},
+		"with the annotation":              {web, web.labelled(nil).annotated(t, AnnotationLeave, "True"), desired(contract.Park), DesiredState{}, ""},
 		"the old group is gone":            {web, web.labelled(nil), DesiredState{}, DesiredState{}, ""},
 		"the old group observes":           {web, web.labelled(nil), observing, DesiredState{}, ""},
-		"the new group enforces, and runs": {web, web.inGroup("h"), stance(contract.Run), stance(contract.Run), ""},
+		"the new group enforces, and runs": {web, web.inGroup("h"), desired(contract.Run), desired(contract.Run), ""},
 	} {
-		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.stance).Refusal
+		got := Decide(Write{Old: tc.old.read(), New: tc.updated.read(), Former: tc.former}, tc.state).Refusal
 		if !strings.Contains(got, tc.refusal) || tc.refusal == "" && got != "" {
 			t.Errorf("%s: the refusal is %q", name, got)
 		}
@@ -211,21 +211,21 @@ func TestLeavingNeedsTheAnnotationOrAnotherGroupThatEnforces(t *testing.T) {
 }
 
 func TestARelabelledWorkloadRemembersItsOldGroup(t *testing.T) {
-	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, stance(contract.Park), nil, false), stance(contract.Run)
+	parked, run := newDoc(t, kind("Deployment"), "2").admit(t, desired(contract.Park), nil, false), desired(contract.Run)
 	run.RemoteCopies = rivalIfRelabelled{}
 	relabelled := parked.inGroup("h")
-	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: stance(contract.Park)}, run)
+	d := Decide(Write{Old: parked.read(), New: relabelled.read(), Former: desired(contract.Park)}, run)
 	relabelled = relabelled.patched(t, valueOf(d.Patch(parked.kind, relabelled.Unstructured)))
-	if o := relabelled.sweep(t, run).read(); o.Value != "0" || o.Record.From != "g" {
+	if o := relabelled.reconcile(t, run).read(); o.Value != "0" || o.Record.From != "g" {
 		t.Fatalf("it has %s replicas, and the record %q", o.Value, o.Saved)
 	}
-	if o := relabelled.sweep(t, stance(contract.Run)).read(); o.Value != "2" {
+	if o := relabelled.reconcile(t, desired(contract.Run)).read(); o.Value != "2" {
 		t.Fatalf("with no rival it has %s replicas", o.Value)
 	}
 }
 
 func TestAnObstacleIsRefusedWhenItComesInAndOnlyThen(t *testing.T) {
-	web, s := newDoc(t, kind("Deployment"), "1"), stance(contract.Run)
+	web, s := newDoc(t, kind("Deployment"), "1"), desired(contract.Run)
 	s.Verdict.Rules.Guard = true
 	declined := web.with(t, web.kind.template("metadata", "annotations", AnnotationGuard), `"false"`).read()
 	for name, tc := range map[string]struct {
@@ -248,10 +248,10 @@ func TestAnObstacleIsRefusedWhenItComesInAndOnlyThen(t *testing.T) {
 func TestAnAllowanceKeepsAWorkloadRunningUntilItsClusterIsActive(t *testing.T) {
 	web := newDoc(t, kind("Deployment"), "1").byTemplate(t)
 	web.SetUID("u")
-	park, run := stance(contract.Park), stance(contract.Run)
+	park, run := desired(contract.Park), desired(contract.Run)
 	park.Allowances = map[types.UID]Allowance{"u": {OnStandby: true}}
 	run.Allowances = park.Allowances
-	if o := web.sweep(t, park).read(); !o.Running() || park.Controls(o) || !run.Exclusive(o) {
+	if o := web.reconcile(t, park).read(); !o.Running() || park.Controls(o) || !run.Exclusive(o) {
 		t.Errorf("it has %s replicas; its pods are held: %t; the active counts it: %t", o.Value, park.Controls(o), run.Exclusive(o))
 	}
 }

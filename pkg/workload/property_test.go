@@ -21,26 +21,26 @@ func TestTheLastRequestComesBack(t *testing.T) {
 			case k.Parked[0] == '"':
 				values = rapid.SampledFrom([]Value{Absent, k.Parked, `"2"`})
 			}
-			stances := map[string]DesiredState{"run": stance(contract.Run), "hold": stance(contract.Hold), "park": stance(contract.Park), "unknown": {}}
+			states := map[string]DesiredState{"run": desired(contract.Run), "hold": desired(contract.Hold), "park": desired(contract.Park), "unknown": {}}
 			names := rapid.SampledFrom([]string{"run", "hold", "park", "unknown"})
 
-			now, asked := names.Draw(t, "stance"), values.Draw(t, "asked")
-			d := newDoc(t, k, asked).annotated(t, AnnotationFloor, fmt.Sprint(floor)).annotated(t, AnnotationCeiling, fmt.Sprint(ceiling)).admit(t, stances[now], nil, false)
+			now, asked := names.Draw(t, "state"), values.Draw(t, "asked")
+			d := newDoc(t, k, asked).annotated(t, AnnotationFloor, fmt.Sprint(floor)).annotated(t, AnnotationCeiling, fmt.Sprint(ceiling)).admit(t, states[now], nil, false)
 			write := func(t *rapid.T, next doc, old *doc, restated bool) {
 				wasParked := d.read().Parked()
-				d = next.admit(t, stances[now], old, restated)
+				d = next.admit(t, states[now], old, restated)
 				o := d.read()
 				isHeld := o.Parked() && (o.Stopped() || k.Counted() && o.Value.Count() <= ceiling)
 				if mustBe := now == "park" || now != "run" && wasParked; mustBe && !isHeld {
 					t.Fatalf("it runs under %s: %s", now, valueOf(d.Object))
 				}
-				if Decide(Write{Old: o, New: o}, stances[now]).Changes(o) {
-					t.Fatalf("the sweeper would write again: %s", valueOf(d.Object))
+				if Decide(Write{Old: o, New: o}, states[now]).Changes(o) {
+					t.Fatalf("the reconciler would write again: %s", valueOf(d.Object))
 				}
 			}
 			t.Repeat(map[string]func(*rapid.T){
-				"verdict": func(t *rapid.T) { now = names.Draw(t, "stance") },
-				"sweep":   func(t *rapid.T) { write(t, d, new(d), false) },
+				"verdict":   func(t *rapid.T) { now = names.Draw(t, "state") },
+				"reconcile": func(t *rapid.T) { write(t, d, new(d), false) },
 				"apply or scale": func(t *rapid.T) {
 					asked = values.Draw(t, "asked")
 					write(t, d.with(t, k.Field, asked), new(d), true)
@@ -64,7 +64,7 @@ func TestTheLastRequestComesBack(t *testing.T) {
 			if k.Counted() {
 				want = Count(max(asked.Count(), floor))
 			}
-			if got := d.sweep(t, stances["run"]).read(); got.Value != want || got.Saved != "" {
+			if got := d.reconcile(t, states["run"]).read(); got.Value != want || got.Saved != "" {
 				t.Fatalf("got %s with record %q, want %s", got.Value, got.Saved, want)
 			}
 		}))

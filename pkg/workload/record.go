@@ -11,13 +11,13 @@ const AnnotationParked = "baton.dev/parked"
 
 const recordVersion = 1
 
-// Record is what a parked workload needs in order to come back.
+// Record is what Baton stores on a parked workload in order to restore it.
 type Record struct {
 	Version int `json:"version"`
 	// Asked is the last value that was asked for.
 	Asked Value `json:"asked"`
 	// Held is the value that Baton put in its place. If the field holds another,
-	// something wrote it past admission, and that is the last request.
+	// something wrote it while admission was bypassed, and that is the last request.
 	Held Value `json:"held"`
 
 	// Fresh says that Asked is newer than whatever a former active reported.

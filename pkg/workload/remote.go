@@ -27,10 +27,10 @@ func (s DesiredState) activeHas(o *Object, test func(contract.Workload) bool) bo
 	})
 }
 
-// learn brings r up to date with the other clusters. The actives know best.
-// Without one the former active does, unless this cluster has news since.
-func (s DesiredState) learn(o *Object, r Record) Record {
-	learnt, heard := r.Learned, false
+// learnFromRemote brings r up to date with the other clusters. It prefers the reports of active clusters.
+// With none it uses the former active's, unless a newer request was made in this cluster.
+func (s DesiredState) learnFromRemote(o *Object, r Record) Record {
+	learned, heard := r.Learned, false
 	for _, remote := range s.Verdict.Remote {
 		if !remote.Active && !remote.Previous {
 			continue
@@ -39,26 +39,26 @@ func (s DesiredState) learn(o *Object, r Record) Record {
 		if !ok || !remote.Active && heard {
 			continue
 		}
-		// An end that was heard of stays, unless the first active to be heard has the Job unfinished.
+		// A Job that was reported as finished stays so, unless the first active cluster in the list has it unfinished.
 		if w.Finished || remote.Active && !heard {
-			learnt.Finished, learnt.Failed, learnt.Program = w.Finished, w.Failed, w.Program
+			learned.Finished, learned.Failed, learned.Program = w.Finished, w.Failed, w.Program
 		}
 		switch {
 		case heard:
-			learnt.Halted, learnt.Replicas = learnt.Halted && w.Halted, max(learnt.Replicas, w.Replicas)
+			learned.Halted, learned.Replicas = learned.Halted && w.Halted, max(learned.Replicas, w.Replicas)
 		case remote.Active || !r.Fresh:
-			learnt.Halted, learnt.HaltedIn, learnt.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
+			learned.Halted, learned.HaltedIn, learned.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
 		}
 		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known && s.Action(o) != contract.Run {
 			r.Asked, r.StoppedOnActive = value, false
 		}
 		heard = remote.Active
 	}
-	if !learnt.Halted || s.wokenIn(learnt.HaltedIn, o) {
-		learnt.Halted, learnt.HaltedIn = false, ""
+	if !learned.Halted || s.restartedIn(learned.HaltedIn, o) {
+		learned.Halted, learned.HaltedIn = false, ""
 	}
-	if learnt != r.Learned {
-		r.Learned, r.Fresh = learnt, false
+	if learned != r.Learned {
+		r.Learned, r.Fresh = learned, false
 	}
 	if r.From != "" && s.activeHas(o, func(w contract.Workload) bool { return w.Running }) {
 		r.From = ""
@@ -66,15 +66,15 @@ func (s DesiredState) learn(o *Object, r Record) Record {
 	return r
 }
 
-// wokenIn says that the request which stopped o in a cluster has been withdrawn there. This cluster's own is in the record.
-func (s DesiredState) wokenIn(cluster string, o *Object) bool {
+// restartedIn says that the request which stopped o in a cluster has been withdrawn there. This cluster's own is in the record.
+func (s DesiredState) restartedIn(cluster string, o *Object) bool {
 	return cluster != "" && (cluster == s.Verdict.Self || slices.ContainsFunc(s.Verdict.Remote, func(r contract.Remote) bool {
 		w, ok := copyIn(r, o)
 		return r.Cluster == cluster && ok && !w.Halted
 	}))
 }
 
-// runningValue returns what the field of a copy holds, if the copy runs and its report tells.
+// runningValue returns what the field of a copy holds, if the copy runs and its report has enough to tell.
 func runningValue(k *Kind, w contract.Workload) (_ Value, known bool) {
 	switch {
 	case k.Counted():
@@ -92,8 +92,8 @@ type RemoteCopies interface {
 	Rival(o *Object, own contract.Verdict, from string) string
 }
 
-// rival says why o must not start though its group is active here. What runs already goes on.
-func (s DesiredState) rival(o *Object, from string, runsHere bool) string {
+// conflictingCopy says why o must not start though its group is active here. What runs already goes on.
+func (s DesiredState) conflictingCopy(o *Object, from string, runsHere bool) string {
 	if s.RemoteCopies == nil || runsHere || !s.Exclusive(o) {
 		return ""
 	}
@@ -106,7 +106,7 @@ func (s DesiredState) LabelsDiffer(o *Object, p Presence) string {
 	case s.Action(o) != contract.Run:
 		return ""
 	case o.Parked():
-		return s.rival(o, o.Record.From, false)
+		return s.conflictingCopy(o, o.Record.From, false)
 	}
-	return s.rival(o, "", o.runsHere(p))
+	return s.conflictingCopy(o, "", o.runsHere(p))
 }

@@ -33,7 +33,7 @@ func (s DesiredState) Mark(o *Object, reopened time.Time) Mark {
 	if live && (!s.Exclusive(o) || action == contract.Hold || action == contract.Run && len(s.Verdict.Active) > 1) {
 		return Mark{}
 	}
-	ran := o.since()
+	ran := o.lastRunOrCreation()
 	if !reopened.IsZero() {
 		ran = o.before(reopened)
 	}
@@ -48,7 +48,7 @@ func (s DesiredState) Mark(o *Object, reopened time.Time) Mark {
 			m.Skipped = o.slotsIn(ran, m.Time)
 		}
 	}
-	if !m.Time.After(o.since()) || live && reopened.IsZero() && !o.Due(o.since(), m.Time) {
+	if !m.Time.After(o.lastRunOrCreation()) || live && reopened.IsZero() && !o.Due(o.lastRunOrCreation(), m.Time) {
 		return Mark{}
 	}
 	return m
@@ -74,8 +74,8 @@ func (s DesiredState) closedUntil(o *Object, ran time.Time, reopened bool) time.
 	return until
 }
 
-// since is the time after which o's controller looks for slots to run.
-func (o *Object) since() time.Time {
+// lastRunOrCreation is the time after which o's controller looks for slots to run.
+func (o *Object) lastRunOrCreation() time.Time {
 	if o.LastRun.IsZero() {
 		return o.Created
 	}
@@ -84,7 +84,7 @@ func (o *Object) since() time.Time {
 
 // Due says that o has a slot between two times which its status does not show as run.
 func (o *Object) Due(from, until time.Time) bool {
-	return !o.lastSlotIn(later(o.since(), from), until).IsZero()
+	return !o.lastSlotIn(later(o.lastRunOrCreation(), from), until).IsZero()
 }
 
 func (o *Object) readSchedule(raw map[string]any) {

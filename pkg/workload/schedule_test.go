@@ -27,10 +27,10 @@ func at(t tester, text string) time.Time {
 func cronJob(t tester, line, zone string, lastRun time.Time) doc {
 	return newDoc(t, kind("CronJob"), "false").
 		with(t, path("spec.schedule"), valueOf(line)).with(t, path("spec.timeZone"), valueOf(zone)).
-		with(t, path("status.lastScheduleTime"), valueOf(lastRun)).admit(t, stance(contract.Park), nil, false)
+		with(t, path("status.lastScheduleTime"), valueOf(lastRun)).admit(t, desired(contract.Park), nil, false)
 }
 
-func TestJ3_TheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
+func TestTheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
 	// Times are UTC. Berlin's clocks go forward on 29 March 2026, and back on 25 October.
 	for _, tc := range []struct{ name, line, zone, last, unknownUntil, skipped string }{
 		{"no slot in doubt", "0 2 * * *", "", "2026-01-05 02:00", "2026-01-05 09:00", ""},
@@ -44,7 +44,7 @@ func TestJ3_TheSkippedSlotIsFoundInItsOwnTimeZone(t *testing.T) {
 		{"a date that never comes", "0 0 31 2 *", "", "2026-01-01 00:00", "2026-06-01 00:00", ""},
 		{"a zone and nothing else", "TZ=UTC", "", "2026-01-01 00:00", "2026-06-01 00:00", ""},
 	} {
-		s := stance(contract.Run)
+		s := desired(contract.Run)
 		s.Verdict.UnknownUntil = at(t, tc.unknownUntil)
 		got := s.Mark(cronJob(t, tc.line, tc.zone, at(t, tc.last)).read(), time.Time{})
 		if !got.Time.Equal(s.Verdict.UnknownUntil) || !got.Skipped.Last.Equal(at(t, tc.skipped)) {
@@ -60,7 +60,7 @@ func TestAScheduleResumesOnlyPastEverySlotThatMayHaveRun(t *testing.T) {
 		own, theirs, unknown := moment.Draw(t, "own"), moment.Draw(t, "theirs"), moment.Draw(t, "unknown")
 		rerun := rapid.Bool().Draw(t, "rerun")
 		d := cronJob(t, "0 * * * *", "", own).annotated(t, AnnotationRerun, fmt.Sprint(rerun))
-		s := stance(contract.Run)
+		s := desired(contract.Run)
 		s.Verdict.UnknownUntil = unknown
 		s.Verdict.Remote = []contract.Remote{{Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: theirs}}}}
 		want := later(own, theirs)
@@ -74,7 +74,7 @@ func TestAScheduleResumesOnlyPastEverySlotThatMayHaveRun(t *testing.T) {
 			}
 			d = d.with(t, d.kind.Schedule.LastRun, valueOf(mark.Time))
 		}
-		if o := d.sweep(t, s).read(); o.Stopped() || !o.LastRun.Equal(want) {
+		if o := d.reconcile(t, s).read(); o.Stopped() || !o.LastRun.Equal(want) {
 			t.Fatalf("suspend is %s and the last run %v, want false and %v", o.Value, o.LastRun, want)
 		}
 	})
@@ -89,14 +89,14 @@ func TestSlotsThatAResumedScheduleWouldMissAreReported(t *testing.T) {
 	} {
 		k := kind(tc.kind)
 		d := newDoc(t, k, "false").with(t, path("spec.schedule"), `"0 * * * *"`).with(t, startingDeadline, Value(tc.deadline)).
-			with(t, k.Schedule.LastRun, valueOf(at(t, "2026-01-01 00:00"))).admit(t, stance(contract.Park), nil, false)
-		s := stance(contract.Run)
+			with(t, k.Schedule.LastRun, valueOf(at(t, "2026-01-01 00:00"))).admit(t, desired(contract.Park), nil, false)
+		s := desired(contract.Run)
 		s.Now = at(t, "2026-01-01 03:30")
 		mark := s.Mark(d.read(), time.Time{})
-		if mark.Skipped.String() != tc.skipped || !mark.Time.Equal(mark.Skipped.Last) || !d.sweep(t, s).read().Parked() {
+		if mark.Skipped.String() != tc.skipped || !mark.Time.Equal(mark.Skipped.Last) || !d.reconcile(t, s).read().Parked() {
 			t.Errorf("%s: got %+v", tc.name, mark)
 		}
-		if d.with(t, k.Schedule.LastRun, valueOf(mark.Time)).sweep(t, s).read().Parked() {
+		if d.with(t, k.Schedule.LastRun, valueOf(mark.Time)).reconcile(t, s).read().Parked() {
 			t.Errorf("%s: it stays parked after the mark", tc.name)
 		}
 	}

@@ -40,7 +40,7 @@ func JobHas(job *batchv1.Job, types ...batchv1.JobConditionType) bool {
 	})
 }
 
-// ReadSlotJob reduces a Job.
+// ReadSlotJob works out how far a Job has got.
 func ReadSlotJob(job *batchv1.Job) SlotJob {
 	j, status := SlotJob{Slot: SlotOf(job.Annotations)}, job.Status
 	j.StoppedAt, _ = time.Parse(time.RFC3339, job.Annotations[AnnotationUnstarted])

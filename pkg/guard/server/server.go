@@ -16,7 +16,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// canaryTTL only has to outlast a canary.
+// canaryTTL only has to be longer than a canary pod runs.
 const canaryTTL = time.Minute
 
 // Server answers guards. It keeps nothing about them, so their number costs no memory.

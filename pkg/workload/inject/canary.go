@@ -17,32 +17,32 @@ const imageUser = 65532
 
 const canaryContainer = "canary"
 
-// CanaryName changes with whatever the canary proves.
-func CanaryName(form Form, kit SidecarConfig) string {
-	return "baton-canary-" + string(form) + "-" + digest(kit.Installation(), kit.Image)
+// CanaryName returns a name that changes with the form, the image, the address and the key, so that an old result is never reused.
+func CanaryName(form Form, config SidecarConfig) string {
+	return "baton-canary-" + string(form) + "-" + digest(config.Installation(), config.Image)
 }
 
 // Canary returns a guarded pod that succeeds within seconds if such guards work in its namespace.
-func Canary(namespace string, form Form, kit SidecarConfig) *corev1.Pod {
+func Canary(namespace string, form Form, config SidecarConfig) *corev1.Pod {
 	user := int64(imageUser)
 	if form == AsRoot {
 		user = 0
 	}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: CanaryName(form, kit), Labels: map[string]string{LabelCanary: string(form)}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: CanaryName(form, config), Labels: map[string]string{LabelCanary: string(form)}},
 		Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever, TerminationGracePeriodSeconds: new(int64(1)),
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 			NodeSelector: map[string]string{corev1.LabelOSStable: string(corev1.Linux)},
 			Containers: []corev1.Container{{
-				Name: canaryContainer, Image: kit.Image, ImagePullPolicy: kit.PullPolicy, Command: []string{program, guard.CanaryCommand},
-				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError, SecurityContext: confined(&user),
-				Resources: corev1.ResourceRequirements{Requests: amounts("10m", "16Mi"), Limits: amounts("100m", "48Mi")},
+				Name: canaryContainer, Image: config.Image, ImagePullPolicy: config.PullPolicy, Command: []string{program, guard.CanaryCommand},
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError, SecurityContext: restrictedContext(&user),
+				Resources: corev1.ResourceRequirements{Requests: resourceList("10m", "16Mi"), Limits: resourceList("100m", "48Mi")},
 			}},
 		},
 	}
-	NewPlan(pod).Apply(pod, wire.CanaryGroup, kit)
-	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's fit the namespace's limits.
+	NewPlan(pod).Apply(pod, wire.CanaryGroup, config)
+	pod.Spec.Containers[0].Resources = pod.Spec.InitContainers[0].Resources // The guard's resources already fit the namespace's LimitRanges.
 	return pod
 }
 

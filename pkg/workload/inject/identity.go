@@ -10,7 +10,7 @@ import (
 
 const appArmorAnnotation = corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix
 
-// An identity is what a guard must be to signal a container. The kernel asks for the
+// An identity is the user and the security profiles that a guard needs in order to signal a container. The kernel asks for the
 // same user or CAP_KILL, and the runtimes' AppArmor and SELinux policies let a
 // confined process signal only those that have its own profile.
 type identity struct {

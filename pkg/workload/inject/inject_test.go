@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var kit = SidecarConfig{Image: "baton", Address: "10.0.0.1:7948", Key: "key", PullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}}
+var config = SidecarConfig{Image: "baton", Address: "10.0.0.1:7948", Key: "key", PullSecrets: []corev1.LocalObjectReference{{Name: "pull"}}}
 
 func must[T any](value T, err error) T {
 	if err != nil {

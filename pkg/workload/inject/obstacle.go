@@ -33,13 +33,13 @@ func obstacle(pod *corev1.Pod) string {
 		return "it sets hostPID"
 	case !ptr.Deref(spec.ShareProcessNamespace, true):
 		return "it sets shareProcessNamespace to false"
-	case slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, name) }):
-		return "it has a volume whose name begins with " + name
+	case slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, guardName) }):
+		return "it has a volume whose name begins with " + guardName
 	}
 	for _, c := range containers(spec) {
 		switch {
-		case strings.HasPrefix(c.Name, name):
-			return "it has a container whose name begins with " + name
+		case strings.HasPrefix(c.Name, guardName):
+			return "it has a container whose name begins with " + guardName
 		case slices.ContainsFunc(c.VolumeMounts, coversFacts):
 			return "container " + c.Name + " mounts a volume at " + guard.FactsPath
 		case needsPID1(c):

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	optOutVolume     = name + "-pod"
+	optOutVolume     = guardName + "-pod"
 	defaultContainer = "kubectl.kubernetes.io/default-container"
 	// evictableVolumes tells the cluster autoscaler that an emptyDir need not keep a node.
 	evictableVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
@@ -31,21 +31,21 @@ type SidecarConfig struct {
 	Limits []corev1.LimitRangeItem
 }
 
-// Installation differs between two Kits if a guard made from one would not work with the other.
+// Installation returns a digest that differs between two configurations if a guard made from one would not work with the other.
 func (k SidecarConfig) Installation() string { return digest(k.Address, k.Key) }
 
 // Skip returns the patch that marks a pod as considered, and adds no guard.
 func Skip(pod *corev1.Pod) []jsonpatch.Operation {
 	pod = pod.DeepCopy()
-	mark(pod, false)
+	setGuardedLabel(pod, false)
 	return metadataPatch(pod)
 }
 
 // Patch returns the patch that guards a pod by a plan with no Obstacle. It only
 // adds, so fields that this build does not know survive.
-func (p Plan) Patch(old *corev1.Pod, group string, kit SidecarConfig) []jsonpatch.Operation {
+func (p Plan) Patch(old *corev1.Pod, group string, config SidecarConfig) []jsonpatch.Operation {
 	pod := old.DeepCopy()
-	p.Apply(pod, group, kit)
+	p.Apply(pod, group, config)
 	was, now := &old.Spec, &pod.Spec
 	added := len(now.InitContainers) - len(was.InitContainers)
 	ops := append(metadataPatch(pod), jsonpatch.NewOperation("add", "/spec/shareProcessNamespace", true))
@@ -80,7 +80,7 @@ func metadataPatch(pod *corev1.Pod) []jsonpatch.Operation {
 	}
 }
 
-func mark(pod *corev1.Pod, guarded bool) {
+func setGuardedLabel(pod *corev1.Pod, guarded bool) {
 	if pod.Labels == nil {
 		pod.Labels = map[string]string{}
 	}
@@ -91,27 +91,27 @@ func mark(pod *corev1.Pod, guarded bool) {
 }
 
 // Apply adds the guards to a pod. It puts them first, so that init containers wait for them too.
-func (p Plan) Apply(pod *corev1.Pod, group string, kit SidecarConfig) {
-	mark(pod, true)
+func (p Plan) Apply(pod *corev1.Pod, group string, config SidecarConfig) {
+	setGuardedLabel(pod, true)
 	spec := &pod.Spec
 	var added []corev1.Container
 	evictable := strings.FieldsFunc(pod.Annotations[evictableVolumes], func(r rune) bool { return r == ',' })
 	// The volumes are on disk, so that a disarmed guard stays so when its node restarts.
 	add := func(c corev1.Container, g plannedGuard) {
-		copyProfiles(pod, g.named(spec), &c)
+		copyProfiles(pod, g.containersIn(spec), &c)
 		added, evictable = append(added, c), append(evictable, c.Name)
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: c.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	}
 	if i := slices.IndexFunc(p.guards, func(g plannedGuard) bool { return g.image != "" }); i >= 0 {
-		add(installer(spec, kit), p.guards[i])
+		add(installer(spec, config), p.guards[i])
 	}
 	for i, g := range p.guards {
-		own := name
+		own := guardName
 		if i > 0 {
 			own += "-" + strconv.Itoa(i+1)
 		}
-		add(g.sidecar(own, spec, group, kit), g)
-		for _, c := range g.named(spec) {
+		add(g.sidecar(own, spec, group, config), g)
+		for _, c := range g.containersIn(spec) {
 			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: own, SubPath: guard.Gate, MountPath: guard.FactsPath, ReadOnly: true})
 		}
 	}
@@ -121,7 +121,7 @@ func (p Plan) Apply(pod *corev1.Pod, group string, kit SidecarConfig) {
 		}},
 	}}})
 	spec.InitContainers, spec.ShareProcessNamespace = append(added, spec.InitContainers...), new(true)
-	for _, secret := range kit.PullSecrets {
+	for _, secret := range config.PullSecrets {
 		if !slices.Contains(spec.ImagePullSecrets, secret) {
 			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
 		}

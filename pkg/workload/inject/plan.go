@@ -35,8 +35,8 @@ type plannedGuard struct {
 	containers []string
 }
 
-// named returns the guard's containers in a pod.
-func (g plannedGuard) named(spec *corev1.PodSpec) []*corev1.Container {
+// containersIn returns the guard's containers in a pod.
+func (g plannedGuard) containersIn(spec *corev1.PodSpec) []*corev1.Container {
 	return slices.DeleteFunc(containers(spec), func(c *corev1.Container) bool { return !slices.Contains(g.containers, c.Name) })
 }
 

@@ -23,8 +23,8 @@ func guarded(t *testing.T, old *corev1.Pod) *corev1.Pod {
 		t.Fatalf("the obstacle is %q", plan.Obstacle)
 	}
 	direct := old.DeepCopy()
-	plan.Apply(direct, "payments", kit)
-	patch := must(jsonpatch.DecodePatch(must(json.Marshal(plan.Patch(old, "payments", kit)))))
+	plan.Apply(direct, "payments", config)
+	patch := must(jsonpatch.DecodePatch(must(json.Marshal(plan.Patch(old, "payments", config)))))
 	pod := parse(string(must(patch.Apply(must(json.Marshal(old))))))
 	if !equality.Semantic.DeepEqual(pod, direct) {
 		t.Errorf("the patch gives\n%s", must(yaml.Marshal(pod)))
@@ -42,7 +42,7 @@ func mounts(c *corev1.Container, want corev1.VolumeMount) bool {
 // describeGuards gives, for each guard, the containers behind its gate and what it runs as.
 func describeGuards(pod *corev1.Pod) (lines []string) {
 	for _, g := range pod.Spec.InitContainers {
-		if !strings.HasPrefix(g.Name, name) || g.Name == installerName {
+		if !strings.HasPrefix(g.Name, guardName) || g.Name == installerName {
 			continue
 		}
 		var words []string
@@ -130,7 +130,7 @@ func TestEachContainerHasAGuardThatMaySignalIt(t *testing.T) {
 func TestAGuardInTheApplicationsImageRunsTheCopyThatIsInstalledFirst(t *testing.T) {
 	pod := guarded(t, podWith(`securityContext: {runAsNonRoot: true}, containers: [{name: a, image: web, imagePullPolicy: Never}]`))
 	installer, g := pod.Spec.InitContainers[0], pod.Spec.InitContainers[1]
-	if installer.Image != kit.Image || installer.RestartPolicy != nil || !slices.Equal(installer.Command, []string{"/guard", "install"}) {
+	if installer.Image != config.Image || installer.RestartPolicy != nil || !slices.Equal(installer.Command, []string{"/guard", "install"}) {
 		t.Errorf("the first init container is %+v", installer)
 	}
 	copied := installer.VolumeMounts[0]

@@ -8,21 +8,21 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// A need is what a guard asks for of one resource where no LimitRange says otherwise.
-type need struct {
+// A resourceDefault is what a guard asks for of one resource where no LimitRange says otherwise.
+type resourceDefault struct {
 	name           corev1.ResourceName
 	request, limit resource.Quantity
 	// step is the unit in which a request is raised to meet a ratio.
 	step resource.Quantity
 }
 
-var needs = []need{
+var resourceDefaults = []resourceDefault{
 	{corev1.ResourceCPU, resource.MustParse("10m"), resource.MustParse("100m"), resource.MustParse("1m")},
 	{corev1.ResourceMemory, resource.MustParse("16Mi"), resource.MustParse("48Mi"), resource.MustParse("1Mi")},
 	{corev1.ResourceEphemeralStorage, resource.MustParse("16Mi"), resource.MustParse("64Mi"), resource.MustParse("1Mi")},
 }
 
-func amounts(cpu, memory string) corev1.ResourceList {
+func resourceList(cpu, memory string) corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
 }
 
@@ -37,7 +37,7 @@ func resources(spec *corev1.PodSpec, limits []corev1.LimitRangeItem) corev1.Reso
 		return corev1.ResourceRequirements{}
 	}
 	r := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
-	for _, n := range needs {
+	for _, n := range resourceDefaults {
 		b := boundsOf(n.name, limits)
 		request, limit, limited := n.request, n.limit, true
 		switch {

@@ -17,7 +17,7 @@ var (
 	startFaults = []string{"CreateContainerError", "RunContainerError", "CrashLoopBackOff"}
 )
 
-// GuardStatus is what a pod shows of its guards.
+// GuardStatus is what a pod's spec and status say about its guards.
 type GuardStatus struct {
 	// Obstacle and Form are those of the Plan for a pod like this one.
 	Obstacle string
@@ -40,10 +40,10 @@ type GuardStatus struct {
 // Armed says that the pod has a guard that has not been released.
 func (s GuardStatus) Armed() bool { return s.Group != "" && !s.OptedOut }
 
-// ReadGuardStatus reads a pod.
+// ReadGuardStatus returns the status of a pod's guards. For a pod with none, it says whether one could be added.
 func ReadGuardStatus(pod *corev1.Pod) GuardStatus {
 	s := GuardStatus{OptedOut: guard.OptsOut(pod.Annotations[workload.AnnotationGuard])}
-	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name })
+	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == guardName })
 	if i < 0 {
 		plan := NewPlan(pod)
 		s.Obstacle, s.Form = plan.Obstacle, plan.Form
@@ -53,7 +53,7 @@ func ReadGuardStatus(pod *corev1.Pod) GuardStatus {
 	lasting := slices.Clip(pod.Status.ContainerStatuses)
 	for _, c := range pod.Status.InitContainerStatuses {
 		switch waiting := c.State.Waiting; {
-		case !strings.HasPrefix(c.Name, name):
+		case !strings.HasPrefix(c.Name, guardName):
 			if slices.ContainsFunc(pod.Spec.InitContainers, func(i corev1.Container) bool { return i.Name == c.Name && i.RestartPolicy != nil }) {
 				lasting = append(lasting, c)
 			}
@@ -64,9 +64,9 @@ func ReadGuardStatus(pod *corev1.Pod) GuardStatus {
 			s.Fault = waiting.Reason
 		}
 	}
-	readRuns(&s, lasting)
+	readFailures(&s, lasting)
 	s.Started = slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
-		return !strings.HasPrefix(c.Name, name) && (c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0)
+		return !strings.HasPrefix(c.Name, guardName) && (c.State.Running != nil || c.State.Terminated != nil || c.RestartCount > 0)
 	})
 	return s
 }
@@ -92,12 +92,12 @@ func readGuard(s *GuardStatus, spec *corev1.PodSpec, c *corev1.Container) {
 	}
 }
 
-func readRuns(s *GuardStatus, statuses []corev1.ContainerStatus) {
+func readFailures(s *GuardStatus, statuses []corev1.ContainerStatus) {
 	for _, c := range statuses {
 		last := c.State.Terminated
 		if c.State.Waiting != nil {
 			last = c.LastTerminationState.Terminated
-			s.Holding = s.Holding || strings.Contains(c.State.Waiting.Message, `subPath for volumeMount "`+name)
+			s.Holding = s.Holding || strings.Contains(c.State.Waiting.Message, `subPath for volumeMount "`+guardName)
 		}
 		if last != nil && last.ExitCode != 0 {
 			s.Failing = c.Name

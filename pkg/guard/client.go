@@ -17,16 +17,16 @@ import (
 // answerTimeout is how long one question stays open. Later ones do not wait for it.
 const answerTimeout = 2 * time.Second
 
-// asker puts questions to gossip. It stays with a replica whose leases are
+// client sends questions to the gossip process. It keeps to a replica whose leases are
 // fresh. Otherwise it asks at every address from a new port, which also makes
 // the Service choose a replica again.
-type asker struct {
+type client struct {
 	group string
 	key   *ecdsa.PublicKey
-	// replies gets one reply for each question that was sent. Pass each to keep.
+	// replies gets one reply for each question that was sent. Pass each to recycle.
 	replies chan reply
 	// trusted, unless nil, is the socket that gave the last fresh lease.
-	trusted *net.UDPConn
+	preferred *net.UDPConn
 }
 
 type reply struct {
@@ -36,37 +36,37 @@ type reply struct {
 	err    error
 }
 
-func newAsker(group string, key *ecdsa.PublicKey) *asker {
-	return &asker{group: group, key: key, replies: make(chan reply)}
+func newClient(group string, key *ecdsa.PublicKey) *client {
+	return &client{group: group, key: key, replies: make(chan reply)}
 }
 
 // ask never blocks.
-func (a *asker) ask(addresses []string) {
-	if conn := a.trusted; conn != nil {
-		a.trusted = nil
-		go func() { a.replies <- a.exchange(conn) }()
+func (c *client) ask(addresses []string) {
+	if conn := c.preferred; conn != nil {
+		c.preferred = nil
+		go func() { c.replies <- c.exchange(conn) }()
 		return
 	}
 	for _, address := range addresses {
 		go func() {
 			to, err := netip.ParseAddrPort(address)
 			if err != nil {
-				a.replies <- reply{err: err}
+				c.replies <- reply{err: err}
 				return
 			}
 			conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
 			if err != nil {
-				a.replies <- reply{err: err}
+				c.replies <- reply{err: err}
 				return
 			}
-			a.replies <- a.exchange(conn)
+			c.replies <- c.exchange(conn)
 		}()
 	}
 }
 
-func (a *asker) exchange(conn *net.UDPConn) reply {
+func (c *client) exchange(conn *net.UDPConn) reply {
 	r := reply{conn: conn, asked: clock.Now()}
-	asked := wire.Question{Version: wire.Version, Nonce: rand.Text(), Group: a.group}.Encode()
+	asked := wire.Question{Version: wire.Version, Nonce: rand.Text(), Group: c.group}.Encode()
 	if r.err = conn.SetDeadline(time.Now().Add(answerTimeout)); r.err != nil {
 		return r
 	}
@@ -82,16 +82,16 @@ func (a *asker) exchange(conn *net.UDPConn) reply {
 			}
 			return r
 		}
-		if r.answer, r.err = wire.Verify(a.key, asked, buffer[:n]); r.err == nil {
+		if r.answer, r.err = wire.Verify(c.key, asked, buffer[:n]); r.err == nil {
 			return r
 		}
 	}
 }
 
-// keep reuses a reply's socket, or closes it.
-func (a *asker) keep(r reply) {
-	if r.err == nil && a.trusted == nil && r.answer.Run > r.answer.TTL/2 {
-		a.trusted = r.conn
+// recycle reuses a reply's socket, or closes it.
+func (c *client) recycle(r reply) {
+	if r.err == nil && c.preferred == nil && r.answer.Run > r.answer.TTL/2 {
+		c.preferred = r.conn
 	} else if r.conn != nil {
 		_ = r.conn.Close()
 	}

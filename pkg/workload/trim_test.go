@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// fieldsOf finds every Path in a Kind, so that one which Skim leaves out fails the test.
+// fieldsOf finds every Path in a Kind, so that one which Trim leaves out fails the test.
 func fieldsOf(v reflect.Value) (paths []Path) {
 	if p, ok := v.Interface().(Path); ok && p != nil {
 		return []Path{p}
@@ -28,7 +28,7 @@ func fieldsOf(v reflect.Value) (paths []Path) {
 	return paths
 }
 
-func TestSkimmingChangesNeitherWhatIsReadNorThePatch(t *testing.T) {
+func TestTrimmingChangesNeitherWhatIsReadNorThePatch(t *testing.T) {
 	const stored = `{"metadata":{"name":"x","namespace":"ns","uid":"u","resourceVersion":"7","generation":2,
 		"creationTimestamp":"2026-01-01T00:00:00Z","deletionTimestamp":"2026-01-02T00:00:00Z","labels":{"baton.dev/group":"g"},
 		"annotations":{"baton.dev/parked":"{\"version\":1,\"asked\":3,\"held\":0}","note":"<é\u2028>"},

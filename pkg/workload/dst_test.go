@@ -11,7 +11,7 @@ import (
 )
 
 // Berlin's clocks go forward at 01:00 UTC on 29 March 2026, and back at 01:00 UTC on 25 October.
-func TestJ2_APlannedHandoverAcrossADaylightSavingChangeRunsEachSlotOnce(t *testing.T) {
+func TestAPlannedHandoverAcrossADaylightSavingChangeRunsEachSlotOnce(t *testing.T) {
 	const zone, step = "Europe/Berlin", 10 * time.Minute
 	for _, line := range []string{"30 2 * * *", "0 * * * *", "*/20 1-3 * * *"} {
 		schedule, err := cron.ParseStandard("TZ=" + zone + " " + line)
@@ -29,7 +29,7 @@ func TestJ2_APlannedHandoverAcrossADaylightSavingChangeRunsEachSlotOnce(t *testi
 			start, end := change.Add(-48*time.Hour), change.Add(48*time.Hour)
 			for stop := change.Add(-2 * time.Hour); stop.Before(change.Add(2 * time.Hour)); stop = stop.Add(step) {
 				old := slots(start, stop)
-				s := stance(contract.Run)
+				s := desired(contract.Run)
 				s.Verdict.Remote = []contract.Remote{{Previous: true, Workloads: []contract.Workload{{Key: "CronJob/ns/x", LastSlot: old[len(old)-1]}}}}
 				mark := s.Mark(cronJob(t, line, zone, start).read(), time.Time{})
 				if got := slices.Concat(old, slots(mark.Time, end)); mark.Skipped.Count > 0 || !slices.EqualFunc(got, slots(start, end), time.Time.Equal) {

@@ -49,7 +49,7 @@ func serve(t testing.TB, key *ecdsa.PrivateKey) string {
 }
 
 func ask(group string, key *ecdsa.PrivateKey, address string) reply {
-	a := newAsker(group, must(wire.ParseKey(must(wire.FormatKey(&key.PublicKey)))))
+	a := newClient(group, must(wire.ParseKey(must(wire.FormatKey(&key.PublicKey)))))
 	a.ask([]string{address})
 	r := <-a.replies
 	_ = r.conn.Close()
@@ -151,12 +151,12 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 			missed, slowest, before := 0, time.Duration(0), cpuTime()
 			for i := range guards {
 				all.Go(func() {
-					a := newAsker("payments", &key.PublicKey)
+					a := newClient("payments", &key.PublicKey)
 					time.Sleep(Round * time.Duration(i) / time.Duration(guards))
 					for range b.N {
 						a.ask([]string{address})
 						r := <-a.replies
-						a.keep(r)
+						a.recycle(r)
 						took := clock.Now().Sub(r.asked)
 						mu.Lock()
 						if slowest = max(slowest, took); r.err != nil {
@@ -165,7 +165,7 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 						mu.Unlock()
 						time.Sleep(Round - took)
 					}
-					a.keep(reply{conn: a.trusted, err: net.ErrClosed})
+					a.recycle(reply{conn: a.preferred, err: net.ErrClosed})
 				})
 			}
 			all.Wait()

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// skimmed is what Read needs of every kind. A step into a list applies to each item.
-var skimmed = []Path{
+// commonPaths are what Read needs of every kind. A step into a list applies to each item.
+var commonPaths = []Path{
 	path("metadata.name"), path("metadata.namespace"), path("metadata.uid"), path("metadata.resourceVersion"), path("metadata.generation"),
 	path("metadata.creationTimestamp"), path("metadata.deletionTimestamp"), path("metadata.ownerReferences"),
 	path("metadata.labels"), path("metadata.annotations"), path("metadata.managedFields.manager"), path("metadata.managedFields.subresource"),
@@ -21,7 +21,7 @@ var skimmed = []Path{
 // Most of a workload is its pods' template and its fields' owners, and decoding
 // those would be most of Baton's work. data must be valid JSON.
 func Trim(k *Kind, data string) *unstructured.Unstructured {
-	wanted := slices.Concat(skimmed, []Path{k.Field, k.Target, k.Observed, k.Revision, k.ReadyPods, k.WantedPods})
+	wanted := slices.Concat(commonPaths, []Path{k.Field, k.Target, k.Observed, k.Revision, k.ReadyPods, k.WantedPods})
 	if k.PodSpec != nil {
 		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))
 	}
@@ -34,7 +34,7 @@ func Trim(k *Kind, data string) *unstructured.Unstructured {
 	if s := k.Schedule; s != nil {
 		wanted = append(append(wanted, s.Zone, s.Deadline, s.Jobs, s.LastRun, s.Active), s.Lines...)
 	}
-	object, _ := skim(gjson.Parse(data), slices.DeleteFunc(wanted, func(p Path) bool { return p == nil }), 0).(map[string]any)
+	object, _ := decodePaths(gjson.Parse(data), slices.DeleteFunc(wanted, func(p Path) bool { return p == nil }), 0).(map[string]any)
 	return &unstructured.Unstructured{Object: object}
 }
 
@@ -46,9 +46,9 @@ func TemplateJSON(k *Kind, data string) string {
 	return gjson.Get(data, k.template().String()).Raw
 }
 
-// skim keeps what the paths lead to, of which depth steps have been taken. With no paths it keeps all.
+// decodePaths keeps what the paths lead to, of which depth steps have been taken. With no paths it keeps all.
 // It copies strings, which would otherwise keep the whole text in memory.
-func skim(v gjson.Result, paths []Path, depth int) any {
+func decodePaths(v gjson.Result, paths []Path, depth int) any {
 	if slices.ContainsFunc(paths, func(p Path) bool { return len(p) == depth }) {
 		paths = nil
 	}
@@ -64,14 +64,14 @@ func skim(v gjson.Result, paths []Path, depth int) any {
 				}
 			}
 			if len(paths) == 0 || len(onward) > 0 {
-				object[strings.Clone(key.Str)] = skim(field, onward, depth+1)
+				object[strings.Clone(key.Str)] = decodePaths(field, onward, depth+1)
 			}
 		}
 		return object
 	case v.IsArray():
 		list := []any{}
 		for _, item := range v.ForEach {
-			list = append(list, skim(item, paths, depth))
+			list = append(list, decodePaths(item, paths, depth))
 		}
 		return list
 	case v.Type == gjson.String:

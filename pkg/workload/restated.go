@@ -14,10 +14,10 @@ import (
 const (
 	// ManagerSweep sends empty patches, for admission to fill.
 	ManagerSweep = "baton-sweep"
-	// ManagerLapse sends those of a lapse. It tells a replica whose own lease has
-	// run out that the responsible one's has too, so that it parks and does not hold.
+	// ManagerLapse sends those patches once the lease has run out. It tells a follower whose own lease has
+	// run out that the leader's has too, so that it parks and does not hold.
 	ManagerLapse = "baton-lapse"
-	// ManagerDirect writes past admission, which exempts it for Baton's ServiceAccount alone.
+	// ManagerDirect's writes skip Baton's webhook, but only when they come from Baton's ServiceAccount.
 	ManagerDirect = "baton-direct"
 )
 
@@ -38,23 +38,23 @@ func restatedByClient(k *Kind, old, updated *unstructured.Unstructured) bool {
 	return valueOf(k.Field.in(manifest)) == valueOf(k.Field.in(updated.Object)) && annotation(AnnotationParked).in(manifest) == nil
 }
 
-// restatedByServer rests on ownership: after an apply, the manager owns just
+// restatedByServer detects a server-side apply from field ownership: after an apply, the manager owns just
 // what its manifest names. Admission is not told whether a patch is an apply, so
 // for a manager that also sends other patches, its apply entry must have changed.
 func restatedByServer(k *Kind, old, updated *unstructured.Unstructured, manager string) bool {
 	entries := updated.GetManagedFields()
-	applied := entry(entries, manager, metav1.ManagedFieldsOperationApply)
+	applied := managedFieldsEntry(entries, manager, metav1.ManagedFieldsOperationApply)
 	if applied == nil || !owns(applied, k.Field) || owns(applied, annotation(AnnotationParked)) {
 		return false
 	}
-	if entry(entries, manager, metav1.ManagedFieldsOperationUpdate) == nil {
+	if managedFieldsEntry(entries, manager, metav1.ManagedFieldsOperationUpdate) == nil {
 		return true
 	}
-	before := entry(old.GetManagedFields(), manager, metav1.ManagedFieldsOperationApply)
+	before := managedFieldsEntry(old.GetManagedFields(), manager, metav1.ManagedFieldsOperationApply)
 	return before == nil || !before.Time.Equal(applied.Time) || !bytes.Equal(before.FieldsV1.GetRawBytes(), applied.FieldsV1.GetRawBytes())
 }
 
-func entry(entries []metav1.ManagedFieldsEntry, manager string, operation metav1.ManagedFieldsOperationType) *metav1.ManagedFieldsEntry {
+func managedFieldsEntry(entries []metav1.ManagedFieldsEntry, manager string, operation metav1.ManagedFieldsOperationType) *metav1.ManagedFieldsEntry {
 	i := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
 		return e.Manager == manager && e.Operation == operation && e.Subresource == "" && e.FieldsV1 != nil
 	})
