@@ -1,5 +1,5 @@
 // Package docs tests the Markdown files of the checkout: that every YAML and Rego
-// example works, and that every relative link leads somewhere.
+// example works, and that every link and reference to a page leads somewhere.
 //
-// No example is skipped. To add a new sort of fragment, give it a home in examples_test.go.
+// No example is skipped. To add a new sort of YAML fragment, add a case to checkDocument.
 package docs

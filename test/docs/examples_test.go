@@ -36,19 +36,19 @@ func TestExamples(t *testing.T) {
 	plane := startPlane(t)
 	for _, p := range readPages(t) {
 		t.Run(p.name, func(t *testing.T) {
-			r := reader{t: t, plane: plane}
-			if err := r.try(p); err != nil {
+			checker := pageChecker{t: t, plane: plane}
+			if err := checker.check(p); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	t.Run("a broken one fails", func(t *testing.T) {
+	t.Run("a broken example fails", func(t *testing.T) {
 		const policyHead = "apiVersion: baton.dev/v1alpha1\nkind: FailoverPolicy\nmetadata: {name: a}\n"
 		for _, c := range []struct{ language, text, cause string }{
 			{"yaml", policyHead + "spec: {rego: package baton, reg: a}", ".spec.reg: field not declared"},
 			{"yaml", policyHead + "spec: {rego: package baton}\n---\nttl: 1ms", "ttl"},
 			{"yaml", policyHead + `spec: {rego: "package baton\nstop contains input.nwo"}`, "undefined ref"},
-			{"yaml", "apiVersion: example.com/v1\nkind: Stranger\nmetadata: {name: a}", "no matches for"},
+			{"yaml", "apiVersion: example.com/v1\nkind: Unknown\nmetadata: {name: a}", "no matches for"},
 			{"yaml", "checks: [{name: a, nodes: {minRedy: 1}}]", "minRedy"},
 			{"yaml", "colour: red", "colour"},
 			{"yaml", "- a", "a mapping"},
@@ -70,8 +70,8 @@ func TestExamples(t *testing.T) {
 			if c.language == "inline" {
 				markdown = "`" + c.text + "`"
 			}
-			r := reader{t: t, plane: plane}
-			if err := r.try(parse("new.md", []byte(markdown))); err == nil || !strings.Contains(err.Error(), c.cause) {
+			checker := pageChecker{t: t, plane: plane}
+			if err := checker.check(parse("new.md", []byte(markdown))); err == nil || !strings.Contains(err.Error(), c.cause) {
 				t.Errorf("%s\nwant an error about %q, got %v", markdown, c.cause, err)
 			}
 		}
@@ -100,18 +100,18 @@ func startPlane(t *testing.T) *controlplane.ControlPlane {
 	return plane
 }
 
-// reader tries one page's examples, from top to bottom.
-type reader struct {
+// pageChecker checks one page's examples, from top to bottom.
+type pageChecker struct {
 	t     *testing.T
 	plane *controlplane.ControlPlane
-	// policy is the page's latest, which is what its Rego tests run against.
+	// policy is the source of the page's latest policy, against which the Rego tests after it run.
 	policy string
 }
 
-func (r *reader) try(p page) error {
+func (c *pageChecker) check(p page) error {
 	var faults []error
 	for _, b := range p.blocks {
-		if err := r.block(b); err != nil {
+		if err := c.checkBlock(b); err != nil {
 			faults = append(faults, fmt.Errorf("%s:%d: %w", p.name, b.line, err))
 		}
 	}
@@ -124,19 +124,19 @@ var (
 	evalInput        = regexp.MustCompile(`echo '(.*)' \| kubectl baton policy eval`)
 )
 
-func (r *reader) block(b block) error {
+func (c *pageChecker) checkBlock(b block) error {
 	switch b.language {
 	case "yaml":
-		return r.yaml(b.text)
+		return c.checkYAML(b.text)
 	case "rego":
-		return r.rego(b.text)
+		return c.checkRego(b.text)
 	case "sh", "console":
-		return r.shell(b.text)
+		return c.checkShell(b.text)
 	case "json":
 		return json.Unmarshal([]byte(b.text), new(json.RawMessage))
 	case "inline":
 		if strings.HasPrefix(b.text, "{action:") {
-			return r.yaml(b.text)
+			return c.checkYAML(b.text)
 		}
 		return nil
 	case "", "text":
@@ -147,11 +147,11 @@ func (r *reader) block(b block) error {
 	return errors.New("give this block a language that is tested: yaml, rego, json, sh or console")
 }
 
-func (r *reader) shell(script string) error {
+func (c *pageChecker) checkShell(script string) error {
 	var faults []error
 	for lines := strings.Split(script, "\n"); len(lines) > 0; lines = lines[1:] {
 		if input := evalInput.FindStringSubmatch(lines[0]); input != nil {
-			faults = append(faults, r.eval(input[1]))
+			faults = append(faults, c.checkEvalInput(input[1]))
 		}
 		start := hereDocument.FindStringSubmatch(lines[0])
 		if start == nil {
@@ -162,35 +162,35 @@ func (r *reader) shell(script string) error {
 			return fmt.Errorf("the here-document %s does not end", start[1])
 		}
 		if body := strings.Join(lines[1:end], "\n"); strings.Contains(lines[0], ".rego") {
-			faults = append(faults, r.rego(body))
+			faults = append(faults, c.checkRego(body))
 		} else {
-			faults = append(faults, r.yaml(body))
+			faults = append(faults, c.checkYAML(body))
 		}
 		lines = lines[end:]
 	}
 	return errors.Join(faults...)
 }
 
-func (r *reader) eval(input string) error {
+func (c *pageChecker) checkEvalInput(input string) error {
 	root := cli.New(genericclioptions.NewConfigFlags(false))
 	root.SetArgs([]string{"policy", "eval", "--input", "-"})
 	root.SetIn(strings.NewReader(input))
 	root.SetOut(io.Discard)
 	root.SetErr(io.Discard)
-	r.t.Log("tried an input to policy eval")
-	return root.ExecuteContext(r.t.Context())
+	c.t.Log("tried an input to policy eval")
+	return root.ExecuteContext(c.t.Context())
 }
 
-func (r *reader) rego(source string) error {
-	r.t.Log("tried Rego")
+func (c *pageChecker) checkRego(source string) error {
+	c.t.Log("tried Rego")
 	file := policy.File{Name: "example.rego", Source: source}
 	if isPolicy, err := policy.IsPolicy(file); err != nil {
 		return err
 	} else if isPolicy {
-		r.policy = source
+		c.policy = source
 		return policy.Validate(source)
 	}
-	results, err := policy.Test(r.t.Context(), cmp.Or(r.policy, "package baton"), []policy.File{file})
+	results, err := policy.Test(c.t.Context(), cmp.Or(c.policy, "package baton"), []policy.File{file})
 	if err == nil && len(results) == 0 {
 		return errors.New("it is not in package baton, and has no test")
 	}
@@ -202,14 +202,14 @@ func (r *reader) rego(source string) error {
 	return err
 }
 
-func (r *reader) yaml(text string) error {
+func (c *pageChecker) checkYAML(text string) error {
 	for stream := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text))); ; {
 		document, err := stream.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
-			err = r.place(document)
+			err = c.checkDocument(document)
 		}
 		if err != nil {
 			return err
@@ -217,7 +217,7 @@ func (r *reader) yaml(text string) error {
 	}
 }
 
-// The objects that fragments are put into.
+// A YAML fragment is merged into one of these objects, so that the API server can validate it.
 const (
 	group      = `{apiVersion: baton.dev/v1alpha1, kind: FailoverGroup, metadata: {name: example}, spec: {namespaces: [billing]}}`
 	order      = `{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: example}, spec: {}}`
@@ -225,30 +225,30 @@ const (
   selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}}}`
 )
 
-// place finds what a document is, or is a part of. What fits nothing else must fit a group's spec.
-func (r *reader) place(document []byte) error {
+// checkDocument tells from a YAML document's fields which object it is a part of. The default is a group's spec.
+func (c *pageChecker) checkDocument(document []byte) error {
 	var fields map[string]any
 	if err := yaml.UnmarshalStrict(document, &fields); err != nil {
 		return fmt.Errorf("it must be a mapping in valid YAML: %w", err)
 	}
 	switch {
 	case fields["kind"] != nil:
-		return r.apply("{}", fields)
+		return c.dryRun("{}", fields)
 	case fields["version"] != nil:
-		return r.witness(document)
+		return c.checkWitnessConfig(document)
 	case fields["metadata"] != nil:
-		return r.apply(deployment, fields)
+		return c.dryRun(deployment, fields)
 	case fields["spec"] != nil:
-		return r.apply(group, fields)
+		return c.dryRun(group, fields)
 	case fields["action"] != nil:
-		return r.apply(order, map[string]any{"spec": fields})
+		return c.dryRun(order, map[string]any{"spec": fields})
 	}
-	return r.apply(group, map[string]any{"spec": fields})
+	return c.dryRun(group, map[string]any{"spec": fields})
 }
 
-func (r *reader) witness(config []byte) error {
-	r.t.Log("tried a witness's config")
-	file := filepath.Join(r.t.TempDir(), "witness.yaml")
+func (c *pageChecker) checkWitnessConfig(config []byte) error {
+	c.t.Log("tried a witness's config")
+	file := filepath.Join(c.t.TempDir(), "witness.yaml")
 	if err := os.WriteFile(file, config, 0o600); err != nil {
 		return err
 	}
@@ -256,10 +256,10 @@ func (r *reader) witness(config []byte) error {
 	return err
 }
 
-// apply lays fields over those of home and of its metadata and spec, and dry-runs the result.
-func (r *reader) apply(home string, fields map[string]any) error {
+// dryRun merges fields into the object base, two levels deep, and applies the result as a dry run.
+func (c *pageChecker) dryRun(base string, fields map[string]any) error {
 	o := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte(home), &o.Object); err != nil {
+	if err := yaml.Unmarshal([]byte(base), &o.Object); err != nil {
 		return err
 	}
 	for key, value := range fields {
@@ -270,24 +270,24 @@ func (r *reader) apply(home string, fields map[string]any) error {
 			o.Object[key] = value
 		}
 	}
-	r.t.Log("tried", o.GetKind(), o.GetName())
+	c.t.Log("tried", o.GetKind(), o.GetName())
 	body, err := o.MarshalJSON()
 	if err != nil {
 		return err
 	}
-	// As with kubectl, this is ignored for a kind that has no namespace.
+	// As with kubectl, the namespace is ignored for a kind that has no namespace.
 	o.SetNamespace(cmp.Or(o.GetNamespace(), metav1.NamespaceDefault))
-	err = r.plane.Client.Create(r.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetNamespace()}})
+	err = c.plane.Client.Create(c.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.GetNamespace()}})
 	if client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
-	err = r.plane.Client.Patch(r.t.Context(), o, client.RawPatch(types.ApplyPatchType, body),
+	err = c.plane.Client.Patch(c.t.Context(), o, client.RawPatch(types.ApplyPatchType, body),
 		client.DryRunAll, client.FieldOwner("docs"), client.FieldValidation(metav1.FieldValidationStrict))
 	if err != nil || o.GetKind() != "FailoverPolicy" {
 		return err
 	}
-	if r.policy, _, err = unstructured.NestedString(o.Object, "spec", "rego"); err != nil {
+	if c.policy, _, err = unstructured.NestedString(o.Object, "spec", "rego"); err != nil {
 		return err
 	}
-	return policy.Validate(r.policy)
+	return policy.Validate(c.policy)
 }

@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -14,8 +16,34 @@ func TestLinks(t *testing.T) {
 	pages := readPages(t)
 	for _, p := range pages {
 		for _, link := range p.links {
-			if err := follow(pages, p.name, link); err != nil {
+			if err := checkLink(pages, p.name, link); err != nil {
 				t.Errorf("%s: the link to %s: %v", p.name, link, err)
+			}
+		}
+	}
+}
+
+func TestTheREADMELinksToEveryPage(t *testing.T) {
+	pages := readPages(t)
+	readme := pages[slices.IndexFunc(pages, func(p page) bool { return p.name == "README.md" })]
+	for _, p := range pages {
+		if path.Dir(p.name) == "docs" && !slices.Contains(readme.links, p.name) {
+			t.Errorf("README.md has no link to %s", p.name)
+		}
+	}
+}
+
+// Messages, comments and manifests send their readers to pages by name.
+func TestPagesNamedInSourceFilesExist(t *testing.T) {
+	pageName := regexp.MustCompile(`\bdocs/[a-z-]+\.md\b`)
+	for name, source := range readFiles(t, ".go", ".yaml", ".sh") {
+		// This package's tests make up pages.
+		if strings.HasPrefix(name, "test/docs/") {
+			continue
+		}
+		for _, target := range pageName.FindAllString(string(source), -1) {
+			if _, err := fs.Stat(checkout, target); err != nil {
+				t.Errorf("%s names %s, which does not exist", name, target)
 			}
 		}
 	}
@@ -32,14 +60,14 @@ func TestBrokenLinksFail(t *testing.T) {
 		"| a |\n|---|\n| [a](new.md#nope) |": false,
 	} {
 		p := parse("docs/new.md", []byte("# It's own `CA`\n## Its own CA\n```sh\n# comment\n```\n"+markdown))
-		if err := follow([]page{p}, p.name, p.links[0]); (err == nil) != works {
+		if err := checkLink([]page{p}, p.name, p.links[0]); (err == nil) != works {
 			t.Errorf("%q: got %v", markdown, err)
 		}
 	}
 }
 
-// follow takes a link to another site on trust.
-func follow(pages []page, from, link string) error {
+// checkLink returns an error if a relative link leads nowhere. It does not check links to other sites.
+func checkLink(pages []page, from, link string) error {
 	u, err := url.Parse(link)
 	if err != nil || u.IsAbs() {
 		return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"regexp"
@@ -27,28 +28,37 @@ type page struct {
 	anchors []string
 }
 
-// block is a block of code, or a span of it, whose language is then "inline".
+// block is a code block or a code span. A span has the language "inline".
 type block struct {
 	line           int
 	language, text string
 }
 
 func readPages(t *testing.T) []page {
+	files := readFiles(t, ".md")
 	var pages []page
-	err := fs.WalkDir(checkout, ".", func(name string, entry fs.DirEntry, err error) error {
-		if slices.Contains([]string{".git", "bin", "dist"}, name) && entry.IsDir() {
-			return fs.SkipDir
-		} else if err != nil || path.Ext(name) != ".md" {
-			return err
-		}
-		source, err := fs.ReadFile(checkout, name)
-		pages = append(pages, parse(name, source))
-		return err
-	})
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("found %d pages: %v", len(pages), err)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		pages = append(pages, parse(name, files[name]))
 	}
 	return pages
+}
+
+// readFiles returns the contents, by path, of the checkout's files that have one of these extensions.
+func readFiles(t *testing.T, extensions ...string) map[string][]byte {
+	files := map[string][]byte{}
+	err := fs.WalkDir(checkout, ".", func(name string, entry fs.DirEntry, err error) error {
+		if slices.Contains([]string{".git", ".sandbox", "bin", "dist"}, name) && entry.IsDir() {
+			return fs.SkipDir
+		} else if err != nil || !slices.Contains(extensions, path.Ext(name)) {
+			return err
+		}
+		files[name], err = fs.ReadFile(checkout, name)
+		return err
+	})
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d files that end in %v: %v", len(files), extensions, err)
+	}
+	return files
 }
 
 func parse(name string, source []byte) page {
@@ -67,14 +77,14 @@ func parse(name string, source []byte) page {
 			add(n.Lines().At(0).Start, "", string(n.Lines().Value(source)))
 		case *ast.CodeSpan:
 			if first, ok := n.FirstChild().(*ast.Text); ok {
-				add(first.Segment.Start, "inline", plain(n, source))
+				add(first.Segment.Start, "inline", textOf(n, source))
 			}
 		case *ast.Link:
 			p.links = append(p.links, string(n.Destination))
 		case *ast.Image:
 			p.links = append(p.links, string(n.Destination))
 		case *ast.Heading:
-			p.addAnchor(plain(n, source))
+			p.addAnchor(textOf(n, source))
 		}
 	})
 	return p
@@ -87,7 +97,7 @@ func walk(node ast.Node, visit func(ast.Node)) {
 	}
 }
 
-func plain(node ast.Node, source []byte) string {
+func textOf(node ast.Node, source []byte) string {
 	var words strings.Builder
 	walk(node, func(n ast.Node) {
 		if t, ok := n.(*ast.Text); ok {
