@@ -3,7 +3,7 @@ package manifests
 
 import "embed"
 
-// Files holds the kustomization in base, and the witness's files.
+// Files holds the kustomization in base, the witness's files and the operator's role.
 //
-//go:embed base witness
+//go:embed base witness example/operator.yaml
 var Files embed.FS

@@ -16,7 +16,7 @@ func memberCommand(cmd *cobra.Command, change func(*install.Tree, *v1alpha1.Memb
 	var flags treeFlags
 	flags.addTo(cmd)
 	cmd.Args = cobra.ExactArgs(1)
-	cmd.ValidArgsFunction = onlyFirst(flags.members)
+	cmd.ValidArgsFunction = onlyFirst(flags.completeMembers)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		tree, err := flags.open()
 		if err != nil {

@@ -61,7 +61,7 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 	}
 	under("See the fleet", inCluster(statusCommand, historyCommand, doctorCommand, explainCommand)...)
 	under("Act on groups", inCluster(switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
-	under("Set up and maintain", initCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
+	under("Set up and maintain", initCommand(), installCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
 	root.AddCommand(versionCommand())
 	return root
 }

@@ -116,10 +116,8 @@ func checkWebhook(ctx context.Context, api client.Client) view.Finding {
 // checkWebhookCertificate reads cert-manager's record of it, as the Secret holds the key too.
 func checkWebhookCertificate(ctx context.Context, api client.Client) view.Finding {
 	const what, remedy = "the webhook's certificate", "See that cert-manager runs, and: kubectl -n baton-system describe certificate baton-webhook"
-	var certificate unstructured.Unstructured
-	certificate.SetAPIVersion("cert-manager.io/v1")
-	certificate.SetKind("Certificate")
-	if err := api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: "baton-webhook"}, &certificate); meta.IsNoMatchError(err) {
+	certificate, err := getCertificate(ctx, api, "baton-webhook")
+	if meta.IsNoMatchError(err) {
 		return skipped("certificates", errors.New("this cluster has no cert-manager, to say when "+what+" expires"))
 	} else if err != nil {
 		return skipped("certificates", fmt.Errorf("cannot tell when %s expires: %w", what, err))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,14 +12,26 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/cli/install"
 )
+
+// firstInitHelp is the error for an init that has neither arguments nor an earlier run to go by.
+const firstInitHelp = `%s has no cluster yet. To start a fleet, init needs:
+  - Baton's image, in a registry that the clusters can pull from
+  - each cluster's name, and the address at which the others will reach it (default port: 7946)
+  - a third member, so that it can fail over: a cluster, or a witness on any small host
+For example:
+  kubectl baton init --image registry.example.com/baton:dev \
+    eu=baton.eu.example.com us=baton.us.example.com --witness tiebreak=vm.example.com
+If the fleet's files are in another folder, name it with --dir`
 
 type initOptions struct {
 	treeFlags
 	image, caFile string
 	witnesses     []string
-	each          install.Change
+	// each holds the flags that apply to every member named.
+	each install.Change
 }
 
 func initCommand() *cobra.Command {
@@ -27,6 +40,7 @@ func initCommand() *cobra.Command {
 		Use:   "init [NAME=HOST[:PORT]]...",
 		Short: "Write the files that install a fleet",
 		Long: `Write a folder for each cluster and witness, the Fleet, and each member's own CA. It reaches no cluster.
+It also writes the Helm chart, the alerts, the dashboard and a role for operators.
 
 Run it again to add a member, change one or upgrade. It remembers earlier runs, and never replaces a member's CA.
 The flags for the Service and the issuer apply to the clusters that you name with them.`,
@@ -61,6 +75,9 @@ func (o *initOptions) run(cmd *cobra.Command, clusters []string) (err error) {
 	if err != nil {
 		return err
 	}
+	if len(tree.Members())+len(members) == 0 {
+		return fmt.Errorf(firstInitHelp, tree.FleetFile())
+	}
 	if cmd.Flags().Changed("image") {
 		tree.SetImage(o.image)
 	}
@@ -69,48 +86,55 @@ func (o *initOptions) run(cmd *cobra.Command, clusters []string) (err error) {
 		change := o.each
 		change.Name, change.Address, _ = strings.Cut(member, "=")
 		change.Witness = i >= len(clusters)
-		if named[install.Normal(change.Name)] {
+		if named[install.NormalizeName(change.Name)] {
 			return fmt.Errorf("%s is named twice", change.Name)
 		}
-		named[install.Normal(change.Name)] = true
+		named[install.NormalizeName(change.Name)] = true
 		if err := tree.Set(change); err != nil {
 			return err
 		}
 	}
-	changed, err := tree.Save()
+	changed, err := tree.Save(release)
 	if err := listChanges(cmd.OutOrStdout(), changed, err); err != nil {
 		return err
 	}
-	printNextSteps(cmd.OutOrStdout(), tree)
+	o.printNextSteps(cmd.OutOrStdout(), tree)
 	return nil
 }
 
-func printNextSteps(out io.Writer, tree *install.Tree) {
+func (o *initOptions) printNextSteps(out io.Writer, tree *install.Tree) {
 	fmt.Fprintf(out, "\nCommit %s. Keep %s secret, and out of Git.\n", tree.Dir, tree.Keys)
+	var clusters []string
 	for _, m := range tree.Members() {
-		dir, key := filepath.Join(tree.Dir, string(m.Name)), tree.KeyPath(m)
 		if m.Witness {
-			fmt.Fprintf(out, "\nThe witness %s needs %s, %s and its identity", m.Name, dir, tree.FleetFile())
-			if key != "" {
-				fmt.Fprint(out, ", ", key)
-			}
-			fmt.Fprintln(out, ". See docs/witness.md.")
+			printWitnessSteps(out, tree, m)
 			continue
 		}
-		kubectl := "  kubectl --context " + string(m.Name)
-		fmt.Fprintf(out, "\nIn %s:\n", m.Name)
-		fmt.Fprintln(out, kubectl, "apply -k", shellWord(dir))
-		if key != "" && !tree.HasIssuer(m) {
-			fmt.Fprintln(out, kubectl, "apply -f", shellWord(key))
-		} else if !tree.HasIssuer(m) {
-			fmt.Fprintf(out, "  # The key of its CA is not in %s. Only a new or rebuilt cluster needs it.\n", tree.Keys)
+		clusters = append(clusters, string(m.Name))
+		if tree.KeyPath(m) == "" && !tree.HasIssuer(m) {
+			fmt.Fprintf(out, "\n%s: The key of its CA is not in %s. Only a new or rebuilt cluster needs it.\n", m.Name, tree.Keys)
 		}
-		fmt.Fprintln(out, kubectl, "wait --for condition=Established crd/fleets.baton.dev")
-		fmt.Fprintln(out, kubectl, "apply -f", shellWord(tree.FleetFile()))
 	}
+	fmt.Fprintf(out, "\nInstall or upgrade the clusters. Write NAME=CONTEXT for one whose kubeconfig context has another name:\n")
+	fmt.Fprintf(out, "  kubectl baton install %s%s\n", strings.Join(clusters, " "), o.arguments())
+	fmt.Fprintf(out, "\nOptional, in each cluster:\n  kubectl apply -f %s  # for the Prometheus operator and Grafana\n", shellWord(tree.Path("monitoring.yaml")))
+	fmt.Fprintf(out, "  kubectl apply -f %s    # lets the group that it names move workloads\n", shellWord(tree.Path("operator.yaml")))
 	if len(tree.Members()) < 3 {
 		fmt.Fprintln(out, "\nFailing over from a dead cluster takes three members. Add a cluster, or a --witness.")
 	}
+}
+
+func printWitnessSteps(out io.Writer, tree *install.Tree, m v1alpha1.Member) {
+	files := shellWord(tree.FleetFile()) + " " + shellWord(tree.Path(string(m.Name))) + "/*"
+	if key := tree.KeyPath(m); key != "" {
+		files += " " + shellWord(key)
+	} else {
+		fmt.Fprintf(out, "\n%s: The key of its CA is not in %s. A new host also needs a folder identity, with tls.crt and tls.key.\n", m.Name, tree.Keys)
+	}
+	host, port, _ := net.SplitHostPort(m.Address)
+	fmt.Fprintf(out, "\nOpen TCP port %s of the witness %s, and start it. The program gossip is in a release's baton-witness archive:\n", port, m.Name)
+	// scp needs an IPv6 address in brackets, and ssh needs it without.
+	fmt.Fprintf(out, "  scp -rp gossip %s %s\n  ssh -t %s sudo sh install.sh\n", files, shellWord(net.JoinHostPort(host, "")), host)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:-]+$`)

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io/fs"
@@ -12,13 +13,16 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/identity"
+	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/pki"
 )
 
@@ -28,7 +32,7 @@ const firstInit = "init --image registry.example.com/baton:dev eu=eu.example.com
 func initialized(t *testing.T) {
 	t.Helper()
 	t.Chdir(t.TempDir())
-	wantPart(t, run(t, "", firstInit), "kubectl --context eu apply -f baton-keys/eu/secret.yaml")
+	wantPart(t, run(t, "", firstInit), "\n  kubectl baton install eu us\n")
 }
 
 func filesHere(t *testing.T) map[string]string {
@@ -161,9 +165,87 @@ func TestServiceFlagsApplyToTheClustersNamedAndAreRemembered(t *testing.T) {
 	wantOutput(t, describe(eu)+describe(us), "NodePort 7946 30946 map[b:x,y=z]\nLoadBalancer 443 0 map[]\n")
 }
 
+func TestInitInAnEmptyFolderGivesAnExampleThatWorks(t *testing.T) {
+	t.Chdir(t.TempDir())
+	help := run(t, "", "init")
+	wantPart(t, help, "Error: baton/fleet.yaml has no cluster yet")
+	if files := filesHere(t); len(files) > 0 {
+		t.Errorf("it wrote %v", files)
+	}
+	_, example, _ := strings.Cut(strings.ReplaceAll(help, "\\\n", ""), "  kubectl baton ")
+	example, _, _ = strings.Cut(example, "\n")
+	wantPart(t, run(t, "", example), "Wrote baton/fleet.yaml")
+}
+
+func TestInitPrintsNextStepsThatNameItsFolders(t *testing.T) {
+	t.Chdir(t.TempDir())
+	out := run(t, "", "init --dir git --keys vault --image baton:1 eu=a us=b --witness tiebreak=[2001:db8::1]:9000")
+	wantPart(t, out, "kubectl baton install eu us --dir git --keys vault\n")
+	wantPart(t, out, "scp -rp gossip git/fleet.yaml git/tiebreak/* vault/tiebreak/identity '[2001:db8::1]:'\n  ssh -t 2001:db8::1 sudo sh install.sh\n")
+}
+
+func TestInitWritesTheMonitoringAndTheRoleOfTheCheckout(t *testing.T) {
+	rules, dashboard, role := read(t, "../../monitoring/rules.yaml"), read(t, "../../monitoring/dashboard.json"), read(t, "../../manifests/example/operator.yaml")
+	want, err := controlplane.Kustomize("monitoring")
+	must(t, err)
+	initialized(t)
+	wantOutput(t, read(t, "baton/dashboard.json"), dashboard)
+	wantOutput(t, read(t, "baton/operator.yaml"), role)
+
+	got, err := controlplane.Decode([]byte(read(t, "baton/monitoring.yaml")))
+	must(t, err)
+	byKind := cmpopts.SortSlices(func(a, b *unstructured.Unstructured) bool { return a.GetKind() < b.GetKind() })
+	if diff := cmp.Diff(want, got, byKind); diff != "" || len(got) != 3 {
+		t.Errorf("monitoring.yaml has %d objects:\n%s", len(got), diff)
+	}
+
+	var resource struct{ Spec json.RawMessage }
+	must(t, yaml.Unmarshal([]byte(rules), &resource))
+	alerts, err := yaml.YAMLToJSON([]byte(read(t, "baton/alerts.yaml")))
+	must(t, err)
+	wantOutput(t, string(alerts), string(resource.Spec))
+}
+
+func TestInitKeepsAnEditedFileAndSaysSo(t *testing.T) {
+	initialized(t)
+	wantNoBackup := func(line string) {
+		t.Helper()
+		if out := run(t, "", line); !strings.Contains(out, "Wrote baton/eu/baton.yaml") || strings.Contains(out, "Kept") {
+			t.Errorf("%s: want new manifests and no backup, got:\n%s", line, out)
+		}
+	}
+	wantNoBackup("init --image baton:2")
+	must(t, os.WriteFile("baton/eu/baton.yaml", []byte(strings.ReplaceAll(read(t, "baton/eu/baton.yaml"), "\n", "\r\n")), 0o600))
+	wantNoBackup("init --image baton:3")
+
+	wantBackup := func(line, path string) {
+		t.Helper()
+		before := read(t, path)
+		_, backup, found := strings.Cut(run(t, "", line), "Kept the earlier "+path+" as ")
+		if !found {
+			t.Fatalf("%s does not say that it replaced %s", line, path)
+		}
+		backup, _, _ = strings.Cut(backup, ",")
+		wantOutput(t, read(t, backup), before)
+	}
+	for _, path := range []string{"eu/values.yaml", "us/member.yaml", "alerts.yaml", "dashboard.json", "settings.yaml", "tiebreak/install.sh"} {
+		path = "baton/" + path
+		original := read(t, path)
+		must(t, os.WriteFile(path, []byte(original+"# mine\n"), 0o600))
+		wantBackup("init", path)
+		wantOutput(t, read(t, path), original)
+	}
+	must(t, os.WriteFile("baton/operator.yaml", []byte("mine"), 0o600))
+	wantPart(t, run(t, "", "init"), "Nothing changed.")
+
+	// An earlier release wrote no checksums, so any of its files may have been edited.
+	must(t, os.Remove("baton/generated.sha256"))
+	wantBackup("init --image baton:4", "baton/eu/baton.yaml")
+}
+
 func TestARefusedInitWritesNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
-	wantPart(t, run(t, "", "init"), "has no cluster")
+	wantPart(t, run(t, "", "init --image baton:1 --witness tiebreak=a"), "has no cluster")
 	wantPart(t, run(t, "", "init eu=a"), "name Baton's image")
 	if files := filesHere(t); len(files) > 0 {
 		t.Errorf("it wrote %v", files)
@@ -291,7 +373,7 @@ func TestAMemberThatComesBackWithNoCALosesItsOldIssuer(t *testing.T) {
 	run(t, string(ca.PEM), "init ap=ap.example.com --issuer ClusterIssuer/vault --ca-file - --service-annotation internal=yes")
 	must(t, os.WriteFile("baton/fleet.yaml", []byte(without), 0o600))
 
-	wantPart(t, run(t, "", "init ap=ap.example.com"), "apply -f baton-keys/ap/secret.yaml")
+	wantPart(t, run(t, "", "init ap=ap.example.com"), "Wrote baton-keys/ap/secret.yaml")
 	objects := read(t, "baton/ap/member.yaml")
 	if wantPart(t, objects, "internal:"); strings.Contains(objects, "vault") {
 		t.Errorf("its certificate would come from a CA that the Fleet does not pin:\n%s", objects)

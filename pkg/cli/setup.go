@@ -9,18 +9,31 @@ import (
 	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
+const defaultDir = "baton"
+
 // treeFlags name the two folders that init writes.
 type treeFlags struct{ dir, keys string }
 
 func (f *treeFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.dir, "dir", "baton", "`folder` for what goes into Git")
+	cmd.Flags().StringVar(&f.dir, "dir", defaultDir, "`folder` for what goes into Git")
 	cmd.Flags().StringVar(&f.keys, "keys", "", "`folder` for private keys; default: --dir with -keys added")
+}
+
+// arguments repeats the flags that differ from their defaults, for a command that is suggested to the user.
+func (f *treeFlags) arguments() (text string) {
+	if f.dir != defaultDir {
+		text = " --dir " + shellWord(f.dir)
+	}
+	if f.keys != "" {
+		text += " --keys " + shellWord(f.keys)
+	}
+	return text
 }
 
 func (f *treeFlags) open() (*install.Tree, error) { return install.Open(f.dir, f.keys) }
 
-// members completes a member's name from fleet.yaml.
-func (f *treeFlags) members(_ *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
+// completeMembers completes a member's name from fleet.yaml.
+func (f *treeFlags) completeMembers(_ *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if tree, err := f.open(); err == nil {
 		for _, m := range tree.Members() {
@@ -30,10 +43,13 @@ func (f *treeFlags) members(_ *cobra.Command, given []string, typed string) ([]s
 	return matching(names, given, typed)
 }
 
-// listChanges prints what a save wrote, also if it then failed, and returns its error.
-func listChanges(out io.Writer, changed []string, err error) error {
-	for _, path := range changed {
-		fmt.Fprintln(out, "Wrote", path)
+// listChanges prints the files that a save wrote, even if the save then failed, and returns the save's error.
+func listChanges(out io.Writer, changed []install.Written, err error) error {
+	for _, file := range changed {
+		fmt.Fprintln(out, "Wrote", file.Path)
+		if file.Backup != "" {
+			fmt.Fprintf(out, "Kept the earlier %s as %s, as it may have edits of yours.\n", file.Path, file.Backup)
+		}
 	}
 	if err == nil && len(changed) == 0 {
 		fmt.Fprintln(out, "Nothing changed.")
@@ -41,7 +57,7 @@ func listChanges(out io.Writer, changed []string, err error) error {
 	return err
 }
 
-// readCAFile returns nothing only if no file is named.
+// readCAFile returns an empty string only if name is empty.
 func readCAFile(cmd *cobra.Command, name string) (string, error) {
 	if name == "" {
 		return "", nil

@@ -108,9 +108,7 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
 	speak(t)
 	wantExit(t, "doctor", 2, "skipped  certificates  this cluster has no cert-manager")
-	must(t, plane.ApplyYAML(t.Context(), `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: certificates.cert-manager.io},
-  spec: {group: cert-manager.io, scope: Namespaced, names: {plural: certificates, kind: Certificate},
-    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`))
+	must(t, plane.ApplyYAML(t.Context(), certManagerCRD("Certificate")))
 	in := func(days int) string {
 		return time.Now().UTC().AddDate(0, 0, days).Add(time.Hour).Format(time.RFC3339)
 	}

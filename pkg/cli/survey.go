@@ -9,6 +9,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -131,6 +132,14 @@ func getGroup(ctx context.Context, api client.Client, name string) (*v1alpha1.Fa
 		}
 	}
 	return &group, err
+}
+
+// getCertificate reads one of Baton's cert-manager Certificates. The result is never nil.
+func getCertificate(ctx context.Context, api client.Client, name string) (*unstructured.Unstructured, error) {
+	certificate := &unstructured.Unstructured{}
+	certificate.SetAPIVersion("cert-manager.io/v1")
+	certificate.SetKind("Certificate")
+	return certificate, api.Get(ctx, client.ObjectKey{Namespace: install.Namespace, Name: name}, certificate)
 }
 
 // groupNames and clusterNames are for hints, so they return nothing on an error.

@@ -17,10 +17,13 @@ import (
 	"github.com/baton-k8s/baton/test/tools"
 )
 
-const chart = "../../charts/baton"
+const checkoutChart = "../../charts/baton"
 
-// standIns let the API server store cert-manager's objects. Nothing acts on them.
-func standIns() (crds string) {
+// packedChart returns the chart that init wrote beside a cluster's folder.
+func packedChart(dir string) string { return filepath.Join(dir, "../chart.tgz") }
+
+// certManagerCRDs lets the API server store cert-manager's objects. No controller acts on them.
+func certManagerCRDs() (crds string) {
 	for _, kind := range []string{"Issuer", "Certificate"} {
 		crds += fmt.Sprintf(`---
 apiVersion: apiextensions.k8s.io/v1
@@ -44,7 +47,7 @@ func initialize(t *testing.T, change install.Change) string {
 	must(t, err)
 	tree.SetImage("registry.example.com:5000/baton:1.0")
 	must(t, tree.Set(change))
-	_, err = tree.Save()
+	_, err = tree.Save("")
 	must(t, err)
 	return filepath.Join(tree.Dir, change.Name)
 }
@@ -69,11 +72,11 @@ func output(t *testing.T, p *controlplane.ControlPlane, program string, args ...
 	return out
 }
 
-func template(dir string, more ...string) []string {
+func template(chart, dir string, more ...string) []string {
 	return append([]string{"template", "baton", chart, "-n", "baton-system", "--kube-version", "1.29.0", "-f", filepath.Join(dir, "values.yaml")}, more...)
 }
 
-// byName leaves out the two differences that Helm needs: the namespace, and what it must keep.
+// byName indexes the objects. It leaves out the two differences that Helm needs: the Namespace, and the annotation helm.sh/resource-policy.
 func byName(t *testing.T, text string) map[string]*unstructured.Unstructured {
 	t.Helper()
 	objects, err := controlplane.Decode([]byte(text))
@@ -111,8 +114,10 @@ func TestTheChartAndInitGiveTheSameObjects(t *testing.T) {
 			t.Errorf("the identity of %s names %q", change.Name, names)
 		}
 		eachHelm(t, func(t *testing.T, helm string) {
-			if diff := cmp.Diff(want, byName(t, output(t, plane, helm, template(dir)...))); diff != "" {
-				t.Errorf("%s (-init +chart):\n%s", change.Name, diff)
+			for _, chart := range []string{checkoutChart, packedChart(dir)} {
+				if diff := cmp.Diff(want, byName(t, output(t, plane, helm, template(chart, dir)...))); diff != "" {
+					t.Errorf("%s (-init +%s):\n%s", change.Name, chart, diff)
+				}
 			}
 		})
 	}
@@ -129,7 +134,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 			"--namespace=default":                            "only in the namespace baton-system",
 			`--set=podLabels.app\.kubernetes\.io/name=other`: "podLabels",
 		} {
-			_, err := try(t, plane, helm, template(dir, flag)...)
+			_, err := try(t, plane, helm, template(checkoutChart, dir, flag)...)
 			if _, said, _ := strings.Cut(fmt.Sprint(err), "Error:"); !strings.Contains(said, cause) {
 				t.Errorf("%s: %v, want a refusal that names %s", flag, err, cause)
 			}
@@ -141,7 +146,7 @@ func TestInstallingUpgradingAndRemoving(t *testing.T) {
 	p, err := controlplane.Start(t.Context(), controlplane.Options{Nodes: 2})
 	must(t, err)
 	t.Cleanup(p.Stop)
-	must(t, p.ApplyYAML(t.Context(), standIns()))
+	must(t, p.ApplyYAML(t.Context(), certManagerCRDs()))
 	dir := initialize(t, install.Change{Name: "eu", Address: "192.0.2.1:30946", ServiceType: "NodePort"})
 	secret, fleet := filepath.Join(dir, "../../baton-keys/eu/secret.yaml"), filepath.Join(dir, "../fleet.yaml")
 	kubectl := func(t *testing.T, line string, more ...string) string {
@@ -154,7 +159,7 @@ func TestInstallingUpgradingAndRemoving(t *testing.T) {
 		kubectl(t, "wait --for condition=Established crd/fleets.baton.dev")
 		kubectl(t, "apply -f", fleet)
 	}
-	// What is left of one installation would belong to no release, or hide a fault of the next.
+	// Objects left by one installation would belong to no Helm release, or hide a fault in the next.
 	reset := func(t *testing.T) {
 		t.Helper()
 		kubectl(t, "-n baton-system delete certificates,issuers,secrets --all")
@@ -163,14 +168,14 @@ func TestInstallingUpgradingAndRemoving(t *testing.T) {
 	kubectl(t, "delete -k ../../manifests/base/crds")
 
 	eachHelm(t, func(t *testing.T, helm string) {
-		upgrade := []string{"upgrade", "--install", "baton", chart, "-n", "baton-system", "--create-namespace", "-f", filepath.Join(dir, "values.yaml")}
+		upgrade := []string{"upgrade", "--install", "baton", packedChart(dir), "-n", "baton-system", "--create-namespace", "-f", filepath.Join(dir, "values.yaml")}
 		output(t, p, helm, upgrade...)
 		finish(t)
 		output(t, p, helm, append(upgrade, "--set", "image=baton:next,resources.webhook.limits.memory=3Gi,networkPolicy=false,imagePullSecrets={pull},"+
 			"podLabels.team=sre,podAnnotations.note=x,nodeSelector.kubernetes\\.io/os=linux,tolerations[0].key=spot,tolerations[0].operator=Exists")...)
 		kubectl(t, "-n baton-system rollout status deployment/baton --timeout 2m")
 		got := kubectl(t, "-n baton-system get deployment/baton -o", "jsonpath={range .spec.template}{..image} {..resources.limits} {..imagePullSecrets} {..team} {..note} {..tolerations}{end}")
-		if want := `baton:next baton:next {"memory":"3Gi"} {"memory":"2Gi"} [{"name":"pull"}] sre x [{"key":"spot","operator":"Exists"}]`; !cmp.Equal(words(got), words(want)) {
+		if want := `baton:next baton:next {"memory":"3Gi"} {"memory":"2Gi"} [{"name":"pull"}] sre x [{"key":"spot","operator":"Exists"}]`; !cmp.Equal(countWords(got), countWords(want)) {
 			t.Errorf("after the upgrade the pod has\n%s, want\n%s", got, want)
 		}
 		if policies := kubectl(t, "-n baton-system get networkpolicies -o name"); policies != "" {
@@ -195,7 +200,7 @@ func TestInstallingUpgradingAndRemoving(t *testing.T) {
 	})
 }
 
-func words(text string) map[string]int {
+func countWords(text string) map[string]int {
 	count := map[string]int{}
 	for word := range strings.FieldsSeq(text) {
 		count[word]++

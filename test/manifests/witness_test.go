@@ -42,6 +42,67 @@ func TestSystemdFindsNoFaultInTheWitnessUnit(t *testing.T) {
 	}
 }
 
+// The script runs with its system paths moved into a temporary folder, and with stand-ins for the programs that need root.
+func TestTheWitnessScriptInstallsAndUpgrades(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the script needs GNU install")
+	}
+	root, home, bin := t.TempDir(), t.TempDir(), t.TempDir()
+	write := func(dir, name, text string) {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o700))
+	}
+	script, err := os.ReadFile("../../manifests/witness/install.sh")
+	must(t, err)
+	write(home, "install.sh", strings.NewReplacer(" /etc/", " "+root+"/etc/", " /usr/", " "+root+"/usr/", " -o baton", "").Replace(string(script)))
+	write(bin, "id", "#!/bin/sh\nexit 1")
+	for _, program := range []string{"useradd", "systemctl"} {
+		write(bin, program, "#!/bin/sh\necho "+program+" \"$@\"")
+	}
+	wantRun := func(succeeds bool, parts ...string) {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), "sh", filepath.Join(home, "install.sh"))
+		cmd.Env = []string{"PATH=" + bin + ":" + os.Getenv("PATH")}
+		out, err := cmd.CombinedOutput()
+		for _, part := range parts {
+			if (err == nil) != succeeds || !strings.Contains(string(out), part) {
+				t.Fatalf("want success %t and %q, got %v:\n%s", succeeds, part, err, out)
+			}
+		}
+	}
+	wantFile := func(name, text string, mode os.FileMode) {
+		t.Helper()
+		info, err := os.Stat(filepath.Join(root, name))
+		must(t, err)
+		if got, _ := os.ReadFile(filepath.Join(root, name)); string(got) != text || info.Mode() != mode {
+			t.Errorf("%s holds %q with mode %s, want %q with %s", name, got, info.Mode(), text, mode)
+		}
+	}
+
+	for _, name := range []string{"gossip", "fleet.yaml", "witness.yaml", "baton-witness.service", "identity/tls.key", "identity/tls.crt"} {
+		wantRun(false, "Copy "+name+" to")
+		write(home, name, name)
+	}
+	if entries, _ := os.ReadDir(root); len(entries) > 0 {
+		t.Errorf("a refused run wrote %v", entries)
+	}
+	wantRun(true, "useradd --system", "systemctl enable baton-witness", "systemctl restart baton-witness")
+	wantFile("usr/local/bin/gossip", "gossip", 0o755)
+	wantFile("etc/baton/fleet.yaml", "fleet.yaml", 0o644)
+	wantFile("etc/systemd/system/baton-witness.service", "baton-witness.service", 0o644)
+	if _, err := os.Stat(filepath.Join(home, "identity")); err == nil {
+		t.Error("the copy of the key is left in the home folder")
+	}
+
+	write(home, "gossip", "next")
+	write(root, "etc/baton/witness.yaml", "edited")
+	wantRun(true, "Kept the earlier "+root+"/etc/baton/witness.yaml", "systemctl restart baton-witness")
+	wantFile("usr/local/bin/gossip", "next", 0o755)
+	wantFile("etc/baton/witness.yaml", "witness.yaml", 0o644)
+	wantFile("etc/baton/witness.yaml.old", "edited", 0o644)
+	wantFile("etc/baton/identity/tls.key", "identity/tls.key", 0o600)
+}
+
 func TestTheWitnessKeepsItsVotesWhereItsUnitLetsItWrite(t *testing.T) {
 	config, err := fleet.ReadWitness("../../manifests/witness/witness.yaml")
 	must(t, err)

@@ -28,8 +28,9 @@ spec:
 // fleetFile is fleet.yaml. It is edited in place, so that comments and other objects survive.
 type fleetFile struct {
 	*v1alpha1.Fleet
-	text  []byte
-	saved []v1alpha1.Member // as text has them
+	text []byte
+	// saved are the members as they stand in text.
+	saved []v1alpha1.Member
 }
 
 func readFleet(path string) (fleetFile, error) {
@@ -43,6 +44,7 @@ func readFleet(path string) (fleetFile, error) {
 	return fleetFile{f, text, slices.Clone(f.Spec.Members)}, err
 }
 
+// marshal returns the text as it was read, unless a member has changed.
 func (f fleetFile) marshal() ([]byte, error) {
 	if slices.EqualFunc(f.saved, f.Spec.Members, func(a, b v1alpha1.Member) bool { return a.Address == b.Address && a.CABundle == b.CABundle }) {
 		return f.text, nil
@@ -66,30 +68,27 @@ func (f fleetFile) marshal() ([]byte, error) {
 	}
 }
 
-// edit relies on members being added only at the end.
+// edit writes the changed members into the Fleet's document. It relies on members being added only at the end.
 func (f fleetFile) edit(document *kyaml.RNode) error {
 	list, err := document.Pipe(kyaml.Lookup("spec", "members"))
 	if err != nil {
 		return err
 	}
-	list.YNode().Style = 0
+	entries := list.YNode()
+	entries.Style = 0 // The empty list is in flow style.
 	for i, m := range f.Spec.Members {
-		if i >= len(f.saved) {
-			list.YNode().Content = append(list.YNode().Content, kyaml.NewMapRNode(nil).YNode())
+		var old v1alpha1.Member
+		if i < len(f.saved) {
+			old = f.saved[i]
+		} else {
+			entries.Content = append(entries.Content, kyaml.NewMapRNode(nil).YNode())
 		}
-		entry := kyaml.NewRNode(list.YNode().Content[i])
-		if i >= len(f.saved) {
-			err = errors.Join(err, set(entry, m.Name, "name"))
-			if m.Witness {
-				err = errors.Join(err, set(entry, true, "witness"))
-			}
-		}
-		if i >= len(f.saved) || f.saved[i].Address != m.Address {
-			err = errors.Join(err, set(entry, m.Address, "address"))
-		}
-		if i >= len(f.saved) || f.saved[i].CABundle != m.CABundle {
-			err = errors.Join(err, set(entry, m.CABundle, "caBundle"))
-		}
+		entry := kyaml.NewRNode(entries.Content[i])
+		err = errors.Join(err,
+			setIfChanged(entry, old.Name, m.Name, "name"),
+			setIfChanged(entry, old.Witness, m.Witness, "witness"),
+			setIfChanged(entry, old.Address, m.Address, "address"),
+			setIfChanged(entry, old.CABundle, m.CABundle, "caBundle"))
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/kio"
@@ -19,16 +19,17 @@ import (
 
 	"github.com/baton-k8s/baton/certs"
 	"github.com/baton-k8s/baton/manifests"
+	"github.com/baton-k8s/baton/monitoring"
 )
 
 // Namespace is where Baton runs.
 const Namespace = "baton-system"
 
-// imageForm has a name, a tag and a digest.
+// imageForm captures an image's name, tag and digest.
 var imageForm = regexp.MustCompile(`^((?:[a-zA-Z0-9][a-zA-Z0-9.:-]*/)?[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?$`)
 
-// kustomize keeps its schemas in package variables.
-var kustomizing sync.Mutex
+// kustomizeMu serializes builds, because kustomize keeps its schemas in package variables.
+var kustomizeMu sync.Mutex
 
 // Manifests are the objects of one installation.
 type Manifests struct {
@@ -36,22 +37,25 @@ type Manifests struct {
 	mesh, issuer, identity *kyaml.RNode
 }
 
-// Build makes them from the embedded manifests/base and certs.
+// Build renders the embedded manifests/base and certs with an image.
 func Build(image string) (*Manifests, error) {
 	parts := imageForm.FindStringSubmatch(image)
 	if parts == nil || parts[2]+parts[3] == "" {
 		return nil, fmt.Errorf("the image %q needs the form registry.example.com/baton:TAG, or a digest in place of the tag", image)
 	}
-	built, err := kustomize(types.Image{Name: "baton", NewName: parts[1], NewTag: parts[2], Digest: parts[3]})
+	objects, err := kustomize(types.Kustomization{
+		Resources: []string{"manifests/base", "certs"},
+		Images:    []types.Image{{Name: "baton", NewName: parts[1], NewTag: parts[2], Digest: parts[3]}},
+	})
 	if err != nil {
 		return nil, err
 	}
 	m := &Manifests{}
-	for _, object := range built.ToRNodeSlice() {
+	for _, object := range objects {
 		switch object.GetKind() + "/" + object.GetName() {
 		case "Service/baton-mesh":
 			m.mesh = object
-		case "Issuer/" + caSecret:
+		case "Issuer/" + CASecret:
 			m.issuer = object
 		case "Certificate/baton-identity":
 			m.identity = object
@@ -62,31 +66,45 @@ func Build(image string) (*Manifests, error) {
 	return m, nil
 }
 
-func kustomize(image types.Image) (resmap.ResMap, error) {
-	kustomizing.Lock()
-	defer kustomizing.Unlock()
+// kustomize builds an overlay whose resources are the embedded folders manifests, certs and monitoring.
+func kustomize(overlay types.Kustomization) ([]*kyaml.RNode, error) {
+	kustomizeMu.Lock()
+	defer kustomizeMu.Unlock()
 	disk := filesys.MakeFsInMemory()
-	overlay, err := yaml.Marshal(types.Kustomization{Resources: []string{"manifests/base", "certs"}, Images: []types.Image{image}})
-	err = errors.Join(err, disk.WriteFile("/kustomization.yaml", overlay), copyTo(disk, "/manifests", manifests.Files), copyTo(disk, "/certs", certs.Files))
+	text, err := yaml.Marshal(overlay)
+	err = errors.Join(err, disk.WriteFile("/kustomization.yaml", text),
+		copyFiles(manifests.Files, "base", "/manifests", disk.WriteFile),
+		copyFiles(certs.Files, ".", "/certs", disk.WriteFile),
+		copyFiles(monitoring.Files, ".", "/monitoring", disk.WriteFile))
 	if err != nil {
 		return nil, err
 	}
 	options := krusty.MakeDefaultOptions()
-	options.Reorder = krusty.ReorderOptionLegacy // as kubectl: the namespace first, and webhooks last
-	return krusty.MakeKustomizer(options).Run(disk, "/")
+	options.Reorder = krusty.ReorderOptionLegacy // This is kubectl's order: the namespace first, and webhooks last.
+	built, err := krusty.MakeKustomizer(options).Run(disk, "/")
+	if err != nil {
+		return nil, err
+	}
+	return built.ToRNodeSlice(), nil
 }
 
-func copyTo(disk filesys.FileSystem, dir string, files fs.FS) error {
-	return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+// copyFiles calls write for each file under root, with prefix joined to the file's path.
+func copyFiles(files embed.FS, root, prefix string, write func(name string, data []byte) error) error {
+	return fs.WalkDir(files, root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		data, err := fs.ReadFile(files, name)
-		if err != nil {
-			return err
-		}
-		return disk.WriteFile(path.Join(dir, name), data)
+		return write(path.Join(prefix, name), embedded(files, name))
 	})
+}
+
+// embedded returns a file that is compiled in. It panics if the name is wrong.
+func embedded(files embed.FS, name string) []byte {
+	data, err := files.ReadFile(name)
+	if err != nil {
+		panic(err)
+	}
+	return data
 }
 
 // Shared returns the objects that are the same in every cluster.
@@ -105,16 +123,14 @@ func (m *Manifests) ClusterScoped() []*metav1.PartialObjectMetadata {
 	return objects
 }
 
-// member returns the objects that differ between clusters.
-func (m *Manifests) member(v values) (string, error) {
+// forMember returns the objects that differ between clusters.
+func (m *Manifests) forMember(v chartValues) (string, error) {
 	mesh, identity := m.mesh.Copy(), m.identity.Copy()
 	err := errors.Join(
 		set(mesh, v.Service.Type, "spec", "type"),
 		set(mesh, v.Service.Port, "spec", "ports", "[name=mesh]", "port"),
+		setIfChanged(mesh, 0, v.Service.NodePort, "spec", "ports", "[name=mesh]", "nodePort"),
 		set(identity, []string{v.Member}, "spec", "dnsNames"))
-	if v.Service.NodePort != 0 {
-		err = errors.Join(err, set(mesh, v.Service.NodePort, "spec", "ports", "[name=mesh]", "nodePort"))
-	}
 	if len(v.Service.Annotations) > 0 {
 		err = errors.Join(err, set(mesh, v.Service.Annotations, "metadata", "annotations"))
 	}
@@ -129,19 +145,23 @@ func (m *Manifests) member(v values) (string, error) {
 	return kio.StringAll(objects)
 }
 
-// set gives a field the value that marshalling makes, so that text stays text.
+// set assigns the field at a path. It marshals the value, so that a string such as "no" is quoted.
 func set[T any](object *kyaml.RNode, value T, at ...string) error {
-	node, err := toNode(value)
+	text, err := yaml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	node, err := kyaml.Parse(string(text))
 	if err != nil {
 		return err
 	}
 	return object.PipeE(kyaml.Lookup(at[:len(at)-1]...), kyaml.FieldSetter{Name: at[len(at)-1], Value: node, OverrideStyle: true})
 }
 
-func toNode[T any](value T) (*kyaml.RNode, error) {
-	text, err := yaml.Marshal(value)
-	if err != nil {
-		return nil, err
+// setIfChanged leaves an unchanged field alone, with its comments and style.
+func setIfChanged[T comparable](object *kyaml.RNode, old, value T, at ...string) error {
+	if old == value {
+		return nil
 	}
-	return kyaml.Parse(string(text))
+	return set(object, value, at...)
 }

@@ -24,12 +24,12 @@ const (
 
 // settings are the flags that init was given, so that the next run needs none.
 type settings struct {
-	Version  int                `json:"version"`
-	Image    string             `json:"image"`
-	Clusters map[string]cluster `json:"clusters,omitempty"`
+	Version  int                        `json:"version"`
+	Image    string                     `json:"image"`
+	Clusters map[string]clusterSettings `json:"clusters,omitempty"`
 }
 
-type cluster struct {
+type clusterSettings struct {
 	ServiceType        corev1.ServiceType `json:"serviceType,omitempty"`
 	ServiceAnnotations map[string]string  `json:"serviceAnnotations,omitempty"`
 	Issuer             *issuerRef         `json:"issuer,omitempty"`
@@ -41,8 +41,8 @@ type issuerRef struct {
 	Name  string `json:"name"`
 }
 
-// values are one cluster's, in the form that the chart takes.
-type values struct {
+// chartValues are one cluster's values for the Helm chart.
+type chartValues struct {
 	Member  string     `json:"member"`
 	Image   string     `json:"image"`
 	Service service    `json:"service"`
@@ -71,18 +71,14 @@ func readSettings(path string) (settings, error) {
 		return s, fmt.Errorf("%s: it must say \"version: %d\", the format that this release reads", path, settingsVersion)
 	}
 	if s.Clusters == nil {
-		s.Clusters = map[string]cluster{}
+		s.Clusters = map[string]clusterSettings{}
 	}
 	return s, nil
 }
 
-// service makes the mesh's Service listen where the member's address says.
-func (c cluster) service(address string) (service, error) {
+// service describes a mesh Service that is reached at the port of the member's address.
+func (c clusterSettings) service(port int) (service, error) {
 	s := service{Port: meshPort, Annotations: c.ServiceAnnotations}
-	port, err := portOf(address)
-	if err != nil {
-		return s, err
-	}
 	switch strings.ToLower(string(c.ServiceType)) {
 	case "", "loadbalancer":
 		s.Type, s.Port = corev1.ServiceTypeLoadBalancer, port

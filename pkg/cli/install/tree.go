@@ -22,15 +22,17 @@ import (
 	"github.com/baton-k8s/baton/pkg/identity"
 )
 
-// Tree is a fleet's files.
+// Tree is the two folders that hold a fleet's files.
 type Tree struct {
-	// Dir is for Git, and Keys is not.
+	// Dir is the folder for Git. Keys is the folder of private keys.
 	Dir, Keys string
 
 	fleet    fleetFile
 	settings settings
-	cas      map[string][]authority // by member; those whose keys are here
-	renew    map[string]bool        // by witness
+	// cas has, for each member, the CAs whose keys are in the folder of keys.
+	cas map[string][]authority
+	// renewing names the witness that gets a new certificate at the next save, if any.
+	renewing string
 }
 
 // Open reads a tree, which need not exist yet. keys defaults to dir with "-keys" added.
@@ -43,12 +45,12 @@ func Open(dir, keys string) (*Tree, error) {
 	if keys == "" && strings.Trim(filepath.Base(dir), ".") == "" {
 		keys = absDir + "-keys"
 	}
-	t := &Tree{Dir: dir, Keys: cmp.Or(keys, dir+"-keys"), cas: map[string][]authority{}, renew: map[string]bool{}}
+	t := &Tree{Dir: dir, Keys: cmp.Or(keys, dir+"-keys"), cas: map[string][]authority{}}
 	absKeys, err := filepath.Abs(t.Keys)
 	if err != nil {
 		return nil, err
 	}
-	if within(absDir, absKeys) || within(absKeys, absDir) {
+	if isWithin(absDir, absKeys) || isWithin(absKeys, absDir) {
 		return nil, fmt.Errorf("the keys (%s) must be apart from what goes into Git (%s)", t.Keys, dir)
 	}
 	if t.fleet, err = readFleet(t.FleetFile()); err != nil {
@@ -68,7 +70,7 @@ func Open(dir, keys string) (*Tree, error) {
 	return t, nil
 }
 
-func within(outer, inner string) bool {
+func isWithin(outer, inner string) bool {
 	rel, err := filepath.Rel(outer, inner)
 	return err == nil && filepath.IsLocal(rel)
 }
@@ -78,15 +80,24 @@ func (t *Tree) readKeys(name string) (err error) {
 	return err
 }
 
-// FleetFile is the path of the Fleet's manifest.
-func (t *Tree) FleetFile() string { return filepath.Join(t.Dir, "fleet.yaml") }
+// Path returns the path of a file or folder in Dir.
+func (t *Tree) Path(names ...string) string { return filepath.Join(t.Dir, filepath.Join(names...)) }
 
-func (t *Tree) settingsFile() string { return filepath.Join(t.Dir, "settings.yaml") }
+// FleetFile returns the path of the Fleet's manifest.
+func (t *Tree) FleetFile() string { return t.Path("fleet.yaml") }
 
-// Members are the Fleet's.
+func (t *Tree) settingsFile() string  { return t.Path("settings.yaml") }
+func (t *Tree) checksumsFile() string { return t.Path("generated.sha256") }
+
+// HasIssuer reports whether the cluster's certificate comes from the user's own issuer.
+func (t *Tree) HasIssuer(m v1alpha1.Member) bool {
+	return t.settings.Clusters[string(m.Name)].Issuer != nil
+}
+
+// Members returns the Fleet's members.
 func (t *Tree) Members() []v1alpha1.Member { return t.fleet.Spec.Members }
 
-// SetImage chooses what every cluster runs.
+// SetImage sets the image of Baton for every cluster.
 func (t *Tree) SetImage(image string) { t.settings.Image = strings.TrimSpace(image) }
 
 // Change adds a member or changes one. An empty field changes nothing.
@@ -100,9 +111,9 @@ type Change struct {
 	Issuer, CABundle string
 }
 
-// Set makes a change. A new member gets a CA of its own, unless it brings one.
+// Set applies a change. A new member gets a new CA, unless the change supplies one.
 func (t *Tree) Set(c Change) error {
-	name := Normal(c.Name)
+	name := NormalizeName(c.Name)
 	if err := checkName(name); err != nil {
 		return err
 	}
@@ -112,8 +123,8 @@ func (t *Tree) Set(c Change) error {
 	return nil
 }
 
-// Normal returns a member's name as it was meant.
-func Normal(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+// NormalizeName trims a typed name, and puts it in lower case.
+func NormalizeName(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
 func checkName(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
@@ -172,19 +183,19 @@ func (t *Tree) add(name string, c Change) (*v1alpha1.Member, error) {
 	} else if cas, err = t.newCAs(name, c.CABundle); err != nil {
 		return nil, err
 	}
-	// The settings outlast a member's removal, and its old issuer does not sign with this CA.
+	// A removed member's settings remain in the file, but its old issuer does not sign with the new CA.
 	if old, found := t.settings.Clusters[name]; found {
 		old.Issuer = nil
 		t.settings.Clusters[name] = old
 	}
-	t.fleet.Spec.Members = append(t.Members(), v1alpha1.Member{Name: v1alpha1.MemberName(name), Witness: c.Witness, CABundle: bundle(cas...)})
+	t.fleet.Spec.Members = append(t.Members(), v1alpha1.Member{Name: v1alpha1.MemberName(name), Witness: c.Witness, CABundle: certsPEM(cas...)})
 	return fleet.Member(t.fleet.Fleet, name), nil
 }
 
-// newCAs returns those that the user brought, or else makes one.
-func (t *Tree) newCAs(name, brought string) ([]*x509.Certificate, error) {
-	if brought != "" {
-		return identity.ParseCABundle(brought)
+// newCAs parses the CAs that the user supplied, or else creates one.
+func (t *Tree) newCAs(name, supplied string) ([]*x509.Certificate, error) {
+	if supplied != "" {
+		return identity.ParseCABundle(supplied)
 	}
 	ca, err := newAuthority(name)
 	if err != nil {
@@ -194,9 +205,10 @@ func (t *Tree) newCAs(name, brought string) ([]*x509.Certificate, error) {
 	return []*x509.Certificate{ca.cert}, nil
 }
 
-func checkPinned(m *v1alpha1.Member, brought string) error {
+// checkPinned returns an error unless the Fleet already pins each supplied CA for the member.
+func checkPinned(m *v1alpha1.Member, supplied string) error {
 	pinned, pinnedErr := identity.ParseCABundle(m.CABundle)
-	cas, err := identity.ParseCABundle(brought)
+	cas, err := identity.ParseCABundle(supplied)
 	if err := cmp.Or(err, pinnedErr); err != nil {
 		return err
 	}
@@ -208,7 +220,7 @@ func checkPinned(m *v1alpha1.Member, brought string) error {
 	return nil
 }
 
-func (c cluster) with(change Change) (_ cluster, err error) {
+func (c clusterSettings) with(change Change) (_ clusterSettings, err error) {
 	c.ServiceType = cmp.Or(corev1.ServiceType(strings.TrimSpace(change.ServiceType)), c.ServiceType)
 	annotations := map[string]string{}
 	maps.Copy(annotations, c.ServiceAnnotations)
@@ -228,7 +240,7 @@ func (c cluster) with(change Change) (_ cluster, err error) {
 	return c, err
 }
 
-// addressForm is the CRD's.
+// addressForm is the pattern that the Fleet's CRD requires of an address.
 var addressForm = regexp.MustCompile(`^([a-z0-9._-]{1,253}|\[[0-9a-f:.]{2,45}\]):[0-9]{1,5}$`)
 
 func parseAddress(text string) (string, error) {
@@ -242,8 +254,8 @@ func parseAddress(text string) (string, error) {
 	return address, nil
 }
 
-// check refuses a Fleet that the clusters would, or that lets one member speak as another.
-func (t *Tree) check() error {
+// validate refuses a Fleet that the clusters would refuse, or in which one member could impersonate another.
+func (t *Tree) validate() error {
 	if !slices.ContainsFunc(t.Members(), func(m v1alpha1.Member) bool { return !m.Witness }) {
 		return fmt.Errorf("%s has no cluster; name each as NAME=HOST:PORT", t.FleetFile())
 	}
@@ -262,7 +274,7 @@ func (t *Tree) check() error {
 				return fmt.Errorf("%s lists %s twice", t.FleetFile(), m.Name)
 			case strings.EqualFold(m.Address, other.Address):
 				return fmt.Errorf("%s and %s have the same address, %s", other.Name, m.Name, m.Address)
-			case vouches(pinned[i], pinned[j]) || vouches(pinned[j], pinned[i]):
+			case anyTrusts(pinned[i], pinned[j]) || anyTrusts(pinned[j], pinned[i]):
 				return fmt.Errorf("%s and %s share a CA, or one's signed the other's, so one could speak as the other; give each a CA of its own, and leave out any common root", other.Name, m.Name)
 			}
 		}
@@ -270,8 +282,8 @@ func (t *Tree) check() error {
 	return nil
 }
 
-// vouches reports whether trusting one of roots means trusting one of cas.
-func vouches(roots, cas []*x509.Certificate) bool {
+// anyTrusts reports whether any of the roots has the same key as one of the CAs, or signed it.
+func anyTrusts(roots, cas []*x509.Certificate) bool {
 	for _, root := range roots {
 		for _, ca := range cas {
 			if bytes.Equal(root.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo) || bytes.Equal(root.RawSubject, ca.RawIssuer) && ca.CheckSignatureFrom(root) == nil {

@@ -25,14 +25,14 @@ func TestIntermediatesMayShareARootThatNobodyPins(t *testing.T) {
 		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true}
 		der, err := x509.CreateCertificate(rand.Reader, template, root.cert, key.Public(), root.key)
 		must(t, err)
-		return bundle(&x509.Certificate{Raw: der})
+		return certsPEM(&x509.Certificate{Raw: der})
 	}
-	for eus, allowed := range map[string]bool{intermediate("eu"): true, intermediate("eu") + bundle(root.cert): false} {
+	for euBundle, allowed := range map[string]bool{intermediate("eu"): true, intermediate("eu") + certsPEM(root.cert): false} {
 		tree, err := Open(filepath.Join(t.TempDir(), "baton"), "")
 		must(t, err)
-		must(t, tree.Set(Change{Name: "eu", Address: "a", Issuer: "Issuer/mine", CABundle: eus}))
+		must(t, tree.Set(Change{Name: "eu", Address: "a", Issuer: "Issuer/mine", CABundle: euBundle}))
 		must(t, tree.Set(Change{Name: "us", Address: "b", Issuer: "Issuer/mine", CABundle: intermediate("us")}))
-		if err := tree.check(); (err == nil) != allowed {
+		if err := tree.validate(); (err == nil) != allowed {
 			t.Errorf("allowed should be %t: %v", allowed, err)
 		}
 	}

@@ -6,16 +6,13 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"time"
 )
 
-// entry is a file in an archive. It has no time or owner, so that one commit gives one checksum.
+// entry is a file in an archive. It has no time or owner, so that the same commit always gives the same checksum.
 type entry struct {
 	name string
 	mode int64
@@ -31,33 +28,6 @@ func (r release) packProgram(name, program string) error {
 	return r.pack(name, []entry{{filepath.Base(program), 0o755, data}, {"LICENSE", 0o644, license}})
 }
 
-var chartVersion = regexp.MustCompile(`(?m)^version: .*$`)
-
-// chart packs charts/baton as `helm package` would, with files in place of its links.
-func (r release) chart() error {
-	version, source := strings.TrimPrefix(r.version, "v"), os.DirFS(filepath.Join(r.root, "charts"))
-	var entries []entry
-	var add fs.WalkDirFunc
-	add = func(name string, d fs.DirEntry, err error) error {
-		switch {
-		case err != nil || d.IsDir() || path.Ext(name) == ".go":
-			return err
-		case d.Type() == fs.ModeSymlink:
-			return fs.WalkDir(source, name, add)
-		}
-		data, err := fs.ReadFile(source, name)
-		if name == "baton/Chart.yaml" {
-			data = chartVersion.ReplaceAll(data, []byte("version: "+version+"\nappVersion: "+r.version))
-		}
-		entries = append(entries, entry{name, 0o644, data})
-		return err
-	}
-	if err := fs.WalkDir(source, "baton", add); err != nil {
-		return err
-	}
-	return r.pack("baton-"+version+".tgz", entries)
-}
-
 func (r release) pack(name string, entries []entry) error {
 	write := writeTarball
 	if path.Ext(name) == ".zip" {
@@ -67,7 +37,7 @@ func (r release) pack(name string, entries []entry) error {
 	if err := write(&out, entries); err != nil {
 		return err
 	}
-	return r.put(name, out.Bytes())
+	return r.writeFile(name, out.Bytes())
 }
 
 func writeTarball(out *bytes.Buffer, entries []entry) error {

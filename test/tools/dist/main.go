@@ -48,7 +48,7 @@ func main() {
 // versionForm suits both Helm and an image's tag.
 var versionForm = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
 
-// write replaces the version's folder in dist, once the whole release is made.
+// write replaces the version's folder in dist, but only once the whole release is built.
 func (r release) write(ctx context.Context, dist string) (err error) {
 	if !versionForm.MatchString(r.version) {
 		return fmt.Errorf("the version %q needs the form v1.2.3 or v1.2.3-rc.1", r.version)
@@ -68,15 +68,17 @@ func (r release) write(ctx context.Context, dist string) (err error) {
 	if err := os.Mkdir(r.stage, 0o755); err != nil {
 		return err
 	}
-	manifest, err := built.Shared()
-	if err := errors.Join(err, r.put("baton.yaml", []byte(manifest)), r.chart()); err != nil {
+	manifest, manifestErr := built.Shared()
+	chart, chartErr := install.Chart(r.version)
+	chartName := "baton-" + strings.TrimPrefix(r.version, "v") + ".tgz"
+	if err := errors.Join(manifestErr, chartErr, r.writeFile("baton.yaml", []byte(manifest)), r.writeFile(chartName, chart)); err != nil {
 		return err
 	}
-	if err := r.builds(ctx); err != nil {
+	if err := r.buildPrograms(ctx); err != nil {
 		return err
 	}
 	out := filepath.Join(dist, r.version)
-	if err := r.checksums(); err != nil {
+	if err := r.writeChecksums(); err != nil {
 		return err
 	}
 	if err := os.RemoveAll(out); err != nil {
@@ -86,7 +88,7 @@ func (r release) write(ctx context.Context, dist string) (err error) {
 	return os.Rename(r.stage, out)
 }
 
-func (r release) put(name string, data []byte) error {
+func (r release) writeFile(name string, data []byte) error {
 	return os.WriteFile(filepath.Join(r.stage, name), data, 0o644)
 }
 
@@ -99,9 +101,9 @@ func (r release) goTool(ctx context.Context, env []string, args ...string) error
 	return nil
 }
 
-// builds makes the plugin for each platform, and for Linux the witness and the image too.
-func (r release) builds(ctx context.Context) error {
-	var imaged []string
+// buildPrograms builds the plugin for each platform, and for Linux the witness and the image too.
+func (r release) buildPrograms(ctx context.Context) error {
+	var inImage []string
 	for _, platform := range r.platforms {
 		system, arch, found := strings.Cut(platform, "/")
 		if !found {
@@ -120,7 +122,7 @@ func (r release) builds(ctx context.Context) error {
 		case "linux":
 			archives["baton-witness"+suffix+".tar.gz"] = "gossip"
 			for _, program := range r.programs {
-				args, imaged = append(args, "./cmd/"+program), append(imaged, filepath.Join(dir, program))
+				args, inImage = append(args, "./cmd/"+program), append(inImage, filepath.Join(dir, program))
 			}
 		}
 		fmt.Println("Building for", platform)
@@ -133,15 +135,15 @@ func (r release) builds(ctx context.Context) error {
 			}
 		}
 	}
-	if len(imaged) == 0 {
+	if len(inImage) == 0 {
 		return nil
 	}
 	return r.goTool(ctx, nil, append([]string{
 		"-C", "test/tools/image", "run", ".", "-oci", "-tar", filepath.Join(r.stage, "baton-image.tar"), "-name", "baton:" + r.version, "-push", r.push,
-	}, imaged...)...)
+	}, inImage...)...)
 }
 
-func (r release) checksums() error {
+func (r release) writeChecksums() error {
 	entries, err := os.ReadDir(r.stage)
 	if err != nil {
 		return err
@@ -154,5 +156,5 @@ func (r release) checksums() error {
 		}
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(data), entry.Name())
 	}
-	return r.put("SHA256SUMS", sums)
+	return r.writeFile("SHA256SUMS", sums)
 }

@@ -46,7 +46,7 @@ func TestAReleaseWorksOutsideTheCheckout(t *testing.T) {
 	}
 	shell(t, "sha256sum -c SHA256SUMS", "baton.yaml: OK", "baton-1.2.3.tgz: OK", "baton-image.tar: OK", "kubectl-baton"+suffix+": OK")
 	shell(t, "tar -xf kubectl-baton"+suffix+"; ./kubectl-baton version", "kubectl baton v1.2.3 ")
-	shell(t, "./kubectl-baton init --image baton:v1.2.3 eu=eu.example.com; tail -n +2 baton/eu/baton.yaml | cmp - baton.yaml")
+	shell(t, "./kubectl-baton init --image baton:v1.2.3 eu=eu.example.com; tail -n +2 baton/eu/baton.yaml | cmp - baton.yaml; cmp baton/chart.tgz baton-1.2.3.tgz")
 	shell(t, "tar -xf baton-witness"+suffix+"; ./gossip witness --help", "--config")
 	shell(t, `mkdir image; cd image; tar -xf ../baton-image.tar; tar -xvzf "$(ls -S blobs/sha256/* | head -1)"; cmp gossip ../gossip; cat index.json`,
 		"guard\n", "docker.io/library/baton:v1.2.3")

@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	caSecret = "baton-identity-ca"
+	// CASecret names the Secret that holds a cluster's CA, and the Issuer that signs with it.
+	CASecret = "baton-identity-ca"
 
 	caYears      = 20
 	witnessYears = 10
@@ -66,7 +67,7 @@ func readAuthorities(dir string) ([]authority, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var all []authority
+	var cas []authority
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), "ca-") || !strings.HasSuffix(entry.Name(), ".pem") {
 			continue
@@ -81,10 +82,10 @@ func readAuthorities(dir string) ([]authority, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s is damaged; restore it, or move it away: %w", path, err)
 		}
-		all = append(all, authority{pair.Leaf, pair.PrivateKey})
+		cas = append(cas, authority{pair.Leaf, pair.PrivateKey})
 	}
-	slices.SortFunc(all, func(a, b authority) int { return a.cert.NotBefore.Compare(b.cert.NotBefore) })
-	return all, nil
+	slices.SortFunc(cas, func(a, b authority) int { return a.cert.NotBefore.Compare(b.cert.NotBefore) })
+	return cas, nil
 }
 
 // fileName differs for each CA, so that no CA's key can replace another's.
@@ -95,21 +96,17 @@ func fingerprint(data []byte) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// secret is what a cluster's Issuer signs with.
-func (a authority) secret() ([]byte, error) {
-	key, err := keyPEM(a.key)
-	if err != nil {
-		return nil, err
-	}
+// secret returns the manifest of the Secret that a cluster's Issuer signs with. key is the CA's key as PEM.
+func (a authority) secret(key []byte) ([]byte, error) {
 	return yaml.Marshal(corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: caSecret},
+		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: CASecret},
 		Type:       corev1.SecretTypeTLS,
-		Data:       map[string][]byte{corev1.TLSCertKey: []byte(bundle(a.cert)), corev1.TLSPrivateKeyKey: key},
+		Data:       map[string][]byte{corev1.TLSCertKey: []byte(certsPEM(a.cert)), corev1.TLSPrivateKeyKey: key},
 	})
 }
 
-// issue returns a witness's certificate.
+// issue signs a certificate for a witness, and returns it as PEM.
 func (a authority) issue(member string, key crypto.PublicKey) ([]byte, error) {
 	now := time.Now()
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
@@ -125,7 +122,7 @@ func keyPEM(key crypto.PrivateKey) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
-func bundle(certs ...*x509.Certificate) string {
+func certsPEM(certs ...*x509.Certificate) string {
 	var text []byte
 	for _, c := range certs {
 		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
