@@ -8,7 +8,7 @@ spec:
   groups:
     - name: baton
       rules:
-        # Without a quorum a cluster cannot tell, and BatonQuorumLost speaks for it.
+        # Without a quorum a cluster cannot tell, and BatonQuorumLost fires instead.
         - alert: BatonNoActive
           expr: |
             max by (fleet, member, group) (baton_group_actives) == 0
@@ -19,7 +19,7 @@ spec:
             summary: "No cluster is active for {{ $labels.group }}."
             description: "Seen from {{ $labels.member }}. Run: kubectl baton status {{ $labels.group }}"
 
-        # Gossip shows it to each cluster. Across a partition, only a Prometheus for all can see it.
+        # Each cluster learns of a second active by gossip. Across a partition, only a Prometheus for all clusters sees it.
         - alert: BatonTwoActives
           expr: |
             (
@@ -166,7 +166,7 @@ spec:
             summary: "The clusters of {{ $labels.group }} differ: {{ $labels.condition }} is False."
             description: "Run: kubectl baton doctor"
 
-        # Only the speaker reports groups, so without one most alerts above are blind.
+        # Only the leader reports groups, so most of the alerts above cannot fire without one.
         - alert: BatonDown
           expr: max by (fleet, member) (baton_speaker) == 0 or absent(baton_speaker)
           for: 2m

@@ -19,7 +19,7 @@ rules:
   - apiGroups: [baton.dev]
     resources: [failoverorders]
     verbs: [patch]
-  # The nodes and pods checks.
+  # The health checks of nodes and pods read these.
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [list]
@@ -49,7 +49,7 @@ rules:
     resources: [configmaps]
     resourceNames: [baton-store]
     verbs: [get, list, watch, update]
-  # The speaker's Lease, and one for each replica.
+  # The leader's Lease, and one for each replica.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]

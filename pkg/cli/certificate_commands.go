@@ -11,12 +11,13 @@ import (
 	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
-// memberCommand makes cmd change one member's files. change returns what the user must do next.
+// memberCommand makes cmd call change for the member that its argument names, and save the keys and the Fleet.
+// change returns the text that tells the user what to do next.
 func memberCommand(cmd *cobra.Command, change func(*install.Tree, *v1alpha1.Member) (string, error)) *cobra.Command {
 	var flags treeFlags
 	flags.addTo(cmd)
 	cmd.Args = cobra.ExactArgs(1)
-	cmd.ValidArgsFunction = onlyFirst(flags.completeMembers)
+	cmd.ValidArgsFunction = firstArgOnly(flags.completeMembers)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		tree, err := flags.open()
 		if err != nil {

@@ -1,10 +1,11 @@
-// Package cli holds the commands of kubectl baton.
+// Package cli holds the commands of kubectl baton. [New] lists them, and each has a file *_command.go.
 //
-// New lists them. The policy commands need no cluster, and read users' files
-// through files.go. The others reach a cluster through the type cluster. Those that
-// give orders place and follow them through orders.go; those that look read through
-// survey.go, draw through screen.go and end as exit.go says. names.go has completion.
-// doctor also reads objects of any kind, through metadata.go.
+// The commands that reach a cluster connect through cluster.go. Those that show the fleet read it
+// through snapshot.go, print through output.go, and choose an exit code through exit.go. Those that
+// act on groups create a FailoverOrder and follow it through orders.go.
+//
+// The policy commands need no cluster, and read the user's files through input_files.go. The commands
+// that set a fleet up are thin layers over the packages install and uninstall.
 package cli
 
 import (
@@ -12,17 +13,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	kubescheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
 // New returns the root command. flags are kubectl's own, such as --context.
@@ -43,31 +39,31 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 	}
 	policy.AddCommand(policyTestCommand(), policyEvalCommand())
 
-	under := func(title string, commands ...*cobra.Command) {
+	addGroup := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {
 			command.GroupID = title
 		}
 		root.AddCommand(commands...)
 	}
-	inCluster := func(makers ...func(cluster) *cobra.Command) (commands []*cobra.Command) {
-		for _, newCommand := range makers {
+	withCluster := func(constructors ...func(cluster) *cobra.Command) (commands []*cobra.Command) {
+		for _, newCommand := range constructors {
 			command := newCommand(cluster{flags})
 			flags.AddFlags(command.Flags())
-			cluster{flags}.complete(command)
-			commands = append(commands, forgiving(command))
+			cluster{flags}.addCompletion(command)
+			commands = append(commands, withHints(command))
 		}
 		return commands
 	}
-	under("See the fleet", inCluster(statusCommand, historyCommand, doctorCommand, explainCommand)...)
-	under("Act on groups", inCluster(switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
-	under("Set up and maintain", initCommand(), installCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
+	addGroup("See the fleet", withCluster(statusCommand, historyCommand, doctorCommand, explainCommand)...)
+	addGroup("Act on groups", withCluster(switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
+	addGroup("Set up and maintain", initCommand(), installCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
 	root.AddCommand(versionCommand())
 	return root
 }
 
-// forgiving tidies a command's arguments, which are all names, and adds the next step to its commonest errors.
-func forgiving(cmd *cobra.Command) *cobra.Command {
+// withHints normalizes a command's arguments, which are all names, and adds a hint to its most common errors.
+func withHints(cmd *cobra.Command) *cobra.Command {
 	check, run := cmd.Args, cmd.RunE
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		if check != nil {
@@ -80,7 +76,7 @@ func forgiving(cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		for i, name := range args {
-			args[i] = tidyName(name)
+			args[i] = install.NormalizeName(name)
 		}
 		err := run(cmd, args)
 		if _, unreachable := errors.AsType[*url.Error](err); unreachable && cmd.Context().Err() == nil {
@@ -91,36 +87,4 @@ func forgiving(cmd *cobra.Command) *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-// cluster is the one that kubectl's flags name.
-type cluster struct {
-	flags *genericclioptions.ConfigFlags
-}
-
-// requestTimeout applies without --request-timeout. It outlasts those of Baton's webhooks.
-const requestTimeout = 15 * time.Second
-
-func (c cluster) client() (client.Client, error) { return c.clientWithin(requestTimeout) }
-
-func (c cluster) config(timeout time.Duration) (*rest.Config, error) {
-	config, err := c.flags.ToRESTConfig()
-	if err != nil {
-		return nil, err
-	}
-	// Each command paces itself, and the client's own limit would slow it.
-	config.Timeout, config.QPS = cmp.Or(config.Timeout, timeout), -1
-	return config, nil
-}
-
-func (c cluster) clientWithin(timeout time.Duration) (client.Client, error) {
-	config, err := c.config(timeout)
-	if err != nil {
-		return nil, err
-	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), kubescheme.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	return client.New(config, client.Options{Scheme: scheme})
 }

@@ -76,7 +76,7 @@ none  ap       not heard from
 	judged = "Unhealthy: under 95% of requests succeed\nUnfit: check apiserver failed: no answer\n"
 )
 
-func TestEval(t *testing.T) {
+func TestPolicyEval(t *testing.T) {
 	const eval = "policy eval testdata/policy.yaml -i "
 	wantOutput(t, run(t, "", eval+"testdata/placement.json"), placed)
 	wantOutput(t, run(t, "", eval+"testdata/health.yaml"), judged)
@@ -104,7 +104,7 @@ func TestEval(t *testing.T) {
 	}
 }
 
-func TestTest(t *testing.T) {
+func TestPolicyTest(t *testing.T) {
 	if got := run(t, "", "policy test ../../policies/examples"); strings.Contains(got, "Error") || !strings.Contains(got, "test_summer_time_counts") {
 		t.Error(got)
 	}
@@ -150,7 +150,7 @@ func TestExplainAndReplayAStoredGroup(t *testing.T) {
 	wantPart(t, run(t, "", explain), `"payments" not found`)
 	group := &v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: "payments"}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{"a"}, Policy: "errors"}}
 	must(t, plane.Client.Create(t.Context(), group))
-	speak(t)
+	renewLeaderLease(t)
 	wantPart(t, run(t, "", explain), "has no status yet")
 
 	at := metav1.NewTime(time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC))

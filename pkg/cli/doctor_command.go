@@ -31,7 +31,7 @@ type doctorReport struct {
 }
 
 func doctorCommand(c cluster) *cobra.Command {
-	var output format
+	var output outputFormat
 	var strict bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -42,21 +42,17 @@ func doctorCommand(c cluster) *cobra.Command {
 		Example: "  kubectl baton doctor\n  kubectl baton doctor --context us --strict",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := c.client()
+			api, snap, err := c.snapshot(cmd.Context())
 			if err != nil {
 				return err
 			}
-			r, err := survey(cmd.Context(), api)
-			if err != nil {
-				return err
-			}
-			v := r.view()
+			v := snap.view()
 			local := []view.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
 			report := doctorReport{view.Version, v.Self, v.Stale, slices.Concat(local, checkLabels(cmd.Context(), c), view.RequireFailover(v.Diagnose(time.Now())))}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err
 			}
-			return conclude(v, report.Findings, strict)
+			return findingsError(v, report.Findings, strict)
 		},
 	}
 	output.addTo(cmd)
@@ -75,7 +71,7 @@ func checkReplicas(ctx context.Context, api client.Client) view.Finding {
 	}
 	var nodes []string
 	for i := range pods.Items {
-		if ready(&pods.Items[i]) {
+		if podReady(&pods.Items[i]) {
 			nodes = append(nodes, pods.Items[i].Spec.NodeName)
 		}
 	}
@@ -92,7 +88,7 @@ func checkReplicas(ctx context.Context, api client.Client) view.Finding {
 	return f
 }
 
-// checkWebhook has the API server try a policy that only the webhook can refuse. It is a dry run.
+// checkWebhook creates, as a dry run, an invalid policy that only the webhook can refuse.
 func checkWebhook(ctx context.Context, api client.Client) view.Finding {
 	f := view.Finding{Check: "webhook", Severity: view.Failure, Remedy: "Apply Baton's manifests again"}
 	if err := api.Get(ctx, client.ObjectKey{Name: "baton"}, &admissionv1.MutatingWebhookConfiguration{}); apierrors.IsNotFound(err) {
@@ -113,7 +109,7 @@ func checkWebhook(ctx context.Context, api client.Client) view.Finding {
 	return f
 }
 
-// checkWebhookCertificate reads cert-manager's record of it, as the Secret holds the key too.
+// checkWebhookCertificate reads the expiry from the Certificate, because reading the Secret would expose the key.
 func checkWebhookCertificate(ctx context.Context, api client.Client) view.Finding {
 	const what, remedy = "the webhook's certificate", "See that cert-manager runs, and: kubectl -n baton-system describe certificate baton-webhook"
 	certificate, err := getCertificate(ctx, api, "baton-webhook")
@@ -127,5 +123,5 @@ func checkWebhookCertificate(ctx context.Context, api client.Client) view.Findin
 	if err != nil {
 		return view.Finding{Check: "certificates", Severity: view.Failure, Message: "cert-manager has not issued " + what, Remedy: remedy}
 	}
-	return view.Expiry(what, expires, time.Now(), view.CertificateNotice, remedy)
+	return view.CheckExpiry(what, expires, time.Now(), view.CertificateWarnPeriod, remedy)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -47,10 +49,10 @@ func checkLabels(ctx context.Context, c cluster) []view.Finding {
 	a := labelAudit{metadataReader: reader, known: map[schema.GroupKind]bool{}}
 	// Without the FailoverKinds, a declared kind would be taken for an unknown one.
 	if declared, ok := a.list(ctx, v1alpha1.GroupVersion.WithKind("FailoverKind").GroupKind(), "", metav1.ListOptions{}); ok {
-		a.checkUnknownKinds(ctx, a.sortKinds(declared))
+		a.checkUnknownKinds(ctx, a.classifyKinds(declared))
 		a.checkNamespaces(ctx)
 	}
-	if err := a.unread(); err != nil {
+	if err := a.readError(); err != nil {
 		return append(a.findings, skipped(labelsCheck, err))
 	}
 	if len(a.findings) == 0 {
@@ -63,8 +65,8 @@ func (a *labelAudit) add(severity view.Severity, remedy, format string, args ...
 	a.findings = append(a.findings, view.Finding{Check: labelsCheck, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy})
 }
 
-// sortKinds fills known in, and returns the other kinds that may run pods.
-func (a *labelAudit) sortKinds(declared []object) (unknown []schema.GroupKind) {
+// classifyKinds records the built-in and declared kinds in known, and returns the other kinds that may run pods.
+func (a *labelAudit) classifyKinds(declared []object) (unknown []schema.GroupKind) {
 	for kind, served := range a.kinds {
 		resource := served.GroupResource()
 		switch {
@@ -82,8 +84,8 @@ func (a *labelAudit) sortKinds(declared []object) (unknown []schema.GroupKind) {
 type ownership struct {
 	object
 	hasMembers bool
-	// outsiders names its unfinished pods that are not members.
-	outsiders []string
+	// unmanagedPods names its unfinished pods that are not members.
+	unmanagedPods []string
 }
 
 func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.GroupKind) {
@@ -103,13 +105,13 @@ func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.Group
 		byNamespace[o.Namespace][o.UID] = &ownership{object: o}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		complete := a.trace(ctx, namespace, byNamespace[namespace])
+		complete := a.findOwned(ctx, namespace, byNamespace[namespace])
 		for _, o := range slices.SortedFunc(maps.Values(byNamespace[namespace]), func(a, b *ownership) int { return a.compare(b.object) }) {
 			remedy := workload.UnknownKindRemedy(a.kinds[o.kind].GroupResource())
 			switch group := o.Labels[workload.LabelGroup]; {
-			case len(o.outsiders) > 0:
+			case len(o.unmanagedPods) > 0:
 				a.add(view.Failure, remedy, "%s is labelled for group %s, but Baton does not know its kind and does not stop its pods: %s",
-					o, group, handover.Some(o.outsiders))
+					o, group, handover.Some(o.unmanagedPods))
 			case complete && !o.hasMembers && len(o.OwnerReferences) == 0: // A controller may have copied the label to one that has an owner.
 				a.add(view.Warning, remedy+". If it runs no pods, remove the label",
 					"%s is labelled for group %s, which has no effect: Baton does not know its kind, and it owns no member", o, group)
@@ -118,8 +120,9 @@ func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.Group
 	}
 }
 
-// trace fills in what the objects own in a namespace, or in all if that is empty. It says whether it could read all that it needed.
-func (a *labelAudit) trace(ctx context.Context, namespace string, objects map[types.UID]*ownership) (complete bool) {
+// findOwned fills in what the objects own in a namespace, or in all namespaces if that is empty.
+// It returns false if it could not read all that it needed.
+func (a *labelAudit) findOwned(ctx context.Context, namespace string, objects map[types.UID]*ownership) (complete bool) {
 	owned, complete := a.list(ctx, podKind, namespace, unfinished)
 	for kind := range a.known { // A member such as a CronJob may have no pods just now.
 		members, ok := a.list(ctx, kind, namespace, labelled)
@@ -135,7 +138,7 @@ func (a *labelAudit) trace(ctx context.Context, namespace string, objects map[ty
 			case member:
 				found.hasMembers = true
 			case ok && o.kind == podKind:
-				found.outsiders = append(found.outsiders, o.Name)
+				found.unmanagedPods = append(found.unmanagedPods, o.Name)
 			}
 		}
 	}
@@ -144,16 +147,14 @@ func (a *labelAudit) trace(ctx context.Context, namespace string, objects map[ty
 
 // groupOf returns the group that the labels of a pod, or of a workload of a known kind, put it in.
 func groupOf(o object) string {
-	for _, label := range []string{workload.LabelGroup, workload.LabelMember} {
-		if group := o.Labels[label]; group != "" {
-			return group
+	for _, kind := range workload.Kinds {
+		if kind.Group == o.kind.Group && kind.Kind == o.kind.Kind {
+			var labelsOnly unstructured.Unstructured
+			labelsOnly.SetLabels(o.Labels)
+			return workload.Read(kind, &labelsOnly).Group
 		}
 	}
-	legacy := func(k *workload.Kind) bool { return k.Legacy && k.Group == o.kind.Group && k.Kind == o.kind.Kind }
-	if o.Labels[workload.LabelLegacy] == workload.LabelLegacyValue && slices.ContainsFunc(workload.Kinds, legacy) {
-		return workload.LabelLegacy
-	}
-	return ""
+	return cmp.Or(o.Labels[workload.LabelGroup], o.Labels[workload.LabelMember])
 }
 
 func (a *labelAudit) checkNamespaces(ctx context.Context) {
@@ -166,6 +167,7 @@ func (a *labelAudit) checkNamespaces(ctx context.Context) {
 	}
 }
 
+// surelyLacksMembers is false if the namespace has a member of the group, or if some kind could not be listed.
 func (a *labelAudit) surelyLacksMembers(ctx context.Context, namespace, group string) bool {
 	member := func(o object) bool {
 		// Metadata does not show the label of a pod template, but a workload that is parked and has no label of its own must have one.

@@ -24,13 +24,13 @@ const exitCodes = `Exit codes:
   2  Something fails, or with --strict, gives a warning.
   3  The status is not known to be current.`
 
-// A verdictError ends a command that did its job, and did not like what it saw.
-type verdictError struct {
+// An exitCodeError ends a command that ran to completion, but found something wrong.
+type exitCodeError struct {
 	code int
 	text string
 }
 
-func (e verdictError) Error() string { return e.text }
+func (e exitCodeError) Error() string { return e.text }
 
 // Execute runs a command line, prints any error, and returns the process's exit code.
 func Execute(ctx context.Context, root *cobra.Command) int {
@@ -39,28 +39,30 @@ func Execute(ctx context.Context, root *cobra.Command) int {
 		return 0
 	}
 	root.PrintErrln("Error:", plain.Text(err.Error()))
-	if verdict, ok := errors.AsType[verdictError](err); ok {
-		return verdict.code
+	if coded, ok := errors.AsType[exitCodeError](err); ok {
+		return coded.code
 	}
 	return exitError
 }
 
-func current(stale string) error {
+// staleError returns nil if the status is current, which an empty reason means.
+func staleError(stale string) error {
 	if stale != "" {
-		return verdictError{exitStale, stale}
+		return exitCodeError{exitStale, stale}
 	}
 	return nil
 }
 
-func conclude(v view.View, findings []view.Finding, strict bool) error {
+// findingsError returns the error that gives status and doctor their exit codes, or nil.
+func findingsError(v view.View, findings []view.Finding, strict bool) error {
 	count := map[view.Severity]int{}
 	for _, f := range findings {
 		count[f.Severity]++
 	}
 	if v.Stale == "" && (count[view.Failure] > 0 || strict && count[view.Warning] > 0) {
-		return verdictError{exitFinding, plural(count[view.Failure], "failure") + " and " + plural(count[view.Warning], "warning")}
+		return exitCodeError{exitFinding, plural(count[view.Failure], "failure") + " and " + plural(count[view.Warning], "warning")}
 	}
-	return current(v.Stale)
+	return staleError(v.Stale)
 }
 
 func plural(n int, noun string) string {

@@ -21,24 +21,20 @@ func explainCommand(c cluster) *cobra.Command {
 		Example: "  kubectl baton explain payments --context us",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			api, err := c.client()
+			_, snap, err := c.snapshot(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			r, err := survey(cmd.Context(), api, args[0])
-			if err != nil {
-				return err
-			}
-			group := &r.groups[0]
+			group := &snap.groups[0]
 			if group.Status.Phase == "" {
 				return fmt.Errorf("the group %s has no status yet; is Baton running in this cluster?", group.Name)
 			}
-			return cmp.Or(explain(cmd.OutOrStdout(), group, r.stale), current(r.stale))
+			return cmp.Or(explain(cmd.OutOrStdout(), group, snap.stale), staleError(snap.stale))
 		},
 	}
 }
 
-// explain clips what other clusters wrote, so that it cannot steer the terminal.
+// explain prints a group. Text from other clusters goes through policy.Clip, which removes terminal escape codes.
 func explain(out io.Writer, group *v1alpha1.FailoverGroup, stale string) error {
 	status, table := group.Status, newTable(out)
 	field := func(name, value string) {

@@ -1,16 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
 func forceCommand(c cluster) *cobra.Command {
@@ -25,37 +24,35 @@ func forceCommand(c cluster) *cobra.Command {
 		Example: "  kubectl baton force payments --to us --context us",
 		Args:    cobra.ExactArgs(1),
 	}
-	memberFlag(cmd, &spec.Cluster, "to", "The cluster that is to run the group, which must be the one that kubectl talks to")
+	requireMemberFlag(cmd, &spec.Cluster, "to", "The cluster that is to run the group, which must be the one that kubectl talks to")
 	cmd.Flags().StringSliceVar(&voters, "voters", nil, "The group's new voters, if its quorum is gone for good")
 	cmd.Flags().BoolVar(&yes, "yes", false, "Assert, without being asked, that no unreachable cluster runs the group")
-	return orderCommand(c, cmd, func(ctx context.Context, o *operator, args []string) error {
+	return sessionCommand(c, cmd, func(ctx context.Context, s *session, args []string) error {
 		// The term is read before the question, so the order fails if the group moves while the user thinks.
-		group, err := o.group(ctx, args[0])
+		group, err := getGroup(ctx, s.api, args[0])
 		if err != nil {
 			return err
 		}
 		spec.Group, spec.Force.Term = group.Name, group.Status.Term
 		for _, name := range voters {
-			spec.Force.Voters = append(spec.Force.Voters, v1alpha1.MemberName(tidyName(name)))
+			spec.Force.Voters = append(spec.Force.Voters, v1alpha1.MemberName(install.NormalizeName(name)))
 		}
-		warnOfForce(o.out, group, spec.Cluster)
-		if !yes {
-			if err := confirm(cmd.InOrStdin(), o.out); err != nil {
-				return err
-			}
+		printForceWarning(s.out, group, spec.Cluster)
+		if !yes && newPrompt(cmd)("Are you sure that no unreachable cluster runs the group? Type yes: ") != "yes" {
+			return errors.New("nothing was forced; answer yes, or give --yes")
 		}
 		// The order is Running for as long as there is no quorum.
-		return o.place(ctx, spec, func(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
-			o.step("%s", s.Message)
-			if s.Phase == v1alpha1.OrderRunning {
-				fmt.Fprintf(o.out, "That lasts until a quorum returns, or until: kubectl baton resume %s\n", group.Name)
+		return s.submit(ctx, spec, func(_ context.Context, status v1alpha1.FailoverOrderStatus) (bool, error) {
+			s.step("%s", status.Message)
+			if status.Phase == v1alpha1.OrderRunning {
+				fmt.Fprintf(s.out, "That lasts until a quorum returns, or until: kubectl baton resume %s\n", group.Name)
 			}
 			return true, nil
 		})
 	})
 }
 
-func warnOfForce(out io.Writer, group *v1alpha1.FailoverGroup, to v1alpha1.MemberName) {
+func printForceWarning(out io.Writer, group *v1alpha1.FailoverGroup, to v1alpha1.MemberName) {
 	fmt.Fprintf(out, "Force is the one way to get two actives. It runs %s in %s without a quorum, and stops nothing in a cluster that %[2]s cannot reach.\n", group.Name, to)
 	if group.Status.Blocked != "" {
 		fmt.Fprintf(out, "What this cluster knows: %s\n", printable(group.Status.Blocked))
@@ -63,13 +60,4 @@ func warnOfForce(out io.Writer, group *v1alpha1.FailoverGroup, to v1alpha1.Membe
 	if history := group.Status.History; len(history) > 0 {
 		fmt.Fprintf(out, "The last move that this cluster knows of: %s\n", describeMove(history[0]))
 	}
-}
-
-func confirm(in io.Reader, out io.Writer) error {
-	fmt.Fprint(out, "Are you sure that no unreachable cluster runs the group? Type yes: ")
-	lines := bufio.NewScanner(in)
-	if !lines.Scan() || !strings.EqualFold(strings.TrimSpace(lines.Text()), "yes") {
-		return errors.New("nothing was forced; answer yes, or give --yes")
-	}
-	return nil
 }

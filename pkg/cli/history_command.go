@@ -15,7 +15,7 @@ type historyReport struct {
 }
 
 func historyCommand(c cluster) *cobra.Command {
-	var output format
+	var output outputFormat
 	cmd := &cobra.Command{
 		Use:   "history [GROUP...]",
 		Short: "List the latest moves and outages, each with its cause and duration",
@@ -24,19 +24,15 @@ func historyCommand(c cluster) *cobra.Command {
 			"OUTAGE runs from when the old DestroyBeforeCreate pods were told to stop until the new ones were ready. For a cluster that died, it gives the bounds.",
 		Example: "  kubectl baton history\n  kubectl baton history payments -o json",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			api, err := c.client()
+			_, snap, err := c.snapshot(cmd.Context(), args...)
 			if err != nil {
 				return err
 			}
-			r, err := survey(cmd.Context(), api, args...)
-			if err != nil {
-				return err
-			}
-			report := historyReport{view.Version, r.stale, r.view().Moves()}
+			report := historyReport{view.Version, snap.stale, snap.view().Moves()}
 			if err := show(cmd.OutOrStdout(), output, report, report.draw); err != nil {
 				return err
 			}
-			return current(r.stale)
+			return staleError(snap.stale)
 		},
 	}
 	output.addTo(cmd)
@@ -49,7 +45,7 @@ func (r historyReport) draw(s *screen) {
 	}
 	var rows [][]cell
 	for _, m := range r.Moves {
-		rows = append(rows, cells(m.At.UTC().Format(time.RFC3339), m.Group, m.From, m.To, m.Cause, m.TookText(), m.OutageText(), m.Why()))
+		rows = append(rows, cells(m.At.UTC().Format(time.RFC3339), m.Group, m.From, m.To, m.Cause, m.TookText(), m.OutageText(), m.WhyText()))
 	}
 	if s.table("TIME|GROUP|FROM|TO|CAUSE|TOOK|OUTAGE|WHY", rows); rows == nil {
 		s.line("", "Nothing has moved yet.")

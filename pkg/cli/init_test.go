@@ -28,8 +28,8 @@ import (
 
 const firstInit = "init --image registry.example.com/baton:dev eu=eu.example.com us=us.example.com:443 --witness tiebreak=vm.example.com:9000"
 
-// initialized moves to a new folder in which init has run.
-func initialized(t *testing.T) {
+// initInTempDir changes to a new folder, and runs init there.
+func initInTempDir(t *testing.T) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	wantPart(t, run(t, "", firstInit), "\n  kubectl baton install eu us\n")
@@ -68,24 +68,24 @@ func issueFor(t *testing.T, holder, name string) string {
 	return dir
 }
 
-func isBelievedAs(t *testing.T, dir, name string) bool {
+func isTrustedAs(t *testing.T, dir, name string) bool {
 	t.Helper()
 	id, err := identity.Load(dir)
 	must(t, err)
 	return id.Name == name && identity.Verify(id.Chain, pinnedFor(t, name)) == nil
 }
 
-func TestInitGivesEachMemberAKeyThatSpeaksOnlyForIt(t *testing.T) {
-	initialized(t)
+func TestInitGivesEachMemberAKeyThatIsTrustedOnlyForIt(t *testing.T) {
+	initInTempDir(t)
 	for _, holder := range []string{"eu", "us"} {
 		for _, name := range []string{"eu", "us", "tiebreak"} {
-			if believed := isBelievedAs(t, issueFor(t, holder, name), name); believed != (holder == name) {
-				t.Errorf("%s's key is believed as %s: %t", holder, name, believed)
+			if trusted := isTrustedAs(t, issueFor(t, holder, name), name); trusted != (holder == name) {
+				t.Errorf("%s's key is trusted as %s: %t", holder, name, trusted)
 			}
 		}
 	}
-	if !isBelievedAs(t, "baton-keys/tiebreak/identity", "tiebreak") {
-		t.Error("the witness's certificate is not believed")
+	if !isTrustedAs(t, "baton-keys/tiebreak/identity", "tiebreak") {
+		t.Error("the witness's certificate is not trusted")
 	}
 	for path, text := range filesHere(t) {
 		info, err := os.Stat(path)
@@ -107,7 +107,7 @@ func TestInitGivesEachMemberAKeyThatSpeaksOnlyForIt(t *testing.T) {
 }
 
 func TestInitAgainKeepsKeysAndEdits(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	first := filesHere(t)
 	for _, line := range []string{firstInit, "init", "init EU=EU.example.com:7946 tiebreak"} {
 		wantPart(t, run(t, "", line), "Nothing changed.")
@@ -119,7 +119,7 @@ func TestInitAgainKeepsKeysAndEdits(t *testing.T) {
 		t.Errorf("with only the keys left, init wrote other files:\n%s", diff)
 	}
 
-	// As Notepad saves it.
+	// The files are saved as Notepad would save them.
 	edited := strings.Replace(read(t, "baton/fleet.yaml"), "  - name: us\n", "  - name: us # Ohio\n    labels: {env: prod}\n", 1) + "  voters: [eu, us, tiebreak]\n"
 	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(edited, "\n", "\r\n"))
 	must(t, err)
@@ -141,7 +141,7 @@ func TestInitAgainKeepsKeysAndEdits(t *testing.T) {
 }
 
 func TestInitWithoutTheKeysMakesNoNewOnes(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	pinned := read(t, "baton/fleet.yaml")
 	must(t, os.RemoveAll("baton-keys"))
 	wantPart(t, run(t, "", firstInit+" --image baton:2"), "The key of its CA is not in baton-keys")
@@ -153,7 +153,7 @@ func TestInitWithoutTheKeysMakesNoNewOnes(t *testing.T) {
 }
 
 func TestServiceFlagsApplyToTheClustersNamedAndAreRemembered(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	run(t, "", "init eu=192.0.2.1:30946 --service-type nodeport --service-annotation a=1 --service-annotation b=x,y=z")
 	run(t, "", "init eu --service-annotation a-")
 	var eu, us corev1.Service
@@ -188,7 +188,7 @@ func TestInitWritesTheMonitoringAndTheRoleOfTheCheckout(t *testing.T) {
 	rules, dashboard, role := read(t, "../../monitoring/rules.yaml"), read(t, "../../monitoring/dashboard.json"), read(t, "../../manifests/example/operator.yaml")
 	want, err := controlplane.Kustomize("monitoring")
 	must(t, err)
-	initialized(t)
+	initInTempDir(t)
 	wantOutput(t, read(t, "baton/dashboard.json"), dashboard)
 	wantOutput(t, read(t, "baton/operator.yaml"), role)
 
@@ -207,7 +207,7 @@ func TestInitWritesTheMonitoringAndTheRoleOfTheCheckout(t *testing.T) {
 }
 
 func TestInitKeepsAnEditedFileAndSaysSo(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	wantNoBackup := func(line string) {
 		t.Helper()
 		if out := run(t, "", line); !strings.Contains(out, "Wrote baton/eu/baton.yaml") || strings.Contains(out, "Kept") {
@@ -250,9 +250,9 @@ func TestARefusedInitWritesNothing(t *testing.T) {
 	if files := filesHere(t); len(files) > 0 {
 		t.Errorf("it wrote %v", files)
 	}
-	initialized(t)
+	initInTempDir(t)
 	before := filesHere(t)
-	eus := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pinnedFor(t, "eu")[0].Raw}))
+	euCA := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pinnedFor(t, "eu")[0].Raw}))
 	for line, cause := range map[string]string{
 		"init ../ap=a":                                  "cannot be a member's name",
 		"init ap":                                       "a new member needs its address",
@@ -281,7 +281,7 @@ func TestARefusedInitWritesNothing(t *testing.T) {
 		"rotate-ca eu --finish baton/fleet.yaml":        "not a certificate",
 		"renew eu":                                      "cert-manager renews its certificate",
 	} {
-		if got := run(t, eus, line); !strings.HasPrefix(got, "Error: ") || !strings.Contains(got, cause) {
+		if got := run(t, euCA, line); !strings.HasPrefix(got, "Error: ") || !strings.Contains(got, cause) {
 			t.Errorf("%s: got %q, want a refusal with %q", line, got, cause)
 		}
 	}
@@ -291,7 +291,7 @@ func TestARefusedInitWritesNothing(t *testing.T) {
 }
 
 func TestAnIssuerOfYourOwnGetsNoKey(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	ca, err := pki.NewCA("vault")
 	must(t, err)
 	run(t, "\ufeff"+strings.ReplaceAll(string(ca.PEM), "\n", "\r\n"), "init ap=ap.example.com --issuer Private.example.com/ap --ca-file -")
@@ -309,30 +309,30 @@ func TestAnIssuerOfYourOwnGetsNoKey(t *testing.T) {
 	must(t, ca.Issue(old, "ap"))
 	must(t, next.Issue(fresh, "ap"))
 	run(t, "", "rotate-ca ap --finish "+fresh+"/tls.crt")
-	if isBelievedAs(t, old, "ap") || !isBelievedAs(t, fresh, "ap") {
+	if isTrustedAs(t, old, "ap") || !isTrustedAs(t, fresh, "ap") {
 		t.Error("want only the new CA to count")
 	}
 }
 
 func TestRotatingACALosesNoKey(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	before, old := filesHere(t), issueFor(t, "eu", "eu")
 	wantPart(t, run(t, "", "rotate-ca eu"), "Wrote baton-keys/eu/secret.yaml")
 	wantPart(t, run(t, "", "rotate-ca eu"), "Nothing changed.")
 	wantPart(t, run(t, "", "init"), "Nothing changed.")
 	fresh := issueFor(t, "eu", "eu")
-	if !isBelievedAs(t, old, "eu") || !isBelievedAs(t, fresh, "eu") {
+	if !isTrustedAs(t, old, "eu") || !isTrustedAs(t, fresh, "eu") {
 		t.Error("want both CAs to count")
 	}
 	wantPart(t, run(t, "", "rotate-ca eu --finish "+old+"/tls.crt"), "eu does not use its new CA yet")
 	wantPart(t, run(t, "", "rotate-ca eu --finish "+fresh+"/tls.crt"), "Wrote baton/fleet.yaml")
-	if isBelievedAs(t, old, "eu") || !isBelievedAs(t, fresh, "eu") {
+	if isTrustedAs(t, old, "eu") || !isTrustedAs(t, fresh, "eu") {
 		t.Error("want only the new CA to count")
 	}
 
 	run(t, "", "rotate-ca tiebreak")
 	run(t, "", "rotate-ca tiebreak --finish baton-keys/tiebreak/identity/tls.crt")
-	if len(pinnedFor(t, "tiebreak")) != 1 || !isBelievedAs(t, "baton-keys/tiebreak/identity", "tiebreak") {
+	if len(pinnedFor(t, "tiebreak")) != 1 || !isTrustedAs(t, "baton-keys/tiebreak/identity", "tiebreak") {
 		t.Error("want the witness on its new CA alone")
 	}
 	if _, err := tls.X509KeyPair([]byte(read(t, "baton-keys/tiebreak/identity/tls.crt")), []byte(before["baton-keys/tiebreak/identity/tls.key"])); err == nil {
@@ -350,10 +350,10 @@ func TestRotatingACALosesNoKey(t *testing.T) {
 }
 
 func TestANewKeyIsPrivateThoughItReplacesAFileThatWasNot(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	keys := []string{"baton-keys/eu/secret.yaml", "baton-keys/tiebreak/identity/tls.key"}
 	for _, path := range keys {
-		must(t, os.Chmod(path, 0o644)) // as a secret store gives it back
+		must(t, os.Chmod(path, 0o644)) // A secret store may return the file with this mode.
 	}
 	written := run(t, "", "rotate-ca eu") + run(t, "", "rotate-ca tiebreak")
 	for _, path := range keys {
@@ -366,7 +366,7 @@ func TestANewKeyIsPrivateThoughItReplacesAFileThatWasNot(t *testing.T) {
 }
 
 func TestAMemberThatComesBackWithNoCALosesItsOldIssuer(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	without := read(t, "baton/fleet.yaml")
 	ca, err := pki.NewCA("vault")
 	must(t, err)
@@ -380,14 +380,14 @@ func TestAMemberThatComesBackWithNoCALosesItsOldIssuer(t *testing.T) {
 	}
 }
 
-func TestSettingsWithASlipGetItsLine(t *testing.T) {
-	initialized(t)
+func TestSettingsWithAYAMLMistakeGetItsLine(t *testing.T) {
+	initInTempDir(t)
 	must(t, os.WriteFile("baton/settings.yaml", []byte("version: 1\nimage:\u00a0baton:dev\n"), 0o600))
 	wantPart(t, run(t, "", "init"), "Line 2 has a no-break space")
 }
 
 func TestTheSetUpCommandsCompleteMembersAndContexts(t *testing.T) {
-	initialized(t)
+	initInTempDir(t)
 	wantPart(t, run(t, "", "__complete rotate-ca t"), "tiebreak\n:4")
 	must(t, os.WriteFile("kubeconfig", []byte("{apiVersion: v1, kind: Config, contexts: [{name: eu, context: {}}, {name: eu2, context: {}}]}"), 0o600))
 	if out := run(t, "", "__complete uninstall --kubeconfig kubeconfig eu e"); !strings.HasPrefix(out, "eu2\n:4") {

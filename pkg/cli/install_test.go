@@ -30,7 +30,7 @@ func TestInstallRefusesBadArguments(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("KUBECONFIG", "none")
 	wantPart(t, run(t, "", "install eu"), "run kubectl baton init first")
-	initialized(t)
+	initInTempDir(t)
 	for line, cause := range map[string]string{
 		"install":                "name the clusters",
 		"install ap":             `has no member "ap"`,
@@ -50,7 +50,7 @@ func TestInstallAppliesOneMembersFilesToItsOwnCluster(t *testing.T) {
 	eu, err := controlplane.Start(t.Context(), controlplane.Options{Nodes: 2})
 	must(t, err)
 	defer eu.Stop()
-	initialized(t)
+	initInTempDir(t)
 	must(t, controlplane.WriteKubeconfig("kubeconfig", "", map[string]*rest.Config{"eu": eu.Config, "us": eu.Config}))
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("PATH", filepath.Dir(eu.Tools.Kubectl))

@@ -7,41 +7,53 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 )
 
-// memberFlag adds a required flag that names a cluster. kubectl has taken --cluster.
-func memberFlag(cmd *cobra.Command, name *v1alpha1.MemberName, flag, usage string) {
+// memberName is the value of a flag that names a cluster. kubectl already uses --cluster, so no such flag has that name.
+type memberName string
+
+func (m *memberName) String() string { return string(*m) }
+func (*memberName) Type() string     { return "cluster" }
+
+func (m *memberName) Set(text string) error {
+	*m = memberName(install.NormalizeName(text))
+	return nil
+}
+
+// requireMemberFlag adds a required flag that names a cluster.
+func requireMemberFlag(cmd *cobra.Command, name *v1alpha1.MemberName, flag, usage string) {
 	cmd.Flags().Var((*memberName)(name), flag, usage)
 	_ = cmd.MarkFlagRequired(flag) // It fails only for a flag that does not exist.
 }
 
 func drainCommand(c cluster) *cobra.Command {
-	return orderCommand(c, &cobra.Command{
+	return sessionCommand(c, &cobra.Command{
 		Use:     "drain CLUSTER",
 		Short:   "Move every group off a cluster, and keep them off",
 		Example: "  kubectl baton drain eu",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, o *operator, args []string) error {
+	}, func(ctx context.Context, s *session, args []string) error {
 		spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionDrain, Cluster: v1alpha1.MemberName(args[0])}
-		return o.carryOut(ctx, spec, "%[1]s is drained, until: kubectl baton resume --drained %[1]s", args[0])
+		return s.submitAndReport(ctx, spec, "%[1]s is drained, until: kubectl baton resume --drained %[1]s", args[0])
 	})
 }
 
 func pauseCommand(c cluster) *cobra.Command {
-	return orderCommand(c, &cobra.Command{
+	return sessionCommand(c, &cobra.Command{
 		Use:     "pause GROUP",
 		Short:   "Keep a group from moving by itself, even if its active dies",
 		Example: "  kubectl baton pause payments",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, o *operator, args []string) error {
-		return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionPause, Group: args[0]},
+	}, func(ctx context.Context, s *session, args []string) error {
+		return s.submitAndReport(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionPause, Group: args[0]},
 			"%[1]s is paused, and will not fail over until: kubectl baton resume %[1]s", args[0])
 	})
 }
 
 func resumeCommand(c cluster) *cobra.Command {
 	var drained string
-	cmd := orderCommand(c, &cobra.Command{
+	cmd := sessionCommand(c, &cobra.Command{
 		Use:     "resume (GROUP | --drained CLUSTER)",
 		Short:   "End a group's pause or force, or a cluster's drain",
 		Example: "  kubectl baton resume payments\n  kubectl baton resume --drained eu",
@@ -51,11 +63,11 @@ func resumeCommand(c cluster) *cobra.Command {
 			}
 			return nil
 		},
-	}, func(ctx context.Context, o *operator, args []string) error {
+	}, func(ctx context.Context, s *session, args []string) error {
 		if drained != "" {
-			return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionResume, Cluster: v1alpha1.MemberName(drained)}, "%s may run groups again", drained)
+			return s.submitAndReport(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionResume, Cluster: v1alpha1.MemberName(drained)}, "%s may run groups again", drained)
 		}
-		return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionResume, Group: args[0]}, "%s is neither paused nor forced", args[0])
+		return s.submitAndReport(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionResume, Group: args[0]}, "%s is neither paused nor forced", args[0])
 	})
 	cmd.Flags().Var((*memberName)(&drained), "drained", "The cluster whose drain is to end")
 	return cmd
@@ -63,26 +75,26 @@ func resumeCommand(c cluster) *cobra.Command {
 
 func parkCommand(c cluster) *cobra.Command {
 	spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionPark}
-	cmd := orderCommand(c, &cobra.Command{
+	cmd := sessionCommand(c, &cobra.Command{
 		Use:     "park GROUP --in CLUSTER",
 		Short:   "Stop what a group still runs in a cluster that is not active",
 		Example: "  kubectl baton park payments --in eu",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, o *operator, args []string) error {
+	}, func(ctx context.Context, s *session, args []string) error {
 		spec.Group = args[0]
-		return o.carryOut(ctx, spec, "%s is parked in %s", spec.Group, spec.Cluster)
+		return s.submitAndReport(ctx, spec, "%s is parked in %s", spec.Group, spec.Cluster)
 	})
-	memberFlag(cmd, &spec.Cluster, "in", "The cluster in which to park")
+	requireMemberFlag(cmd, &spec.Cluster, "in", "The cluster in which to park")
 	return cmd
 }
 
 func resetCommand(c cluster) *cobra.Command {
-	return orderCommand(c, &cobra.Command{
+	return sessionCommand(c, &cobra.Command{
 		Use:     "reset GROUP",
 		Short:   "Refill the attempts that a group has for leaving unhealthy clusters",
 		Example: "  kubectl baton reset payments",
 		Args:    cobra.ExactArgs(1),
-	}, func(ctx context.Context, o *operator, args []string) error {
-		return o.carryOut(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: args[0]}, "bad health may move %s again", args[0])
+	}, func(ctx context.Context, s *session, args []string) error {
+		return s.submitAndReport(ctx, v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: args[0]}, "bad health may move %s again", args[0])
 	})
 }

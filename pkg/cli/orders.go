@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
@@ -22,85 +23,81 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// answerTimeout is how long Baton has to take an order up. It outlasts a change of speaker.
-	answerTimeout = time.Minute
-	// answerNotice is when the user is told of that wait.
-	answerNotice = 3 * time.Second
-	// keptOrders is how many finished orders of the CLI's own stay, as a record.
+	// acceptTimeout is how long Baton has to accept an order. It is longer than a change of leader takes.
+	acceptTimeout = time.Minute
+	// slowAfter is how long a step may take before the user is told what it waits for.
+	slowAfter = 3 * time.Second
+	// keptOrders is how many of the CLI's own finished orders are kept as a record.
 	keptOrders = 20
 )
 
-// ownOrders marks the orders that the CLI may delete.
-var ownOrders = map[string]string{"app.kubernetes.io/created-by": "kubectl-baton"}
+// ownOrderLabels mark the orders that the CLI created, and may therefore delete.
+var ownOrderLabels = map[string]string{"app.kubernetes.io/created-by": "kubectl-baton"}
 
-// operator places orders in one cluster, and tells the user what becomes of them.
-type operator struct {
+// A session is one run of a command that acts on a cluster and prints its progress.
+type session struct {
 	api         client.Client
 	out, errOut io.Writer
 	timeout     time.Duration
-	// placed is when the order was, and said has the steps shown since.
-	placed time.Time
-	said   []string
+	// started is when the order was created or the roll began. printed has the steps shown since.
+	started time.Time
+	printed []string
 }
 
-// orderCommand completes a command that places an order.
-func orderCommand(c cluster, cmd *cobra.Command, run func(ctx context.Context, o *operator, args []string) error) *cobra.Command {
-	var o operator
-	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "How long to wait for the order to finish; 0 is no limit")
+// sessionCommand gives cmd the flag --timeout, and makes it call run with a connected session.
+func sessionCommand(c cluster, cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) error) *cobra.Command {
+	var s session
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 0, "How long to wait for the order to finish; 0 is no limit")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if o.timeout < 0 {
+		if s.timeout < 0 {
 			return errors.New("--timeout is negative")
 		}
 		if slices.Contains(args, "") {
 			return errors.New("a name is empty")
 		}
-		if o.api, err = c.client(); err != nil {
+		if s.api, err = c.client(); err != nil {
 			return err
 		}
-		o.out, o.errOut = cmd.OutOrStdout(), cmd.ErrOrStderr()
-		return run(cmd.Context(), &o, args)
+		s.out, s.errOut = cmd.OutOrStdout(), cmd.ErrOrStderr()
+		return run(cmd.Context(), &s, args)
 	}
 	return cmd
 }
 
-// step shows a step once, with the time since the order was placed.
-func (o *operator) step(format string, args ...any) {
-	if text := policy.Clip(fmt.Sprintf(format, args...)); !slices.Contains(o.said, text) {
-		o.said = append(o.said, text)
-		fmt.Fprintf(o.out, "%6.1fs  %s\n", time.Since(o.placed).Seconds(), text)
+// step prints a line of progress with the time elapsed, unless the same line was printed before.
+func (s *session) step(format string, args ...any) {
+	if text := policy.Clip(fmt.Sprintf(format, args...)); !slices.Contains(s.printed, text) {
+		s.printed = append(s.printed, text)
+		fmt.Fprintf(s.out, "%6.1fs  %s\n", time.Since(s.started).Seconds(), text)
 	}
 }
 
-func (o *operator) group(ctx context.Context, name string) (*v1alpha1.FailoverGroup, error) {
-	return getGroup(ctx, o.api, name)
-}
+// An orderWatcher is called with each status of an order that Baton has accepted, and says whether the wait is over.
+type orderWatcher func(ctx context.Context, status v1alpha1.FailoverOrderStatus) (over bool, err error)
 
-// A watcher is shown an order that Baton has accepted, and says whether the wait is over.
-type watcher func(ctx context.Context, s v1alpha1.FailoverOrderStatus) (over bool, err error)
-
-// untilDone shows what an order waits for, and then what it did.
-func (o *operator) untilDone(_ context.Context, s v1alpha1.FailoverOrderStatus) (bool, error) {
-	if s.Message != "" {
-		o.step("%s", s.Message)
+// untilDone is an orderWatcher that prints the order's messages until the order is done.
+func (s *session) untilDone(_ context.Context, status v1alpha1.FailoverOrderStatus) (bool, error) {
+	if status.Message != "" {
+		s.step("%s", status.Message)
 	}
-	return s.Phase == v1alpha1.OrderDone, nil
+	return status.Phase == v1alpha1.OrderDone, nil
 }
 
-// place creates an order, and calls watch until that says that it is over or the order fails.
-func (o *operator) place(ctx context.Context, spec v1alpha1.FailoverOrderSpec, watch watcher) error {
-	order := &v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-", Labels: ownOrders}, Spec: spec}
-	if err := o.api.Create(ctx, order); err != nil {
+// submit creates an order, and follows it until watch says that the wait is over, or the order fails.
+func (s *session) submit(ctx context.Context, spec v1alpha1.FailoverOrderSpec, watch orderWatcher) error {
+	order := &v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-", Labels: ownOrderLabels}, Spec: spec}
+	if err := s.api.Create(ctx, order); err != nil {
 		return err
 	}
-	o.placed = time.Now()
-	err := o.await(ctx, order, watch)
+	s.started = time.Now()
+	err := s.await(ctx, order, watch)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if gaveUp, ok := errors.AsType[gaveUpError](err); ok {
-		return o.withdraw(ctx, order, gaveUp)
+		return s.withdraw(ctx, order, gaveUp)
 	}
-	if err := o.tidy(ctx, order); err != nil {
-		fmt.Fprintln(o.errOut, "Warning: cannot delete finished orders:", plain.Text(err.Error()))
+	if err := s.pruneOrders(ctx, order); err != nil {
+		fmt.Fprintln(s.errOut, "Warning: cannot delete finished orders:", plain.Text(err.Error()))
 	}
 	return err
 }
@@ -110,59 +107,68 @@ type gaveUpError string
 
 func (e gaveUpError) Error() string { return string(e) }
 
-func (o *operator) await(ctx context.Context, order *v1alpha1.FailoverOrder, watch watcher) error {
-	if o.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, o.timeout)
-		defer cancel()
+// withTimeout applies --timeout to a context.
+func (s *session) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.timeout == 0 {
+		return context.WithCancel(ctx)
 	}
-	for tick := time.Tick(pollInterval); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			if errors.Is(ctx.Err(), context.Canceled) {
-				return gaveUpError("interrupted")
-			}
-			return gaveUpError("timed out after " + o.timeout.String())
-		}
+	return context.WithTimeout(ctx, s.timeout)
+}
+
+// whyEnded says why a context from withTimeout has ended.
+func (s *session) whyEnded(ctx context.Context) gaveUpError {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return "interrupted"
+	}
+	return gaveUpError("timed out after " + s.timeout.String())
+}
+
+// await polls the order, and keeps order.Status current.
+func (s *session) await(ctx context.Context, order *v1alpha1.FailoverOrder, watch orderWatcher) error {
+	ctx, cancel := s.withTimeout(ctx)
+	defer cancel()
+	err := wait.PollUntilContextCancel(ctx, pollInterval, false, func(ctx context.Context) (bool, error) {
 		var fresh v1alpha1.FailoverOrder
-		switch err := o.api.Get(ctx, client.ObjectKeyFromObject(order), &fresh); {
+		switch err := s.api.Get(ctx, client.ObjectKeyFromObject(order), &fresh); {
 		case apierrors.IsNotFound(err):
-			return fmt.Errorf("order %s was deleted, which undoes nothing; see kubectl get failovergroups", order.Name)
+			return false, fmt.Errorf("order %s was deleted, which undoes nothing; see kubectl get failovergroups", order.Name)
 		case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
-			return gaveUpError(err.Error())
+			return false, gaveUpError(err.Error())
 		case err != nil:
-			o.outage(ctx)
-			continue
+			s.noteAPIDown(ctx)
+			return false, nil
 		}
-		switch order.Status = fresh.Status; order.Status.Phase {
-		case "":
-			if waited := time.Since(o.placed); waited > answerTimeout {
-				return gaveUpError("Baton has not answered for " + answerTimeout.String() + ", so it may not be running in this cluster")
-			} else if waited > answerNotice {
-				o.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
-			}
-		case v1alpha1.OrderFailed:
-			return errors.New(printable(order.Status.Message))
-		default:
-			if over, err := watch(ctx, order.Status); over || err != nil {
-				return err
-			}
+		order.Status = fresh.Status
+		switch waited := time.Since(s.started); {
+		case order.Status.Phase == v1alpha1.OrderFailed:
+			return false, errors.New(printable(order.Status.Message))
+		case order.Status.Phase != "":
+			return watch(ctx, order.Status)
+		case waited > acceptTimeout:
+			return false, gaveUpError("Baton has not answered for " + acceptTimeout.String() + ", so it may not be running in this cluster")
+		case waited > slowAfter:
+			s.step("Baton has not taken the order up. If it is down here, interrupt this and ask another cluster, with --context")
 		}
+		return false, nil
+	})
+	if wait.Interrupted(err) {
+		return s.whyEnded(ctx)
 	}
+	return err
 }
 
-func (o *operator) outage(ctx context.Context) {
+// noteAPIDown tells the user that a request failed, unless the command is ending anyway.
+func (s *session) noteAPIDown(ctx context.Context) {
 	if ctx.Err() == nil {
-		o.step("this cluster's API server does not answer; still trying")
+		s.step("this cluster's API server does not answer; still trying")
 	}
 }
 
-// withdraw deletes an order that Baton has not taken up, which would otherwise act
-// whenever Baton comes back. Baton marks an order before it acts, so the deletion
-// fails if it has begun.
-func (o *operator) withdraw(ctx context.Context, order *v1alpha1.FailoverOrder, why error) error {
-	switch err := o.api.Delete(ctx, order, client.Preconditions{ResourceVersion: &order.ResourceVersion}); {
+// withdraw deletes an order that Baton has not accepted, which would otherwise take effect
+// whenever Baton comes back. Baton updates an order before it acts on it, so the
+// deletion's precondition fails if Baton has begun.
+func (s *session) withdraw(ctx context.Context, order *v1alpha1.FailoverOrder, why error) error {
+	switch err := s.api.Delete(ctx, order, client.Preconditions{ResourceVersion: &order.ResourceVersion}); {
 	case err == nil:
 		return fmt.Errorf("%w. The order was withdrawn before Baton took it up", why)
 	case apierrors.IsConflict(err), order.Status.Phase != "":
@@ -172,13 +178,13 @@ func (o *operator) withdraw(ctx context.Context, order *v1alpha1.FailoverOrder, 
 	}
 }
 
-// tidy deletes the CLI's finished orders, all but the latest. A dry run is no record of anything.
-func (o *operator) tidy(ctx context.Context, latest *v1alpha1.FailoverOrder) error {
+// pruneOrders deletes the CLI's finished orders, except the newest keptOrders. A dry run's order is deleted at once.
+func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrder) error {
 	if latest.Spec.DryRun {
-		return client.IgnoreNotFound(o.api.Delete(ctx, latest))
+		return client.IgnoreNotFound(s.api.Delete(ctx, latest))
 	}
 	var list v1alpha1.FailoverOrderList
-	if err := o.api.List(ctx, &list, client.MatchingLabels(ownOrders)); err != nil {
+	if err := s.api.List(ctx, &list, client.MatchingLabels(ownOrderLabels)); err != nil {
 		return err
 	}
 	finished := slices.DeleteFunc(list.Items, func(order v1alpha1.FailoverOrder) bool {
@@ -188,18 +194,18 @@ func (o *operator) tidy(ctx context.Context, latest *v1alpha1.FailoverOrder) err
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for i := keptOrders - 1; i < len(finished); i++ {
-		if err := o.api.Delete(ctx, &finished[i]); client.IgnoreNotFound(err) != nil {
+		if err := s.api.Delete(ctx, &finished[i]); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// carryOut places an order, waits until it is done, and then says what it means.
-func (o *operator) carryOut(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
-	if err := o.place(ctx, spec, o.untilDone); err != nil {
+// submitAndReport creates an order, waits until it is done, and then prints the formatted message.
+func (s *session) submitAndReport(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
+	if err := s.submit(ctx, spec, s.untilDone); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(o.out, format+"\n", args...)
+	_, err := fmt.Fprintf(s.out, format+"\n", args...)
 	return err
 }

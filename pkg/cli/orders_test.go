@@ -16,7 +16,7 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
-// No Baton runs here, so a test answers each order itself. test/e2e has the real thing.
+// Baton does not run in these tests, so each test sets its orders' status itself. test/e2e runs the commands against Baton.
 
 // asOperator returns the flags of a user who has only the example role, in a cluster with one group and no orders.
 func asOperator(t *testing.T, status v1alpha1.FailoverGroupStatus) (string, *v1alpha1.FailoverGroup) {
@@ -43,8 +43,8 @@ func orders(t *testing.T) []v1alpha1.FailoverOrder {
 	return list.Items
 }
 
-// answered runs a command line, and gives its order a status after calling meanwhile.
-func answered(t *testing.T, stdin, line string, s v1alpha1.FailoverOrderStatus, meanwhile func(v1alpha1.FailoverOrderSpec)) (out string) {
+// runAndAnswer runs a command line. Once the command has created its order, it calls meanwhile and then gives the order a status.
+func runAndAnswer(t *testing.T, stdin, line string, s v1alpha1.FailoverOrderStatus, meanwhile func(v1alpha1.FailoverOrderSpec)) (out string) {
 	var running sync.WaitGroup
 	running.Go(func() { out = run(t, stdin, line) })
 	must(t, host.Wait(t.Context(), "an order", func(ctx context.Context) error {
@@ -74,7 +74,7 @@ func TestAnOrderThatBatonNeverTookUpIsWithdrawn(t *testing.T) {
 	if left := orders(t); len(left) > 0 {
 		t.Errorf("it would act when Baton comes back: %+v", left)
 	}
-	wantPart(t, answered(t, "", "drain eu --timeout 5s"+flags, running, nothing), "The order goes on")
+	wantPart(t, runAndAnswer(t, "", "drain eu --timeout 5s"+flags, running, nothing), "The order goes on")
 	if left := orders(t); len(left) != 1 {
 		t.Errorf("%d orders are left of one that is running", len(left))
 	}
@@ -98,8 +98,8 @@ func TestOnlyTheCLIsOwnFinishedOrdersAreCleared(t *testing.T) {
 	for i := range 19 {
 		add(fmt.Sprint("old-", i), "kubectl-baton", done)
 	}
-	wantPart(t, answered(t, "", "pause shop"+flags, done, nothing), "shop is paused")
-	wantPart(t, answered(t, "", "switch shop --to us --dry-run"+flags, done, nothing), "Nothing was changed")
+	wantPart(t, runAndAnswer(t, "", "pause shop"+flags, done, nothing), "shop is paused")
+	wantPart(t, runAndAnswer(t, "", "switch shop --to us --dry-run"+flags, done, nothing), "Nothing was changed")
 	if left := orders(t); len(left) != 22 || slices.ContainsFunc(left, func(o v1alpha1.FailoverOrder) bool { return o.Name == "ancient" }) {
 		t.Errorf("%d orders are left, and the first is %s", len(left), left[0].Name)
 	}
@@ -116,7 +116,7 @@ func TestForceAsksFirstAndFillsInTheTerm(t *testing.T) {
 		t.Fatalf("it placed %+v", placed)
 	}
 	for flag, answer := range map[string]string{"": " YES \r\n", "--yes": ""} {
-		out := answered(t, answer, "force shop --to us --voters us,ap "+flag+flags, running, func(spec v1alpha1.FailoverOrderSpec) {
+		out := runAndAnswer(t, answer, "force shop --to us --voters us,ap "+flag+flags, running, func(spec v1alpha1.FailoverOrderSpec) {
 			wantOutput(t, fmt.Sprintf("%+v", *spec.Force), "{OthersAreStopped:true Term:7 Voters:[us ap]}")
 		})
 		wantPart(t, out, "the one way to get two actives")
@@ -135,14 +135,14 @@ func TestSwitchSaysWhatIsUnknownAndWhatWasSkipped(t *testing.T) {
 		}
 	}
 	skipped := v1alpha1.Outcome{Skipped: "CronJob/shop/bill at 2026-01-05T02:00:00Z", Complete: true}
-	wantPart(t, answered(t, "", "switch shop --to us"+flags, done, moves(v1alpha1.Move{Number: 2, At: now, From: "eu", To: "us", UnknownUntil: &now, Outcome: skipped})), `
+	wantPart(t, runAndAnswer(t, "", "switch shop --to us"+flags, done, moves(v1alpha1.Move{Number: 2, At: now, From: "eu", To: "us", UnknownUntil: &now, Outcome: skipped})), `
 shop is active in us.
 Outage:         unknown, as eu never confirmed that it stopped
 Overlap:        none
 Skipped slots:  CronJob/shop/bill at 2026-01-05T02:00:00Z
 `)
 	back := v1alpha1.Move{Number: 4, At: now, From: "eu", To: "us", Cause: "Unhealthy", Message: "eu never became ready"}
-	out := answered(t, "", "switch shop --to eu"+flags, done, moves(back, v1alpha1.Move{Number: 3, At: now, From: "us", To: "eu"}))
+	out := runAndAnswer(t, "", "switch shop --to eu"+flags, done, moves(back, v1alpha1.Move{Number: 3, At: now, From: "us", To: "eu"}))
 	wantPart(t, out, "Error: the group moved on before the switch was complete")
 	wantPart(t, out, "eu never became ready")
 }
@@ -163,7 +163,7 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{Active: []string{"eu"}, Clusters: c.before})
-			out := answered(t, "", "switch shop --to us"+flags, done, func(v1alpha1.FailoverOrderSpec) {
+			out := runAndAnswer(t, "", "switch shop --to us"+flags, done, func(v1alpha1.FailoverOrderSpec) {
 				move := v1alpha1.Move{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}
 				group.Status = v1alpha1.FailoverGroupStatus{Active: []string{"us"}, Clusters: c.after, History: []v1alpha1.Move{move}}
 				must(t, plane.Client.Status().Update(t.Context(), group))
@@ -175,7 +175,7 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 
 func TestASwitchSucceedsOnlyIfItsOrderDoes(t *testing.T) {
 	flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{})
-	out := answered(t, "", "switch shop --to us --timeout 3s"+flags, running, func(v1alpha1.FailoverOrderSpec) {
+	out := runAndAnswer(t, "", "switch shop --to us --timeout 3s"+flags, running, func(v1alpha1.FailoverOrderSpec) {
 		group.Status.History = []v1alpha1.Move{{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}}
 		must(t, plane.Client.Status().Update(t.Context(), group))
 	})
@@ -184,13 +184,13 @@ func TestASwitchSucceedsOnlyIfItsOrderDoes(t *testing.T) {
 
 func TestAnOrderShowsWhatItWaitsFor(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
-	wantPart(t, answered(t, "", "pause shop --timeout 3s"+flags, running, nothing), running.Message)
+	wantPart(t, runAndAnswer(t, "", "pause shop --timeout 3s"+flags, running, nothing), running.Message)
 }
 
 func TestASwitchThatFailsEndsWithItsCause(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	failed := v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: "eu cannot stop its pods: " + strings.Repeat("a policy denies it; ", 40) + "the end"}
-	wantOutput(t, answered(t, "", "switch shop --to us"+flags, failed, nothing), "Error: "+failed.Message+"\n")
+	wantOutput(t, runAndAnswer(t, "", "switch shop --to us"+flags, failed, nothing), "Error: "+failed.Message+"\n")
 }
 
 func TestABadOrderIsRefusedWithItsCause(t *testing.T) {

@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,9 +87,9 @@ func (e *evaluation) run(args []string) error {
 	case e.move != 0:
 		return errors.New("--move needs a saved FailoverGroup as the input")
 	case fields.Clusters != nil:
-		return e.place(p, input.json)
+		return e.evalPlacement(p, input.json)
 	case fields.Checks != nil, fields.Workloads != nil, fields.Cluster != nil:
-		return e.judge(p, input.json)
+		return e.evalHealth(p, input.json)
 	}
 	return fmt.Errorf("%s is not a FailoverGroup, and has neither clusters nor checks nor workloads", e.input)
 }
@@ -117,11 +115,12 @@ func (e *evaluation) replay(p *policy.Policy, text []byte) error {
 	if e.output == "text" {
 		fmt.Fprintf(e.cmd.OutOrStdout(), "Move %d, %s\n", history[i].Number, describeMove(history[i]))
 	}
-	return e.place(p, []byte(history[i].Input))
+	return e.evalPlacement(p, []byte(history[i].Input))
 }
 
-// decode refuses unknown fields, as a misspelt one would read as false or 0.
-func decode[T any](e *evaluation, text []byte, into *T, now *int64) error {
+// decodeInput refuses unknown fields, as a misspelt one would read as false or 0. now points at the input's
+// time field, which defaults to the present and is overridden by --now.
+func decodeInput[T any](e *evaluation, text []byte, into *T, now *int64) error {
 	*now = time.Now().UnixNano()
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -134,9 +133,9 @@ func decode[T any](e *evaluation, text []byte, into *T, now *int64) error {
 	return nil
 }
 
-func (e *evaluation) place(p *policy.Policy, text []byte) error {
+func (e *evaluation) evalPlacement(p *policy.Policy, text []byte) error {
 	in := placement.Input{Version: placement.Version, Group: placement.Group{MaxActive: 1}}
-	if err := decode(e, text, &in, &in.Now); err != nil {
+	if err := decodeInput(e, text, &in, &in.Now); err != nil {
 		return err
 	}
 	for i, c := range in.Clusters {
@@ -161,17 +160,17 @@ func (e *evaluation) place(p *policy.Policy, text []byte) error {
 	return table.Flush()
 }
 
-func (e *evaluation) judge(p *policy.Policy, text []byte) error {
+func (e *evaluation) evalHealth(p *policy.Policy, text []byte) error {
 	in := policy.HealthInput{Version: policy.HealthVersion, Group: policy.Group{ReadyTimeout: 300}}
-	if err := decode(e, text, &in, &in.Now); err != nil {
+	if err := decodeInput(e, text, &in, &in.Now); err != nil {
 		return err
 	}
 	for name, check := range in.Checks {
-		usual := v1alpha1.EffectUnhealthy
+		defaultEffect := v1alpha1.EffectUnhealthy
 		if name == "apiserver" {
-			usual = v1alpha1.EffectUnfit
+			defaultEffect = v1alpha1.EffectUnfit
 		}
-		check.OnFailure = cmp.Or(check.OnFailure, string(usual))
+		check.OnFailure = cmp.Or(check.OnFailure, string(defaultEffect))
 		if !slices.Contains([]string{"Pass", "Fail", "Unknown"}, check.Result) {
 			return fmt.Errorf("%s: the result of check %s must be Pass, Fail or Unknown, not %q", e.input, name, check.Result)
 		}
@@ -195,5 +194,3 @@ func (e *evaluation) judge(p *policy.Policy, text []byte) error {
 	writeJudgement(e.cmd.OutOrStdout(), "", judgement)
 	return nil
 }
-
-func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }

@@ -107,11 +107,11 @@ func readSuites(cmd *cobra.Command, args []string) ([]suite, error) {
 			return nil, fmt.Errorf("%s holds no Rego and no FailoverPolicy", arg)
 		}
 	}
-	return pair(suites, tests)
+	return assignTests(suites, tests)
 }
 
-// pair gives each file of tests to its policy.
-func pair(suites []suite, tests []policy.File) ([]suite, error) {
+// assignTests gives each file of tests to its policy.
+func assignTests(suites []suite, tests []policy.File) ([]suite, error) {
 	if len(suites) == 0 {
 		suites = []suite{{policy: policy.File{Name: "the built-in policy", Source: "package baton"}}}
 	}
@@ -130,6 +130,7 @@ func pair(suites []suite, tests []policy.File) ([]suite, error) {
 	return suites, nil
 }
 
+// filesUnder returns the Rego and YAML files in a directory. For anything else it returns the path itself.
 func filesUnder(root string) (names []string, err error) {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return []string{filepath.Clean(root)}, nil // Reading it reports any error.

@@ -44,20 +44,21 @@ func rollCommand(c cluster) *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "Only list the pods, and ask whether each could be evicted now")
-	orderCommand(c, cmd, func(ctx context.Context, o *operator, args []string) error {
-		r.operator, r.name, o.placed = o, args[0], time.Now()
+	sessionCommand(c, cmd, func(ctx context.Context, s *session, args []string) error {
+		r.session, r.groupName, s.started = s, args[0], time.Now()
 		return r.run(ctx)
 	})
 	cmd.Flag("timeout").Usage = "How long the whole roll may take; 0 is no limit"
 	return cmd
 }
 
+// A roller evicts a group's unguarded pods one at a time, so that their replacements get a guard.
 type roller struct {
-	*operator
-	// self names this cluster.
-	name, self string
-	dryRun     bool
-	// old has the pods that were there at the start, and have not been dealt with.
+	*session
+	// groupName names the group, and self this cluster.
+	groupName, self string
+	dryRun          bool
+	// old has the pods that were there at the start, and have not been evicted yet.
 	old map[types.UID]bool
 	// latest is the group as last read.
 	latest   *v1alpha1.FailoverGroup
@@ -65,42 +66,37 @@ type roller struct {
 }
 
 func (r *roller) run(ctx context.Context) error {
-	if r.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.timeout, gaveUpError("timed out after "+r.timeout.String()))
-		defer cancel()
-	}
+	ctx, cancel := r.withTimeout(ctx)
+	defer cancel()
 	err := r.begin(ctx)
 	if err == nil && r.dryRun {
-		return r.rehearse(ctx)
+		return r.listDryRun(ctx)
 	} else if err == nil {
 		err = r.roll(ctx)
 		err = cmp.Or(err, r.summarize())
 	}
-	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		return errors.New("interrupted; run it again to go on")
-	} else if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%w; run it again to go on", context.Cause(ctx))
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; run it again to go on", r.whyEnded(ctx))
 	}
 	return err
 }
 
-// begin notes which pods exist. Their UIDs tell them from later ones, whatever the clocks say.
+// begin checks that a roll can help, and records which pods exist. UIDs tell those from later pods without comparing clocks.
 func (r *roller) begin(ctx context.Context) error {
-	found, err := survey(ctx, r.api, r.name)
-	if err = cmp.Or(err, current(found.stale)); err != nil {
+	snap, err := readSnapshot(ctx, r.api, r.groupName)
+	if err = cmp.Or(err, staleError(snap.stale)); err != nil {
 		return err
 	}
-	r.latest, r.old = &found.groups[0], map[types.UID]bool{}
+	r.latest, r.old = &snap.groups[0], map[types.UID]bool{}
 	switch spec := r.latest.Spec; {
 	case spec.Guard != nil && !*spec.Guard:
-		return fmt.Errorf("%s has spec.guard set to false, so a new pod would get no guard", r.name)
+		return fmt.Errorf("%s has spec.guard set to false, so a new pod would get no guard", r.groupName)
 	case spec.Mode == v1alpha1.ModeObserve:
-		return fmt.Errorf("%s is in mode Observe, so a new pod would get no guard", r.name)
-	case found.fleet == nil:
+		return fmt.Errorf("%s is in mode Observe, so a new pod would get no guard", r.groupName)
+	case snap.fleet == nil:
 		return errors.New("this cluster has no Fleet, so there is no lease for a guard to keep")
 	}
-	r.self = found.fleet.Status.Self
+	r.self = snap.fleet.Status.Self
 	namespaces := r.latest.Spec.Namespaces
 	if slices.Contains(namespaces, "*") {
 		namespaces = []string{metav1.NamespaceAll}
@@ -122,8 +118,8 @@ func (r *roller) workloads() v1alpha1.WorkloadsStatus {
 	return *cmp.Or(r.latest.Status.Workloads, &v1alpha1.WorkloadsStatus{})
 }
 
-// candidates returns up to most of the pods that the status offers, and that may be evicted.
-func (r *roller) candidates(ctx context.Context, most int) (pods []*corev1.Pod, _ error) {
+// candidates returns the pods that the status lists as rollable and that may be evicted. A positive limit bounds their number.
+func (r *roller) candidates(ctx context.Context, limit int) (pods []*corev1.Pod, _ error) {
 	for _, key := range r.workloads().RollablePods {
 		namespace, name, _ := strings.Cut(key, "/")
 		pod := &corev1.Pod{}
@@ -131,7 +127,7 @@ func (r *roller) candidates(ctx context.Context, most int) (pods []*corev1.Pod, 
 			return nil, err
 		}
 		if r.old[pod.UID] && pod.DeletionTimestamp == nil && metav1.GetControllerOf(pod) != nil {
-			if pods = append(pods, pod); len(pods) == most {
+			if pods = append(pods, pod); len(pods) == limit {
 				break
 			}
 		}
@@ -139,28 +135,31 @@ func (r *roller) candidates(ctx context.Context, most int) (pods []*corev1.Pod, 
 	return pods, nil
 }
 
-func (r *roller) rehearse(ctx context.Context) error {
+func (r *roller) listDryRun(ctx context.Context) error {
 	pods, err := r.candidates(ctx, -1)
+	if err != nil {
+		return err
+	}
 	for _, pod := range pods {
 		switch err := r.evict(ctx, pod); {
 		case apierrors.IsTooManyRequests(err):
-			fmt.Fprintf(r.out, "Would wait to evict %s: %s\n", client.ObjectKeyFromObject(pod), refusal(err))
+			fmt.Fprintf(r.out, "Would wait to evict %s: %s\n", client.ObjectKeyFromObject(pod), evictionRefusal(err))
 		case err != nil:
 			return err
 		default:
 			fmt.Fprintln(r.out, "Would evict", client.ObjectKeyFromObject(pod))
 		}
 	}
-	if err == nil {
-		fmt.Fprintf(r.out, "Nothing was changed. This cluster has %s.\n", plural(int(r.workloads().UnguardedPods), "unguarded pod"))
-		if rest := int(r.workloads().UnguardedPods) - len(pods); rest > 0 {
-			fmt.Fprintf(r.out, "The status names only the oldest that a roll would mend, which leaves out %d. It says: %s\n", rest, printable(r.guarded().Message))
-		}
-		r.elsewhere()
+	unguarded := int(r.workloads().UnguardedPods)
+	fmt.Fprintf(r.out, "Nothing was changed. This cluster has %s.\n", plural(unguarded, "unguarded pod"))
+	if rest := unguarded - len(pods); rest > 0 {
+		fmt.Fprintf(r.out, "The status names only the oldest that a roll would mend, which leaves out %d. It says: %s\n", rest, printable(r.guardedCondition().Message))
 	}
-	return err
+	r.reportOtherClusters()
+	return nil
 }
 
+// roll ends when the status counts no unguarded pod, or has listed no candidate for statusLag.
 func (r *roller) roll(ctx context.Context) error {
 	for idle := time.Now(); ; {
 		pods, err := r.candidates(ctx, 1)
@@ -176,7 +175,7 @@ func (r *roller) roll(ctx context.Context) error {
 		case settled || time.Since(idle) > statusLag:
 			return nil
 		default:
-			err = r.pause(ctx)
+			err = r.sleepAndRefresh(ctx)
 		}
 		if err != nil {
 			return err
@@ -184,9 +183,9 @@ func (r *roller) roll(ctx context.Context) error {
 	}
 }
 
-// refresh fails if the group has left, as its pods will then not be replaced.
+// refresh reads the group again. It fails if the group no longer runs in this cluster, as evicted pods would not be replaced.
 func (r *roller) refresh(ctx context.Context) error {
-	group, err := r.group(ctx, r.name)
+	group, err := getGroup(ctx, r.api, r.groupName)
 	if err != nil {
 		return err
 	}
@@ -200,7 +199,7 @@ func (r *roller) refresh(ctx context.Context) error {
 	return nil
 }
 
-func (r *roller) pause(ctx context.Context) error {
+func (r *roller) sleepAndRefresh(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -217,8 +216,8 @@ func (r *roller) evict(ctx context.Context, pod *corev1.Pod) error {
 	return r.api.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: options})
 }
 
-// refusal names the disruption budget, if the API server does.
-func refusal(err error) string {
+// evictionRefusal says why an eviction was refused. It names the disruption budget, if the API server does.
+func evictionRefusal(err error) string {
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		return printable(cause.Message)
 	}
@@ -228,9 +227,9 @@ func refusal(err error) string {
 func (r *roller) replace(ctx context.Context, pod *corev1.Pod) error {
 	key := client.ObjectKeyFromObject(pod)
 	for {
-		// With no Baton to give one, the new pod would get no guard.
-		found, err := pulse(ctx, r.api)
-		if err = cmp.Or(err, current(found.stale)); err != nil {
+		// Baton must be running, or the new pod would get no guard.
+		snap, err := awaitLeader(ctx, r.api)
+		if err = cmp.Or(err, staleError(snap.stale)); err != nil {
 			return err
 		}
 		before, err := r.siblings(ctx, pod)
@@ -248,49 +247,50 @@ func (r *roller) replace(ctx context.Context, pod *corev1.Pod) error {
 		case !apierrors.IsTooManyRequests(err):
 			return fmt.Errorf("evicting %s: %w", key, err)
 		default:
-			r.step("waiting to evict %s: %s", key, refusal(err))
+			r.step("waiting to evict %s: %s", key, evictionRefusal(err))
 		}
-		if err := r.pause(ctx); err != nil {
+		if err := r.sleepAndRefresh(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// A brood is the pods of one controller that have not ended.
-type brood struct {
-	pods         map[types.UID]*corev1.Pod
+// A podSet is one controller's pods that have neither succeeded nor failed.
+type podSet struct {
+	pods map[types.UID]*corev1.Pod
+	// alive counts the pods that are not being deleted, and ready those of them that are Ready.
 	alive, ready int
 }
 
-func (r *roller) siblings(ctx context.Context, pod *corev1.Pod) (brood, error) {
+func (r *roller) siblings(ctx context.Context, pod *corev1.Pod) (podSet, error) {
 	var list corev1.PodList
 	err := r.api.List(ctx, &list, client.InNamespace(pod.Namespace))
-	b, controller := brood{pods: map[types.UID]*corev1.Pod{}}, metav1.GetControllerOf(pod).UID
+	set, controller := podSet{pods: map[types.UID]*corev1.Pod{}}, metav1.GetControllerOf(pod).UID
 	for i := range list.Items {
 		p := &list.Items[i]
 		if owner := metav1.GetControllerOf(p); owner == nil || owner.UID != controller || p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded {
 			continue
 		}
-		if b.pods[p.UID] = p; p.DeletionTimestamp == nil {
-			b.alive++
+		if set.pods[p.UID] = p; p.DeletionTimestamp == nil {
+			set.alive++
 		}
-		if ready(p) {
-			b.ready++
+		if podReady(p) {
+			set.ready++
 		}
 	}
-	return b, err
+	return set, err
 }
 
-func ready(pod *corev1.Pod) bool {
+func podReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
 
-func (r *roller) awaitReplacement(ctx context.Context, pod *corev1.Pod, before brood) error {
+func (r *roller) awaitReplacement(ctx context.Context, pod *corev1.Pod, before podSet) error {
 	owner := metav1.GetControllerOf(pod)
 	for {
-		if err := r.pause(ctx); err != nil {
+		if err := r.sleepAndRefresh(ctx); err != nil {
 			return err
 		}
 		now, err := r.siblings(ctx, pod)
@@ -314,12 +314,12 @@ func (r *roller) awaitReplacement(ctx context.Context, pod *corev1.Pod, before b
 	}
 }
 
-func (r *roller) guarded() *metav1.Condition {
+func (r *roller) guardedCondition() *metav1.Condition {
 	return cmp.Or(meta.FindStatusCondition(r.latest.Status.Conditions, status.Guarded), &metav1.Condition{})
 }
 
-// elsewhere names the other clusters that need a roll, and counts their pods.
-func (r *roller) elsewhere() (pods int) {
+// reportOtherClusters prints the other clusters that need a roll, and returns their number of unguarded pods.
+func (r *roller) reportOtherClusters() (pods int) {
 	for _, c := range r.latest.Status.Clusters {
 		if c.Name != r.self && !c.Silent && c.Report != nil && c.Report.UnguardedPods > 0 {
 			fmt.Fprintf(r.out, "%s has %s. Run this command there.\n", printable(c.Name), plural(int(c.Report.UnguardedPods), "unguarded pod"))
@@ -332,14 +332,14 @@ func (r *roller) elsewhere() (pods int) {
 func (r *roller) summarize() error {
 	left := int(r.workloads().UnguardedPods)
 	fmt.Fprintf(r.out, "\nReplaced %s. This cluster has %s.\n", plural(r.replaced, "pod"), plural(left, "unguarded pod"))
-	if c := r.guarded(); c.Status == metav1.ConditionFalse {
+	if c := r.guardedCondition(); c.Status == metav1.ConditionFalse {
 		fmt.Fprintln(r.out, "The status says:", printable(c.Message))
 	}
 	if left > 0 {
 		fmt.Fprintln(r.out, "A roll also leaves the pods of Jobs to finish, and those that are newer than it.")
 	}
-	if left += r.elsewhere(); left > 0 {
-		return verdictError{exitFinding, "not every pod has a guard"}
+	if left += r.reportOtherClusters(); left > 0 {
+		return exitCodeError{exitFinding, "not every pod has a guard"}
 	}
 	return nil
 }

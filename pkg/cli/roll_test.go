@@ -18,30 +18,30 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
-// A stage has the test play the pods' controllers, and a Baton whose status never catches up.
-type stage struct {
+// A rollFixture stands in for the pods' controllers, and for a Baton whose status never catches up.
+type rollFixture struct {
 	*testing.T
 	rolling sync.WaitGroup
 }
 
-func newStage(t *testing.T) *stage {
+func newRollFixture(t *testing.T) *rollFixture {
 	asOperator(t, v1alpha1.FailoverGroupStatus{
 		ObservedGeneration: 1, Phase: "Active",
 		Workloads:  &v1alpha1.WorkloadsStatus{UnguardedPods: 3, RollablePods: []string{"shop/db-0", "shop/db-1", "shop/late"}},
 		Conditions: []metav1.Condition{{Type: "Guarded", Status: "False", Reason: "UnguardedPods", Message: "the cause", LastTransitionTime: metav1.Now()}},
 	})
-	speak(t)
+	renewLeaderLease(t)
 	addFleet(t)
 	must(t, plane.ApplyYAML(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: shop}}"))
 	must(t, plane.Client.DeleteAllOf(t.Context(), &corev1.Pod{}, client.InNamespace("shop")))
-	s := &stage{T: t}
+	s := &rollFixture{T: t}
 	t.Cleanup(s.rolling.Wait)
 	s.makeReady(s.add("db-0", "db", false))
 	s.makeReady(s.add("db-1", "db", false))
 	return s
 }
 
-func (s *stage) add(name, owner string, guarded bool) *corev1.Pod {
+func (s *rollFixture) add(name, owner string, guarded bool) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "shop", Name: name, Labels: map[string]string{"baton.dev/guarded": fmt.Sprint(guarded)},
@@ -53,16 +53,16 @@ func (s *stage) add(name, owner string, guarded bool) *corev1.Pod {
 	return pod
 }
 
-func (s *stage) makeReady(pod *corev1.Pod) {
+func (s *rollFixture) makeReady(pod *corev1.Pod) {
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
 	must(s.T, plane.Client.Status().Update(s.Context(), pod))
 }
 
-func (s *stage) get(name string) error {
+func (s *rollFixture) get(name string) error {
 	return plane.Client.Get(s.Context(), client.ObjectKey{Namespace: "shop", Name: name}, &corev1.Pod{})
 }
 
-func (s *stage) awaitEviction(name string) {
+func (s *rollFixture) awaitEviction(name string) {
 	must(s.T, host.Wait(s.Context(), name+" to be evicted", func(context.Context) error {
 		if !apierrors.IsNotFound(s.get(name)) {
 			return errors.New("it is there")
@@ -72,14 +72,14 @@ func (s *stage) awaitEviction(name string) {
 }
 
 func TestRollWaitsForEachReplacementAndSparesNewerPods(t *testing.T) {
-	s := newStage(t)
+	s := newRollFixture(t)
 	s.rolling.Go(func() {
 		wantExit(t, "roll shop --timeout 1m", 2, "1 of 2 pods are Ready", "Replaced 2 pods", "The status says: the cause")
 	})
 	s.awaitEviction("db-0")
 	s.add("late", "other", false)
 	replacement := s.add("db-0", "db", true)
-	time.Sleep(3 * time.Second) // Long enough for it to go on, if it did not wait.
+	time.Sleep(3 * time.Second) // A roll that did not wait for the replacement would evict db-1 in this time.
 	must(t, s.get("db-1"))
 	s.makeReady(replacement)
 	s.awaitEviction("db-1")
@@ -89,7 +89,7 @@ func TestRollWaitsForEachReplacementAndSparesNewerPods(t *testing.T) {
 }
 
 func TestRollStopsWhenAReplacementHasNoGuard(t *testing.T) {
-	s := newStage(t)
+	s := newRollFixture(t)
 	s.rolling.Go(func() { wantExit(t, "roll shop --timeout 1m", 1, "the new pod shop/db-0 has no guard either") })
 	s.awaitEviction("db-0")
 	s.makeReady(s.add("db-0", "db", false))

@@ -7,11 +7,9 @@ import (
 	"io"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,9 +19,9 @@ import (
 )
 
 const (
-	// watchRest is the pause between two looks, each of which also waits for the speaker's next renewal.
-	watchRest   = 500 * time.Millisecond
-	clearScreen = "\x1b[H\x1b[2J"
+	// watchInterval is the pause between two reads. Each read also waits for the leader's next renewal.
+	watchInterval = 500 * time.Millisecond
+	clearScreen   = "\x1b[H\x1b[2J"
 )
 
 type statusReport struct {
@@ -33,7 +31,7 @@ type statusReport struct {
 }
 
 type statusOptions struct {
-	format        format
+	format        outputFormat
 	watch, strict bool
 	groups        []string
 }
@@ -47,22 +45,19 @@ func statusCommand(c cluster) *cobra.Command {
 			"A group that you name also gets a row for each of its clusters.\n\n" + exitCodes,
 		Example: "  kubectl baton status\n  kubectl baton status payments --context us --watch",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			api, err := c.client()
-			if err != nil {
-				return err
-			}
 			o.groups = args
-			report, err := o.read(cmd.Context(), api)
+			api, snap, err := c.snapshot(cmd.Context(), args...)
 			if err != nil {
 				return err
 			}
+			report := newStatusReport(snap)
 			if o.watch {
 				return o.follow(cmd.Context(), api, cmd.OutOrStdout(), report)
 			}
 			if err := show(cmd.OutOrStdout(), o.format, report, o.draw(report)); err != nil {
 				return err
 			}
-			return conclude(report.View, report.Problems, o.strict)
+			return findingsError(report.View, report.Problems, o.strict)
 		},
 	}
 	o.format.addTo(cmd)
@@ -71,14 +66,14 @@ func statusCommand(c cluster) *cobra.Command {
 	return cmd
 }
 
-func (o *statusOptions) read(ctx context.Context, api client.Client) (statusReport, error) {
-	r, err := survey(ctx, api, o.groups...)
-	v := r.view()
+func newStatusReport(snap snapshot) statusReport {
+	v := snap.view()
 	findings := v.Diagnose(time.Now())
-	return statusReport{v, view.Problems(findings), view.Only(findings, view.Note)}, err
+	return statusReport{v, view.Problems(findings), view.WithSeverity(findings, view.Note)}
 }
 
-// follow redraws a terminal, and adds each change to anything else. It outlasts an outage.
+// follow implements --watch. It redraws a terminal, and appends each change to any other output.
+// It keeps going through an outage of the API server.
 func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Writer, report statusReport) error {
 	redraw := o.format == "" && printers.IsTerminal(out)
 	for shown := (statusReport{}); ; {
@@ -87,7 +82,7 @@ func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Wr
 			if err != nil {
 				return err
 			}
-			heading := map[format]string{"": "--- " + time.Now().UTC().Format(time.RFC3339) + "\n", "yaml": "---\n"}[o.format]
+			heading := map[outputFormat]string{"": "--- " + time.Now().UTC().Format(time.RFC3339) + "\n", "yaml": "---\n"}[o.format]
 			if redraw {
 				heading = clearScreen + heading
 			}
@@ -96,20 +91,20 @@ func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Wr
 			}
 			shown = report
 		}
-		time.Sleep(watchRest)
-		switch fresh, err := o.read(ctx, api); {
+		time.Sleep(watchInterval)
+		switch snap, err := readSnapshot(ctx, api, o.groups...); {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
 			report.Stale = "the status cannot be read, so this is out of date: " + plain.Text(err.Error())
 			report.Problems, report.Notes = report.Diagnose(time.Now()), nil
 		default:
-			report = fresh
+			report = newStatusReport(snap)
 		}
 	}
 }
 
-// sameStatus takes all stale reports for the same, as their causes count the time.
+// sameStatus treats all stale reports as equal, because their text includes a duration that keeps growing.
 func sameStatus(a, b statusReport) bool {
 	return a.Stale != "" && b.Stale != "" || reflect.DeepEqual(a, b)
 }
@@ -119,11 +114,9 @@ func (o *statusOptions) draw(r statusReport) func(*screen) {
 		switch {
 		case r.Stale != "":
 			s.line(view.Failure, "STALE: this is only what Baton last wrote.")
+			s.colour = false // A stale status must not look healthy.
 		case r.Self != "":
 			s.line("", "Fleet %s, seen from %s: %s", r.Fleet, r.Self, r.Quorum())
-		}
-		if r.Stale != "" { // Nothing may look well.
-			s.colour = false
 		}
 		drawMembers(s, r.View)
 		drawGroups(s, r.View)
@@ -140,15 +133,16 @@ func drawMembers(s *screen, v view.View) {
 		state := cell{m.State, view.Failure}
 		if m.Name == v.Self {
 			state = cell{"This cluster", view.OK}
-		} else if m.State == "Reachable" {
+		} else if m.Reachable() {
 			state.severity = view.OK
 		}
-		rows = append(rows, append(cells(m.Name, m.Role()), state, reaches(m, len(v.Members)-1)))
+		rows = append(rows, append(cells(m.Name, m.Role()), state, reachesCell(m, len(v.Members)-1)))
 	}
 	s.table("MEMBER|ROLE|STATE|REACHES", rows)
 }
 
-func reaches(m view.MemberInfo, others int) cell {
+// reachesCell says which of the other members a member reaches.
+func reachesCell(m view.MemberInfo, others int) cell {
 	var names []string
 	for _, u := range m.Unreached {
 		names = append(names, u.Name)
@@ -170,21 +164,18 @@ func reaches(m view.MemberInfo, others int) cell {
 func drawGroups(s *screen, v view.View) {
 	var rows [][]cell
 	for _, g := range v.Groups {
-		state, since := cell{string(g.State), g.State.Severity()}, ""
+		state := cell{string(g.State), g.State.Severity()}
 		if g.Observe {
 			state.text += " (Observe)"
 		}
 		if v.Stale != "" {
 			state.text = "was " + state.text
 		}
-		if g.Since != nil {
-			since = duration.HumanDuration(max(0, time.Since(g.Since.Time)))
-		}
 		rows = append(rows, append([]cell{{text: g.Name}, state}, cells(
-			cmp.Or(strings.Join(g.Decided, ", "), "none"), g.RunningText(), cmp.Or(handover.Some(g.Standbys), "none"), since, g.Reason)...))
+			g.DecidedText(), g.RunningText(), cmp.Or(handover.Some(g.Standbys), "none"), g.AgeText(time.Now()), g.Reason)...))
 	}
 	if s.table("GROUP|STATE|DECIDED|RUNNING|STANDBYS|SINCE|WHY", rows); rows == nil {
-		s.gap()
+		s.paragraph()
 		s.line("", "There is no FailoverGroup in this cluster.")
 	}
 }
@@ -193,11 +184,11 @@ func drawClusters(s *screen, v view.View) {
 	var rows [][]cell
 	for _, g := range v.Groups {
 		for _, c := range g.Clusters {
-			trouble := cell{text: view.Trouble(c)}
+			trouble := cell{text: view.TroubleText(c)}
 			if trouble.text != "" {
 				trouble.severity = view.Warning
 			}
-			rows = append(rows, append(cells(g.Name, c.Name, c.Phase, view.Workloads(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
+			rows = append(rows, append(cells(g.Name, c.Name, c.Phase, view.WorkloadsText(c), rankText(c.Rank > 0, int(c.Rank))), trouble))
 		}
 	}
 	s.table("GROUP|CLUSTER|PHASE|WORKLOADS|RANK|TROUBLE", rows)

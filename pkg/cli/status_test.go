@@ -16,8 +16,8 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
-// speak renews the speaker's Lease as replica "one", until stop or the test's end.
-func speak(t *testing.T) (stop func()) {
+// renewLeaderLease renews the leader's Lease as the replica "one", until stop is called or the test ends.
+func renewLeaderLease(t *testing.T) (stop func()) {
 	must(t, plane.ApplyYAML(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: baton-system}}"))
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "baton-system", Name: "baton-speaker"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("one")}}
 	must(t, plane.Client.Create(t.Context(), lease))
@@ -25,8 +25,8 @@ func speak(t *testing.T) (stop func()) {
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			lease.Spec.RenewTime = new(metav1.NewMicroTime(time.Now().Add(-time.Hour))) // Its clock is wrong.
-			_ = plane.Client.Update(ctx, lease)                                         // A command says so if these fail.
+			lease.Spec.RenewTime = new(metav1.NewMicroTime(time.Now().Add(-time.Hour))) // The leader's clock is an hour slow.
+			_ = plane.Client.Update(ctx, lease)                                         // If the updates fail, the command under test reports a stale status.
 		}
 	})
 	stop = func() { cancel(); renewing.Wait() }
@@ -34,7 +34,7 @@ func speak(t *testing.T) (stop func()) {
 	return stop
 }
 
-// addFleet adds a Fleet of eu alone, whose status is at first replica "one"'s.
+// addFleet adds a Fleet of eu alone, whose status the replica "one" wrote. writtenBy changes that writer.
 func addFleet(t *testing.T) (writtenBy func(replica string)) {
 	fleet := &v1alpha1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: v1alpha1.FleetSpec{Members: []v1alpha1.Member{{Name: "eu", Address: "eu:1", CABundle: "-"}}}}
 	must(t, plane.Client.Create(t.Context(), fleet))
@@ -77,7 +77,7 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 		wantExit(t, command, 3, "Baton does not run in this cluster")
 	}
 
-	stop := speak(t)
+	stop := renewLeaderLease(t)
 	if out := wantExit(t, "status SHOP", 0, "shop   Running  eu       eu (1/1 ready)", "it [2J moved", "Add a witness"); strings.Contains(out, "\x1b") {
 		t.Errorf("an escape reaches a pipe: %q", out)
 	}
@@ -106,7 +106,7 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 }
 
 func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
-	speak(t)
+	renewLeaderLease(t)
 	wantExit(t, "doctor", 2, "skipped  certificates  this cluster has no cert-manager")
 	must(t, plane.ApplyYAML(t.Context(), certManagerCRD("Certificate")))
 	in := func(days int) string {

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +21,7 @@ type uninstallOptions struct {
 	timeout                          time.Duration
 }
 
-// flags has only those of kubectl's that hold for several contexts.
+// flags returns only those of kubectl's flags that can apply to several contexts at once.
 func (o *uninstallOptions) flags() *genericclioptions.ConfigFlags {
 	return &genericclioptions.ConfigFlags{KubeConfig: &o.kubeconfig, Impersonate: &o.user, ImpersonateGroup: &o.groups, Timeout: &o.requestTimeout}
 }
@@ -44,7 +42,7 @@ Parked workloads stay stopped, with their saved values, unless you choose to wak
 			}
 			return nil
 		},
-		ValidArgsFunction: cluster{o.flags()}.contexts,
+		ValidArgsFunction: cluster{o.flags()}.completeContexts,
 		RunE:              o.run,
 	}
 	o.flags().AddFlags(cmd.Flags())
@@ -65,16 +63,16 @@ func (o *uninstallOptions) run(cmd *cobra.Command, contexts []string) error {
 	}
 	var clusters []*uninstall.Cluster
 	for _, name := range contexts {
-		if name == "" { // kubectl's library would take it for the current one.
+		if name == "" { // kubectl's library would take an empty name for the current context.
 			return errors.New("a context's name is empty")
 		}
 		flags := o.flags()
 		flags.Context = &name
-		config, err := flags.ToRESTConfig()
+		api, err := cluster{flags}.clientWithTimeout(0) // The flag --request-timeout has a default here.
 		if err != nil {
 			return err
 		}
-		c, err := uninstall.Inspect(cmd.Context(), name, config)
+		c, err := uninstall.Inspect(cmd.Context(), name, api)
 		if err != nil {
 			return err
 		}
@@ -83,17 +81,17 @@ func (o *uninstallOptions) run(cmd *cobra.Command, contexts []string) error {
 	if err := uninstall.Check(clusters); err != nil {
 		return err
 	}
-	if err := o.agree(cmd, clusters); err != nil {
+	if err := o.confirm(cmd, clusters); err != nil {
 		return err
 	}
 	return uninstall.Run(cmd.Context(), cmd.OutOrStdout(), clusters, o.timeout)
 }
 
-// agree says what will happen, and asks unless the flags have answered.
-func (o *uninstallOptions) agree(cmd *cobra.Command, clusters []*uninstall.Cluster) error {
-	out, answers := cmd.OutOrStdout(), bufio.NewScanner(cmd.InOrStdin())
+// confirm says what will happen, and asks the questions that the flags have not answered.
+func (o *uninstallOptions) confirm(cmd *cobra.Command, clusters []*uninstall.Cluster) error {
+	out, ask := cmd.OutOrStdout(), newPrompt(cmd)
 	for _, c := range clusters {
-		if held := c.Holds(); len(held) > 0 {
+		if held := c.ActiveGroups(); len(held) > 0 {
 			fmt.Fprintf(out, "%s keeps running %s, with no failover.\n", c.Context, strings.Join(held, ", "))
 		}
 		parked, err := c.Parked(cmd.Context())
@@ -116,7 +114,7 @@ func (o *uninstallOptions) agree(cmd *cobra.Command, clusters []*uninstall.Clust
 		}
 		fmt.Fprintf(out, "Parked in %s: %s\n", c.Context, handover.Some(names))
 		if c.Wake = slices.Contains(o.wake, c.Context); !o.yes && len(o.wake) == 0 {
-			switch answer := ask(answers, out, "  Keep them stopped, or wake them beside any copy that runs elsewhere? [keep]/wake: "); answer {
+			switch answer := ask("  Keep them stopped, or wake them beside any copy that runs elsewhere? [keep]/wake: "); answer {
 			case "", "keep":
 			case "wake":
 				c.Wake = true
@@ -133,15 +131,8 @@ func (o *uninstallOptions) agree(cmd *cobra.Command, clusters []*uninstall.Clust
 			fmt.Fprintln(out, "  The pods wait behind a scheduling gate, and any that replaces one will run. Delete their owners if it must not.")
 		}
 	}
-	if !o.yes && ask(answers, out, "Delete Baton, its groups, and the namespace baton-system with its keys? Type yes: ") != "yes" {
+	if !o.yes && ask("Delete Baton, its groups, and the namespace baton-system with its keys? Type yes: ") != "yes" {
 		return errors.New("nothing was removed; answer yes, or give --yes")
 	}
 	return nil
-}
-
-// ask returns the next line in lower case, or nothing at the end of the input.
-func ask(answers *bufio.Scanner, out io.Writer, question string) string {
-	fmt.Fprint(out, question)
-	answers.Scan()
-	return strings.ToLower(strings.TrimSpace(answers.Text()))
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by make dist. Any other build has the version that Go gave it.
+// release is the version that make dist links in. It is empty in any other build.
 var release string
 
 func versionCommand() *cobra.Command {

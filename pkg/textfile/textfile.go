@@ -14,7 +14,7 @@ import (
 
 const maxSize = 8 << 20
 
-// Read returns a file as UTF-8, whatever its byte order mark says that it is.
+// Read returns the input as UTF-8. It converts UTF-16 that has a byte order mark, and drops the mark.
 func Read(name string, in io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxSize+1))
 	if err != nil {
@@ -36,10 +36,10 @@ func ReadFile(path string) ([]byte, error) {
 	return Read(path, file)
 }
 
-// slips are what editors and pasting leave behind, and the YAML parser's errors do not name.
-var slips = []struct {
+// commonMistakes are left behind by editors and by pasting. The YAML parser's errors do not name them.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
-	says    string
+	message string
 }{
 	{regexp.MustCompile(`(?m)^[ \w"-]*:?\x{a0}`), "has a no-break space; type a plain one"},
 	{regexp.MustCompile(`(?m)^\t`), "is indented with a tab; YAML needs spaces"},
@@ -47,11 +47,11 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)^ *//`), "is a // comment; comments start with #"},
 }
 
-// YAMLError is err, from parsing a file's text, with the file's name and any likely cause.
+// YAMLError adds the file's name, and any likely cause, to an error from parsing the file's text.
 func YAMLError(name string, text []byte, err error) error {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return fmt.Errorf("%s: %w\nLine %d %s", name, err, bytes.Count(text[:at[0]], []byte("\n"))+1, slip.says)
+	for _, mistake := range commonMistakes {
+		if at := mistake.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("%s: %w\nLine %d %s", name, err, bytes.Count(text[:at[0]], []byte("\n"))+1, mistake.message)
 		}
 	}
 	return fmt.Errorf("%s: %w", name, err)

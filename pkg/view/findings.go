@@ -18,39 +18,40 @@ type Severity string
 // The severities.
 const (
 	OK Severity = "ok"
-	// Skipped: the check could not be made.
+	// Skipped means that the check could not be made.
 	Skipped Severity = "skipped"
-	// Note: all is as it should be, but someone on call should know.
+	// Note means that nothing is wrong, but someone on call should know.
 	Note    Severity = "note"
 	Warning Severity = "warning"
-	// Failure: a group does not run as it should, or would not survive the loss of its active.
+	// Failure means that a group does not run as it should, or would not survive the loss of its active.
 	Failure Severity = "failure"
 )
 
 // Finding is one result of a check.
 type Finding struct {
-	// Check is a stable name.
+	// Check is the check's name, which scripts may rely on.
 	Check    string   `json:"check"`
 	Severity Severity `json:"severity"`
-	// Groups are those that it holds for. A finding about the fleet has none.
+	// Groups names the groups that the finding is about. It is empty for a finding about the fleet.
 	Groups  []string `json:"groups,omitempty"`
 	Message string   `json:"message"`
-	// Details say what else has the same cause.
+	// Details are the messages of other findings that have the same cause.
 	Details []string `json:"details,omitempty"`
 	// Remedy is set for each warning and failure.
 	Remedy string `json:"remedy,omitempty"`
 
-	traits traits
+	flags findingFlags
 }
 
-type traits struct {
-	// lackOfMembers says that the cause is members that do not answer, or too few voters.
-	lackOfMembers bool
-	// noFailover says that a group would not fail over if its active died now.
+// findingFlags mark the findings that are merged or raised in severity after all checks have run.
+type findingFlags struct {
+	// membersMissing means that the cause is members that do not answer, or too few voters.
+	membersMissing bool
+	// noFailover means that a group would not fail over if its active died now.
 	noFailover bool
 }
 
-// Text is the message, with the groups' names.
+// Text returns the message, preceded by the groups' names.
 func (f Finding) Text() string {
 	if len(f.Groups) == 0 {
 		return f.Message
@@ -59,10 +60,10 @@ func (f Finding) Text() string {
 }
 
 // Problems returns the failures, and then the warnings.
-func Problems(findings []Finding) []Finding { return Only(findings, Failure, Warning) }
+func Problems(findings []Finding) []Finding { return WithSeverity(findings, Failure, Warning) }
 
-// Only returns the findings that have one of the severities, in the order of those.
-func Only(findings []Finding, severities ...Severity) []Finding {
+// WithSeverity returns the findings that have one of the severities, sorted in the order given.
+func WithSeverity(findings []Finding, severities ...Severity) []Finding {
 	chosen := []Finding{}
 	for _, severity := range severities {
 		for _, f := range findings {
@@ -74,84 +75,92 @@ func Only(findings []Finding, severities ...Severity) []Finding {
 	return chosen
 }
 
-// RequireFailover makes a failure of each warning that a group could not fail over now.
+// RequireFailover raises to a failure each warning that a group could not fail over now.
 func RequireFailover(findings []Finding) []Finding {
 	for i := range findings {
-		if findings[i].traits.noFailover {
+		if findings[i].flags.noFailover {
 			findings[i].Severity = Failure
 		}
 	}
 	return findings
 }
 
-// An exam gathers the findings of one check after another.
-type exam struct {
+// A checker runs checks in turn, and collects their findings.
+type checker struct {
 	View
-	now          time.Time
+	now time.Time
+	// check and group are those being checked. group is empty in a check of the fleet.
 	check, group string
 	findings     []Finding
 }
 
-// add joins what is found of several groups, so that one fault is one finding.
-// A remedy says GROUP, which becomes the name if there is only one.
-func (e *exam) add(severity Severity, remedy, format string, args ...any) {
-	e.addWith(traits{}, severity, remedy, format, args...)
+// add records a finding. Equal findings about several groups are merged into one.
+// The word GROUP in the remedy becomes the group's name, if the finding is about only one.
+func (ch *checker) add(severity Severity, remedy, format string, args ...any) {
+	ch.addFlagged(findingFlags{}, severity, remedy, format, args...)
 }
 
-func (e *exam) addWith(t traits, severity Severity, remedy, format string, args ...any) {
-	f := Finding{Check: e.check, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy, traits: t}
-	i := slices.IndexFunc(e.findings, func(old Finding) bool {
+func (ch *checker) addFlagged(t findingFlags, severity Severity, remedy, format string, args ...any) {
+	f := Finding{Check: ch.check, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy, flags: t}
+	i := slices.IndexFunc(ch.findings, func(old Finding) bool {
 		return old.Check == f.Check && old.Message == f.Message && old.Remedy == f.Remedy
 	})
 	if i < 0 {
-		i, e.findings = len(e.findings), append(e.findings, f)
+		i, ch.findings = len(ch.findings), append(ch.findings, f)
 	}
-	if e.group != "" {
-		e.findings[i].Groups = append(e.findings[i].Groups, e.group)
+	if ch.group != "" {
+		ch.findings[i].Groups = append(ch.findings[i].Groups, ch.group)
 	}
 }
 
-// run makes a check, and says passed if it finds nothing.
-func (e *exam) run(check, passed string, examine func()) {
-	e.check, e.group = check, ""
-	before := len(e.findings)
-	if examine(); len(e.findings) == before && passed != "" {
-		e.group = ""
-		e.add(OK, "", "%s", passed)
+// run runs one check. If that finds nothing, and passed is not empty, passed is recorded as an OK finding.
+func (ch *checker) run(name, passed string, check func()) {
+	ch.check, ch.group = name, ""
+	before := len(ch.findings)
+	if check(); len(ch.findings) == before && passed != "" {
+		ch.group = ""
+		ch.add(OK, "", "%s", passed)
 	}
-	for i := before; i < len(e.findings); i++ {
-		if f := &e.findings[i]; len(f.Groups) == 1 {
+	for i := before; i < len(ch.findings); i++ {
+		if f := &ch.findings[i]; len(f.Groups) == 1 {
 			f.Remedy = strings.ReplaceAll(f.Remedy, "GROUP", f.Groups[0])
 		}
 	}
 }
 
-func (e *exam) eachGroup(examine func(Group)) func() {
+func (ch *checker) eachGroup(check func(Group)) func() {
 	return func() {
-		for _, g := range e.Groups {
-			e.group = g.Name
-			examine(g)
+		for _, g := range ch.Groups {
+			ch.group = g.Name
+			check(g)
 		}
 	}
 }
 
-// unmet returns the condition if it is False.
-func unmet(conditions []metav1.Condition, kind string) *metav1.Condition {
+// addIfFalse records a condition's message if the condition is False.
+func (ch *checker) addIfFalse(conditions []metav1.Condition, kind string, severity Severity, remedy string) {
+	if c := falseCondition(conditions, kind); c != nil {
+		ch.add(severity, remedy, "%s", c.Message)
+	}
+}
+
+// falseCondition returns the condition of this kind if it is False, and otherwise nil.
+func falseCondition(conditions []metav1.Condition, kind string) *metav1.Condition {
 	if c := meta.FindStatusCondition(conditions, kind); c != nil && c.Status == metav1.ConditionFalse {
 		return c
 	}
 	return nil
 }
 
-// Diagnose makes every check that status alone allows. A stale view passes none.
-func (v View) Diagnose(now time.Time) []Finding { return joinLackOfMembers(v.check(now)) }
+// Diagnose runs every check that needs only the status. A stale view gives a single failure.
+func (v View) Diagnose(now time.Time) []Finding { return mergeMembersMissing(v.runChecks(now)) }
 
-// joinLackOfMembers makes one finding of all that follows from members that are lost.
-// It leads with what matters most, and has the next step for each group and for the members.
-func joinLackOfMembers(findings []Finding) []Finding {
+// mergeMembersMissing merges all findings that are caused by missing members. The most important
+// one gives the message. The remedies kept are those for each group, and the first for the members.
+func mergeMembersMissing(findings []Finding) []Finding {
 	var rest, related []Finding
 	for _, f := range findings {
-		if f.traits.lackOfMembers {
+		if f.flags.membersMissing {
 			related = append(related, f)
 		} else {
 			rest = append(rest, f)
@@ -164,7 +173,7 @@ func joinLackOfMembers(findings []Finding) []Finding {
 	slices.SortStableFunc(related, func(a, b Finding) int { return slices.Index(order, a.Check) - slices.Index(order, b.Check) })
 	joined, remedies := related[0], []string{related[0].Remedy}
 	for i, f := range related[1:] {
-		joined.Details, joined.traits.noFailover = append(joined.Details, f.Text()), joined.traits.noFailover || f.traits.noFailover
+		joined.Details, joined.flags.noFailover = append(joined.Details, f.Text()), joined.flags.noFailover || f.flags.noFailover
 		if f.Severity == Failure {
 			joined.Severity = Failure
 		}
@@ -176,33 +185,33 @@ func joinLackOfMembers(findings []Finding) []Finding {
 	return append([]Finding{joined}, rest...)
 }
 
-func (v View) check(now time.Time) []Finding {
-	e := &exam{View: v, now: now, check: "baton"}
+func (v View) runChecks(now time.Time) []Finding {
+	ch := &checker{View: v, now: now, check: "baton"}
 	if v.Stale != "" {
-		e.add(Failure, "Ask another cluster, with --context. Then see why: kubectl -n baton-system get pods", "%s", v.Stale)
-		return e.findings
+		ch.add(Failure, "Ask another cluster, with --context. Then see why: kubectl -n baton-system get pods", "%s", v.Stale)
+		return ch.findings
 	}
-	e.run("fleet", "", e.fleet)
-	if v.Fleet != "" && !v.unseen {
-		e.run("quorum", "", e.quorum)
-		e.run("reach", "every member reaches every other, in both directions", e.reach)
-		e.run("certificates", "", e.certificates)
-		e.run("groups", "every labelled workload's group exists in its cluster", e.missingGroups)
+	ch.run("fleet", "", ch.checkFleet)
+	if v.Fleet != "" && !v.fleetPending {
+		ch.run("quorum", "", ch.checkQuorum)
+		ch.run("reach", "every member reaches every other, in both directions", ch.checkLinks)
+		ch.run("certificates", "", ch.checkCertificates)
+		ch.run("groups", "every labelled workload's group exists in its cluster", ch.checkMissingGroups)
 	}
 	if len(v.Groups) == 0 {
-		e.run("running", "there is no FailoverGroup yet", func() {})
-		return e.findings
+		ch.run("running", "there is no FailoverGroup yet", func() {})
+		return ch.findings
 	}
-	e.run("running", "every group runs where it was decided", e.eachGroup(e.running))
-	// A witness knows only what runs.
-	if slices.ContainsFunc(v.Members, func(m MemberInfo) bool { return m.Name == v.Self && m.Witness }) {
-		return e.findings
+	ch.run("running", "every group runs where it was decided", ch.eachGroup(ch.checkRunning))
+	// A witness knows only what runs, so it cannot make the other checks.
+	if v.FromWitness() {
+		return ch.findings
 	}
-	e.run("stopped", "", e.eachGroup(e.halted))
-	e.run("specs", "every spec and policy is valid, and the same in each cluster that is heard", e.eachGroup(e.specs))
-	e.run("enforcement", "no cluster reports trouble with parking or restoring", e.eachGroup(e.enforcement))
-	e.run("workloads", "no cluster lacks one of an active's workloads", e.eachGroup(e.workloads))
-	e.run("guards", "no cluster reports a pod that lacks its guard", e.eachGroup(e.guards))
-	e.run("failover", "", e.eachGroup(e.failover))
-	return e.findings
+	ch.run("stopped", "", ch.eachGroup(ch.checkStopped))
+	ch.run("specs", "every spec and policy is valid, and the same in each cluster that is heard", ch.eachGroup(ch.checkSpecs))
+	ch.run("enforcement", "no cluster reports trouble with parking or restoring", ch.eachGroup(ch.checkEnforcement))
+	ch.run("workloads", "no cluster lacks one of an active's workloads", ch.eachGroup(ch.checkWorkloadsMatch))
+	ch.run("guards", "no cluster reports a pod that lacks its guard", ch.eachGroup(ch.checkGuards))
+	ch.run("failover", "", ch.eachGroup(ch.checkFailover))
+	return ch.findings
 }

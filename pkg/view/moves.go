@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,12 +17,12 @@ type Move struct {
 	v1alpha1.Move `json:",inline"`
 	// Took runs from when the old cluster gave its seat up, or last renewed it, until the new one was ready.
 	Took *metav1.Duration `json:"took,omitempty"`
-	// Outage runs from when the old pods were told to stop until the new ones were ready. Where the
-	// start is not known it is the least that it was, and OutageAtMost the most, unless nothing bounds that.
+	// Outage runs from when the old pods were told to stop until the new ones were ready. If the start
+	// is not known, Outage is the lower bound and OutageAtMost is the upper bound, or nil if there is none.
 	Outage       *metav1.Duration `json:"outage,omitempty"`
 	OutageAtMost *metav1.Duration `json:"outageAtMost,omitempty"`
 
-	// latest says that no later move has taken the same seat.
+	// latest is true if no later move has taken the same seat.
 	latest bool
 }
 
@@ -34,11 +33,11 @@ func between(from, to *metav1.MicroTime) *metav1.Duration {
 	return &metav1.Duration{Duration: max(0, to.Sub(from.Time))}
 }
 
-// NewMove adds a move's durations.
+// NewMove computes a recorded move's durations.
 func NewMove(group string, m v1alpha1.Move) Move {
 	m.Input = ""
 	o := m.Outcome
-	// A move that an earlier release recorded has only the gap, which is part of the outage.
+	// A move that an earlier release recorded has only the field Gap, which is a lower bound of the outage.
 	return Move{Group: group, Move: m, Took: between(cmp.Or(o.BeganAt, o.StartedAt), o.ReadyAt), Outage: cmp.Or(between(o.DownBy, o.UpAt), o.Gap), OutageAtMost: between(o.DownFrom, o.UpAt)}
 }
 
@@ -64,16 +63,17 @@ func (v View) Moves() []Move {
 			moves = append(moves, move)
 		}
 	}
-	// Clusters' clocks differ, so times only interleave the groups: each keeps its own order.
+	// Clusters' clocks differ, so time decides only which positions each group's moves get.
+	// Within those positions, the group's moves are ordered by their numbers.
 	slices.SortStableFunc(moves, func(a, b Move) int { return b.At.Compare(a.At.Time) })
-	places := map[string][]int{}
+	positions := map[string][]int{}
 	for i, m := range moves {
-		places[m.Group] = append(places[m.Group], i)
+		positions[m.Group] = append(positions[m.Group], i)
 	}
-	ordered := slices.Clone(moves)
-	slices.SortStableFunc(ordered, func(a, b Move) int { return cmp.Compare(b.Number, a.Number) })
-	for _, m := range ordered {
-		moves[places[m.Group][0]], places[m.Group] = m, places[m.Group][1:]
+	byNumber := slices.Clone(moves)
+	slices.SortStableFunc(byNumber, func(a, b Move) int { return cmp.Compare(b.Number, a.Number) })
+	for _, m := range byNumber {
+		moves[positions[m.Group][0]], positions[m.Group] = m, positions[m.Group][1:]
 	}
 	return moves
 }
@@ -108,10 +108,10 @@ func (m Move) OutageText() string {
 	return text(m.Outage)
 }
 
-// Why is the move's message, with the cron slots that it skipped.
-func (m Move) Why() string {
+// WhyText returns the move's message, with the cron slots that it skipped.
+func (m Move) WhyText() string {
 	if m.Outcome.Skipped == "" {
 		return m.Message
 	}
-	return strings.Join([]string{m.Message, "skipped " + m.Outcome.Skipped}, "; ")
+	return m.Message + "; skipped " + m.Outcome.Skipped
 }

@@ -19,8 +19,8 @@ import (
 
 var now = time.Date(2027, time.March, 1, 3, 0, 0, 0, time.UTC)
 
-// A scene is what us knows. It starts well, with the group in eu, and passes through the real status.
-type scene struct {
+// A fixture is what the cluster us knows. It starts healthy, with the group in eu, and is rendered by the real status package.
+type fixture struct {
 	fleet  status.Fleet
 	group  status.Group
 	eu, us *handover.ClusterStatus
@@ -28,9 +28,9 @@ type scene struct {
 	toEU, toWitness *status.Peer
 }
 
-func newScene() *scene {
+func newFixture() *fixture {
 	vitals := func() *member.Vitals { return &member.Vitals{Expires: now.Add(80 * day).Unix()} }
-	s := &scene{fleet: status.Fleet{Self: "us", SelfVotes: true, Vitals: vitals()}}
+	s := &fixture{fleet: status.Fleet{Self: "us", SelfVotes: true, Vitals: vitals()}}
 	for _, name := range []string{"eu", "tiebreak"} {
 		s.fleet.Peers = append(s.fleet.Peers, status.Peer{Name: name, Voter: true, Reachable: true, Alive: true, Vitals: vitals()})
 	}
@@ -44,7 +44,7 @@ func newScene() *scene {
 	return s
 }
 
-func (s *scene) lose(p *status.Peer) {
+func (s *fixture) lose(p *status.Peer) {
 	p.Reachable, p.Alive, p.Error = false, false, "no route"
 	s.fleet.Vitals.Unreached = append(s.fleet.Vitals.Unreached, member.Unreached{Name: p.Name, Cause: p.Error})
 	if p == s.toEU {
@@ -52,18 +52,18 @@ func (s *scene) lose(p *status.Peer) {
 	}
 }
 
-func (s *scene) loseQuorum(lastActive string) {
+func (s *fixture) loseQuorum(lastActive string) {
 	s.lose(s.toEU)
 	s.lose(s.toWitness)
 	s.group.Active, s.group.Blocked, s.group.History = nil, handover.Block{Reason: handover.ReasonNoQuorum}, []handover.Move{{To: lastActive}}
 }
 
-// problem has this cluster's enforcers report one.
-func (s *scene) problem(reason string) {
+// reportProblem makes this cluster's webhook report a problem.
+func (s *fixture) reportProblem(reason string) {
 	s.us.Problem, s.group.Report.Problems = reason, []contract.Problem{{Reason: reason, Message: "the cause"}}
 }
 
-func (s *scene) view() View {
+func (s *fixture) view() View {
 	fleet := &v1alpha1.Fleet{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: v1alpha1.FleetSpec{Members: []v1alpha1.Member{{Name: "us", Address: "us.example.com:7946"}}}}
 	for _, p := range s.fleet.Peers {
 		fleet.Spec.Members = append(fleet.Spec.Members, v1alpha1.Member{Name: v1alpha1.MemberName(p.Name), Address: p.Name + ".example.com:7946", Witness: p.Name == "tiebreak"})
@@ -74,87 +74,89 @@ func (s *scene) view() View {
 }
 
 func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
-	const well = "Running in eu (1/1 ready)"
+	const healthy = "Running in eu (1/1 ready)"
 	for name, try := range map[string]struct {
-		change func(*scene)
+		change func(*fixture)
 		state  string
 		// problems has, for each in order, its severity and check and then parts of its message and remedy.
 		problems []string
 	}{
-		"none": {func(*scene) {}, well, nil},
-		"the witness is down": {func(s *scene) { s.lose(s.toWitness) }, well, []string{
+		"none": {func(*fixture) {}, healthy, nil},
+		"the witness is down": {func(s *fixture) { s.lose(s.toWitness) }, healthy, []string{
 			"warning reach|no member reaches tiebreak: no route|one more loss|if the active died now|tiebreak.example.com:7946",
 		}},
-		"two voters": {func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] }, well, []string{"warning quorum|takes three|without force|Add a witness"}},
-		"a link between others is broken": {func(s *scene) { s.toWitness.Vitals.Unreached = []member.Unreached{{Name: "eu", Cause: "refused"}} }, well,
+		"two voters": {func(s *fixture) { s.fleet.Peers = s.fleet.Peers[:1] }, healthy, []string{"warning quorum|takes three|without force|Add a witness"}},
+		"a link between others is broken": {func(s *fixture) { s.toWitness.Vitals.Unreached = []member.Unreached{{Name: "eu", Cause: "refused"}} }, healthy,
 			[]string{"warning reach|tiebreak cannot reach eu: refused|from tiebreak to eu.example.com:7946"}},
-		"a peer cannot dial in, and so cannot say so": {func(s *scene) { s.toEU.Uncalled = true }, well, []string{"warning reach|eu cannot reach us|from eu to us.example.com"}},
-		"a voter's API server is down": {func(s *scene) { s.toEU.Reachable, s.toEU.Error = false, status.NotVoting }, well,
+		"a peer cannot dial in, and so cannot say so": {func(s *fixture) { s.toEU.Uncalled = true }, healthy, []string{"warning reach|eu cannot reach us|from eu to us.example.com"}},
+		"a voter's API server is down": {func(s *fixture) { s.toEU.Reachable, s.toEU.Error = false, status.NotVoting }, healthy,
 			[]string{"warning reach|eu answers, but it does not vote|one more loss|Bring back the API server"}},
-		"certificates": {func(s *scene) { s.toWitness.Vitals.Expires, s.toEU.Vitals.Expires = now.Add(5*day).Unix(), now.Unix() }, well,
+		"certificates": {func(s *fixture) {
+			s.toWitness.Vitals.Expires, s.toEU.Vitals.Expires = now.Add(5*day).Unix(), now.Unix()
+		}, healthy,
 			[]string{"failure certificates|eu's certificate expired on 2027-03-01|baton-identity", "warning certificates|expires in 5d|baton renew tiebreak"}},
-		"specs differ": {func(s *scene) { s.group.Differences, s.toEU.Differs = []string{"eu has a different policy"}, true }, well,
+		"specs differ": {func(s *fixture) { s.group.Differences, s.toEU.Differs = []string{"eu has a different policy"}, true }, healthy,
 			[]string{"warning fleet|eu has a different Fleet", "warning specs|payments: eu has a different policy"}},
-		"W11: a workload is missing": {func(s *scene) { s.group.Missing = []string{"us lacks CronJob/a/bill"} }, well, []string{"failure workloads|us lacks CronJob/a/bill"}},
-		"another cluster's enforcers have trouble": {func(s *scene) { s.eu.Unguarded, s.eu.Problem = 2, "CannotPark" }, well,
+		"a workload is missing": {func(s *fixture) { s.group.Missing = []string{"us lacks CronJob/a/bill"} }, healthy, []string{"failure workloads|us lacks CronJob/a/bill"}},
+		"another cluster's enforcers have trouble": {func(s *fixture) { s.eu.Unguarded, s.eu.Problem = 2, "CannotPark" }, healthy,
 			[]string{"failure enforcement|eu cannot stop or start all of its workloads as it should (CannotPark)", "failure guards|in eu: 2|In eu: kubectl baton roll payments"}},
-		"another cluster's guards have a fault": {func(s *scene) { s.eu.GuardFault = true }, well, []string{"failure guards|eu cannot guard|doctor in eu"}},
-		"pods here lack their guard": {func(s *scene) { s.group.Report.Guards.Unguarded = 1 }, well,
+		"another cluster's guards have a fault": {func(s *fixture) { s.eu.GuardFault = true }, healthy, []string{"failure guards|eu cannot guard|doctor in eu"}},
+		"pods here lack their guard": {func(s *fixture) { s.group.Report.Guards.Unguarded = 1 }, healthy,
 			[]string{"failure guards|no guard: 1|kubectl baton roll payments|by itself only in Deployments"}},
-		"a guard here holds a pod": {func(s *scene) { s.group.Report.Guards.Faults = []string{"a guard holds web"} }, well,
+		"a guard here holds a pod": {func(s *fixture) { s.group.Report.Guards.Faults = []string{"a guard holds web"} }, healthy,
 			[]string{"failure guards|a guard holds web|baton.dev/guard=false"}},
-		"guarded pods keep failing": {func(s *scene) { s.group.Report.Guards.Hints = []string{"web keeps failing"} }, well,
+		"guarded pods keep failing": {func(s *fixture) { s.group.Report.Guards.Hints = []string{"web keeps failing"} }, healthy,
 			[]string{"warning guards|web keeps failing|If the guard is the cause"}},
-		"a workload cannot be parked": {func(s *scene) { s.problem("CannotPark") }, well, []string{"failure enforcement|baton.dev/leave=true and take its label off"}},
-		"labels differ":               {func(s *scene) { s.problem("LabelsDiffer") }, well, []string{"failure enforcement|the same label baton.dev/group in every cluster"}},
-		"another cluster's grace is too long": {func(s *scene) { s.eu.Problem = "GraceTooLong" }, well,
+		"a workload cannot be parked": {func(s *fixture) { s.reportProblem("CannotPark") }, healthy, []string{"failure enforcement|baton.dev/leave=true and take its label off"}},
+		"labels differ":               {func(s *fixture) { s.reportProblem("LabelsDiffer") }, healthy, []string{"failure enforcement|the same label baton.dev/group in every cluster"}},
+		"another cluster's grace is too long": {func(s *fixture) { s.eu.Problem = "GraceTooLong" }, healthy,
 			[]string{"failure enforcement|doctor in eu|terminationGracePeriodSeconds"}},
-		"an upgrade left a workload running here": {func(s *scene) { s.problem("RunsOnStandby"); s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
+		"an upgrade left a workload running here": {func(s *fixture) { s.reportProblem("RunsOnStandby"); s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
 			[]string{"failure running|kubectl baton park payments --in us", "failure enforcement|kubectl baton park payments --in us|baton.dev/leave=true"}},
-		"the holder cannot stop": {func(s *scene) {
+		"the holder cannot stop": {func(s *fixture) {
 			s.eu.Phase, s.group.Blocked = handover.Stopping, handover.Block{Reason: handover.ReasonCannotStop, Message: "a policy denies it"}
 		}, "Stopping in eu (1/1 ready)", []string{"failure running|a policy denies it|Mend the cause|baton.dev/member-of=payments"}},
-		"paused":         {func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} }, well, []string{"warning failover|baton resume payments"}},
-		"no fit standby": {func(s *scene) { s.us.Unfit = []string{"it is drained"} }, well, []string{"failure failover|could not move now|end its drain"}},
-		"decided, and not running": {func(s *scene) { s.eu.Phase, s.eu.Workloads[0].Running = handover.Starting, false }, "Starting in nowhere",
+		"paused":         {func(s *fixture) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} }, healthy, []string{"warning failover|baton resume payments"}},
+		"no fit standby": {func(s *fixture) { s.us.Unfit = []string{"it is drained"} }, healthy, []string{"failure failover|could not move now|end its drain"}},
+		"decided, and not running": {func(s *fixture) { s.eu.Phase, s.eu.Workloads[0].Running = handover.Starting, false }, "Starting in nowhere",
 			[]string{"failure running|eu is active, but has not started its workloads yet"}},
-		"its workload is down, beside a CronJob": {func(s *scene) {
+		"its workload is down, beside a CronJob": {func(s *fixture) {
 			s.eu.Phase, s.eu.Workloads = handover.Starting, []contract.Workload{
 				{Key: "CronJob/a/bill", Running: true, Ready: true, Scheduled: true}, {Key: "Deployment/a/api", Running: true, Cause: "ImagePullBackOff: no such tag"},
 			}
 		}, "Starting in eu (0/1 ready, 1 scheduled)", []string{"failure running|Deployment/a/api is down in eu: ImagePullBackOff: no such tag|baton switch payments"}},
-		"its workload lacks some pods": {func(s *scene) {
+		"its workload lacks some pods": {func(s *fixture) {
 			s.eu.Phase, s.eu.Workloads[0] = handover.Starting, contract.Workload{Key: "Deployment/a/api", Running: true, Partial: true}
 		}, "Starting in eu (0/1 ready)", []string{"warning running|Deployment/a/api has too few ready pods in eu"}},
-		"a CronJob's Job cannot start": {func(s *scene) {
+		"a CronJob's Job cannot start": {func(s *fixture) {
 			s.eu.Workloads[0] = contract.Workload{Key: "CronJob/a/bill", Running: true, Ready: true, Scheduled: true, Cause: "FailedCreate: exceeded quota"}
 		}, "Running in eu (1 scheduled)", []string{"failure running|CronJob/a/bill is down in eu: FailedCreate: exceeded quota"}},
-		"it was stopped on purpose before a move": {func(s *scene) {
+		"it was stopped on purpose before a move": {func(s *fixture) {
 			s.eu.Workloads[0] = contract.Workload{Key: "Deployment/a/api", Ready: true, Halted: true, HaltedIn: "us"}
 		}, "Stopped in nowhere", []string{"warning stopped|scaled to 0 or suspended in us before the move: Deployment/a/api|in eu or in us"}},
-		"a group is mistyped": {func(s *scene) {
+		"a group is mistyped": {func(s *fixture) {
 			typo := []contract.MissingGroup{{Name: "paymnets", Workload: "Deployment/a/refunds", Count: 1, Nearest: "payments"}}
 			s.fleet.Vitals.MissingGroups, s.toEU.Vitals.MissingGroups = typo, typo
-		}, well, []string{"failure groups|Deployment/a/refunds is labelled for group paymnets, which does not exist in us, eu|nearest existing group is payments"}},
-		"running, and not decided": {func(s *scene) { s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
+		}, healthy, []string{"failure groups|Deployment/a/refunds is labelled for group paymnets, which does not exist in us, eu|nearest existing group is payments"}},
+		"running, and not decided": {func(s *fixture) { s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
 			[]string{"failure running|runs in eu and us at once"}},
-		"left running, as its strategy allows": {func(s *scene) {
+		"left running, as its strategy allows": {func(s *fixture) {
 			s.us.Workloads[0] = contract.Workload{Strategy: contract.CreateOnly, Running: true, Ready: true}
 		},
-			well + ", us (1/1 ready)", nil},
-		"the active has died": {func(s *scene) {
+			healthy + ", us (1/1 ready)", nil},
+		"the active has died": {func(s *fixture) {
 			s.lose(s.toEU)
 			s.group.Blocked = handover.Block{Reason: handover.ReasonHeld}
 			s.group.Takeover = handover.Takeover{From: "eu", To: "us", Silent: true, RenewedAt: now.Add(-14 * time.Second), At: now.Add(29 * time.Second)}
 		}, "FailingOver in eu?",
 			[]string{"failure running|eu has not answered for 14s. us takes over in 29s, when eu's pods must have stopped|no member reaches eu|needs nothing from you"}},
-		"this standby reaches nobody": {func(s *scene) { s.loseQuorum("eu") }, "Unknown in eu?",
+		"this standby reaches nobody": {func(s *fixture) { s.loseQuorum("eu") }, "Unknown in eu?",
 			[]string{"failure running|cannot tell whether it is cut off or the others are down|Do not force it yet|status in eu|the others (eu, tiebreak) are down"}},
-		"this cluster was active, and reaches nobody": {func(s *scene) { s.loseQuorum("us") }, "Unknown in eu?",
+		"this cluster was active, and reaches nobody": {func(s *fixture) { s.loseQuorum("us") }, "Unknown in eu?",
 			[]string{"failure running|Ask another cluster|run the group here again: kubectl baton force payments --to us"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene()
+			s := newFixture()
 			try.change(s)
 			v := s.view()
 			if got := fmt.Sprintf("%s in %s", v.Groups[0].State, v.Groups[0].RunningText()); got != try.state {
@@ -172,13 +174,13 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 }
 
 func TestDoctorFailsForAGroupThatCouldNotFailOverNow(t *testing.T) {
-	for name, change := range map[string]func(*scene){
-		"paused":                 func(s *scene) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} },
-		"the witness is down":    func(s *scene) { s.lose(s.toWitness) },
-		"no standby is eligible": func(s *scene) { s.us.Reason = "excluded" },
-		"two voters":             func(s *scene) { s.fleet.Peers = s.fleet.Peers[:1] },
+	for name, change := range map[string]func(*fixture){
+		"paused":                 func(s *fixture) { s.group.Blocked = handover.Block{Reason: handover.ReasonPaused} },
+		"the witness is down":    func(s *fixture) { s.lose(s.toWitness) },
+		"no standby is eligible": func(s *fixture) { s.us.Reason = "excluded" },
+		"two voters":             func(s *fixture) { s.fleet.Peers = s.fleet.Peers[:1] },
 	} {
-		s := newScene()
+		s := newFixture()
 		change(s)
 		if p := Problems(RequireFailover(s.view().Diagnose(now))); len(p) != 1 || p[0].Severity != Failure {
 			t.Errorf("%s: %+v", name, p)
@@ -187,7 +189,7 @@ func TestDoctorFailsForAGroupThatCouldNotFailOverNow(t *testing.T) {
 }
 
 func TestTheWorstCaseCountsTheActivesStopTime(t *testing.T) {
-	s := newScene()
+	s := newFixture()
 	s.us.StopTime = 0
 	s.group.History = []handover.Move{{From: "us", To: "eu", Outcome: handover.Outcome{StartedAt: 1000, ReadyAt: 8500}}}
 	findings := s.view().Diagnose(now)
@@ -198,7 +200,7 @@ func TestTheWorstCaseCountsTheActivesStopTime(t *testing.T) {
 }
 
 func TestAGroupThatObservesIsNotToldToRunASecondCopy(t *testing.T) {
-	s := newScene()
+	s := newFixture()
 	s.group.Missing = []string{"us lacks Deployment/a/consumer"}
 	v := s.view()
 	v.Groups[0].Observe = true
@@ -212,7 +214,7 @@ func TestAGroupThatObservesIsNotToldToRunASecondCopy(t *testing.T) {
 }
 
 func TestOneFaultOfManyGroupsIsOneFinding(t *testing.T) {
-	s := newScene()
+	s := newFixture()
 	s.eu.Unguarded = 1
 	v := s.view()
 	v.Groups = append(v.Groups, v.Groups[0])
@@ -223,7 +225,7 @@ func TestOneFaultOfManyGroupsIsOneFinding(t *testing.T) {
 }
 
 func TestAStaleViewPassesNoCheck(t *testing.T) {
-	v := newScene().view()
+	v := newFixture().view()
 	v.Stale = "Baton is silent"
 	if findings := v.Diagnose(now); len(findings) != 1 || findings[0].Severity != Failure {
 		t.Errorf("%+v", findings)

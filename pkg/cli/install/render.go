@@ -115,12 +115,15 @@ func (m *Manifests) ClusterScoped() []*metav1.PartialObjectMetadata {
 	var objects []*metav1.PartialObjectMetadata
 	for _, o := range m.shared {
 		if o.GetNamespace() == "" && o.GetKind() != "Namespace" {
-			objects = append(objects, &metav1.PartialObjectMetadata{
-				TypeMeta: metav1.TypeMeta{APIVersion: o.GetApiVersion(), Kind: o.GetKind()}, ObjectMeta: metav1.ObjectMeta{Name: o.GetName()},
-			})
+			objects = append(objects, ObjectRef(o.GetApiVersion(), o.GetKind(), o.GetName()))
 		}
 	}
 	return objects
+}
+
+// ObjectRef identifies a cluster-scoped object, in a form that a client can get or delete.
+func ObjectRef(apiVersion, kind, name string) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: metav1.ObjectMeta{Name: name}}
 }
 
 // forMember returns the objects that differ between clusters.

@@ -10,33 +10,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/cli/install"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
-	"github.com/baton-k8s/baton/pkg/identity"
 )
 
-// Check says why Baton must not be removed from these clusters, and only these, now.
+// Check returns an error if it is not safe now to remove Baton from exactly these clusters.
 func Check(clusters []*Cluster) error {
 	var leaving []string
 	for i, c := range clusters {
 		for _, other := range clusters[:i] {
-			if err := cmp.Or(checkFellows(other, c), checkFellows(c, other)); err != nil {
+			if err := cmp.Or(checkSameFleet(other, c), checkSameFleet(c, other)); err != nil {
 				return err
 			}
 		}
 		leaving = append(leaving, c.Member())
 	}
 	for _, c := range clusters {
-		if err := cmp.Or(c.checkFleetGoesOn(leaving), c.checkVotes(leaving), c.checkAtRest()); err != nil {
-			return c.blame(err)
+		if err := cmp.Or(c.checkNotNeeded(leaving), c.checkVotes(leaving), c.checkNotMoving()); err != nil {
+			return c.wrap(err)
 		}
 	}
 	return nil
 }
 
-// checkFellows goes by CAs, as staging may use the same names as production.
-func checkFellows(a, b *Cluster) error {
+// checkSameFleet requires that a and b are different members, and that a's Fleet pins a CA of b.
+func checkSameFleet(a, b *Cluster) error {
 	if a.Member() != "" && a.Member() == b.Member() {
 		return fmt.Errorf("the contexts %s and %s are both the member %s", a.Context, b.Context, a.Member())
 	}
@@ -44,20 +44,14 @@ func checkFellows(a, b *Cluster) error {
 	if own == nil || a.fleet == nil {
 		return nil
 	}
-	if seen := fleet.Member(a.fleet, b.Member()); seen != nil {
-		ours, _ := identity.ParseCABundle(own.CABundle) // What cannot be read matches nothing.
-		theirs, _ := identity.ParseCABundle(seen.CABundle)
-		for _, ca := range ours {
-			if slices.ContainsFunc(theirs, ca.Equal) {
-				return nil
-			}
-		}
+	if seen := fleet.Member(a.fleet, b.Member()); seen != nil && install.ShareCA(own, seen) {
+		return nil
 	}
 	return fmt.Errorf("the context %s is not in the same fleet as %s", b.Context, a.Context)
 }
 
-// checkFleetGoesOn lets a cluster leave a fleet that is in use only as a bystander.
-func (c *Cluster) checkFleetGoesOn(leaving []string) error {
+// checkNotNeeded refuses to remove an active or a voter while Baton stays in another cluster.
+func (c *Cluster) checkNotNeeded(leaving []string) error {
 	if c.fleet == nil || len(c.groups) == 0 {
 		return nil
 	}
@@ -71,11 +65,11 @@ func (c *Cluster) checkFleetGoesOn(leaving []string) error {
 	switch {
 	case len(staying) == 0:
 		return nil
-	case len(c.Holds()) > 0:
-		cause, remedy = "it is active for "+strings.Join(c.Holds(), ", "), "drain it"
-	case c.wantedVoter():
+	case len(c.ActiveGroups()) > 0:
+		cause, remedy = "it is active for "+strings.Join(c.ActiveGroups(), ", "), "drain it"
+	case c.isListedVoter():
 		cause, remedy = "the others count on its vote", "leave it out of spec.voters in every member's Fleet"
-	case !c.settled() && slices.ContainsFunc(staying, c.reaches):
+	case !c.votersSettled() && slices.ContainsFunc(staying, c.reaches):
 		cause, remedy = "its vote still counts", "wait until its Fleet says VotersSettled"
 	default:
 		return nil
@@ -87,17 +81,17 @@ func (c *Cluster) checkFleetGoesOn(leaving []string) error {
 		cause, strings.Join(staying, ", "), remedy)
 }
 
-// checkVotes protects an active elsewhere, also of a group that this cluster lacks.
-// One that it cannot reach does without its vote already.
+// checkVotes refuses to remove a vote that an active elsewhere needs, even for a group that this
+// cluster lacks. An active that this cluster cannot reach already runs without the vote.
 func (c *Cluster) checkVotes(leaving []string) error {
 	for _, stored := range c.seats.Records {
 		group, base := stored.Seat.Group, stored.Record.Base
 		holder := base.Holder.Name()
-		if holder == "" || stored.Record.Pinned || !enforced(stored.Seat) || slices.Contains(leaving, holder) || !c.reaches(holder) {
+		if holder == "" || stored.Record.Pinned || !isEnforced(stored.Seat) || slices.Contains(leaving, holder) || !c.reaches(holder) {
 			continue
 		}
 		// The record stays when the voters change. Only a cluster that has the group sees that they have.
-		if !c.wantedVoter() && c.settled() && slices.ContainsFunc(c.groups, func(g v1alpha1.FailoverGroup) bool { return g.Name == group }) {
+		if !c.isListedVoter() && c.votersSettled() && slices.ContainsFunc(c.groups, func(g v1alpha1.FailoverGroup) bool { return g.Name == group }) {
 			continue
 		}
 		return fmt.Errorf("it votes for %s, which %s runs and which could stop without that vote.\n"+
@@ -107,8 +101,8 @@ func (c *Cluster) checkVotes(leaving []string) error {
 	return nil
 }
 
-// checkAtRest refuses a group that, deleted now, could end up running nowhere.
-func (c *Cluster) checkAtRest() error {
+// checkNotMoving refuses while a group is in a phase in which deleting it could leave it running nowhere.
+func (c *Cluster) checkNotMoving() error {
 	for _, g := range c.groups {
 		phase := handover.Phase(g.Status.Phase)
 		if g.Status.Mode != v1alpha1.ModeObserve && slices.Contains([]handover.Phase{handover.Waiting, handover.Stopping, handover.Lapsed, handover.Forced}, phase) {
@@ -118,16 +112,18 @@ func (c *Cluster) checkAtRest() error {
 	return nil
 }
 
-func (c *Cluster) wantedVoter() bool {
+// isListedVoter reports whether the Fleet's spec makes the cluster a voter. It is true if there is no Fleet.
+func (c *Cluster) isListedVoter() bool {
 	return c.fleet == nil || slices.Contains(fleet.Voters(c.fleet), c.Member())
 }
 
-func (c *Cluster) settled() bool {
+func (c *Cluster) votersSettled() bool {
 	condition := meta.FindStatusCondition(c.fleet.Status.Conditions, status.VotersSettled)
 	return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == c.fleet.Generation
 }
 
-// reaches is true when in doubt. Baton goes on with its last Fleet when that is deleted.
+// reaches reports whether the cluster reaches a member. It is true if there is no status to tell,
+// because Baton keeps using its last Fleet after that is deleted.
 func (c *Cluster) reaches(name string) bool {
 	if c.fleet == nil || len(c.fleet.Status.Members) == 0 {
 		return true

@@ -13,8 +13,8 @@ import (
 	"github.com/baton-k8s/baton/test/pki"
 )
 
-// atRest returns the clusters of a new fleet, in which eu runs payments.
-func atRest(t *testing.T) (eu, us, ap *Cluster) {
+// settledFleet returns the clusters of a new fleet, in which eu runs payments.
+func settledFleet(t *testing.T) (eu, us, ap *Cluster) {
 	t.Helper()
 	f := &v1alpha1.Fleet{}
 	f.Status.Conditions = []metav1.Condition{{Type: status.VotersSettled, Status: metav1.ConditionTrue}}
@@ -42,14 +42,14 @@ func TestCheck(t *testing.T) {
 	noVote := func(c *Cluster) { c.fleet.Spec.Voters = []v1alpha1.MemberName{"eu", "ap"} }
 	for _, c := range []struct {
 		name, refusal string
-		// change is given us, which then leaves alone.
+		// change edits the cluster us, which is then the only one to be removed.
 		change func(us *Cluster)
 	}{
 		{"a voter", "the others count on its vote", func(*Cluster) {}},
-		{"a bystander", "", noVote},
-		{"a bystander whose status is behind", "VotersSettled", func(us *Cluster) { noVote(us); us.fleet.Generation++ }},
+		{"a non-voter", "", noVote},
+		{"a non-voter whose status is behind", "VotersSettled", func(us *Cluster) { noVote(us); us.fleet.Generation++ }},
 		{"a voter that is being dropped", "VotersSettled", func(us *Cluster) { noVote(us); us.fleet.Status.Conditions[0].Status = metav1.ConditionFalse }},
-		{"a bystander that lacks the group, and so cannot tell", "it votes for payments", func(us *Cluster) { noVote(us); us.groups = nil }},
+		{"a non-voter that lacks the group, and so cannot tell", "it votes for payments", func(us *Cluster) { noVote(us); us.groups = nil }},
 		{"a voter with no groups", "it votes for payments, which eu runs", func(us *Cluster) { us.groups = nil }},
 		{"a voter with no groups and no Fleet", "it votes for payments", func(us *Cluster) { us.groups, us.fleet = nil, nil }},
 		{"a voter for a pinned seat", "", func(us *Cluster) { us.groups, us.seats.Records[0].Record.Pinned = nil, true }},
@@ -57,13 +57,13 @@ func TestCheck(t *testing.T) {
 		{"a voter for a cluster that is gone", "", func(us *Cluster) { us.groups, us.fleet.Status.Members[0].State = nil, "Down" }},
 		{"a cluster with no Baton", "", func(us *Cluster) { *us = Cluster{} }},
 	} {
-		_, us, _ := atRest(t)
+		_, us, _ := settledFleet(t)
 		c.change(us)
 		wantRefusal(t, c.name, c.refusal, us)
 	}
 
-	eu, us, ap := atRest(t)
-	_, staging, _ := atRest(t)
+	eu, us, ap := settledFleet(t)
+	_, staging, _ := settledFleet(t)
 	wantRefusal(t, "all", "", eu, us, ap)
 	wantRefusal(t, "all but one", "Baton would stay in ap", eu, us)
 	wantRefusal(t, "one twice", "both the member us", eu, us, us)

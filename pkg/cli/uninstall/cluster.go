@@ -3,18 +3,13 @@ package uninstall
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
@@ -22,41 +17,33 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/pkg/gossip/store"
+	"github.com/baton-k8s/baton/pkg/view"
 )
 
-// Cluster is one to remove Baton from, as it was last read.
+// Cluster is a cluster to remove Baton from, with its state as last read.
 type Cluster struct {
-	// Context is its name in the kubeconfig.
+	// Context is the cluster's name in the kubeconfig.
 	Context string
-	// Wake asks that its parked workloads be restored.
+	// Wake is true if its parked workloads are to be restored.
 	Wake bool
 
-	api     client.Client
-	fleet   *v1alpha1.Fleet // nil if it has none in use
-	groups  []v1alpha1.FailoverGroup
-	seats   seat.State
+	api client.Client
+	// fleet is nil if the cluster has no Fleet.
+	fleet  *v1alpha1.Fleet
+	groups []v1alpha1.FailoverGroup
+	seats  seat.State
+	// deleted has the groups that this run has deleted, so that they can be put back.
 	deleted []v1alpha1.FailoverGroup
 }
 
 // Inspect reads a cluster, in which Baton may be partly or wholly gone.
-func Inspect(ctx context.Context, name string, config *rest.Config) (*Cluster, error) {
-	c, scheme := &Cluster{Context: name}, runtime.NewScheme()
-	err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))
-	if err == nil {
-		config = rest.CopyConfig(config)
-		config.QPS = -1 // Requests go one at a time.
-		// Else controller-runtime prints a stack trace, to ask for its global logger.
-		config.WarningHandlerWithContext = rest.NoWarnings{}
-		quiet := logr.FromSlogHandler(slog.DiscardHandler)
-		c.api, err = client.New(config, client.Options{Scheme: scheme, FieldOwner: "kubectl-baton", Log: quiet})
-	}
-	if err == nil {
-		err = c.read(ctx)
-	}
-	return c, c.blame(err)
+func Inspect(ctx context.Context, name string, api client.Client) (*Cluster, error) {
+	c := &Cluster{Context: name, api: api}
+	return c, c.read(ctx)
 }
 
-func (c *Cluster) blame(err error) error {
+// wrap prefixes an error with the cluster's context. It returns nil for nil.
+func (c *Cluster) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -71,20 +58,15 @@ func ignoreGone(err error) error {
 	return err
 }
 
+// read refreshes the Fleet, the groups and the seats.
 func (c *Cluster) read(ctx context.Context) (err error) {
 	var fleets v1alpha1.FleetList
 	var groups v1alpha1.FailoverGroupList
-	if err := cmp.Or(ignoreGone(c.api.List(ctx, &fleets)), ignoreGone(c.api.List(ctx, &groups))); err != nil {
-		return err
+	if err = cmp.Or(ignoreGone(c.api.List(ctx, &fleets)), ignoreGone(c.api.List(ctx, &groups))); err == nil {
+		c.fleet, c.groups = view.FleetInUse(fleets.Items), groups.Items
+		c.seats, err = readSeats(ctx, c.api)
 	}
-	c.fleet, c.groups = nil, groups.Items
-	for _, f := range fleets.Items {
-		if c.fleet == nil || f.Status.Self != "" {
-			c.fleet = &f
-		}
-	}
-	c.seats, err = readSeats(ctx, c.api)
-	return err
+	return c.wrap(err)
 }
 
 func readSeats(ctx context.Context, api client.Client) (seat.State, error) {
@@ -103,7 +85,7 @@ func readSeats(ctx context.Context, api client.Client) (seat.State, error) {
 	return document.Seats, nil
 }
 
-// Member is its name in the fleet, or empty if Baton has not run in it.
+// Member returns the cluster's name in the fleet. It is empty if Baton has never run there.
 func (c *Cluster) Member() string {
 	if c.fleet == nil {
 		return c.seats.Self.Name()
@@ -111,11 +93,11 @@ func (c *Cluster) Member() string {
 	return cmp.Or(c.fleet.Status.Self, c.seats.Self.Name())
 }
 
-// Holds names the groups of which it holds a seat.
-func (c *Cluster) Holds() []string {
+// ActiveGroups names the groups for which the cluster holds a seat.
+func (c *Cluster) ActiveGroups() []string {
 	var groups []string
 	for _, h := range c.seats.Holdings {
-		if enforced(h.Seat) {
+		if isEnforced(h.Seat) {
 			groups = append(groups, h.Seat.Group)
 		}
 	}
@@ -123,7 +105,6 @@ func (c *Cluster) Holds() []string {
 	return slices.Compact(groups)
 }
 
-// enforced is false for an observed group's seat, which stops nothing. Its key is no object's name.
-func enforced(s seat.Seat) bool { return len(validation.IsDNS1123Subdomain(s.Group)) == 0 }
-
-func pinned(h seat.Holding) bool { return h.Pin == seat.PinGranted && !h.Leaving }
+// isEnforced is false for the seat of a group in mode Observe, which stops nothing.
+// Such a seat's group has a suffix that no object's name can have.
+func isEnforced(s seat.Seat) bool { return len(validation.IsDNS1123Subdomain(s.Group)) == 0 }

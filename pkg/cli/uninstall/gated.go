@@ -17,7 +17,7 @@ import (
 func (c *Cluster) Gated(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	if err := c.api.List(ctx, &pods, client.HasLabels{workload.LabelGuarded}, client.MatchingFields{"spec.nodeName": ""}); err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool {
 		return !slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate})

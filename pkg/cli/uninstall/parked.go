@@ -19,19 +19,19 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// Parked returns the workloads that Baton holds down.
+// Parked returns the workloads that Baton has parked.
 func (c *Cluster) Parked(ctx context.Context) ([]*workload.Object, error) {
 	kinds, err := c.kinds(ctx)
 	if err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	var parked []*workload.Object
 	for _, k := range kinds {
-		// No selector reaches the label on a pod template.
+		// All objects are listed, because no selector can match a label on a pod template.
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(k.GroupVersion().WithKind(k.Kind + "List"))
 		if err := ignoreGone(c.api.List(ctx, list)); err != nil {
-			return nil, c.blame(err)
+			return nil, c.wrap(err)
 		}
 		for _, u := range list.Items {
 			if o := workload.Read(k, &u); o.Source != workload.NoLabel && o.Parked() && !o.Owned() {
@@ -52,7 +52,7 @@ func (c *Cluster) kinds(ctx context.Context) ([]*workload.Kind, error) {
 	for _, d := range declared.Items {
 		k, err := workload.Declare(d.Name, d.Spec.Field, d.Spec.ParkedValue.Raw)
 		if err != nil {
-			continue // Baton has parked none.
+			continue // Baton cannot have parked objects of an invalid kind.
 		}
 		served, err := c.api.RESTMapper().KindFor(k.GroupVersionResource)
 		if err == nil {
@@ -65,7 +65,7 @@ func (c *Cluster) kinds(ctx context.Context) ([]*workload.Kind, error) {
 	return kinds, nil
 }
 
-// wake restores as a takeover would, so what was stopped on purpose or has finished stays so.
+// wake restores the parked workloads as a takeover would. Those that were stopped on purpose, or have finished, stay stopped.
 func (c *Cluster) wake(ctx context.Context, out io.Writer) error {
 	parked, err := c.Parked(ctx)
 	if err != nil {
@@ -83,17 +83,17 @@ func (c *Cluster) wake(ctx context.Context, out io.Writer) error {
 			if err := c.api.Get(ctx, client.ObjectKey{Namespace: o.Ref.Namespace, Name: o.Ref.Name}, u); err != nil {
 				return err
 			}
-			live, owners := workload.Read(o.Kind, u), u.GetManagedFields()
+			live, managers := workload.Read(o.Kind, u), u.GetManagedFields()
 			decision := workload.Decide(workload.Write{Old: live, New: live}, active)
 			if !decision.Changes(live) {
 				return nil
 			}
-			unchanged := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", u.GetResourceVersion())
-			if err := c.patch(ctx, u, append(decision.Patch(o.Kind, u), unchanged)...); err != nil {
+			precondition := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", u.GetResourceVersion())
+			if err := c.patch(ctx, u, append(decision.Patch(o.Kind, u), precondition)...); err != nil {
 				return err
 			}
 			fmt.Fprintf(out, "%s: restored %s\n", c.Context, o.Key)
-			return c.giveBack(ctx, u, owners)
+			return c.restoreFieldManagers(ctx, u, managers)
 		})
 		if ignoreGone(err) != nil {
 			return fmt.Errorf("restoring %s: %w", o.Key, err)
@@ -102,12 +102,12 @@ func (c *Cluster) wake(ctx context.Context, out io.Writer) error {
 	return c.ungate(ctx, out)
 }
 
-// giveBack returns an object's fields to their owners, whose next server-side apply would otherwise conflict.
-func (c *Cluster) giveBack(ctx context.Context, object client.Object, owners []metav1.ManagedFieldsEntry) error {
-	if len(owners) == 0 {
+// restoreFieldManagers gives an object's fields back to their earlier managers, whose next server-side apply would otherwise conflict.
+func (c *Cluster) restoreFieldManagers(ctx context.Context, object client.Object, managers []metav1.ManagedFieldsEntry) error {
+	if len(managers) == 0 {
 		return nil
 	}
-	return c.patch(ctx, object, jsonpatch.NewOperation("add", "/metadata/managedFields", owners))
+	return c.patch(ctx, object, jsonpatch.NewOperation("add", "/metadata/managedFields", managers))
 }
 
 func (c *Cluster) patch(ctx context.Context, object client.Object, operations ...jsonpatch.Operation) error {

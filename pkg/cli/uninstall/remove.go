@@ -17,25 +17,21 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-func named(apiVersion, kind, name string) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: metav1.ObjectMeta{Name: name}}
-}
-
-// remove needs every seat to be pinned.
+// remove deletes Baton from the cluster. Every seat must be pinned first.
 func (c *Cluster) remove(ctx context.Context, out io.Writer, timeout time.Duration) error {
 	built, err := install.Build("baton:any")
 	if err != nil {
 		return err
 	}
 	var webhooks, rest []*metav1.PartialObjectMetadata
-	for _, o := range append(built.ClusterScoped(), named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "baton-derived")) {
+	for _, o := range append(built.ClusterScoped(), install.ObjectRef("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "baton-derived")) {
 		if strings.HasSuffix(o.Kind, "WebhookConfiguration") {
 			webhooks = append(webhooks, o)
 		} else {
 			rest = append(rest, o)
 		}
 	}
-	namespace := []*metav1.PartialObjectMetadata{named("v1", "Namespace", install.Namespace)}
+	namespace := []*metav1.PartialObjectMetadata{install.ObjectRef("v1", "Namespace", install.Namespace)}
 	// The webhooks go first, or writes to workloads would fail once the pods are gone.
 	if err := c.delete(ctx, webhooks, timeout); err != nil {
 		return err
@@ -50,7 +46,7 @@ func (c *Cluster) remove(ctx context.Context, out io.Writer, timeout time.Durati
 	if err := c.releaseGuards(ctx, out); err != nil {
 		return err
 	}
-	// Waking needs the FailoverKinds, which go with their CRD.
+	// Waking needs the FailoverKinds, so it comes before their CRD is deleted.
 	if c.Wake {
 		if err := c.wake(ctx, out); err != nil {
 			return err
@@ -82,7 +78,7 @@ func (c *Cluster) delete(ctx context.Context, objects []*metav1.PartialObjectMet
 	return nil
 }
 
-// releaseGuards lets guarded pods run with no Baton, also after their node restarts.
+// releaseGuards annotates the guarded pods so that they run on without Baton, even after their node restarts.
 func (c *Cluster) releaseGuards(ctx context.Context, out io.Writer) error {
 	pods := &metav1.PartialObjectMetadataList{}
 	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))

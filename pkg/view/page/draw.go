@@ -14,13 +14,13 @@ import (
 	"github.com/baton-k8s/baton/pkg/view"
 )
 
-func (s sheet) draw() g.Node {
+func (p model) draw() g.Node {
 	return h.Doctype(h.HTML(h.Lang("en"),
 		h.Head(
 			h.Meta(h.Charset("utf-8")),
 			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
 			h.Meta(h.Name("color-scheme"), h.Content("light dark")),
-			h.TitleEl(g.If(len(s.problems) > 0, g.Textf("(%d) ", len(s.problems))), g.Text("Baton"), g.If(s.Self != "", g.Text(" in "+s.Self))),
+			h.TitleEl(g.If(len(p.problems) > 0, g.Textf("(%d) ", len(p.problems))), g.Text("Baton"), g.If(p.Self != "", g.Text(" in "+p.Self))),
 			h.Link(h.Rel("icon"), h.Href("data:,")),
 			h.Link(h.Rel("stylesheet"), h.Href("page.css")),
 			h.Script(h.Src("page.js"), h.Defer()),
@@ -28,11 +28,11 @@ func (s sheet) draw() g.Node {
 		h.Body(
 			h.P(h.ID("lost"), h.Role("alert"), g.Attr("hidden"), g.Text("Baton does not answer, so this page is out of date. It keeps trying.")),
 			h.Main(
-				s.drawHeader(), s.drawCaveat(),
-				section("Groups", s.drawGroups()), s.drawProblems(),
+				p.drawHeader(), p.drawCaveat(),
+				section("Groups", p.drawGroups()), p.drawProblems(),
 				h.Div(h.Class("pair"),
-					section("Who reaches whom", s.drawReach(), h.P(h.Class("dim"), h.ID("quorum"), g.Text(s.Quorum()))),
-					section("Moves", h.Ol(h.ID("moves"), g.Map(s.latest, drawMove), g.If(len(s.latest) == 0, h.Li(h.Class("dim"), g.Text("Nothing has moved yet."))))),
+					section("Who reaches whom", p.drawReach(), h.P(h.Class("dim"), h.ID("quorum"), g.Text(p.Quorum()))),
+					section("Moves", h.Ol(h.ID("moves"), g.Map(p.moves, drawMove), g.If(len(p.moves) == 0, h.Li(h.Class("dim"), g.Text("Nothing has moved yet."))))),
 				),
 			),
 		),
@@ -52,7 +52,7 @@ func section(title string, content ...g.Node) g.Node {
 	return h.Section(h.H2(g.Text(title)), g.Group(content))
 }
 
-// table says empty if it has no rows.
+// table shows the text empty in place of a table that has no rows.
 func table(id string, columns []string, rows g.Group, empty string) g.Node {
 	content := g.Group{h.THead(h.Tr(g.Map(columns, func(name string) g.Node { return h.Th(h.Scope("col"), g.Text(name)) }))), h.TBody(rows)}
 	if len(rows) == 0 {
@@ -61,28 +61,29 @@ func table(id string, columns []string, rows g.Group, empty string) g.Node {
 	return h.Div(h.Class("scroll"), h.Table(h.ID(id), content))
 }
 
-func (s sheet) drawHeader() g.Node {
+func (p model) drawHeader() g.Node {
 	return h.Header(
-		h.H1(h.ID("name"), g.Text("Baton"), g.If(s.Fleet != "", g.Group{space, h.Span(g.Text(s.Fleet))})),
-		h.P(h.Class("pill "+string(s.severity)), h.ID("summary"), g.Text(s.headline())),
-		h.P(h.Class("dim"), h.ID("seen"), g.Text("Seen"), g.If(s.Self != "", g.Group{g.Text(" from "), bold(s.Self)}), g.Textf(" at %s UTC", s.now.Format(time.TimeOnly))),
+		h.H1(h.ID("name"), g.Text("Baton"), g.If(p.Fleet != "", g.Group{space, h.Span(g.Text(p.Fleet))})),
+		h.P(h.Class("pill "+string(p.severity)), h.ID("summary"), g.Text(p.headline())),
+		h.P(h.Class("dim"), h.ID("seen"), g.Text("Seen"), g.If(p.Self != "", g.Group{g.Text(" from "), bold(p.Self)}), g.Textf(" at %s UTC", p.now.Format(time.TimeOnly))),
 	)
 }
 
-func (s sheet) drawCaveat() g.Node {
+// drawCaveat warns that a witness, or a replica that is not the leader, knows only part of the status.
+func (p model) drawCaveat() g.Node {
 	text := "This is the standby replica of its cluster's Baton, and may not know why a group does not move."
-	if s.witness {
+	if p.FromWitness() {
 		text = "A witness shows what each cluster says of itself. For why a group does not move, ask a cluster."
 	}
-	return h.P(h.ID("partial"), h.Class("note"), g.If(!s.witness && (s.Fleet == "" || s.Speaker != ""), g.Attr("hidden")), g.Text(text))
+	return h.P(h.ID("partial"), h.Class("note"), g.If(!p.FromWitness() && (p.Fleet == "" || p.Leader != ""), g.Attr("hidden")), g.Text(text))
 }
 
-func (s sheet) drawGroups() g.Node {
-	return table("groups", append([]string{"Group", "Decided"}, s.clusters...), g.Map(s.Groups, func(group view.Group) g.Node {
+func (p model) drawGroups() g.Node {
+	return table("groups", append([]string{"Group", "Decided"}, p.clusters...), g.Map(p.Groups, func(group view.Group) g.Node {
 		return h.Tr(
 			h.Th(h.Scope("row"), g.Text(group.Name), pill(string(group.State), group.State.Severity()), g.If(group.Observe, pill("Observe", "")), small(cmp.Or(group.Blocked, group.Reason))),
-			h.Td(bold(cmp.Or(strings.Join(group.Decided, ", "), "none")), small(s.since(group))),
-			g.Map(s.clusters, func(cluster string) g.Node {
+			h.Td(bold(group.DecidedText()), h.Small(g.If(group.Since != nil, g.Text("for "+group.AgeText(p.now))))),
+			g.Map(p.clusters, func(cluster string) g.Node {
 				c, listed := newCell(group, cluster)
 				return h.Td(h.Class("place"), g.If(listed, h.Div(h.Class(c.class), bold(c.phase), small(c.workloads), g.If(c.trouble != "", small(c.trouble)))))
 			}),
@@ -90,33 +91,33 @@ func (s sheet) drawGroups() g.Node {
 	}), "There is no FailoverGroup yet.")
 }
 
-func (s sheet) drawProblems() g.Node {
+func (p model) drawProblems() g.Node {
 	return h.Ul(h.ID("problems"),
-		g.Map(s.problems, func(f view.Finding) g.Node {
+		g.Map(p.problems, func(f view.Finding) g.Node {
 			return h.Li(h.Class(string(f.Severity)), bold(string(f.Severity)), h.Div(g.Text(f.Text()), g.Map(f.Details, small), g.Map(strings.Split(f.Remedy, "\n"), small)))
 		}),
-		g.If(s.more > 0, h.Li(g.Textf("and %d more", s.more))),
+		g.If(p.omitted > 0, h.Li(g.Textf("and %d more", p.omitted))),
 	)
 }
 
-func (s sheet) drawReach() g.Node {
+func (p model) drawReach() g.Node {
 	columns, cells := []string{"From", "Cannot reach"}, drawUnreached
-	if len(s.Members) <= maxMatrix {
+	if len(p.Members) <= maxMatrixMembers {
 		columns = []string{"From ↓ to →"}
-		for _, m := range s.Members {
+		for _, m := range p.Members {
 			columns = append(columns, m.Name)
 		}
 		cells = func(from view.MemberInfo) g.Node {
-			return g.Map(s.Members, func(to view.MemberInfo) g.Node { return drawLink(from, to.Name) })
+			return g.Map(p.Members, func(to view.MemberInfo) g.Node { return drawLink(from, to.Name) })
 		}
 	}
-	return table("reach", columns, g.Map(s.Members, func(from view.MemberInfo) g.Node {
-		return h.Tr(h.Th(h.Scope("row"), g.Text(from.Name), h.Small(g.Text(from.Role()), g.If(from.State != "Reachable", g.Text(" · "+from.State)))), cells(from))
+	return table("reach", columns, g.Map(p.Members, func(from view.MemberInfo) g.Node {
+		return h.Tr(h.Th(h.Scope("row"), g.Text(from.Name), h.Small(g.Text(from.Role()), g.If(!from.Reachable(), g.Text(" · "+from.State)))), cells(from))
 	}), "There is no Fleet.")
 }
 
 func drawLink(from view.MemberInfo, to string) g.Node {
-	switch link := from.Reach(to); {
+	switch link := from.LinkTo(to); {
 	case to == from.Name:
 		return h.Td()
 	case link.OK:
@@ -142,6 +143,6 @@ func drawMove(m view.Move) g.Node {
 	return h.Li(h.Class(causeClasses[handover.Cause(m.Cause)]),
 		h.Time(h.Class("dim"), h.DateTime(at.Format(time.RFC3339)), g.Text(at.Format("Jan 2, 15:04:05 MST"))), space,
 		bold(m.Group), g.Textf(" %s → %s", m.From, m.To), pill(m.Cause, ""),
-		h.Small(g.Text(m.Why()+" · "), g.If(m.Took != nil, g.Text("took ")), g.Text(m.TookText()), g.If(m.OutageText() != "", g.Text(" · outage "+m.OutageText()))),
+		h.Small(g.Text(m.WhyText()+" · "), g.If(m.Took != nil, g.Text("took ")), g.Text(m.TookText()), g.If(m.OutageText() != "", g.Text(" · outage "+m.OutageText()))),
 	)
 }

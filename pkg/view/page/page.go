@@ -1,7 +1,7 @@
 // Package page serves the read-only status page, from one replica's memory.
 //
-// The server draws all of it (draw.go), and escapes users' text.
-// The script only fetches it again, and says so when that fails.
+// The server renders the whole page (model.go, draw.go), and escapes users' text.
+// The script in the page only fetches it again, and shows a warning when that fails.
 package page
 
 import (
@@ -32,13 +32,13 @@ func Handler(listen string, source Source) http.Handler {
 	mux.Handle("GET /page.js", http.FileServerFS(files))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = newSheet(view.New(source()).CountDown(time.Now()), time.Now()).draw().Render(w) // The reader has gone.
+		_ = newModel(view.New(source()).CountDown(time.Now()), time.Now()).draw().Render(w) // It fails only if the browser has hung up.
 	})
 	host, _, _ := net.SplitHostPort(listen)
-	private := isLoopback(host)
+	onLoopback := isLoopback(host)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Any web site can point a name of its own at the loopback of a person who has a port-forward open.
-		if private && !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
+		// This prevents DNS rebinding, by which any web site could read the page through an open port-forward.
+		if onLoopback && !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			http.Error(w, "this page listens on loopback, so open it as localhost", http.StatusMisdirectedRequest)
 			return
 		}

@@ -1,13 +1,13 @@
 "use strict";
 
-const every = 2000;
-const patience = 5000;
+const refreshMillis = 2000;
+const timeoutMillis = 5000;
 
-// Only the parts that changed are replaced, so that a selection or a scroll in the others lasts.
+// Only the parts that changed are replaced, so that a selection or a scroll in the others is kept.
 async function refresh() {
   let lost = false;
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(patience) });
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(timeoutMillis) });
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     lost = !response.ok || !fresh.getElementById("summary");
     if (!lost) {
@@ -22,7 +22,7 @@ async function refresh() {
   }
   document.getElementById("lost").hidden = !lost;
   if (lost) document.title = "Baton does not answer";
-  setTimeout(refresh, every);
+  setTimeout(refresh, refreshMillis);
 }
 
-setTimeout(refresh, every);
+setTimeout(refresh, refreshMillis);

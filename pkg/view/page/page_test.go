@@ -21,7 +21,7 @@ import (
 
 const markup = `"><img src=x id=injected><script>document.title='ran'</script>`
 
-// activeIn is a fleet whose every free text is markup.
+// activeIn returns a fleet in which every free-text field holds markup.
 func activeIn(active string) (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
 	fleet := &v1alpha1.Fleet{
 		ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: v1alpha1.FleetSpec{Members: []v1alpha1.Member{{Name: "eu"}, {Name: "us"}, {Name: "ap"}}},
@@ -38,7 +38,7 @@ func activeIn(active string) (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
 	}}}
 }
 
-// browse returns the document after so many seconds of the browser's own time.
+// browse returns the document after the given seconds of the browser's virtual time.
 func browse(t *testing.T, handler http.Handler, seconds int) string {
 	chromium, server := tools.Optional(t, "chromium"), httptest.NewServer(handler)
 	defer server.Close()
@@ -71,7 +71,7 @@ func want(t *testing.T, document string, present bool, parts ...string) {
 	}
 }
 
-// failing answers the numbered requests for the page with an error. The group moves to us after the first.
+// failing aborts those requests for the page that fails selects, counting from 1. The group moves to us after the first request.
 func failing(fails func(request int32) bool) http.Handler {
 	var requests atomic.Int32
 	handler := page.Handler("127.0.0.1:0", func() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {

@@ -76,13 +76,13 @@ func writeKind(out io.Writer, crd apiextensions.CustomResourceDefinitionSpec) (e
 // writeFields returns the paths of the fields that have no description.
 func writeFields(out io.Writer, prefix string, parent schema) (undescribed []string) {
 	for _, name := range slices.Sorted(maps.Keys(parent.Properties)) {
-		s, path, usual := parent.Properties[name], prefix+name, ""
+		s, path, defaultValue := parent.Properties[name], prefix+name, ""
 		if s.Default != nil {
-			usual = value(*s.Default)
+			defaultValue = value(*s.Default)
 		} else if slices.Contains(parent.Required, name) {
-			usual = "required"
+			defaultValue = "required"
 		}
-		writeRow(out, code(path), typeName(s), usual, strings.Join(limits(s), "; "), prose(s.Description))
+		writeRow(out, code(path), typeName(s), defaultValue, strings.Join(limits(s), "; "), prose(s.Description))
 		if s.Description == "" {
 			undescribed = append(undescribed, path)
 		}

@@ -36,7 +36,7 @@ func writeCLI(out io.Writer) {
 	writeFlags(out, list(standard))
 }
 
-// commandsUnder takes cobra's completion as one command, and not as one for each shell.
+// commandsUnder returns the commands that have no subcommands. Cobra's completion counts as one, not as one for each shell.
 func commandsUnder(parent *cobra.Command) (commands []*cobra.Command) {
 	for _, cmd := range parent.Commands() {
 		switch {
@@ -100,13 +100,13 @@ func writeFlags(out io.Writer, flags []*pflag.Flag) {
 	writeHeader(out, "Flag", "Default", "Meaning")
 	for _, flag := range flags {
 		argument, usage := pflag.UnquoteUsage(flag)
-		name, usual := strings.TrimSpace("--"+flag.Name+" "+argument), flag.DefValue
+		name, defaultValue := strings.TrimSpace("--"+flag.Name+" "+argument), flag.DefValue
 		if flag.Shorthand != "" {
 			name = "-" + flag.Shorthand + ", " + name
 		}
-		if slices.Contains([]string{"false", "0", "0s", "[]"}, usual) {
-			usual = ""
+		if slices.Contains([]string{"false", "0", "0s", "[]"}, defaultValue) {
+			defaultValue = ""
 		}
-		writeRow(out, code(name), code(usual), prose(usage))
+		writeRow(out, code(name), code(defaultValue), prose(usage))
 	}
 }

@@ -13,13 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-const metadataPage = 500
+const metadataPageSize = 500
 
 // object is the metadata of an object of any kind.
 type object struct {
@@ -55,12 +54,12 @@ type listResult struct {
 // metadataReader lists objects of any kind with the user's credentials, and remembers what it could not read.
 type metadataReader struct {
 	api metadata.Interface
-	// kinds has those that the cluster can list.
+	// kinds has the kinds that the cluster can list.
 	kinds map[schema.GroupKind]servedKind
 
 	mu    sync.Mutex // guards lists and failures
 	lists map[listKey]listResult
-	// failures is by the name of a resource, or of an API group that discovery failed for.
+	// failures is keyed by the name of a resource, or of an API group for which discovery failed.
 	failures map[string]error
 }
 
@@ -69,7 +68,6 @@ func newMetadataReader(c cluster) (*metadataReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.WarningHandlerWithContext = rest.NoWarnings{} // The user did not ask for the kinds that are deprecated.
 	r := &metadataReader{kinds: map[schema.GroupKind]servedKind{}, lists: map[listKey]listResult{}, failures: map[string]error{}}
 	if r.api, err = metadata.NewForConfig(config); err != nil {
 		return nil, err
@@ -100,7 +98,7 @@ func newMetadataReader(c cluster) (*metadataReader, error) {
 	return r, nil
 }
 
-// list returns the objects of a kind in a namespace, or in all if that is empty. It says false if it could not read them.
+// list returns the objects of a kind in a namespace, or in all if that is empty. It returns false if it could not read them.
 // A kind that the cluster does not serve has no objects. The caller must not change the result.
 func (r *metadataReader) list(ctx context.Context, kind schema.GroupKind, namespace string, options metav1.ListOptions) ([]object, bool) {
 	served, ok := r.kinds[kind]
@@ -128,7 +126,7 @@ func (r *metadataReader) list(ctx context.Context, kind schema.GroupKind, namesp
 }
 
 func (r *metadataReader) listPages(ctx context.Context, kind schema.GroupKind, namespace string, options metav1.ListOptions) (objects []object, err error) {
-	for options.Limit = metadataPage; ; {
+	for options.Limit = metadataPageSize; ; {
 		page, err := r.api.Resource(r.kinds[kind].GroupVersionResource).Namespace(namespace).List(ctx, options)
 		if err != nil {
 			return nil, err
@@ -144,7 +142,7 @@ func (r *metadataReader) listPages(ctx context.Context, kind schema.GroupKind, n
 	}
 }
 
-// owners returns an object's owners, their owners and so on. It says false if it could not read them all.
+// owners returns an object's owners, their owners and so on. It returns false if it could not read them all.
 func (r *metadataReader) owners(ctx context.Context, o object) (owners []object, complete bool) {
 	found, complete := []object{o}, true
 	for next := 0; next < len(found); next++ {
@@ -160,8 +158,8 @@ func (r *metadataReader) owners(ctx context.Context, o object) (owners []object,
 	return found[1:], complete
 }
 
-// unread names what could not be read, with the first cause. It is nil if everything could.
-func (r *metadataReader) unread() error {
+// readError names what could not be read, with the first cause. It is nil if everything was read.
+func (r *metadataReader) readError() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	names := slices.Sorted(maps.Keys(r.failures))

@@ -96,7 +96,7 @@ func readRego(cmd *cobra.Command, name string) ([]policy.File, error) {
 		if !strings.EqualFold(d.kind, "FailoverPolicy") {
 			continue
 		}
-		// Were it passed over, the tests beside it would run against the built-in policy.
+		// If a misspelt kind were skipped, the tests beside it would run against the built-in policy.
 		if d.kind != "FailoverPolicy" {
 			return nil, fmt.Errorf("%s: the kind %s must be spelt FailoverPolicy", name, d.kind)
 		}

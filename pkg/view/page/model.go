@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/view"
@@ -14,32 +12,31 @@ import (
 const (
 	maxMoves    = 50
 	maxProblems = 20
-	// maxMatrix is the most members whose links are drawn. Beyond it, only the broken ones are listed.
-	maxMatrix = 24
+	// maxMatrixMembers is the largest fleet whose links are drawn as a matrix. For a larger one, only broken links are listed.
+	maxMatrixMembers = 24
 )
 
-// A sheet is what the page shows.
-type sheet struct {
+// A model is what the page shows.
+type model struct {
 	view.View
 	now time.Time
-	// severity is that of the worst problem, and more counts those that are not listed.
+	// severity is that of the worst problem. omitted counts the problems that are not listed.
 	severity view.Severity
 	problems []view.Finding
-	more     int
+	omitted  int
 	// clusters are the columns of the groups' table.
 	clusters []string
-	latest   []view.Move
-	witness  bool
+	moves    []view.Move
 }
 
-func newSheet(v view.View, now time.Time) sheet {
-	s := sheet{View: v, now: now.UTC(), severity: view.OK}
+func newModel(v view.View, now time.Time) model {
+	p := model{View: v, now: now.UTC(), severity: view.OK}
 	problems, moves := view.Problems(v.Diagnose(now)), v.Moves()
 	if len(problems) > 0 {
-		s.severity = problems[0].Severity
+		p.severity = problems[0].Severity
 	}
-	s.problems, s.more = problems[:min(len(problems), maxProblems)], max(0, len(problems)-maxProblems)
-	s.latest = moves[:min(len(moves), maxMoves)]
+	p.problems, p.omitted = problems[:min(len(problems), maxProblems)], max(0, len(problems)-maxProblems)
+	p.moves = moves[:min(len(moves), maxMoves)]
 	used := map[string]bool{}
 	for _, g := range v.Groups {
 		for _, c := range g.Clusters {
@@ -47,38 +44,31 @@ func newSheet(v view.View, now time.Time) sheet {
 		}
 	}
 	for _, m := range v.Members {
-		if s.witness = s.witness || m.Witness && m.Name == v.Self; used[m.Name] {
-			s.clusters = append(s.clusters, m.Name)
+		if used[m.Name] {
+			p.clusters = append(p.clusters, m.Name)
 		}
 	}
-	return s
+	return p
 }
 
-func (s sheet) headline() string {
+func (p model) headline() string {
 	switch {
-	case s.severity == view.OK:
+	case p.severity == view.OK:
 		return "All is well"
-	case slices.ContainsFunc(s.Groups, func(g view.Group) bool { return g.State.Severity() == view.Failure }),
-		s.severity == view.Failure && s.problems[0].Check == "running":
+	case slices.ContainsFunc(p.Groups, func(g view.Group) bool { return g.State.Severity() == view.Failure }),
+		p.severity == view.Failure && p.problems[0].Check == "running":
 		return "A group is not running as it should"
-	case s.severity == view.Failure:
+	case p.severity == view.Failure:
 		return "At risk"
 	default:
 		return "Needs attention"
 	}
 }
 
-func (s sheet) since(g view.Group) string {
-	if g.Since == nil {
-		return ""
-	}
-	return "for " + duration.HumanDuration(max(0, s.now.Sub(g.Since.Time)))
-}
-
 // A cell is one cluster's part in one group.
 type cell struct {
 	phase, workloads, trouble string
-	// class is how it looks.
+	// class is the CSS class.
 	class string
 }
 
@@ -88,7 +78,7 @@ func newCell(g view.Group, cluster string) (_ cell, listed bool) {
 		return cell{}, false
 	}
 	c := g.Clusters[i]
-	out := cell{phase: c.Phase, workloads: view.Workloads(c), trouble: view.Trouble(c)}
+	out := cell{phase: c.Phase, workloads: view.WorkloadsText(c), trouble: view.TroubleText(c)}
 	switch phase := handover.Phase(c.Phase); {
 	case c.Silent:
 		out.phase, out.trouble, out.class = "Not heard from", "", "silent"

@@ -8,16 +8,18 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
+	"github.com/baton-k8s/baton/pkg/cli/install"
 	"github.com/baton-k8s/baton/pkg/view"
 )
 
-// A screen gathers text for people.
+// A screen buffers output that is meant for people rather than scripts.
 type screen struct {
 	bytes.Buffer
 	colour bool
@@ -41,13 +43,13 @@ func cells(texts ...string) (row []cell) {
 	return row
 }
 
-// printable keeps what other clusters and users wrote from steering the terminal.
+// printable removes control characters, so that text from other clusters and users cannot send escape codes to the terminal.
 func printable(text string) string {
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
-// paint gives every cell codes of the same length, so that columns line up.
-func (s *screen) paint(c cell) string {
+// colourize gives every cell colour codes of the same length, even one with no colour, so that columns line up.
+func (s *screen) colourize(c cell) string {
 	text := cmp.Or(printable(c.text), "-")
 	if !s.colour {
 		return text
@@ -57,38 +59,41 @@ func (s *screen) paint(c cell) string {
 }
 
 func (s *screen) line(severity view.Severity, format string, args ...any) {
-	fmt.Fprintln(s, s.paint(cell{fmt.Sprintf(format, args...), severity}))
+	fmt.Fprintln(s, s.colourize(cell{fmt.Sprintf(format, args...), severity}))
 }
 
-// gap starts a paragraph.
-func (s *screen) gap() {
+// paragraph adds a blank line, unless the screen is empty.
+func (s *screen) paragraph() {
 	if s.Len() > 0 {
 		fmt.Fprintln(s)
 	}
 }
 
+// table prints nothing if there are no rows. header has the columns' names, separated by "|".
 func (s *screen) table(header string, rows [][]cell) {
 	if len(rows) == 0 {
 		return
 	}
-	s.gap()
+	s.paragraph()
 	table := newTable(s)
 	for _, row := range append([][]cell{cells(strings.Split(header, "|")...)}, rows...) {
 		texts := make([]string, len(row))
 		for i, c := range row {
-			texts[i] = s.paint(c)
+			texts[i] = s.colourize(c)
 		}
 		fmt.Fprintln(table, strings.Join(texts, "\t"))
 	}
-	_ = table.Flush() // A buffer takes all.
+	_ = table.Flush() // Writing to a buffer cannot fail.
 }
+
+func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
 
 func (s *screen) findings(findings []view.Finding) {
 	if len(findings) > 0 {
-		s.gap()
+		s.paragraph()
 	}
 	for _, f := range findings {
-		fmt.Fprintf(s, "%s%*s%-14s%s\n", s.paint(cell{string(f.Severity), f.Severity}), 9-len(f.Severity), "", f.Check, printable(f.Text()))
+		fmt.Fprintf(s, "%s%*s%-14s%s\n", s.colourize(cell{string(f.Severity), f.Severity}), 9-len(f.Severity), "", f.Check, printable(f.Text()))
 		for _, detail := range f.Details {
 			fmt.Fprintf(s, "%23s%s\n", "", printable(detail))
 		}
@@ -98,29 +103,34 @@ func (s *screen) findings(findings []view.Finding) {
 	}
 }
 
-// format is the flag --output. It is empty for people.
-type format string
+// outputFormat is the value of --output. It is empty for the default, which is text.
+type outputFormat string
 
-func (f *format) String() string { return string(*f) }
-func (*format) Type() string     { return "format" }
+func (f *outputFormat) String() string { return string(*f) }
+func (*outputFormat) Type() string     { return "format" }
 
-func (f *format) Set(text string) error {
-	if *f = format(tidyName(text)); *f != "json" && *f != "yaml" {
+func (f *outputFormat) Set(text string) error {
+	if *f = outputFormat(install.NormalizeName(text)); *f != "json" && *f != "yaml" {
 		return errors.New("it must be json or yaml")
 	}
 	return nil
 }
 
-func (f *format) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "json or yaml") }
+func (f *outputFormat) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "json or yaml") }
 
-// render returns a report for scripts, or else what draw makes of it.
-func render[T statusReport | historyReport | doctorReport](out io.Writer, f format, report T, draw func(*screen)) ([]byte, error) {
+// A report is what a command prints as JSON or YAML.
+type report interface {
+	statusReport | historyReport | doctorReport
+}
+
+// render returns the report as JSON or YAML, or else the text that draw writes.
+func render[T report](out io.Writer, f outputFormat, r T, draw func(*screen)) ([]byte, error) {
 	switch f {
 	case "json":
-		text, err := json.MarshalIndent(report, "", "  ")
+		text, err := json.MarshalIndent(r, "", "  ")
 		return append(text, '\n'), err
 	case "yaml":
-		return yaml.Marshal(report)
+		return yaml.Marshal(r)
 	default:
 		s := newScreen(out)
 		draw(s)
@@ -128,8 +138,8 @@ func render[T statusReport | historyReport | doctorReport](out io.Writer, f form
 	}
 }
 
-func show[T statusReport | historyReport | doctorReport](out io.Writer, f format, report T, draw func(*screen)) error {
-	text, err := render(out, f, report, draw)
+func show[T report](out io.Writer, f outputFormat, r T, draw func(*screen)) error {
+	text, err := render(out, f, r, draw)
 	if err == nil {
 		_, err = out.Write(text)
 	}
