@@ -15,10 +15,9 @@ done
 
 id baton >/dev/null 2>&1 || useradd --system --no-create-home baton
 install -D -t /usr/local/bin gossip
-install -D -m 644 -t /etc/baton fleet.yaml
 
-# The owner of the host may have edited these two in place.
-for file in /etc/baton/witness.yaml /etc/systemd/system/baton-witness.service; do
+# The owner of the host may have edited these in place.
+for file in /etc/baton/fleet.yaml /etc/baton/witness.yaml /etc/systemd/system/baton-witness.service; do
 	if [ -e "$file" ] && ! cmp -s "$file" "${file##*/}"; then
 		cp -p "$file" "$file.old"
 		echo "Kept the earlier $file as $file.old, as it may have edits of yours."

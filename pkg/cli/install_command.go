@@ -24,7 +24,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 )
 
-// installer runs kubectl rather than applying the files itself. The objects then have the
+// An installer runs kubectl rather than applying the files itself. The objects then have the
 // same owner and last-applied annotation as if the user had run kubectl, and the two can be mixed.
 type installer struct {
 	treeFlags

@@ -118,19 +118,19 @@ func (f *outputFormat) Set(text string) error {
 
 func (f *outputFormat) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "json or yaml") }
 
-// A report is what a command prints as JSON or YAML.
-type report interface {
+// A scriptReport is what a command prints as JSON or YAML.
+type scriptReport interface {
 	statusReport | historyReport | doctorReport
 }
 
 // render returns the report as JSON or YAML, or else the text that draw writes.
-func render[T report](out io.Writer, f outputFormat, r T, draw func(*screen)) ([]byte, error) {
+func render[T scriptReport](out io.Writer, f outputFormat, report T, draw func(*screen)) ([]byte, error) {
 	switch f {
 	case "json":
-		text, err := json.MarshalIndent(r, "", "  ")
+		text, err := json.MarshalIndent(report, "", "  ")
 		return append(text, '\n'), err
 	case "yaml":
-		return yaml.Marshal(r)
+		return yaml.Marshal(report)
 	default:
 		s := newScreen(out)
 		draw(s)
@@ -138,8 +138,8 @@ func render[T report](out io.Writer, f outputFormat, r T, draw func(*screen)) ([
 	}
 }
 
-func show[T report](out io.Writer, f outputFormat, r T, draw func(*screen)) error {
-	text, err := render(out, f, r, draw)
+func show[T scriptReport](out io.Writer, f outputFormat, report T, draw func(*screen)) error {
+	text, err := render(out, f, report, draw)
 	if err == nil {
 		_, err = out.Write(text)
 	}

@@ -100,8 +100,8 @@ func (ch *checker) add(severity Severity, remedy, format string, args ...any) {
 	ch.addFlagged(findingFlags{}, severity, remedy, format, args...)
 }
 
-func (ch *checker) addFlagged(t findingFlags, severity Severity, remedy, format string, args ...any) {
-	f := Finding{Check: ch.check, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy, flags: t}
+func (ch *checker) addFlagged(flags findingFlags, severity Severity, remedy, format string, args ...any) {
+	f := Finding{Check: ch.check, Severity: severity, Message: fmt.Sprintf(format, args...), Remedy: remedy, flags: flags}
 	i := slices.IndexFunc(ch.findings, func(old Finding) bool {
 		return old.Check == f.Check && old.Message == f.Message && old.Remedy == f.Remedy
 	})
@@ -128,6 +128,7 @@ func (ch *checker) run(name, passed string, check func()) {
 	}
 }
 
+// eachGroup turns a check of one group into a check of all.
 func (ch *checker) eachGroup(check func(Group)) func() {
 	return func() {
 		for _, g := range ch.Groups {

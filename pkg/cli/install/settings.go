@@ -22,7 +22,7 @@ const (
 	meshPort        = 7946
 )
 
-// settings are the flags that init was given, so that the next run needs none.
+// settings are the contents of settings.yaml: the flags that init was given, so that the next run needs none.
 type settings struct {
 	Version  int                        `json:"version"`
 	Image    string                     `json:"image"`
