@@ -1,11 +1,22 @@
-// Package handover moves one group between clusters. It decides when to ask for
-// a seat and when to give one up, and says what the enforcers must do meanwhile.
-// Whether a cluster may run is never its decision: that is package seat's.
+// Package handover moves one group between clusters. It decides when to campaign for a seat and
+// when to give one up, and what the enforcers must do meanwhile. Whether a cluster may run is
+// never decided here: only a lease from package seat allows that.
 //
-// The package is pure. Feed a Group what is known, call Step, and take out the
-// verdict, the state to gossip and any question for the policy. Each step
-// surveys the seats (survey.go), then either tries to take one (take.go) or
-// considers leaving its own (leave.go). history.go keeps the moves and derives
-// the retry budget from them, verdict.go speaks to the enforcers, and status.go
-// to people.
+// The package is pure. The caller gives a [Group] what it has learnt, calls [Group.Step], and reads
+// the verdict, the state to gossip and any question for the policy. A step (step.go) first
+// gathers a view of the fleet, and then passes it through these parts:
+//
+//	planner         asks the policy who should be active, and applies orders and DNS to the answer
+//	taker           picks the seat that a standby campaigns for
+//	leaver          decides whether a holder gives its seat up
+//	damper, recheck hold back a move that comes too soon, or rests on stale health
+//	releaser        frees a seat that was given up, once the pods are gone
+//	recorder        writes each move into the history
+//	verdictBuilder  tells the enforcers and the guards what to do
+//	outageTracker   records downtime that no move accounts for
+//
+// A part changes only its own state. It returns its decision, and the Group applies it. The
+// reporter (status.go, blocked.go) and [OrderView] only read, to describe the group to people.
+//
+// Comments cite the rules of docs/protocol.md by their names, such as H5 or L1.
 package handover

@@ -2,7 +2,6 @@ package handover
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -10,22 +9,19 @@ import (
 )
 
 const (
-	keptMoves = 10
-	// maxInput is for all of a group's moves together, and the newest have it first.
+	keptMoves   = 10
+	keptOutages = 10
+	// maxInputBytes bounds the policy inputs of all of a group's moves together, and the newest are kept first.
 	// It keeps gossip small, and status far below the size limit of an object.
-	maxInput = 32 << 10
-	// fewClusters is the most that repeat each other's inputs. Of more, each gossips only its own.
-	fewClusters = 8
-	// reportTimeout is how long a new holder waits for a last report that is on its way.
-	reportTimeout = 3 * time.Second
-	// clockSlack covers wall clocks that differ a little, and a pod that was just starting.
-	clockSlack = 2 * time.Second
+	maxInputBytes = 32 << 10
+	// maxClustersSharingInputs is the most clusters that repeat each other's inputs. In a larger group each gossips only its own.
+	maxClustersSharingInputs = 8
 )
 
 // Cause is why a group moved.
 type Cause string
 
-// The causes.
+// The causes of a move.
 const (
 	CauseFirst     Cause = "First"
 	CauseLost      Cause = "Lost"
@@ -35,8 +31,6 @@ const (
 	CauseOrder     Cause = "Order"
 	CauseForce     Cause = "Force"
 )
-
-func (c Cause) damped() bool { return c == CauseUnhealthy || c == CausePolicy }
 
 // Move records that a cluster took a seat. The winner writes it, and every
 // cluster gossips and stores all that it has heard of.
@@ -53,7 +47,7 @@ type Move struct {
 	Message string `json:"message"`
 	// Settled says that the move no longer counts against the attempts.
 	Settled bool `json:"settled,omitempty"`
-	// UnknownUntil is set if From never confirmed that it stopped.
+	// UnknownUntil is the last moment at which From may have started work. It is set only if From never confirmed that it stopped.
 	UnknownUntil int64 `json:"unknownUntil,omitempty"`
 	// Input is the policy's input, as JSON.
 	Input string `json:"input,omitempty"`
@@ -61,236 +55,144 @@ type Move struct {
 	Outcome Outcome `json:"outcome,omitzero"`
 }
 
-func (m Move) input() placement.Move {
+func (m Move) forPolicy() placement.Move {
 	return placement.Move{At: m.At * int64(time.Second), From: m.From, To: m.To, Cause: string(m.Cause)}
 }
+
+// usesAttempt reports whether the move counts against Damping.Attempts.
+func (m Move) usesAttempt() bool { return m.Cause == CauseUnhealthy && !m.Settled }
 
 func newestFirst(a, b Move) int {
 	return cmp.Or(cmp.Compare(b.Number, a.Number), cmp.Compare(b.Seat, a.Seat), cmp.Compare(b.Term, a.Term), cmp.Compare(b.To, a.To))
 }
 
-// mergeMoves merges moves into the history. But for which inputs fit, the result does not depend on their order.
-func (g *Group) mergeMoves(moves ...Move) {
-	for _, m := range moves {
-		i, found := slices.BinarySearchFunc(g.history, m, newestFirst)
-		switch {
-		case found:
-			old := g.history[i]
-			old.Settled, old.Input, old.Outcome = old.Settled || m.Settled, cmp.Or(old.Input, m.Input), old.Outcome.merge(m.Outcome)
-			if old != g.history[i] {
-				g.history = keep(g.history, trim(slices.Replace(slices.Clone(g.history), i, i+1, old)))
-			}
-		case i < keptMoves:
-			g.history = trim(slices.Insert(slices.Clone(g.history), i, m))
-		}
+// Past is a group's history as its status or its gossip holds it.
+type Past struct {
+	Moves   []Move
+	Outages []Outage
+}
+
+// history holds a group's latest moves and outages, the newest first. Clusters merge each other's,
+// and but for which inputs fit, the result does not depend on the order. The slices are shared
+// with gossip and status, so they are replaced and never changed in place.
+type history struct {
+	moves   []Move
+	outages []Outage
+	// gossiped caches the result of forGossip, and gossipedFrom is the moves that it was made from.
+	gossiped, gossipedFrom []Move
+}
+
+func (h *history) merge(past Past) {
+	for _, m := range past.Moves {
+		h.addMove(m)
+	}
+	for _, o := range past.Outages {
+		h.addOutage(o)
 	}
 }
 
-// trim cuts a history down, in place, to what is kept.
-func trim(history []Move) []Move {
-	history, room := history[:min(len(history), keptMoves)], maxInput
-	for i := range history {
-		if m := &history[i]; len(m.Input) > room {
+// addMove inserts a move, or adds what it knows to the copy that the history has.
+func (h *history) addMove(m Move) {
+	i, found := slices.BinarySearchFunc(h.moves, m, newestFirst)
+	switch {
+	case found:
+		old := h.moves[i]
+		old.Settled, old.Input, old.Outcome = old.Settled || m.Settled, cmp.Or(old.Input, m.Input), old.Outcome.merge(m.Outcome)
+		if old != h.moves[i] {
+			h.moves = reuse(h.moves, trim(slices.Replace(slices.Clone(h.moves), i, i+1, old)))
+		}
+	case i < keptMoves:
+		h.moves = trim(slices.Insert(slices.Clone(h.moves), i, m))
+	}
+}
+
+// trim drops, in place, the moves and the inputs that are past their limits.
+func trim(moves []Move) []Move {
+	moves, room := moves[:min(len(moves), keptMoves)], maxInputBytes
+	for i := range moves {
+		if m := &moves[i]; len(m.Input) > room {
 			m.Input = ""
 		} else {
 			room -= len(m.Input)
 		}
 	}
-	return history
+	return moves
 }
 
-func (g *Group) historyToTell() []Move {
-	if len(g.spec.Clusters) <= fewClusters {
-		return g.history
+func (h *history) addOutage(o Outage) {
+	i, found := slices.BinarySearchFunc(h.outages, o, func(a, b Outage) int {
+		return cmp.Or(cmp.Compare(b.After, a.After), cmp.Compare(b.BeganAt, a.BeganAt), cmp.Compare(a.Cluster, b.Cluster))
+	})
+	if !found && i < keptOutages {
+		all := slices.Insert(slices.Clone(h.outages), i, o)
+		h.outages = all[:min(len(all), keptOutages)]
 	}
-	if !identical(g.toldOf, g.history) {
-		told := slices.Clone(g.history)
-		for i := range told {
-			if told[i].To != g.self {
-				told[i].Input = ""
+}
+
+// latest returns the newest move, or the zero Move.
+func (h *history) latest() Move {
+	if len(h.moves) == 0 {
+		return Move{}
+	}
+	return h.moves[0]
+}
+
+// find returns the history's copy of a move.
+func (h *history) find(m Move) (Move, bool) {
+	i, found := slices.BinarySearchFunc(h.moves, m, newestFirst)
+	if !found {
+		return Move{}, false
+	}
+	return h.moves[i], true
+}
+
+// wasUpAfter reports whether the workloads have been up since a move. It assumes so of one that is too old to be kept.
+func (h *history) wasUpAfter(m Move) bool {
+	m, found := h.find(m)
+	return !found || m.Outcome.ReadyAt != 0 || m.Outcome.UpAt != 0
+}
+
+// forGossip returns the moves as the cluster self gossips them, in a group of so many clusters.
+func (h *history) forGossip(self string, clusters int) []Move {
+	if clusters <= maxClustersSharingInputs {
+		return h.moves
+	}
+	if !identical(h.gossipedFrom, h.moves) {
+		moves := slices.Clone(h.moves)
+		for i := range moves {
+			if moves[i].To != self {
+				moves[i].Input = ""
 			}
 		}
-		g.told, g.toldOf = keep(g.told, told), g.history
+		h.gossiped, h.gossipedFrom = reuse(h.gossiped, moves), h.moves
 	}
-	return g.told
+	return h.gossiped
 }
 
-// LatestMove is the number of the group's latest move, or 0.
-func (g *Group) LatestMove() uint64 {
-	if len(g.history) == 0 {
-		return 0
-	}
-	return g.history[0].Number
+// attemptsUsed counts the moves that ill health has caused since the attempts were last restored.
+func (h *history) attemptsUsed() int { return h.count(Move.usesAttempt) }
+
+// failuresOf counts those of them that left the given cluster.
+func (h *history) failuresOf(cluster string) int {
+	return h.count(func(m Move) bool { return m.usesAttempt() && m.From == cluster })
 }
 
-// inherited says that this tenure's move is recorded, with all that the last holder had to say.
-func (g *Group) inherited() bool {
-	m := g.memory.Move
-	return g.mine >= 0 && m.Seat == g.mine && m.Term == g.own().Holding.Base.Since
-}
-
-// record writes down how this cluster came by its seat.
-func (g *Group) record() {
-	if g.inherited() {
-		g.waitingSince = 0
-		g.follow()
-		return
-	}
-	own := g.own()
-	m := Move{Number: g.LatestMove() + 1, Seat: g.mine, Term: own.Holding.Base.Since, At: g.env.Wall.Unix(), From: own.Holding.From.Name(), To: g.self}
-	var h Handover
-	from := g.peer(m.From)
-	if from != nil {
-		h = from.Handover
-	} else if own.Holding.From == g.node.Self() {
-		h = g.memory.Handover
-	}
-	if h.Seat != m.Seat || h.Since != own.Holding.FromSince {
-		h = Handover{}
-	}
-	again := own.Holding.From == g.node.Self() && g.memory.Move.Term == own.Holding.FromSince
-	confirmed := m.From == "" || h.Stopped || again
-	unheard := from == nil && m.From != g.self // This process may have only just started.
-	coming := (unheard || from.live() && (h.Since != 0 || own.FromEnded)) && !g.forced()
-	if !confirmed && coming && g.since(&g.waitingSince, true) < reportTimeout {
-		return
-	}
-	if !confirmed || g.forced() {
-		m.UnknownUntil = g.unknownUntil(own, from).Unix()
-	}
-	m.Cause, m.Message = g.explain(m.From, h)
-	m.Outcome = g.firstOutcome(m, own, h)
-	g.memory.Move = m
-	g.node.Touch()
-	if input, err := json.Marshal(g.campaigned); err == nil && g.campaigned.Version != 0 {
-		m.Input = string(input)
-	}
-	g.mergeMoves(m)
-}
-
-// unknownUntil is the last moment at which a silent holder may have started work.
-func (g *Group) unknownUntil(own place, from *peer) time.Time {
-	switch {
-	case g.forced():
-		return g.env.Orders.Force.At
-	case own.FromEnded: // Perhaps only a moment ago, and by its own clock.
-		return g.env.Wall.Add(clockSlack)
-	case own.FromRenewedAt == 0 || from == nil:
-		return g.env.Wall
-	}
-	lapsed := own.FromRenewedAt.Add(max(from.TTL, g.spec.TTL) + clockSlack)
-	return g.env.Wall.Add(min(0, lapsed.Sub(g.env.Now)))
-}
-
-// unreportedUntil is the last moment at which a move's old holder may have started
-// work that this process has no report of, or zero. The move outlasts a restart,
-// and the report does not.
-func (g *Group) unreportedUntil(m Move) int64 {
-	if p := g.peer(m.From); m.UnknownUntil != 0 || m.From == "" || m.From == g.self || p != nil && p.reportedTo >= m.Number {
-		return m.UnknownUntil
-	}
-	return m.At + int64(clockSlack/time.Second)
-}
-
-func (g *Group) explain(from string, h Handover) (Cause, string) {
-	switch {
-	case g.forced():
-		return CauseForce, "an operator forced it onto " + g.self
-	case len(g.held) > 1:
-		return CauseOrder, "maxActive was lowered, and it kept running"
-	case from == "" && g.spec.FollowDNS:
-		return CauseFirst, "DNS leads to " + g.self
-	case from == "":
-		return CauseFirst, "first decision: " + g.firstReason()
-	case h.Since == 0:
-		return CauseLost, from + " stopped renewing its lease"
-	case h.CannotStop != "" && from == g.self:
-		return h.Cause, h.Message + ", but " + from + " could not stop its pods, and took the group back: " + h.CannotStop
-	case h.To == "":
-		return CausePolicy, "the policy started it again"
-	case h.To != g.self:
-		return h.Cause, h.Message + "; " + h.To + " did not take over"
-	default:
-		return h.Cause, h.Message
-	}
-}
-
-// firstReason is drawn from the input that the cluster campaigned on, as the
-// policy's present answer only says that an active stays.
-func (g *Group) firstReason() string {
-	for _, c := range g.campaigned.Clusters {
-		if c.Name == g.self && c.Running > 0 {
-			return g.self + " already runs its workloads"
-		}
-	}
-	return "the policy chose " + g.self
-}
-
-// spent counts the attempts that ill health has used.
-func (g *Group) spent() int {
-	count := 0
-	for _, m := range g.history {
-		if m.Cause == CauseUnhealthy && !m.Settled {
+func (h *history) count(match func(Move) bool) (count int) {
+	for _, m := range h.moves {
+		if match(m) {
 			count++
 		}
 	}
 	return count
 }
 
-func (g *Group) failures(cluster string) int {
-	count := 0
-	for _, m := range g.history {
-		if m.Cause == CauseUnhealthy && !m.Settled && m.From == cluster {
-			count++
+// settle restores the attempts, and reports whether any was used. The other clusters learn of it with the history.
+func (h *history) settle() (changed bool) {
+	for _, m := range h.moves {
+		if m.usesAttempt() {
+			m.Settled, changed = true, true
+			h.addMove(m)
 		}
 	}
-	return count
-}
-
-// undamped says whether the budget and the time since the last move allow another.
-func (g *Group) undamped(cause Cause) bool {
-	d, spent := g.spec.Damping, g.spent()
-	if cause == CauseUnhealthy && spent >= d.Attempts {
-		g.block(ReasonBudgetSpent, "%s is unhealthy, but bad health has already moved the group %d times, which is the limit; mend the cause, then switch or reset the group", g.self, d.Attempts)
-		return false
-	}
-	if !g.inherited() {
-		return !g.running()
-	}
-	if len(g.history) == 0 || g.history[0].Cause == CauseFirst {
-		return true
-	}
-	// The move was timed by another cluster's clock, which may be far ahead.
-	if g.dampedMove != g.LatestMove() {
-		g.dampedMove, g.dampedSince = g.LatestMove(), g.env.Wall.Unix()
-	}
-	until := time.Unix(min(g.history[0].At, g.dampedSince), 0).Add(d.MinInterval << max(0, spent-1))
-	if g.env.Wall.Before(until) {
-		g.block(ReasonDamped, "the group moved lately, and stays until %s", until.UTC().Format(time.RFC3339))
-		return false
-	}
-	return true
-}
-
-// refill restores the attempts once every active has been well for long enough.
-func (g *Group) refill() {
-	good := g.phase == Active && g.health != nil && len(g.health.Unhealthy) == 0
-	for _, p := range g.places {
-		if other := g.peer(p.holder); other != nil && p.filled() {
-			good = good && other.Phase == Active && len(other.Health.Unhealthy) == 0
-		}
-	}
-	if g.since(&g.goodSince, good) >= g.spec.Damping.RefillAfter && good {
-		g.Reset()
-	}
-}
-
-// Reset refills the attempts. The other clusters learn of it with the history.
-func (g *Group) Reset() {
-	for _, m := range g.history {
-		if m.Cause == CauseUnhealthy && !m.Settled {
-			m.Settled = true
-			g.mergeMoves(m)
-		}
-	}
+	return changed
 }

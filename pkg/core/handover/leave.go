@@ -2,268 +2,125 @@ package handover
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/core/placement"
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
 const (
-	// confirmTimeout is how long a holder whose pods are gone waits for the other
-	// replicas, before it lets the seat lapse instead of releasing it (H5).
-	confirmTimeout = 3 * time.Second
-	// secondChoice is how long a holder waits for the cluster that its policy
-	// names, before it settles for another that asks.
-	secondChoice = 5 * time.Second
+	// firstChoiceTimeout is how long a holder waits for the cluster that its policy names, before it settles for another that asks.
+	firstChoiceTimeout = 5 * time.Second
 	// stagger lets the holder of a lower seat announce that it goes first.
 	stagger = 2 * time.Second
-	// shrinkTimeout is how long a holder beyond maxActive may wait for a lower
-	// seat, after that seat's last holder has had time to lapse.
+	// shrinkTimeout is how long a holder beyond maxActive may wait for a lower seat, after that seat's last holder has had time to lapse.
 	shrinkTimeout = 10 * time.Second
 )
 
-// leaving is a holder's progress in giving its seat up.
-type leaving struct {
-	// Each is when its state began, or zero.
-	unwantedSince, yieldingSince, beyondSince, stoppedSince clock.Time
-	// write stored that the seat is given up, and proof numbers the verdict that
-	// followed the other replicas' confirmation.
-	write, proof uint64
-	// retaking says that it cannot stop its pods for an order, and so wins the seat anew (H8).
-	retaking bool
-	// draining says that the last step saw the handover wait for running Jobs.
-	draining bool
-	// campaigned is the policy's input when this cluster last campaigned.
-	campaigned placement.Input
+// leaver decides whether a holder gives its seat up, and when.
+type leaver struct {
+	// unwanted runs while the plan does not want this cluster, beyondLimit while its seat is beyond
+	// maxActive, and yielding while it is ready to leave.
+	unwanted, beyondLimit, yielding stopwatch
 }
 
-// since keeps *t at the time when cond became true, and returns how long ago that was.
-func (g *Group) since(t *clock.Time, cond bool) time.Duration {
-	switch {
-	case !cond:
-		*t = 0
-		return 0
-	case *t == 0:
-		*t = g.env.Now
-	}
-	return g.env.Now.Sub(*t)
-}
-
-// stay is a holder's step. It returns a lower seat to campaign for, or -1.
-func (g *Group) stay() int {
-	if g.own().Holding.Leaving {
-		g.stop()
-		return -1
-	}
-	g.write, g.proof, g.stoppedSince = 0, 0, 0
-	if g.running() {
-		g.record()
-		g.refill()
-		for _, i := range g.held {
-			if i > g.mine || g.places[i].Holding.Leaving { // It runs under the lower seat now, so no pod need stop.
-				g.node.Leave(g.seat(i))
-				g.node.Revoke(g.env.Now, g.seat(i))
-			}
-		}
-	}
-	h, leave := g.reason()
-	g.yields = leave && g.canStop()
-	if waited := g.since(&g.yieldingSince, g.yields); g.yields && (!h.Cause.damped() || h.To == "" || g.myTurn(waited)) {
-		g.leave(h)
-		return -1
-	}
-	if g.mine >= g.seats && !g.deleted {
-		return slices.IndexFunc(g.places[:g.seats], func(p place) bool { return !p.filled() })
-	}
-	return -1
-}
-
-// canStop says whether a handover could finish. One that cannot must not begin.
-func (g *Group) canStop() bool {
-	if g.node.Voting(g.env.Now) && (g.env.Enforcing || g.deleted) {
-		return true
-	}
-	g.block(ReasonCannotStop, "%s should give the group up, but cannot stop its pods: %s", g.self, g.unready)
-	return false
-}
-
-// reason says whether to give the seat up, and why (L1).
-func (g *Group) reason() (Handover, bool) {
-	orders, own := g.env.Orders, g.own()
-	if g.deleted {
-		return Handover{Cause: CauseOrder, Message: "it is no longer observed"}, g.spec.Rules.Observe
+// reason says whether the holder should give its seat up, why, and to whom (L1). Damping may still forbid it.
+func (l *leaver) reason(v *view, p *plan, recheck *recheck) (h Handover, leave bool, blocked Block) {
+	orders, seats := &v.env.Orders, &v.seats
+	if v.deleted {
+		return Handover{Cause: CauseOrder, Message: "it is no longer observed"}, v.spec.Rules.Observe, Block{}
 	}
 	if f := orders.Force; f != nil {
-		return Handover{To: f.Cluster, Cause: CauseForce, Message: "an operator forced it onto " + f.Cluster}, f.Cluster != g.self && f.Seat == g.mine
+		return Handover{To: f.Cluster, Cause: CauseForce, Message: "an operator forced it onto " + f.Cluster}, f.Cluster != v.self && f.Seat == seats.mine, Block{}
 	}
-	if g.since(&g.beyondSince, g.mine >= g.seats) > shrinkTimeout+seat.Hold(own.Holding.TTL, own.Holding.Stop) {
-		return Handover{Cause: CausePolicy, Message: fmt.Sprintf("maxActive is %d", g.seats)}, true
+	if own := seats.own().Holding; l.beyondLimit.elapsed(v.env.Now, seats.mine >= seats.limit) > shrinkTimeout+seat.Hold(own.TTL, own.Stop) {
+		return Handover{Cause: CausePolicy, Message: fmt.Sprintf("maxActive is %d", seats.limit)}, true, Block{}
 	}
-	if !g.advised {
-		g.lookWanted = g.lookNumber != 0
-		return Handover{}, false
+	if !p.valid {
+		recheck.keep()
+		return Handover{}, false, Block{}
 	}
-	unwanted := !slices.Contains(g.wanted, g.self)
-	waited := g.since(&g.unwantedSince, unwanted)
-	if !unwanted || orders.Pause != nil && g.ordered.To == "" {
-		return Handover{}, false
+	waited := l.unwanted.elapsed(v.env.Now, !p.wants(v.self))
+	if p.wants(v.self) || orders.Pause != nil && p.override.To == "" {
+		return Handover{}, false, Block{}
 	}
-	h := g.ordered
-	if h.Cause == "" {
-		h = g.policyReason()
+	if h = p.override; h.Cause == "" {
+		h = policyReason(v, p)
 	}
-	// An unlisted holder stays until there is somewhere to go: a selector that matches nothing stops nothing.
-	if h.To == "" && g.countFilled() > len(g.wanted) && (len(g.wanted) > 0 || g.spec.lists(g.self)) {
-		return h, g.spare()
+	// An unlisted holder stays until there is somewhere to go, so a selector that matches nothing stops nothing.
+	if h.To == "" && seats.countFilled() > len(p.wanted) && (len(p.wanted) > 0 || v.spec.lists(v.self)) {
+		return h, isSurplus(seats, p), Block{}
 	}
-	if h.To = g.successor(h, waited); h.To == "" {
-		return h, false
+	if h.To = successor(v, p, h, waited >= firstChoiceTimeout); h.To == "" && waited >= firstChoiceTimeout {
+		blocked = blockf(ReasonNoSuccessor, "%s, but no fit cluster offers to take over", h.Message)
 	}
-	return h, !h.Cause.damped() || g.undamped(h.Cause) && (h.Cause != CauseUnhealthy || g.stillUnhealthy())
+	return h, h.To != "", blocked
 }
 
-func (g *Group) policyReason() Handover {
-	if unhealthy := g.cluster(g.self).Unhealthy; len(unhealthy) > 0 && len(g.wanted) > 0 {
-		return Handover{Cause: CauseUnhealthy, Message: g.self + " is unhealthy: " + strings.Join(unhealthy, "; ")}
+// policyReason explains why the policy does not want this cluster.
+func policyReason(v *view, p *plan) Handover {
+	if unhealthy := p.cluster(v.self).Unhealthy; len(unhealthy) > 0 && len(p.wanted) > 0 {
+		return Handover{Cause: CauseUnhealthy, Message: v.self + " is unhealthy: " + strings.Join(unhealthy, "; ")}
 	}
-	if !g.spec.lists(g.self) {
-		return Handover{Cause: CauseOrder, Message: g.self + " is no longer one of the group's clusters"}
+	if !v.spec.lists(v.self) {
+		return Handover{Cause: CauseOrder, Message: v.self + " is no longer one of the group's clusters"}
 	}
-	_, why := g.rank(g.self)
-	for _, name := range g.wanted {
-		if g.filledBy(name) < 0 {
-			_, why = g.rank(name)
+	for _, name := range p.wanted {
+		if !v.seats.fills(name) {
+			_, why := p.rank(name, &v.seats)
 			return Handover{Cause: CausePolicy, Message: "the policy prefers " + name + ": " + why}
 		}
 	}
+	_, why := p.rank(v.self, &v.seats)
 	return Handover{Cause: CausePolicy, Message: "the policy stopped it: " + why}
 }
 
-// spare says whether this holder is one too many. The highest unwanted seats go.
-func (g *Group) spare() bool {
+// isSurplus reports whether this holder is one too many. The highest unwanted seats go first.
+func isSurplus(seats *seatTable, p *plan) bool {
 	above := 0
-	for _, p := range g.places[g.mine+1:] {
-		if p.filled() && !slices.Contains(g.wanted, p.holder) {
+	for _, s := range seats.all[seats.mine+1:] {
+		if s.filled() && !p.wants(s.holder) {
 			above++
 		}
 	}
-	return above < g.countFilled()-len(g.wanted)
+	return above < seats.countFilled()-len(p.wanted)
 }
 
-// successor returns the live cluster that asks for the seat, or "".
-func (g *Group) successor(h Handover, waited time.Duration) string {
+// successor returns a live cluster that asks for the seat, or "". With anyEligible it need not be a wanted one.
+func successor(v *view, p *plan, h Handover, anyEligible bool) string {
 	// Only a switch names its cluster, which may have become unfit since the order was accepted.
 	onlyIfFit := h.Cause == CauseUnhealthy || h.To != ""
 	asks := func(name string) bool {
-		p := g.peer(name)
-		return p.live() && p.Asks && g.filledBy(name) < 0 && !slices.Contains(g.env.Orders.Drained, name) && (!onlyIfFit || fit(g.cluster(name)))
+		other := v.peers.get(name)
+		return other.live() && other.Asks && !v.seats.fills(name) && !v.env.Orders.Drains(name) && (!onlyIfFit || fit(p.cluster(name)))
 	}
-	for _, name := range g.wanted {
+	for _, name := range p.wanted {
 		if asks(name) && (h.To == "" || h.To == name) {
 			return name
 		}
 	}
-	if h.To == "" && !g.spec.FollowDNS && waited >= secondChoice {
-		for _, r := range g.result.Ranking {
-			if r.Eligible && asks(r.Cluster) {
-				return r.Cluster
-			}
-		}
-	}
-	if waited >= secondChoice {
-		g.block(ReasonNoSuccessor, "%s, but no fit cluster offers to take over", h.Message)
+	if h.To == "" && !v.spec.FollowDNS && anyEligible {
+		return p.bestEligible(asks)
 	}
 	return ""
 }
 
-// myTurn lets one seat move at a time. A move lasts until the new holder is ready, or has failed.
-func (g *Group) myTurn(waited time.Duration) bool {
-	for i, p := range g.places[:g.seats] {
-		other := g.peer(p.holder)
-		kept := p.filled() && other.live()
-		switch {
-		case i == g.mine:
-		case !p.filled() && p.Base.Term > 0 && len(g.wanted) >= g.seats,
-			kept && other.Yields && i < g.mine,
-			kept && other.Phase != Active && !other.Yields && len(other.Health.Unhealthy) == 0:
-			g.block(ReasonOneAtATime, "another of the group's actives is handing over first")
-			return false
+// mayBegin reports whether the handover begins now, given whether the holder is ready to leave. Damped
+// moves go one seat at a time, and each lasts until the new holder is ready or has failed.
+func (l *leaver) mayBegin(v *view, p *plan, h Handover, ready bool) (bool, Block) {
+	waited, mine := l.yielding.elapsed(v.env.Now, ready), v.seats.mine
+	if !ready || !h.damped() {
+		return ready, Block{}
+	}
+	for i, s := range v.seats.allowed() {
+		other := v.peers.get(s.holder)
+		answers := s.filled() && other.live()
+		awaitsHolder := !s.filled() && s.Base.Term > 0 && len(p.wanted) >= v.seats.limit
+		goesFirst := answers && other.Yields && i < mine
+		starting := answers && other.Phase != Active && !other.Yields && len(other.Health.Unhealthy) == 0
+		if i != mine && (awaitsHolder || goesFirst || starting) {
+			return false, blockf(ReasonOneAtATime, "another of the group's actives is handing over first")
 		}
 	}
-	return waited >= stagger*time.Duration(min(g.mine, 1))
-}
-
-func (g *Group) leave(h Handover) {
-	h.Seat, h.Since, h.Began = g.mine, g.own().Holding.Base.Since, g.env.Wall.Unix()
-	h.StoppingAt = g.env.Wall.UnixMilli()
-	g.memory.Handover, g.draining = h, false
-	g.unwantedSince, g.yieldingSince, g.beyondSince = 0, 0, 0
-	for _, i := range g.held {
-		g.node.Leave(g.seat(i))
-	}
-}
-
-// stop is H5. The seat is given up and that is stored, so the verdict is Park.
-// It is released once the other replicas say the same, and after that the pods
-// are seen to be gone.
-func (g *Group) stop() {
-	if g.write == 0 {
-		g.write = g.node.Stored()
-	}
-	if g.proof == 0 && g.env.Replicas.Confirmed(g.tenure(), g.write) {
-		g.proof = g.renumber()
-	}
-	parked := g.parkSeq != 0 && g.report.Seq >= g.parkSeq && g.env.Enforcing
-	stopped := parked && g.report.Stopped
-	if parked && g.draining != g.report.Draining {
-		g.draining, g.memory.Handover.StoppingAt = g.report.Draining, g.env.Wall.UnixMilli()
-	}
-	switch {
-	case parked && g.report.CannotStop != "" && !g.spec.Rules.Observe:
-		g.stuck, g.stoppedSince = true, 0
-		if h := &g.memory.Handover; h.Order != "" && g.env.Orders.Force == nil {
-			g.retaking, h.CannotStop = true, g.report.CannotStop
-		}
-		g.block(ReasonCannotStop, "%s cannot stop its pods, and no other cluster starts until they are gone: %s", g.self, g.report.CannotStop)
-	case g.deleted && g.spec.Rules.Observe, stopped && g.proof != 0 && g.report.Seq >= g.proof:
-		g.end(g.node.Release, true)
-	case g.since(&g.stoppedSince, stopped && g.proof == 0) >= confirmTimeout, parked && g.report.Overdue:
-		g.end(g.node.Revoke, stopped)
-	case !g.env.Enforcing:
-		g.block(ReasonCannotStop, "%s gave the group up, but cannot stop its pods: its webhook is not reporting", g.self)
-	case parked && g.report.Waiting != "":
-		g.block(ReasonStopping, "%s is stopping: %s", g.self, g.report.Waiting)
-	}
-}
-
-// Stuck returns why a cluster that gave its seat up cannot stop its pods, if waiting will not help.
-// It returns "" otherwise. With no name, it speaks of any cluster.
-func (g *Group) Stuck(cluster string) string {
-	for _, p := range g.places {
-		switch other := g.peer(p.holder); {
-		case p.handover == nil || cluster != "" && cluster != p.holder:
-		case p.Mine && g.stuck:
-			return g.blocked.Message
-		case other.live() && other.Stuck:
-			return other.Blocked.Message
-		}
-	}
-	return ""
-}
-
-func (g *Group) end(how func(clock.Time, seat.Seat), stopped bool) {
-	for _, i := range g.held {
-		how(g.env.Now, g.seat(i))
-	}
-	g.memory.Handover.Order, g.memory.Handover.CannotStop = "", "" // Only H8 needs them.
-	g.memory.Handover.Skipped = g.skippedSince(g.memory.Handover.Began * 1000)
-	// A holder that never recorded its move has not passed on the fate of the one before.
-	if g.memory.Handover.Stopped = stopped && g.inherited(); stopped {
-		g.memory.Handover.StoppedAt = g.env.Wall.UnixMilli()
-	}
-	g.write, g.proof, g.stoppedSince = 0, 0, 0
-	g.look()
+	return mine == 0 || waited >= stagger, Block{}
 }

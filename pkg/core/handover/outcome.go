@@ -9,8 +9,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// Outcome is how a move went. It is for people: no decision rests on it. The
-// winner fills it in, and a field is zero until known.
+// Outcome is how a move went. It is only shown to people, and no decision rests on it. The
+// new holder fills it in, and a field is zero until known.
 type Outcome struct {
 	// These are in milliseconds since the epoch. StoppedAt is on the old holder's clock.
 	// BeganAt is when the old holder gave its seat up, or else last renewed it.
@@ -44,131 +44,84 @@ func (o Outcome) merge(p Outcome) Outcome {
 	}
 }
 
-// firstOutcome is what is known of a move when the new holder records it. h is zero unless the old holder gave its seat up.
-func (g *Group) firstOutcome(m Move, own place, h Handover) Outcome {
-	o := Outcome{BeganAt: h.Began * 1000, StoppedAt: h.StoppedAt, StartedAt: g.env.Wall.UnixMilli(), Skipped: h.Skipped}
+// firstOutcome returns what is known of a move when the new holder records it. h is zero unless the old holder gave its seat up.
+func firstOutcome(v *view, l *local, past *history, m Move, h Handover, forcedUpAt int64) Outcome {
+	own := v.seats.own()
+	// lapsedBy is the latest time at which the old holder's lease may have told its pods to stop.
+	lapsedBy := v.env.Wall.UnixMilli()
+	if own.FromRenewedAt != 0 {
+		lapsedBy = v.env.wallAt(min(own.FromRenewedAt.Add(v.longestTTL(m.From)), v.env.Now)).UnixMilli()
+	}
+	o := Outcome{BeganAt: h.Began * 1000, StoppedAt: h.StoppedAt, StartedAt: v.env.Wall.UnixMilli(), Skipped: h.Skipped}
 	switch {
 	case h.Since != 0:
 		o.DownFrom = cmp.Or(h.StoppingAt, o.BeganAt)
-		if o.DownBy = o.DownFrom; h.StoppedAt == 0 && !own.FromEnded { // It may have served on while it waited for Jobs, until it died.
-			o.DownBy = max(o.DownBy, g.lapsedBy(m, own))
+		o.DownBy = o.DownFrom
+		if h.StoppedAt == 0 && !own.FromEnded { // The old holder may have served on while it waited for Jobs, until it died.
+			o.DownBy = max(o.DownBy, lapsedBy)
 		}
 	case m.From != "":
-		if o.DownBy = g.lapsedBy(m, own); own.FromRenewedAt != 0 {
-			o.BeganAt = g.wallOf(own.FromRenewedAt).UnixMilli()
+		o.DownBy = lapsedBy
+		if own.FromRenewedAt != 0 {
+			o.BeganAt = v.env.wallAt(own.FromRenewedAt).UnixMilli()
 			o.DownFrom = o.BeganAt
 		}
 	}
-	if !slices.ContainsFunc(g.report.Workloads, servesAlone) {
+	if !slices.ContainsFunc(l.report.Workloads, isInterrupted) {
 		o.DownBy = 0 // The old pods serve until the new ones are ready, unless their cluster has died.
 		if h.Since != 0 {
 			o.DownFrom = 0
 		}
 	}
-	if up := g.watch.forcedUpAt; up != 0 && g.forced() { // It has run by force since then, and only now has a quorum to record that.
-		o.DownBy, o.UpAt = min(cmp.Or(o.DownBy, up), up), up
+	if forcedUpAt != 0 && v.forced() {
+		o.DownBy, o.UpAt = min(cmp.Or(o.DownBy, forcedUpAt), forcedUpAt), forcedUpAt
 	}
 	// If the old holder never got ready, the outage began with the move before.
-	if i := slices.IndexFunc(g.history, func(old Move) bool { return old.Seat == m.Seat }); i >= 0 {
-		if before := g.history[i].Outcome; before.DownBy != 0 && before.UpAt == 0 && before.ReadyAt == 0 {
+	if i := slices.IndexFunc(past.moves, func(old Move) bool { return old.Seat == m.Seat }); i >= 0 {
+		if before := past.moves[i].Outcome; before.DownBy != 0 && before.UpAt == 0 && before.ReadyAt == 0 {
 			o.DownFrom, o.DownBy = before.DownFrom, before.DownBy
 		}
 	}
 	return o
 }
 
-// servesAlone says that a workload should have pods, and that a move stops those before it starts others.
-func servesAlone(w contract.Workload) bool {
-	return w.Strategy == contract.DestroyBeforeCreate && !w.Scheduled && !w.Halted && !w.Finished
-}
-
-// up says that each workload which a move interrupts has a ready pod, and that some workload is no schedule.
-func (g *Group) up() bool {
-	all := g.report.Workloads
-	alone := slices.ContainsFunc(all, servesAlone)
-	return slices.ContainsFunc(all, func(w contract.Workload) bool { return w.Running && !w.Scheduled }) &&
-		!slices.ContainsFunc(all, func(w contract.Workload) bool { return isDown(w) && (servesAlone(w) || !alone) })
-}
-
-// lapsedBy returns the latest time, in milliseconds, at which the old holder's lease may have told its pods to stop.
-func (g *Group) lapsedBy(m Move, own place) int64 {
-	ttl := g.spec.TTL
-	if from := g.peer(m.From); from != nil {
-		ttl = max(ttl, from.TTL)
-	}
-	if own.FromRenewedAt == 0 {
-		return g.env.Wall.UnixMilli()
-	}
-	return g.wallOf(min(own.FromRenewedAt.Add(ttl), g.env.Now)).UnixMilli()
-}
-
-// follow brings the outcome of this tenure's move up to date.
-func (g *Group) follow() {
-	i, found := slices.BinarySearchFunc(g.history, g.memory.Move, newestFirst)
-	if !found || g.history[i].Outcome.Complete || g.verdict.Actions != runAll || g.report.Seq < g.verdict.Seq {
-		return
-	}
-	m := g.history[i]
-	o, now := &m.Outcome, g.env.Wall.UnixMilli()
+// updateOutcome adds what the latest report shows to the outcome of the move that made this cluster active.
+// skippedBefore names the cron slots that the old holder skipped.
+func updateOutcome(v *view, l *local, m Move, skippedBefore string) Outcome {
+	o, now, workloads := m.Outcome, v.env.Wall.UnixMilli(), l.report.Workloads
 	// Clocks that differ must not make a span look like none.
 	since := func(then int64) time.Duration { return time.Duration(max(now-then, 1)) * time.Millisecond }
 	runs := func(s contract.Strategy) bool {
-		return slices.ContainsFunc(g.report.Workloads, func(w contract.Workload) bool { return w.Strategy == s && w.Running })
+		return slices.ContainsFunc(workloads, func(w contract.Workload) bool { return w.Strategy == s && w.Running })
 	}
-	unready := slices.ContainsFunc(g.report.Workloads, func(w contract.Workload) bool { return w.Strategy == contract.DestroyBeforeCreate && !w.Ready })
+	unready := slices.ContainsFunc(workloads, func(w contract.Workload) bool { return w.Strategy == contract.DestroyBeforeCreate && !w.Ready })
 	if o.Gap == 0 && o.StoppedAt != 0 && runs(contract.DestroyBeforeCreate) && !unready {
 		o.Gap = since(o.StoppedAt)
 	}
-	if o.UpAt == 0 && (o.DownBy != 0 || o.DownFrom != 0) && g.up() {
+	if o.UpAt == 0 && (o.DownBy != 0 || o.DownFrom != 0) && allUp(workloads) {
 		o.DownBy, o.UpAt = cmp.Or(o.DownBy, now), now
 	}
-	first, ownSince := g.memory.Move.Outcome, o.StartedAt
-	if m.From == g.self && o.StoppedAt == 0 { // It stopped Jobs when its lease lapsed, and had no handover to tell of them.
-		ownSince = cmp.Or(o.BeganAt, ownSince)
+	skipsFrom := o.StartedAt
+	if m.From == v.self && o.StoppedAt == 0 { // This cluster stopped Jobs when its lease lapsed, and no handover tells of them.
+		skipsFrom = cmp.Or(o.BeganAt, skipsFrom)
 	}
-	o.Skipped = strings.Trim(first.Skipped+", "+g.skippedSince(ownSince), ", ")
-	if o.ReadyAt == 0 && g.readiness() == Active {
+	o.Skipped = strings.Trim(skippedBefore+", "+l.skippedSince(skipsFrom), ", ")
+	if o.ReadyAt == 0 && l.readiness() == Active {
 		o.ReadyAt = now
 	}
-	switch from := g.peer(m.From); {
-	case o.ReadyAt == 0:
-	case !from.live() || m.UnknownUntil != 0 || !runs(contract.CreateBeforeDestroy):
-		o.Complete = true
-	case !g.yetToYield(from):
-		o.Overlap, o.Complete = since(o.StartedAt), true
-	}
-	g.mergeMoves(m)
-}
-
-// yetToYield says that another cluster runs a CreateBeforeDestroy workload that this one has too.
-func (g *Group) yetToYield(other *peer) bool {
-	return slices.ContainsFunc(other.Workloads, func(w contract.Workload) bool {
+	overlaps := func(w contract.Workload) bool {
 		if w.Strategy != contract.CreateBeforeDestroy || !w.Running {
 			return false
 		}
-		_, own := findWorkload(g.report.Workloads, w.Key)
-		return own
-	})
-}
-
-// leftRunning returns what a cluster with no seat last reported running, as its strategy allows.
-func (g *Group) leftRunning(cluster string) []string {
-	if !g.won || g.spec.Rules.Observe || slices.Contains(g.verdict.Active, cluster) {
-		return nil
+		_, here := findWorkload(workloads, w.Key)
+		return here
 	}
-	workloads := g.report.Workloads
-	if cluster != g.self {
-		p := g.peer(cluster)
-		if p == nil || !p.present {
-			return nil
-		}
-		workloads = p.Workloads
+	switch from := v.peers.get(m.From); {
+	case o.ReadyAt == 0:
+	case !from.live() || m.UnknownUntil != 0 || !runs(contract.CreateBeforeDestroy):
+		o.Complete = true
+	case !slices.ContainsFunc(from.Workloads, overlaps):
+		o.Overlap, o.Complete = since(o.StartedAt), true
 	}
-	var keys []string
-	for _, w := range workloads {
-		if w.Running && w.Strategy != contract.DestroyBeforeCreate {
-			keys = append(keys, w.Key)
-		}
-	}
-	return keys
+	return o
 }

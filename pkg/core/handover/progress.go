@@ -5,65 +5,41 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
-// This file has the facts about one group from which package member tells how far
-// an order has got. All are as of the last step.
-
 // stateOf returns the last that a cluster said of the group, and whether it still answers.
-func (g *Group) stateOf(cluster string) (State, bool) {
-	if cluster == g.self {
-		return g.state, true
+func (o OrderView) stateOf(cluster string) (State, bool) {
+	if cluster == o.self {
+		return *o.state, true
 	}
-	if p := g.peer(cluster); p != nil {
+	if p := o.peers.get(cluster); p != nil {
 		return p.State, p.live()
 	}
 	return State{}, false
-}
-
-func keysOf(workloads []contract.Workload, match func(contract.Workload) bool) (keys []string) {
-	for _, w := range workloads {
-		if match(w) {
-			keys = append(keys, w.Key)
-		}
-	}
-	return keys
-}
-
-// NotReady names the workloads that are not ready, each with its cause if that is known.
-func NotReady(workloads []contract.Workload) string {
-	var texts []string
-	for _, w := range workloads {
-		if !w.Ready {
-			texts = append(texts, strings.TrimSuffix(w.Key+" ("+w.Cause+")", " ()"))
-		}
-	}
-	return Some(texts)
 }
 
 func running(format string, args ...any) order.Result {
 	return order.Result{Phase: order.Running, Message: fmt.Sprintf(format, args...)}
 }
 
-// Arrival says how far a cluster has got in taking the group over. It returns the zero
+// TakeoverProgress says how far a cluster has got in taking the group over. It returns the zero
 // Result if the cluster holds no seat, and none is being handed to it.
-func (g *Group) Arrival(cluster string) order.Result {
-	if i := g.filledBy(cluster); i >= 0 {
-		return g.startup(cluster, i)
+func (o OrderView) TakeoverProgress(cluster string) order.Result {
+	if i := o.seats.filledBy(cluster); i >= 0 {
+		return o.startupProgress(cluster, i)
 	}
-	for i, p := range g.places {
+	for i, s := range o.seats.all {
 		// Gossip may bring a move before the voters show its term.
-		newer := slices.ContainsFunc(g.history, func(m Move) bool { return m.Seat == i && m.To == cluster && m.Term > p.Base.Term })
-		switch from := p.Base.Holder.Name(); {
-		case p.handover == nil && from == cluster, newer:
+		newer := slices.ContainsFunc(o.history.moves, func(m Move) bool { return m.Seat == i && m.To == cluster && m.Term > s.Base.Term })
+		switch from := s.winner(); {
+		case s.handover == nil && from == cluster, newer:
 			return running("%s has won the vote, but is not known to have started", cluster)
-		case p.handover == nil || p.handover.To != cluster:
-		case g.Stuck(from) != "":
-			return running("%s", g.Stuck(from))
-		case g.whatBlocks().Message != "" && g.whatBlocks().Reason != ReasonPaused:
-			return running("%s", g.whatBlocks().Message)
+		case s.handover == nil || s.handover.To != cluster:
+		case o.stuck(from) != "":
+			return running("%s", o.stuck(from))
+		case o.blocked().Message != "" && o.blocked().Reason != ReasonPaused:
+			return running("%s", o.blocked().Message)
 		default:
 			return running("handing over to %s", cluster)
 		}
@@ -71,20 +47,21 @@ func (g *Group) Arrival(cluster string) order.Result {
 	return order.Result{}
 }
 
-func (g *Group) startup(cluster string, seat int) order.Result {
-	s, live := g.stateOf(cluster)
-	p := g.places[seat]
-	i := slices.IndexFunc(g.history, func(m Move) bool { return m.Seat == seat && m.Term == p.Base.Since && m.To == cluster })
+// startupProgress says how far a cluster that fills the given seat has got in starting the workloads.
+func (o OrderView) startupProgress(cluster string, seat int) order.Result {
+	state, live := o.stateOf(cluster)
+	s := o.seats.all[seat]
+	i := slices.IndexFunc(o.history.moves, func(m Move) bool { return m.Seat == seat && m.Term == s.Base.Since && m.To == cluster })
 	// Only the move's outcome shows that the workloads were ready in this tenure, and not in an earlier one.
-	wasReady := i >= 0 && g.history[i].Outcome.ReadyAt != 0 || i < 0 && len(g.history) == keptMoves && g.seats > 1
-	unready := NotReady(s.Workloads)
+	wasReady := i >= 0 && o.history.moves[i].Outcome.ReadyAt != 0 || i < 0 && len(o.history.moves) == keptMoves && o.seats.limit > 1
+	unready := NotReady(state.Workloads)
 	switch {
 	case !live:
 		return running("%s has taken over, but does not answer, so whether its workloads are ready is not known", cluster)
-	case s.Phase == Active && s.Base.Since == p.Base.Since && wasReady:
+	case state.Phase == Active && state.Base.Since == s.Base.Since && wasReady:
 		return order.Result{Phase: order.Done, Message: cluster + " is active"}
-	case s.Phase == Starting && i >= 0 && len(s.Health.Unhealthy) > 0:
-		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, strings.TrimSuffix(Some(s.Health.Unhealthy)+"; "+unready, "; "))}
+	case state.Phase == Starting && i >= 0 && len(state.Health.Unhealthy) > 0:
+		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, strings.TrimSuffix(Some(state.Health.Unhealthy)+"; "+unready, "; "))}
 	case unready != "":
 		return running("%s has taken over, and these are not ready yet: %s", cluster, unready)
 	default:
@@ -92,117 +69,112 @@ func (g *Group) startup(cluster string, seat int) order.Result {
 	}
 }
 
-// Departure says why a cluster that took the group over after the given move no longer has it, or returns "".
-func (g *Group) Departure(cluster string, after uint64) string {
-	i := slices.IndexFunc(g.history, func(m Move) bool { return m.Number > after && m.To == cluster })
+// WhyLost says why a cluster that took the group over after the given move no longer has it, or returns "".
+func (o OrderView) WhyLost(cluster string, after uint64) string {
+	i := slices.IndexFunc(o.history.moves, func(m Move) bool { return m.Number > after && m.To == cluster })
 	if i < 0 {
 		return ""
 	}
-	arrival := g.history[i]
-	if s, _ := g.stateOf(cluster); s.Handover.Since == arrival.Term {
+	arrival := o.history.moves[i]
+	if s, _ := o.stateOf(cluster); s.Handover.Since == arrival.Term {
 		return s.Handover.Message
 	}
 	return cluster + " stopped renewing its lease"
 }
 
-// Deciders returns the clusters that could still act on a switch from one cluster to another: the one that would
+// SwitchActors returns the clusters that could still act on a switch from one cluster to another: the one that would
 // give its seat up, and the one that would take an empty seat. anyHolder says that the first is not known.
-func (g *Group) Deciders(from, to string, anyHolder bool) []string {
+func (o OrderView) SwitchActors(from, to string, anyHolder bool) []string {
 	var names []string
-	for _, p := range g.places {
-		if name := p.Base.Holder.Name(); name != "" && (anyHolder || name == from) {
+	for _, s := range o.seats.all {
+		if name := s.winner(); name != "" && (anyHolder || name == from) {
 			names = append(names, name)
 		}
 	}
-	if _, live := g.stateOf(from); live {
+	if _, live := o.stateOf(from); live {
 		names = append(names, from)
 	}
-	if g.countFilled() < g.seats {
+	if o.seats.countFilled() < o.seats.limit {
 		names = append(names, to)
 	}
 	return names
 }
 
-// Listeners returns the clusters that must have stored an order before it counts as in effect: those that
+// MustConfirm returns the clusters that must have stored an order before it counts as in effect: those that
 // answer or keep a seat. One that cannot write is not among them, as it can neither take a seat nor give one up.
-func (g *Group) Listeners() (must, others []string) {
+func (o OrderView) MustConfirm() (must, others []string) {
 	add := func(name string) {
-		s, live := g.stateOf(name)
-		keeps := slices.ContainsFunc(g.places, func(p place) bool { return p.holder == name && p.kept && !p.Pinned })
-		if live && s.Unready != cannotWrite || !live && keeps {
+		state, live := o.stateOf(name)
+		keeps := slices.ContainsFunc(o.seats.all, func(s seatState) bool { return s.holder == name && s.renewing && !s.Pinned })
+		if live && state.Unready != cannotWrite || !live && keeps {
 			must = append(must, name)
 		} else {
 			others = append(others, name)
 		}
 	}
-	for _, name := range g.clusterNames {
+	for _, name := range o.clusterNames {
 		add(name)
 	}
-	for _, p := range g.places {
-		if p.holder != "" && !g.spec.lists(p.holder) {
-			add(p.holder)
+	for _, s := range o.seats.all {
+		if s.holder != "" && !o.spec.lists(s.holder) {
+			add(s.holder)
 		}
 	}
 	return must, others
 }
 
 // Occupies says whether a cluster runs the group or is about to, or may be for all that is known here.
-// detail, unless empty, says more.
-func (g *Group) Occupies(cluster string) (occupies bool, detail string) {
-	s, live := g.stateOf(cluster)
-	has := slices.Contains(g.verdict.Active, cluster) || live && (s.Phase.holds() || s.Phase == Lapsed || s.Phase == Forced)
-	for _, p := range g.places {
-		if h := p.handover; h != nil && (h.To == cluster || h.To != "" && !has && p.Base.Holder.Name() == cluster) {
+// detail, unless empty, adds to that for the operator.
+func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
+	state, live := o.stateOf(cluster)
+	has := slices.Contains(o.active, cluster) || live && (state.Phase.holds() || state.Phase == Lapsed || state.Phase == Forced)
+	for _, s := range o.seats.all {
+		if h := s.handover; h != nil && (h.To == cluster || h.To != "" && !has && s.winner() == cluster) {
 			return true, "it is being handed over to " + h.To
 		}
-		has = has || p.holder == cluster && p.kept || p.Base.Holder.Name() == cluster && g.env.Now < p.FreeAt
+		has = has || s.holder == cluster && s.renewing || s.winner() == cluster && o.env.Now < s.FreeAt
 	}
 	switch {
-	case has, !g.won && live && countRunning(s.Workloads) > 0 && !g.followsDNSAlone():
-		return true, g.whatBlocks().Message
-	case g.won && !live && g.spec.lists(cluster) && g.missing != nil && g.countFilled() < g.seats:
+	case has, !o.seats.won && live && countRunning(state.Workloads) > 0 && !o.dnsOnly():
+		return true, o.blocked().Message
+	case o.seats.won && !live && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit:
 		return true, "it may, as neither it nor a quorum answers"
-	case g.won && g.spec.lists(cluster) && g.missing != nil && g.countFilled() < g.seats && g.lastHolder() != g.self && !g.peer(g.lastHolder()).live():
-		return true, "it may be being handed the group, as neither " + g.lastHolder() + " nor a quorum answers"
+	case o.seats.won && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit && o.seats.lastWinner() != o.self && !o.peers.get(o.seats.lastWinner()).live():
+		return true, "it may be being handed the group, as neither " + o.seats.lastWinner() + " nor a quorum answers"
 	default:
 		return false, ""
 	}
 }
 
-// Involves says whether the state, which is from's, shows that a cluster runs the group or is being handed it.
-func (s State) Involves(from, cluster string) bool {
-	return from == cluster && (s.Phase.holds() || s.Phase == Forced) || s.Phase == Stopping && s.Handover.To == cluster
-}
-
 // Leaving says whether a cluster holds a seat, and whether it has given one up on an order that nobody has taken yet.
-func (g *Group) Leaving(cluster string) (holds, ordered bool) {
-	for _, p := range g.places {
-		if p.Base.Holder.Name() == cluster {
-			holds, ordered = true, ordered || p.Winning || p.handover != nil && p.handover.Cause == CauseOrder
+func (o OrderView) Leaving(cluster string) (holds, ordered bool) {
+	for _, s := range o.seats.all {
+		if s.winner() == cluster {
+			holds, ordered = true, ordered || s.Winning || s.handover != nil && s.handover.Cause == CauseOrder
 		}
 	}
 	return holds, ordered
 }
 
 // TakenBack returns why a holder that gave its seat up for an order has taken it back (H8), or "" if none has.
-func (g *Group) TakenBack(id string) string {
-	for _, p := range g.places {
-		if s, _ := g.stateOf(p.holder); p.filled() && s.Handover.abandoned(id) && s.Handover.Since != p.Base.Since {
-			return fmt.Sprintf("%s cannot stop its pods, so it runs the group again: %s", p.holder, s.Handover.CannotStop)
+func (o OrderView) TakenBack(id string) string {
+	for _, s := range o.seats.all {
+		if state, _ := o.stateOf(s.holder); s.filled() && state.Handover.abandoned(id) && state.Handover.Since != s.Base.Since {
+			return fmt.Sprintf("%s cannot stop its pods, so it runs the group again: %s", s.holder, state.Handover.CannotStop)
 		}
 	}
 	return ""
 }
 
-// Parked says how far a cluster has got with a Park order that was accepted after the given move.
+// ParkProgress says how far a cluster has got with a Park order that was accepted after the given move.
 // heard says that the cluster has stored the order.
-func (g *Group) Parked(cluster string, after uint64, heard bool) order.Result {
-	s, live := g.stateOf(cluster)
-	left := keysOf(s.Workloads, func(w contract.Workload) bool { return w.Running })
+func (o OrderView) ParkProgress(cluster string, after uint64, heard bool) order.Result {
+	s, live := o.stateOf(cluster)
+	left := keysOf(s.Workloads, isRunning)
 	switch {
-	case g.filledBy(cluster) >= 0 || slices.ContainsFunc(g.history, func(m Move) bool { return m.Number > after && m.To == cluster }):
+	case o.seats.fills(cluster) || slices.ContainsFunc(o.history.moves, func(m Move) bool { return m.Number > after && m.To == cluster }):
 		return order.Result{Phase: order.Failed, Message: "the group has since moved to " + cluster + ", so the order no longer applies"}
-	case !live && (!heard || g.spec.lists(cluster)):
+	case !live && (!heard || o.spec.lists(cluster)):
 		return running("%s does not answer, or lacks the group; it parks when it is back", cluster)
 	case !heard, live && !s.Reported:
 		return running("waiting for %s to confirm the order", cluster)
@@ -213,17 +185,30 @@ func (g *Group) Parked(cluster string, after uint64, heard bool) order.Result {
 	}
 }
 
-// Spent says whether any attempt counts as spent here.
-func (g *Group) Spent() bool { return g.spent() > 0 }
-
-// Unrefilled names the other holders that may still count attempts as spent.
-func (g *Group) Unrefilled() (names []string) {
-	for _, p := range g.places {
-		other := g.peer(p.holder)
-		if p.holder != "" && p.holder != g.self && !p.Pinned &&
-			(!other.live() || slices.ContainsFunc(other.History, func(m Move) bool { return m.Cause == CauseUnhealthy && !m.Settled })) {
-			names = append(names, p.holder)
+// HoldersWithUsedAttempts names the other holders that may still count attempts as spent.
+func (o OrderView) HoldersWithUsedAttempts() (names []string) {
+	for _, s := range o.seats.all {
+		other := o.peers.get(s.holder)
+		if s.holder != "" && s.holder != o.self && !s.Pinned &&
+			(!other.live() || slices.ContainsFunc(other.History, Move.usesAttempt)) {
+			names = append(names, s.holder)
 		}
 	}
 	return names
+}
+
+// SwitchOver reports whether a switch has nothing left to ask for: the group has moved,
+// or the handover has not begun in time. Its result may still be open.
+func (o OrderView) SwitchOver(d order.Directive) bool {
+	begun := slices.ContainsFunc(o.seats.all, func(s seatState) bool {
+		return s.handover != nil && s.handover.To == d.Cluster || !s.renewing && o.env.Now < s.FreeAt
+	})
+	moved := o.history.latest().Number > d.After || o.seats.fills(d.Cluster) || o.TakenBack(d.ID) != ""
+	return moved || !begun && o.env.Wall.Sub(d.At) > order.SwitchTimeout
+}
+
+// ForceWon reports whether the order that forces the group here has run its course: the
+// seat is won, or a quorum is back and maxActive no longer has that seat.
+func (o OrderView) ForceWon() bool {
+	return o.forced() && (o.seats.running && o.moveRecorded || o.env.Orders.Force.Seat >= o.seats.limit && o.seats.missingVoters == nil)
 }

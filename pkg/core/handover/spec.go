@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"slices"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -45,15 +46,15 @@ type Damping struct {
 	RefillAfter time.Duration
 }
 
-// observed ends the key of a group in Observe mode.
-const observed = "~observe"
+// observeSuffix ends the key of a group in Observe mode.
+const observeSuffix = "~observe"
 
 // Key names the group's seats and gossip. An observed group has seats of its
 // own, so that enforcing it starts with a first decision, which the cluster that
 // really runs the workloads wins.
 func (s Spec) Key() string {
 	if s.Rules.Observe {
-		return s.Name + observed
+		return s.Name + observeSuffix
 	}
 	return s.Name
 }
@@ -67,10 +68,5 @@ func (s Spec) clusterNames() []string {
 }
 
 func (s Spec) lists(cluster string) bool {
-	for _, c := range s.Clusters {
-		if c.Name == cluster {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Clusters, func(c Cluster) bool { return c.Name == cluster })
 }

@@ -15,22 +15,23 @@ type Phase string
 
 // The phases.
 const (
-	// Undecided: no seat has been won yet.
+	// Undecided means that no seat has been won yet.
 	Undecided Phase = "Undecided"
 	Standby   Phase = "Standby"
-	// Waiting: it wants a seat, and does not have one yet.
+	// Waiting means that the cluster wants a seat, and does not have one yet.
 	Waiting Phase = "Waiting"
-	// Starting: it holds a seat, and some workloads are not ready.
+	// Starting means that the cluster holds a seat, and some workloads are not ready.
 	Starting Phase = "Starting"
 	Active   Phase = "Active"
-	// Stopping: it gave its seat up, and keeps it until its pods are gone.
+	// Stopping means that the cluster gave its seat up, and keeps it until its pods are gone.
 	Stopping Phase = "Stopping"
-	// Lapsed: its renewals do not reach a quorum.
+	// Lapsed means that the cluster's renewals do not reach a quorum.
 	Lapsed Phase = "Lapsed"
-	// Forced: it runs on an operator's word, without a quorum.
+	// Forced means that the cluster runs on an operator's word, without a quorum.
 	Forced Phase = "Forced"
 )
 
+// holds reports whether a cluster in this phase has a seat and renews it.
 func (p Phase) holds() bool { return p == Starting || p == Active || p == Stopping }
 
 // State is what a cluster gossips about a group. Its slices are never changed in place.
@@ -47,22 +48,22 @@ type State struct {
 // Summary is the part of State that == can compare.
 type Summary struct {
 	Phase Phase `json:"phase"`
-	// Seat and Base are the seat that it holds, if it does.
+	// Seat and Base are the seat that the cluster holds, if it holds one.
 	Seat int       `json:"seat,omitempty"`
 	Base seat.Base `json:"base,omitzero"`
-	// Asks says that its policy names it, and that it could win a seat (L1).
+	// Asks says that the cluster's policy names it, and that it could win a seat (L1).
 	Asks bool `json:"asks,omitempty"`
-	// Yields says that it is about to give its seat up.
+	// Yields says that the cluster is about to give its seat up.
 	Yields bool `json:"yields,omitempty"`
-	// Handover is the last seat that it gave up.
+	// Handover describes the last seat that the cluster gave up.
 	Handover Handover `json:"handover,omitzero"`
-	// Blocked says why it keeps a seat that should move.
+	// Blocked says why the cluster keeps a seat that should move.
 	Blocked Block `json:"blocked,omitzero"`
-	// Stuck says that it gave its seat up, and that waiting will not stop its pods. Blocked has the cause.
+	// Stuck says that the cluster gave its seat up, and that waiting will not stop its pods. Blocked has the cause.
 	Stuck bool `json:"stuck,omitempty"`
 	// Reported says that Workloads is known.
 	Reported bool `json:"reported,omitempty"`
-	// Unready says why it could not take a seat, whatever its checks say.
+	// Unready says why the cluster could not take a seat, whatever its checks say.
 	Unready string `json:"unready,omitempty"`
 	Enforcement
 
@@ -72,7 +73,7 @@ type Summary struct {
 	PolicyDigest string        `json:"policyDigest,omitempty"`
 }
 
-// Enforcement is what a cluster's enforcers report. It is for people: no decision rests on it.
+// Enforcement is what a cluster's enforcers report. It is only shown to people, and no decision rests on it.
 type Enforcement struct {
 	StopTime  time.Duration `json:"stopTime,omitempty"`
 	Unguarded int           `json:"unguarded,omitempty"`
@@ -80,6 +81,14 @@ type Enforcement struct {
 	GuardFault bool `json:"guardFault,omitempty"`
 	// Problem is the reason of the first thing that keeps it from enforcing the group.
 	Problem string `json:"problem,omitempty"`
+}
+
+func summarize(r *contract.Report) Enforcement {
+	e := Enforcement{StopTime: r.StopTime, Unguarded: r.Guards.Unguarded, GuardFault: len(r.Guards.Faults) > 0}
+	if len(r.Problems) > 0 {
+		e.Problem = r.Problems[0].Reason
+	}
+	return e
 }
 
 // Handover says why a holder gave up a tenure, and to whom.
@@ -106,7 +115,12 @@ type Handover struct {
 	StoppedAt int64 `json:"stoppedAt,omitempty"`
 }
 
-// abandoned says that the holder could not stop its pods for the given order.
+// damped reports whether the handover is a move that Baton chose, to which damping applies.
+func (h Handover) damped() bool {
+	return h.To != "" && (h.Cause == CauseUnhealthy || h.Cause == CausePolicy)
+}
+
+// abandoned reports whether the holder could not stop its pods for the given order.
 func (h Handover) abandoned(order string) bool { return h.Order == order && h.CannotStop != "" }
 
 // Memory is what a cluster stores about a group beside its seats, in the same write.
@@ -127,8 +141,8 @@ func (s State) Validate() error {
 	return s.Base.Validate()
 }
 
-// reportedTo is the latest move that its cluster knew of when it reported, or the
-// next if it had stopped for that one.
+// reportedTo numbers the latest move that the cluster knew of when it reported. If the cluster
+// had given up the seat that it got by that move, and had stopped, its report covers the next move too.
 func (s State) reportedTo() uint64 {
 	if len(s.History) == 0 {
 		return 0
@@ -145,42 +159,34 @@ func (s State) equal(o State) bool {
 		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
 }
 
-// Follows says that s differs from old only in how far its workloads have got, which
+// OnlyProgressed reports whether s differs from old only in how far its workloads have got, which
 // no cluster needs at once.
-func (s State) Follows(old State) bool {
+func (s State) OnlyProgressed(old State) bool {
 	s.Workloads, s.Blocked.Message, s.Unguarded = old.Workloads, old.Blocked.Message, old.Unguarded
 	return s.equal(old)
 }
 
-// Unlisted returns the state without its workloads, for when they are too many to gossip.
+// WithoutWorkloads returns the state without its workloads, for when they are too many to gossip.
 // Its cluster's cron slots then count as unknown, and it counts as unfit.
-func (s State) Unlisted() State {
+func (s State) WithoutWorkloads() State {
 	s.Workloads, s.Reported, s.Problem = nil, false, "TooManyWorkloads"
 	s.Unready = "it has too many workloads to report to the other clusters"
 	return s
 }
 
-// Sharing returns s with other's lists where they are equal, as those of standbys mostly are.
-func (s State) Sharing(other *State) State {
-	s.Workloads, s.History = keep(other.Workloads, s.Workloads), keep(other.History, s.History)
-	s.Health.Checks, s.Outages = keep(other.Health.Checks, s.Health.Checks), keep(other.Outages, s.Outages)
+// ShareLists returns s with the memory of other's lists where they are equal, as those of standbys mostly are.
+func (s State) ShareLists(other *State) State {
+	s.Workloads, s.History = reuse(other.Workloads, s.Workloads), reuse(other.History, s.History)
+	s.Health.Checks, s.Outages = reuse(other.Health.Checks, s.Health.Checks), reuse(other.Outages, s.Outages)
 	return s
+}
+
+// Involves reports whether the state, which the cluster from gossips, shows that a cluster runs the group or is being handed it.
+func (s State) Involves(from, cluster string) bool {
+	return from == cluster && (s.Phase.holds() || s.Phase == Forced) || s.Phase == Stopping && s.Handover.To == cluster
 }
 
 func sameHealth(a, b placement.Health) bool {
 	return a.Error == b.Error && a.Pending == b.Pending &&
 		slices.Equal(a.Unhealthy, b.Unhealthy) && slices.Equal(a.Unfit, b.Unfit) && slices.Equal(a.Checks, b.Checks)
-}
-
-// identical says whether two slices are the same one, without reading them.
-func identical[T any](a, b []T) bool {
-	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
-}
-
-// keep returns old if fresh has the same contents, so that identical sees no change.
-func keep[T comparable](old, fresh []T) []T {
-	if identical(old, fresh) || slices.Equal(old, fresh) {
-		return old
-	}
-	return fresh
 }

@@ -5,45 +5,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
-
-// Reason is a stable name for what blocks a group.
-type Reason string
-
-// The reasons.
-const (
-	ReasonNoFleet      Reason = "NoFleet"
-	ReasonNoClusters   Reason = "NoClusters"
-	ReasonOverLimit    Reason = "OverLimit"
-	ReasonAwaiting     Reason = "AwaitingClusters"
-	ReasonNoQuorum     Reason = "NoQuorum"
-	ReasonPolicyError  Reason = "PolicyError"
-	ReasonPaused       Reason = "Paused"
-	ReasonForced       Reason = "Forced"
-	ReasonPinned       Reason = "Pinned"
-	ReasonHeld         Reason = "SeatStillHeld"
-	ReasonNoFitStandby Reason = "NoFitStandby"
-	ReasonNoSuccessor  Reason = "NoSuccessor"
-	ReasonBudgetSpent  Reason = "BudgetSpent"
-	ReasonDamped       Reason = "Damped"
-	ReasonOneAtATime   Reason = "OneAtATime"
-	ReasonCannotStop   Reason = "CannotStop"
-	ReasonStopping     Reason = "Stopping"
-)
-
-// Block says what keeps a group from moving. The zero Block means that nothing does.
-type Block struct {
-	Reason  Reason `json:"reason"`
-	Message string `json:"message"`
-}
-
-func (g *Group) block(reason Reason, format string, args ...any) {
-	g.blocked = Block{reason, fmt.Sprintf(format, args...)}
-}
 
 // Status is a group as people should see it. Nothing in it changes at rest.
 type Status struct {
@@ -60,8 +25,8 @@ type Status struct {
 	Why          string
 	Blocked      Block
 	AttemptsLeft int
-	// Alone says that DNS alone decides, so that there are no peers to speak of.
-	Alone       bool
+	// DNSOnly says that DNS alone decides, so that there are no peers to describe.
+	DNSOnly     bool
 	PolicyError string
 	// Differences says how other clusters' specs and policies differ from this one's.
 	Differences []string
@@ -79,7 +44,7 @@ type Status struct {
 	Report contract.Report
 }
 
-// ClusterStatus is one cluster's standing.
+// ClusterStatus is one cluster's part of a Status.
 type ClusterStatus struct {
 	placement.Cluster
 	Phase Phase
@@ -89,7 +54,7 @@ type ClusterStatus struct {
 	Checks []placement.Check
 	// LeftRunning has the keys of what it last reported running without a seat.
 	LeftRunning []string
-	// Silent says that its gossip does not arrive, so that what follows is its last word.
+	// Silent says that its gossip does not arrive, so that the fields below are the last that it sent.
 	Silent bool
 	// Workloads is known if Reported.
 	Reported  bool
@@ -97,27 +62,23 @@ type ClusterStatus struct {
 	Enforcement
 }
 
-func summarize(r contract.Report) Enforcement {
-	e := Enforcement{StopTime: r.StopTime, Unguarded: r.Guards.Unguarded, GuardFault: len(r.Guards.Faults) > 0}
-	if len(r.Problems) > 0 {
-		e.Problem = r.Problems[0].Reason
-	}
-	return e
-}
+// Fit reports whether the cluster could take a seat.
+func (c ClusterStatus) Fit() bool { return fit(c.Cluster) }
 
-func standing(c placement.Cluster, last State, live bool) ClusterStatus {
+func newClusterStatus(c placement.Cluster, last State, live bool) ClusterStatus {
 	s := ClusterStatus{Cluster: c, Silent: !live, Reported: last.Reported, Workloads: last.Workloads, Enforcement: last.Enforcement}
-	if s.FitFor = 0; live {
+	s.FitFor = 0 // It would change each second.
+	if live {
 		s.Phase, s.Checks = last.Phase, last.Health.Checks
 	}
 	return s
 }
 
-// Overhear describes a group from what the clusters say of themselves, with no word from the voters.
-func Overhear(key string, states map[string]State, alive map[string]bool) Status {
-	var g Group
+// StatusFromGossip describes a group from the clusters' gossip alone, as a witness must.
+func StatusFromGossip(key string, states map[string]State, alive map[string]bool) Status {
+	var h history
 	s := Status{Seats: 1}
-	s.Name, s.Observe = strings.CutSuffix(key, observed)
+	s.Name, s.Observe = strings.CutSuffix(key, observeSuffix)
 	for _, name := range slices.Sorted(maps.Keys(states)) {
 		state, c := states[name], placement.Cluster{Name: name, Live: alive[name]}
 		if c.Live {
@@ -129,116 +90,116 @@ func Overhear(key string, states map[string]State, alive map[string]bool) Status
 				s.Active = append(s.Active, name)
 			}
 		}
-		s.Clusters, s.Seats, s.Term = append(s.Clusters, standing(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		g.Recall(Past{state.History, state.Outages})
+		s.Clusters, s.Seats, s.Term = append(s.Clusters, newClusterStatus(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
+		h.merge(Past{state.History, state.Outages})
 	}
-	s.History, s.Outages = g.history, g.outages
+	s.History, s.Outages = h.moves, h.outages
 	return s
 }
 
-// Fit says whether the cluster could take a seat.
-func (c ClusterStatus) Fit() bool { return fit(c.Cluster) }
-
-// Term is the highest term won for any of the group's seats.
-func (g *Group) Term() uint64 {
-	var term uint64
-	for _, p := range g.places {
-		term = max(term, p.Base.Term)
-	}
-	return term
-}
-
-// Settled says whether the group's seats have the voters that the Fleet wants.
-func (g *Group) Settled() bool {
-	return !slices.ContainsFunc(g.places[:min(g.seats, len(g.places))], func(p place) bool { return p.Base.Term > 0 && !g.node.Wanted(p.Base.Sets) })
-}
-
-// StatusFingerprint is equal for as long as Status is, and far cheaper to take.
+// StatusFingerprint is equal for as long as Status is.
 type StatusFingerprint struct {
 	Phase                        Phase
-	inputs, question, term       uint64
+	version, question, term      uint64
 	seats                        int
-	speaking                     bool
+	leader                       bool
 	blocked                      Block
 	history                      *Move
 	forcedOnto, vacated, unready string
 }
 
-// StatusFingerprint is as of the last step.
-func (g *Group) StatusFingerprint() StatusFingerprint {
-	glance := StatusFingerprint{
-		Phase: g.phase, inputs: g.inputs, question: g.changed, term: g.Term(), seats: g.seats,
-		speaking: g.env.Speaking, blocked: g.whatBlocks(), vacated: g.vacated(), unready: g.unready,
-	}
-	if len(g.history) > 0 {
-		glance.history = &g.history[0]
-	}
-	if f := g.env.Orders.Force; f != nil {
-		glance.forcedOnto = f.Cluster
-	}
-	return glance
+// reporter describes a group to people, as of its last step. It changes nothing.
+type reporter struct {
+	*view
+	local   *local
+	history *history
+	plan    *plan
+	// state is this cluster's gossip, and active the clusters that its verdict calls active.
+	state    *State
+	active   []string
+	takeover *Takeover
 }
 
-func (g *Group) vacated() (why string) {
-	for _, p := range g.places {
-		if p.handover != nil {
-			why = p.handover.Message
+func (r reporter) fingerprint(version uint64) StatusFingerprint {
+	f := StatusFingerprint{
+		Phase: r.state.Phase, version: version, question: r.plan.factsChanged, term: r.seats.term(), seats: r.seats.limit,
+		leader: r.env.Leader, blocked: r.blocked(), vacated: r.vacated(), unready: r.unready,
+	}
+	if len(r.history.moves) > 0 {
+		f.history = &r.history.moves[0]
+	}
+	if force := r.env.Orders.Force; force != nil {
+		f.forcedOnto = force.Cluster
+	}
+	return f
+}
+
+// vacated returns why a holder gave its seat up, or "" if none has.
+func (r reporter) vacated() (why string) {
+	for _, s := range r.seats.all {
+		if s.handover != nil {
+			why = s.handover.Message
 		}
 	}
 	return why
 }
 
-// Status describes the group as of its last step. Only the speaker's has ranks, and all that blocks it.
-func (g *Group) Status() Status {
+func (r reporter) status() Status {
 	s := Status{
-		Self: g.self, Name: g.spec.Name, Observe: g.spec.Rules.Observe, Phase: g.phase, Active: g.verdict.Active, Seats: g.seats, Term: g.Term(),
-		AttemptsLeft: max(0, g.spec.Damping.Attempts-g.spent()), History: g.history, Outages: g.outages, Report: g.report, Alone: g.followsDNSAlone(),
+		Self: r.self, Name: r.spec.Name, Observe: r.spec.Rules.Observe, Phase: r.state.Phase, Active: r.active, Seats: r.seats.limit, Term: r.seats.term(),
+		AttemptsLeft: max(0, r.spec.Damping.Attempts-r.history.attemptsUsed()), History: r.history.moves, Outages: r.history.outages, Report: r.local.report, DNSOnly: r.dnsOnly(),
 	}
-	if s.Alone {
-		if g.dns != "" {
-			s.Why = "DNS leads to " + g.dns
+	if s.DNSOnly {
+		if r.local.dns != "" {
+			s.Why = "DNS leads to " + r.local.dns
 		}
 		return s
 	}
-	if f := g.env.Orders.Force; f != nil {
+	if f := r.env.Orders.Force; f != nil {
 		s.Why = "an operator forced it onto " + f.Cluster
 	}
-	if g.policyErr != nil {
-		s.PolicyError = g.policyErr.Error()
-	} else if g.health != nil {
-		s.PolicyError = g.health.Error
+	if r.plan.policyErr != nil {
+		s.PolicyError = r.plan.policyErr.Error()
+	} else {
+		s.PolicyError = r.local.lastHealth().Error
 	}
-	s.Clusters, s.Differences, s.Missing = g.standings(), g.differences(), g.missingWorkloads()
-	s.Blocked, s.Vacated = g.whatBlocks(), g.vacated()
+	s.Clusters, s.Differences, s.Missing = r.clusters(), r.differences(), r.missingWorkloads()
+	s.Blocked, s.Vacated = r.blocked(), r.vacated()
 	if s.Blocked.Reason == ReasonHeld {
-		s.Takeover = g.takeover
+		s.Takeover = *r.takeover
 	}
 	return s
 }
 
-func (g *Group) standings() []ClusterStatus {
-	clusters := g.clusters
-	if !g.env.Speaking {
-		view := *g
-		view.unready, clusters = "", nil // That is the speaker's to judge.
-		for _, listed := range g.spec.Clusters {
-			clusters = append(clusters, view.describe(listed))
+// clusters describes each of the group's clusters, the best ranked first.
+func (r reporter) clusters() []ClusterStatus {
+	clusters := r.plan.clusters
+	if !r.env.Leader { // A follower has no plan, and only the leader can tell whether the cluster is ready.
+		v := *r.view
+		v.unready, clusters = "", nil
+		for _, listed := range r.spec.Clusters {
+			clusters = append(clusters, describeCluster(&v, r.local, r.history, listed))
 		}
 	}
 	all := make([]ClusterStatus, len(clusters))
 	for i, c := range clusters {
-		switch p := g.peer(c.Name); {
-		case c.Name == g.self:
-			all[i] = standing(c, g.state, true)
+		s := &all[i]
+		switch p := r.peers.get(c.Name); {
+		case c.Name == r.self:
+			*s = newClusterStatus(c, *r.state, true)
 		case p != nil && p.present:
-			all[i] = standing(c, p.State, p.alive)
+			*s = newClusterStatus(c, p.State, p.alive)
 		default:
-			all[i] = standing(c, State{}, false)
+			*s = newClusterStatus(c, State{}, false)
 		}
-		all[i].LeftRunning = g.leftRunning(c.Name)
-		if at := slices.IndexFunc(g.result.Ranking, func(r placement.Rank) bool { return r.Cluster == c.Name }); at >= 0 && g.env.Speaking {
-			if all[i].Reason = g.result.Ranking[at].Reason; g.result.Ranking[at].Eligible {
-				all[i].Rank = at + 1
+		if r.seats.won && !r.spec.Rules.Observe && !slices.Contains(r.active, c.Name) {
+			s.LeftRunning = keysOf(s.Workloads, func(w contract.Workload) bool { return w.Running && w.Strategy != contract.DestroyBeforeCreate })
+		}
+		ranking := r.plan.result.Ranking
+		if at := slices.IndexFunc(ranking, func(rank placement.Rank) bool { return rank.Cluster == c.Name }); at >= 0 && r.env.Leader {
+			s.Reason = ranking[at].Reason
+			if ranking[at].Eligible {
+				s.Rank = at + 1
 			}
 		}
 	}
@@ -251,16 +212,16 @@ func (g *Group) standings() []ClusterStatus {
 	return all
 }
 
-func (g *Group) differences() []string {
+func (r reporter) differences() []string {
 	var found []string
-	for _, c := range g.spec.Clusters {
-		switch p := g.peer(c.Name); {
+	for _, c := range r.spec.Clusters {
+		switch p := r.peers.get(c.Name); {
 		case p == nil || !p.alive:
 		case !p.present:
 			found = append(found, c.Name+" lacks the group")
-		case p.Digest != g.spec.Digest:
+		case p.Digest != r.spec.Digest:
 			found = append(found, c.Name+" has a different group spec")
-		case p.PolicyDigest != g.spec.PolicyDigest:
+		case p.PolicyDigest != r.spec.PolicyDigest:
 			found = append(found, c.Name+" has a different policy")
 		}
 	}
@@ -268,124 +229,41 @@ func (g *Group) differences() []string {
 }
 
 // missingWorkloads compares each cluster with the first active one.
-func (g *Group) missingWorkloads() []string {
+func (r reporter) missingWorkloads() []string {
 	reported := func(name string) ([]contract.Workload, bool) {
-		if p := g.peer(name); p != nil {
+		if p := r.peers.get(name); p != nil {
 			return p.Workloads, p.present && p.Reported
 		}
-		return g.report.Workloads, name == g.self && g.report.Group != ""
+		return r.local.report.Workloads, name == r.self && r.local.reported()
 	}
-	if len(g.verdict.Active) == 0 {
+	if len(r.active) == 0 {
 		return nil
 	}
-	active := g.verdict.Active[0]
+	active := r.active[0]
 	wanted, known := reported(active)
 	var found, lacks []string
-	if len(g.history) > 0 && g.history[0].To == active && known { // A move may have left workloads behind.
-		before, _ := reported(g.history[0].From)
+	if len(r.history.moves) > 0 && r.history.moves[0].To == active && known { // A move may have left workloads behind.
+		before, _ := reported(r.history.moves[0].From)
 		// A Job may have been deleted here once it had finished.
-		left := slices.DeleteFunc(lacking(before, wanted), func(key string) bool { return strings.HasPrefix(key, "Job/") })
+		left := slices.DeleteFunc(missingKeys(before, wanted), func(key string) bool { return strings.HasPrefix(key, "Job/") })
 		// What a silent cluster had may since have been deleted on purpose, so that counts only if no more than schedules run.
 		serves := slices.ContainsFunc(wanted, func(w contract.Workload) bool { return !w.Scheduled })
-		if from := g.history[0].From; len(left) > 0 && (from == g.self || g.peer(from).live() || !serves) {
-			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, Some(left), g.history[0].From))
+		if from := r.history.moves[0].From; len(left) > 0 && (from == r.self || r.peers.get(from).live() || !serves) {
+			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, Some(left), r.history.moves[0].From))
 		}
 	}
 	compared := wanted // Standbys mostly share one list.
-	for _, c := range g.spec.Clusters {
+	for _, c := range r.spec.Clusters {
 		has, known := reported(c.Name)
 		if !known {
 			continue
 		}
 		if !identical(has, compared) {
-			compared, lacks = has, lacking(wanted, has)
+			compared, lacks = has, missingKeys(wanted, has)
 		}
 		if len(lacks) > 0 {
 			found = append(found, c.Name+" lacks "+Some(lacks))
 		}
 	}
 	return found
-}
-
-// lacking returns the keys that has lacks. Both lists are sorted.
-func lacking(wanted, has []contract.Workload) (keys []string) {
-	for i := range wanted {
-		key := wanted[i].Key
-		for len(has) > 0 && has[0].Key < key {
-			has = has[1:]
-		}
-		if len(has) == 0 || has[0].Key != key {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
-// Some lists the first few items, and counts the rest.
-func Some(items []string) string {
-	const most = 5
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-}
-
-func (g *Group) whatBlocks() Block {
-	say := func(reason Reason, format string, args ...any) Block {
-		return Block{reason, fmt.Sprintf(format, args...)}
-	}
-	orders, stuck := g.env.Orders, g.Stuck("")
-	switch {
-	case stuck != "" && orders.Force == nil:
-		return Block{ReasonCannotStop, stuck}
-	case g.spec.NoFleet:
-		return say(ReasonNoFleet, "this cluster has no Fleet that lists it; apply one")
-	case len(g.spec.Clusters) == 0:
-		return say(ReasonNoClusters, "none of the Fleet's clusters matches the group's clusters or clusterSelector")
-	case g.spec.OverLimit && orders.Force == nil:
-		return say(ReasonOverLimit, "the group is past a limit in this cluster, which will not take it over; the condition SpecValid says which")
-	case orders.Force != nil:
-		return say(ReasonForced, "%s runs it by force until a quorum returns; resume the group to end that", orders.Force.Cluster)
-	case !g.won && g.missing != nil:
-		return say(ReasonNoQuorum, "the first decision needs every voter, and waits for %s", Some(g.missing))
-	case !g.won && len(g.awaited()) > 0:
-		return say(ReasonAwaiting, "the first decision waits for %s", Some(g.whyAwaited()))
-	case g.missing != nil:
-		return Block{ReasonNoQuorum, g.withoutQuorum()}
-	case g.blocked != Block{}:
-		return g.blocked
-	case orders.Pause != nil:
-		return say(ReasonPaused, "an operator paused it in %s", orders.Pause.By)
-	case g.policyErr != nil:
-		return say(ReasonPolicyError, "nothing moves while the policy fails: %v", g.policyErr)
-	}
-	for _, p := range g.places {
-		c, other := g.cluster(p.holder), g.peer(p.holder)
-		switch {
-		case p.Pinned && !p.Mine:
-			return say(ReasonPinned, "the group was deleted in %s, which may still run it. Apply it there again, or stop it there and place a Force order", p.holder)
-		case other.live() && other.Blocked != Block{}:
-			return other.Blocked
-		case g.takeover.From != "" && g.takeover.From == p.Base.Holder.Name():
-			return Block{ReasonHeld, g.takeover.Describe(time.Time{})}
-		case p.filled() && len(c.Unhealthy) > 0 && slices.Contains(g.wanted, p.holder):
-			return say(ReasonNoFitStandby, "%s is unhealthy, and stays as the policy finds no cluster to take over: %s", p.holder, Some(c.Unhealthy))
-		}
-	}
-	return Block{}
-}
-
-func (g *Group) whyAwaited() []string {
-	awaited := g.awaited()
-	for i, name := range awaited {
-		switch p := g.peer(name); {
-		case name == g.self:
-			awaited[i] += " (" + g.unready + ")"
-		case p.live():
-			awaited[i] += " (" + p.Unready + ")"
-		default:
-			awaited[i] += " (it is unreachable, or lacks the group)"
-		}
-	}
-	return awaited
 }

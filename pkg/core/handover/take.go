@@ -8,115 +8,114 @@ import (
 // turn is how long each cluster in line leaves an empty seat to those ahead of it (L2).
 const turn = 3 * time.Second
 
-// take returns the seat that a cluster with none should campaign for, or -1.
-func (g *Group) take() int {
-	if f := g.env.Orders.Force; f != nil {
-		if g.forced() {
-			return f.Seat
-		}
-		return -1
-	}
-	if i := g.heirloom(); i >= 0 && g.unready == "" {
-		return i
-	}
-	if !g.won && len(g.awaited()) > 0 {
-		for i := range g.places {
-			g.places[i].vacantSince = g.env.Now
-		}
-		return -1
-	}
-	sure := g.sureOfOwnHealth()
-	if !g.advised {
-		g.asks = g.state.Asks && sure && g.policyErr == nil // No flicker while the policy thinks.
-		return -1
-	}
-	if g.unready != "" || !g.spec.lists(g.self) {
-		return -1
-	}
-	target := g.assigned()
-	if g.asks = slices.Contains(g.wanted, g.self); !g.asks {
-		target = g.neglected()
-	}
-	g.asks = g.asks && sure
-	if by := g.barredBy(target); by != "" && (g.asks || target >= 0) {
-		g.asks = false
-		g.block(ReasonAwaiting, "%s may be running the group, and is not known to allow %d active clusters", by, g.seats)
-		return -1
-	}
-	if target >= 0 && g.env.Orders.Pause != nil && g.switching() == nil && g.places[target].handover == nil {
-		return -1
-	}
-	if target >= 0 && g.promisedToSilent(g.places[target]) {
-		return -1
-	}
-	if target >= 0 {
-		g.campaigned = g.question.Input
-	}
-	return target
+// taker decides which seat, if any, a cluster that holds none campaigns for.
+type taker struct {
+	*view
+	plan *plan
 }
 
-// barredBy names a cluster that may still run under a lower seat, and whose maxActive
-// is unheard or does not reach to this one (L3). With no seat in view, any may come free.
-func (g *Group) barredBy(target int) string {
-	if target < 0 {
-		target = g.seats - 1
+// decide also says whether this cluster asks a holder for its seat (L1). askedBefore is whether it did at the last step.
+func (t taker) decide(recheck *recheck, askedBefore bool) decision {
+	if t.forced() {
+		return campaignFor(t.env.Orders.Force.Seat)
 	}
-	for _, p := range g.places[:target] {
-		name := p.Base.Holder.Name()
-		if name == "" || name == g.self || !p.kept && g.env.Now >= p.FreeAt {
+	if t.env.Orders.Force != nil {
+		return decision{}
+	}
+	if i := t.reclaimableSeat(); i >= 0 && t.unready == "" {
+		return campaignFor(i)
+	}
+	if !t.seats.won && len(t.notReadyToDecide()) > 0 {
+		return decision{}
+	}
+	// A standby's health counts only if it is newer than the news that an active is unhealthy.
+	activeUnhealthy := slices.ContainsFunc(t.seats.all, func(s seatState) bool { return s.filled() && len(t.plan.cluster(s.holder).Unhealthy) > 0 })
+	healthCurrent := !activeUnhealthy || recheck.done()
+	if !t.plan.valid { // The request must not flicker while the policy is evaluated.
+		return decision{asks: askedBefore && healthCurrent && t.plan.policyErr == nil}
+	}
+	if t.unready != "" || !t.spec.lists(t.self) {
+		return decision{}
+	}
+	target, asks := t.assignedSeat(), healthCurrent
+	if !t.plan.wants(t.self) {
+		target, asks = t.neglectedSeat(), false
+	}
+	if by := t.barredBy(target); by != "" && (asks || target >= 0) {
+		return decision{blocked: blockf(ReasonAwaiting, "%s may be running the group, and is not known to allow %d active clusters", by, t.seats.limit)}
+	}
+	if target < 0 || t.mustWait(t.seats.all[target]) {
+		return decision{asks: asks}
+	}
+	return decision{campaign: true, target: target, byPolicy: true, asks: asks}
+}
+
+// barredBy names a cluster that may still run under a seat below target, and whose maxActive is
+// unknown or does not allow target (L3). A target of -1 stands for any seat that may come free.
+func (t taker) barredBy(target int) string {
+	if target < 0 {
+		target = t.seats.limit - 1
+	}
+	for _, s := range t.seats.all[:target] {
+		name := s.winner()
+		if name == "" || name == t.self || !s.renewing && t.env.Now >= s.FreeAt {
 			continue
 		}
-		if other := g.peer(name); other == nil || other.present && other.MaxActive <= target {
+		if other := t.peers.get(name); other == nil || other.present && other.MaxActive <= target {
 			return name
 		}
 	}
 	return ""
 }
 
-// promisedToSilent gives a cluster that a seat was handed to one turn to be heard
-// from. A replica that has only just started has heard from nobody.
-func (g *Group) promisedToSilent(p place) bool {
-	h := p.handover
-	return h != nil && h.To != "" && h.To != g.self && !g.peer(h.To).live() && g.env.Now.Sub(p.vacantSince) < turn
+// mustWait reports whether a vacant seat is to be left alone for now. A pause stops a failover,
+// but not a switch or a handover that has begun. A silent cluster that the seat was handed to gets
+// one turn to be heard from, because a replica that has only just started has heard from nobody.
+func (t taker) mustWait(s seatState) bool {
+	h := s.handover
+	if h == nil {
+		return t.env.Orders.Pause != nil && !t.plan.switching
+	}
+	return h.To != "" && h.To != t.self && !t.peers.get(h.To).live() && t.env.Now.Sub(s.vacantSince) < turn
 }
 
-// awaited returns the clusters that the first decision waits for. It needs word
-// from all, because the one that already runs the workloads must win.
-func (g *Group) awaited() []string {
+// notReadyToDecide names the clusters that the first decision waits for. It needs word from all
+// of them, because the one that already runs the workloads must win.
+func (v *view) notReadyToDecide() []string {
 	var names []string
-	for _, c := range g.spec.Clusters {
-		if p := g.peer(c.Name); c.Name == g.self && g.unready != "" || c.Name != g.self && (!p.live() || p.Unready != "") {
+	for _, c := range v.spec.Clusters {
+		if p := v.peers.get(c.Name); c.Name == v.self && v.unready != "" || c.Name != v.self && (!p.live() || p.Unready != "") {
 			names = append(names, c.Name)
 		}
 	}
 	return names
 }
 
-// assigned pairs the wanted clusters with the empty seats, the same way in every
-// cluster, and returns this one's seat or -1.
-func (g *Group) assigned() int {
+// assignedSeat pairs the wanted clusters with the vacant seats, the same way in every cluster,
+// and returns this cluster's seat or -1.
+func (t taker) assignedSeat() int {
 	var promised []string
 	var open []int
-	for i, p := range g.places[:g.seats] {
+	for i, s := range t.seats.allowed() {
 		switch {
-		case p.filled():
-		case p.handover != nil && slices.Contains(g.wanted, p.handover.To) && g.filledBy(p.handover.To) < 0:
-			if p.handover.To == g.self {
+		case s.filled():
+		case s.handover != nil && t.plan.wants(s.handover.To) && !t.seats.fills(s.handover.To):
+			if s.handover.To == t.self {
 				return i
 			}
-			promised = append(promised, p.handover.To)
+			promised = append(promised, s.handover.To)
 		default:
 			open = append(open, i)
 		}
 	}
-	for _, name := range g.wanted {
-		if at := g.filledBy(name); at >= 0 && at < g.seats || slices.Contains(promised, name) {
+	for _, name := range t.plan.wanted {
+		if at := t.seats.filledBy(name); at >= 0 && at < t.seats.limit || slices.Contains(promised, name) {
 			continue
 		}
 		if len(open) == 0 {
 			break
 		}
-		if name == g.self {
+		if name == t.self {
 			return open[0]
 		}
 		open = open[1:]
@@ -124,30 +123,27 @@ func (g *Group) assigned() int {
 	return -1
 }
 
-// neglected returns a seat that has stayed empty past this cluster's turn, or -1.
+// neglectedSeat returns a seat that has stayed vacant past this cluster's turn, or -1 (L2).
 // That happens when clusters disagree on who should take it.
-func (g *Group) neglected() int {
-	if g.spec.FollowDNS || g.countFilled() >= len(g.wanted) || slices.Contains(g.env.Orders.Drained, g.self) {
+func (t taker) neglectedSeat() int {
+	if t.spec.FollowDNS || t.seats.countFilled() >= len(t.plan.wanted) || t.env.Orders.Drains(t.self) {
 		return -1
 	}
-	rank, _ := g.rank(g.self)
-	named, disputed := false, false
-	for _, p := range g.peers {
-		if p.live() && p.PolicyDigest+p.Digest != g.spec.PolicyDigest+g.spec.Digest {
+	rank, _ := t.plan.rank(t.self, &t.seats)
+	pickedByOther, disputed := false, false
+	for _, p := range t.peers {
+		if p.live() && p.PolicyDigest+p.Digest != t.spec.PolicyDigest+t.spec.Digest {
 			disputed = true
-			named = named || slices.Contains(p.Picks, g.self)
+			pickedByOther = pickedByOther || slices.Contains(p.Picks, t.self)
 		}
 	}
-	if rank < 0 && named {
-		rank = len(g.clusters)
+	if rank < 0 && pickedByOther {
+		rank = len(t.plan.clusters)
 	}
-	if rank < 0 || !g.won && !disputed {
+	if rank < 0 || !t.seats.won && !disputed {
 		return -1
 	}
-	for i, p := range g.places[:g.seats] {
-		if !p.filled() && g.env.Now.Sub(max(p.vacantSince, p.FreeAt)) >= turn*time.Duration(rank+1) {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(t.seats.allowed(), func(s seatState) bool {
+		return !s.filled() && t.env.Now.Sub(max(s.vacantSince, s.FreeAt)) >= turn*time.Duration(rank+1)
+	})
 }

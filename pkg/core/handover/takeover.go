@@ -12,7 +12,7 @@ import (
 // to be announced. A cluster that only the voters reach is seen to renew more often.
 const renewalsOverdue = 4 * seat.Round
 
-// Takeover is a failover that waits until the old holder's pods must have stopped. It is for people.
+// Takeover is a failover that waits until the old holder's pods must have stopped. It is only shown to people.
 type Takeover struct {
 	// To is empty if no cluster is in line.
 	From, To string
@@ -22,7 +22,7 @@ type Takeover struct {
 	RenewedAt, At time.Time
 }
 
-// Describe words the takeover. With a zero now it gives the times of day, which stay true in a stored status.
+// Describe returns a sentence about the takeover. With a zero now it gives the times of day, which stay true in a stored status.
 func (t Takeover) Describe(now time.Time) string {
 	since, at := " since "+t.RenewedAt.UTC().Format(time.TimeOnly)+" UTC", "at "+t.At.UTC().Format(time.TimeOnly)+" UTC"
 	if !now.IsZero() {
@@ -41,38 +41,34 @@ func (t Takeover) Describe(now time.Time) string {
 	return fmt.Sprintf("%s %s%s. %s takes over %s, when %[1]s's pods must have stopped", t.From, lack, since, t.To, at)
 }
 
-func (g *Group) timeTakeover() {
-	old := g.takeover
-	g.takeover = Takeover{}
-	for _, p := range g.places {
-		if p.Base.Term == 0 || p.Mine || p.Pinned || g.env.Now >= p.FreeAt {
+// nextTakeover returns the takeover that the group waits for, or the zero Takeover. old is the one from the last step.
+func nextTakeover(v *view, p *plan, old Takeover) Takeover {
+	for _, s := range v.seats.all {
+		if s.Base.Term == 0 || s.Mine || s.Pinned || v.env.Now >= s.FreeAt {
 			continue
 		}
-		t := Takeover{From: p.Base.Holder.Name()}
-		if t.Silent = t.From != g.self && !g.peer(t.From).live(); p.kept && (!t.Silent || g.env.Now.Sub(p.RenewedAt) < renewalsOverdue) {
+		t := Takeover{From: s.winner()}
+		t.Silent = t.From != v.self && !v.peers.get(t.From).live()
+		if s.renewing && (!t.Silent || v.env.Now.Sub(s.RenewedAt) < renewalsOverdue) {
 			continue
 		}
-		if t.To, t.At = g.nextInLine(t.From), g.wallOf(p.FreeAt).Round(time.Second); p.RenewedAt != 0 {
-			t.RenewedAt = g.wallOf(p.RenewedAt).Round(time.Second)
+		t.To, t.At = nextInLine(v, p, t.From), v.env.wallAt(s.FreeAt).Round(time.Second)
+		if s.RenewedAt != 0 {
+			t.RenewedAt = v.env.wallAt(s.RenewedAt).Round(time.Second)
 		}
 		if old.From == t.From && old.At.Sub(t.At).Abs() <= time.Second { // Each answer of a voter shifts the times a little.
 			t.RenewedAt, t.At = old.RenewedAt, old.At
 		}
-		g.takeover = t
-		return
+		return t
 	}
+	return Takeover{}
 }
 
 // nextInLine names the cluster that will probably take a seat over from a silent one, or is empty.
-func (g *Group) nextInLine(from string) string {
-	free := func(name string) bool { return g.cluster(name).Live && g.filledBy(name) < 0 }
-	if i := slices.IndexFunc(g.wanted, free); i >= 0 {
-		return g.wanted[i]
+func nextInLine(v *view, p *plan, from string) string {
+	free := func(name string) bool { return p.cluster(name).Live && !v.seats.fills(name) }
+	if i := slices.IndexFunc(p.wanted, free); i >= 0 {
+		return p.wanted[i]
 	}
-	for _, r := range g.result.Ranking {
-		if !g.spec.FollowDNS && r.Eligible && r.Cluster != from && free(r.Cluster) {
-			return r.Cluster
-		}
-	}
-	return ""
+	return p.bestEligible(func(name string) bool { return !v.spec.FollowDNS && name != from && free(name) })
 }

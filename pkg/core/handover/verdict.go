@@ -1,6 +1,8 @@
 package handover
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -8,7 +10,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/order"
-	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
 var (
@@ -16,283 +17,196 @@ var (
 	holdAll = contract.Actions{DestroyBeforeCreate: contract.Hold, CreateBeforeDestroy: contract.Hold, CreateOnly: contract.Hold}
 )
 
-// heirWait is long enough to ask the voters about a seat.
-const heirWait = 2*seat.Round + seat.Round/2
+// verdictInput is what a verdict is made from.
+type verdictInput struct {
+	*view
+	local   *local
+	history *history
+	memory  *Memory
+	// asks says that this cluster is asking for a seat.
+	asks bool
+}
 
-// enforcement is what the enforcers were last told.
-type enforcement struct {
+// verdictBuilder derives this cluster's phase, and what its enforcers and guards must do.
+type verdictBuilder struct {
+	// seq is the last verdict number that any of the replica's groups has used.
+	seq     *uint64
 	phase   Phase
 	verdict contract.Verdict
-	// silent says that there is no verdict: the group is deleted, and nothing depends on it.
-	silent, verdictChanged bool
+	// withdrawn says that there is no verdict, as the group is deleted and no pod needs stopping.
+	withdrawn, changed bool
 	// parkSeq numbers the first of the present run of Park verdicts, or is zero.
 	parkSeq uint64
 	// mayRunUntil is the latest time at which an enforcer could act on an earlier Run.
 	mayRunUntil clock.Time
-	// adoptUntil is how long the first winner leaves its workloads alone while it
-	// waits for its first renewal, and pendingSince when any such wait began.
-	adoptUntil, pendingSince clock.Time
-	// unaskedSince is when it first heard that it was the last active, with no memory of that.
-	unaskedSince clock.Time
-	// pinnedSeat is the seat that it pinned when the group was deleted, or nil. That outlasts the loss of its store (P4).
-	pinnedSeat *int
+	// unrenewed runs while this cluster holds a seat for which this process has had no renewal granted.
+	unrenewed stopwatch
+	adoption  adoption
 	// dnsSince is when DNS, with no Fleet, began to lead here.
 	dnsSince time.Time
-	// served says that the workloads have been ready since this cluster began to run.
-	served bool
-	// Scratch space for the next verdict.
+	// wasReady says that the workloads have been ready since this cluster began to run.
+	wasReady bool
+	// active and remote are buffers, so that a step that changes nothing allocates nothing.
 	active []string
 	remote []contract.Remote
 }
 
-// Verdict returns the verdict as of the last step, or nil if there is none.
-func (g *Group) Verdict() *contract.Verdict {
-	if g.silent {
-		return nil
-	}
-	return &g.verdict
+func (b *verdictBuilder) awaitsRenewal() bool { return b.unrenewed != 0 && !b.withdrawn }
+
+// renumber gives the verdict a new number, so that a report which echoes it is known to be later.
+func (b *verdictBuilder) renumber() uint64 {
+	*b.seq++
+	b.verdict.Seq, b.changed = *b.seq, true
+	return *b.seq
 }
 
-// VerdictChanged says whether the verdict changed since the last call.
-func (g *Group) VerdictChanged() bool {
-	changed := g.verdictChanged
-	g.verdictChanged = false
-	return changed
-}
-
-// Phase is this cluster's phase.
-func (g *Group) Phase() Phase { return g.phase }
-
-// Serving says whether the group's traffic belongs here: from when its workloads
-// are first ready until they are told to stop. CreateBeforeDestroy workloads serve
-// on until they are parked.
-func (g *Group) Serving(now clock.Time) bool {
-	if v := g.verdict; v.Actions == runAll && (v.Lease == nil || now < v.Lease.RunUntil || g.silent) {
-		return g.served
+func (b *verdictBuilder) build(in verdictInput) {
+	own, now, move := in.seats.own(), in.env.Now, &in.memory.Move
+	if b.verdict.Seq == 0 { // The enforcers may still obey an earlier process.
+		b.mayRunUntil = now.Add(max(in.spec.TTL, own.Holding.TTL))
 	}
-	return g.phase != Undecided && slices.ContainsFunc(g.report.Workloads, func(w contract.Workload) bool {
-		return w.Strategy == contract.CreateBeforeDestroy && w.Running && w.Ready
-	}) || g.own().pinned() || g.pinnedSeat != nil
-}
+	unrenewedFor := b.unrenewed.elapsed(now, own.Mine && own.RunUntil == 0)
+	b.adoption.trackPin(in.view, b.awaitsRenewal())
+	untouched := b.verdict.Seq == 0 || b.verdict.Actions.DestroyBeforeCreate == contract.Hold
+	reclaiming := b.adoption.mayReclaim(in.view, untouched, move.Term == 0 && in.history.latest().To == in.self)
+	decided, recorded := in.seats.won || len(in.history.moves) > 0, in.seats.takenBy(*move)
 
-// Pending says that this cluster holds a seat and has not yet had a renewal granted.
-func (g *Group) Pending() bool { return g.pendingSince != 0 && !g.silent }
-
-// Holds says whether this cluster holds one of the group's seats, or is about to.
-func (g *Group) Holds() bool { return len(g.held) > 0 || g.winning }
-
-// Dropped returns the tenure that is being given up, once this replica's
-// enforcers have heard so or their last leave to run has ended.
-func (g *Group) Dropped() (Tenure, bool) {
-	if g.phase != Stopping || g.report.Seq < g.parkSeq && g.env.Now < g.mayRunUntil {
-		return Tenure{}, false
+	v := contract.Verdict{Name: in.spec.Name, Rules: in.spec.Rules, Clusters: in.clusterNames, Term: own.Holding.Base.Term, Self: in.self, WasActive: move.Term > 0}
+	if recorded {
+		v.TookOverAt = time.Unix(move.At, 0)
 	}
-	return g.tenure(), true
-}
-
-func (g *Group) renumber() uint64 {
-	*g.seq++
-	g.verdict.Seq, g.verdictChanged = *g.seq, true
-	return *g.seq
-}
-
-func (g *Group) judge() {
-	own := g.own()
-	if g.verdict.Seq == 0 { // The enforcers may still obey an earlier process.
-		g.mayRunUntil = g.env.Now.Add(max(g.spec.TTL, own.Holding.TTL))
-	}
-	g.since(&g.pendingSince, own.Mine && own.RunUntil == 0)
-	g.trackPin()
-	heir := g.Reclaiming() || g.mayBeHeir()
-	v := contract.Verdict{Name: g.spec.Name, Rules: g.spec.Rules, Clusters: g.clusterNames, Term: own.Holding.Base.Term, Self: g.self, WasActive: g.memory.Move.Term > 0}
-	if g.inherited() {
-		v.TookOverAt = time.Unix(g.memory.Move.At, 0)
-	}
-	if park := g.parkOrder(); park != nil {
+	if park := in.parkOrder(); park != nil {
 		v.ParkOrderedAt = park.At
 	}
 	switch {
-	case g.followsDNSAlone():
-		g.judgeByDNS(&v)
+	case in.dnsOnly():
+		b.followDNS(in, &v)
 	case own.Holding.Leaving:
-		g.phase, v.Actions, v.Lease = Stopping, g.parkActions(), g.leaseOf(own)
-		v.Reason = "the group is moving: " + g.memory.Handover.Message
-		if g.memory.Handover.Cause != CauseForce { // The forced cluster is running already.
-			v.DrainUntil = time.Unix(g.memory.Handover.Began, 0).Add(g.spec.DrainTimeout)
+		h := &in.memory.Handover
+		b.phase, v.Actions, v.Lease, v.Reason = Stopping, in.parkActions(), b.leaseOf(own), "the group is moving: "+h.Message
+		if h.Cause != CauseForce { // The forced cluster is running already.
+			v.DrainUntil = time.Unix(h.Began, 0).Add(in.spec.DrainTimeout)
 		}
-	case g.running():
-		g.phase, v.Actions, v.Lease, v.Inherited = g.readiness(), runAll, g.leaseOf(own), g.inherited()
-	case g.forced():
-		g.phase, v.Actions, v.Inherited, v.UnknownUntil = Forced, runAll, true, g.env.Orders.Force.At
-	case own.pinned(): // The group is back, and the pin stands until renewals do.
-		g.phase, v.Actions, v.Reason = g.readiness(), holdAll, "this cluster has not renewed its lease since the group was deleted"
-	case !g.decided(), !own.Mine && g.adopting(), g.Pending() && g.env.Now < g.adoptUntil:
-		g.phase, v.Actions, v.Reason = Undecided, holdAll, "the fleet has not decided the group yet"
-	case heir:
-		g.phase, v.Actions, v.Reason = Waiting, holdAll, "this cluster may have left the group running when Baton was removed"
+	case in.seats.running:
+		b.phase, v.Actions, v.Lease, v.Inherited = in.local.readiness(), runAll, b.leaseOf(own), recorded
+	case in.forced():
+		b.phase, v.Actions, v.Inherited, v.UnknownUntil = Forced, runAll, true, in.env.Orders.Force.At
+	case own.pinnedHere(): // The group is back, and the pin stands until renewals do.
+		b.phase, v.Actions, v.Reason = in.local.readiness(), holdAll, "this cluster has not renewed its lease since the group was deleted"
+	case !decided, !own.Mine && b.adoption.underWay(in.view), b.awaitsRenewal() && now < b.adoption.until:
+		b.phase, v.Actions, v.Reason = Undecided, holdAll, "the fleet has not decided the group yet"
+	case reclaiming:
+		b.phase, v.Actions, v.Reason = Waiting, holdAll, "this cluster may have left the group running when Baton was removed"
 	case own.Mine:
-		g.phase, v.Actions, v.Lease, v.Reason = Lapsed, g.parkActions(), g.leaseOf(own), "this cluster cannot renew its lease"
-		if g.Pending() && g.env.Now.Sub(g.pendingSince) < own.Holding.TTL {
-			g.phase = Waiting
+		b.phase, v.Actions, v.Lease, v.Reason = Lapsed, in.parkActions(), b.leaseOf(own), "this cluster cannot renew its lease"
+		if b.awaitsRenewal() && unrenewedFor < own.Holding.TTL {
+			b.phase = Waiting
 		}
 	default:
-		g.phase, v.Actions, v.Lease, v.Standby = Standby, g.parkActions(), g.leftoverLease(), true
-		if g.asks || g.winning {
-			g.phase = Waiting
+		b.phase, v.Actions, v.Lease, v.Standby = Standby, in.parkActions(), b.leftoverLease(in), true
+		if in.asks || in.seats.winning {
+			b.phase = Waiting
 		}
 	}
-	if !g.decided() || heir {
-		g.adoptUntil = g.env.Now.Add(g.spec.TTL)
+	if !decided || reclaiming {
+		b.adoption.until = now.Add(in.spec.TTL)
 	}
-	g.served = v.Actions == runAll && (g.served || g.readiness() == Active)
-	g.describeOthers(&v)
-	silent := g.deleted && (g.spec.Rules.Observe || g.mine < 0 && v.Lease == nil || own.pinned())
-	g.publish(v, silent)
+	b.wasReady = v.Actions == runAll && (b.wasReady || in.local.readiness() == Active)
+	b.addOtherClusters(in, &v)
+	b.commit(v, in.deleted && (in.spec.Rules.Observe || !own.Mine && v.Lease == nil || own.pinnedHere()))
 }
 
-func (g *Group) trackPin() {
-	switch own := g.own(); {
-	case g.deleted && own.Holding.Pin == seat.PinGranted && !own.Holding.Leaving:
-		g.pinnedSeat = new(g.mine)
-	case g.pinnedSeat == nil:
-	case own.Mine && (!g.Pending() || g.env.Now >= g.adoptUntil), g.env.Orders.Force != nil,
-		g.places[*g.pinnedSeat].Ended, g.places[*g.pinnedSeat].Base.Holder.Name() != g.self:
-		g.pinnedSeat = nil
-	}
-}
-
-// Reclaiming says that this cluster has lost the store under which it pinned a seat. What
-// runs here is left alone, and keeps its traffic, until the seat is won again (P4).
-func (g *Group) Reclaiming() bool { return g.pinnedSeat != nil && g.mine < 0 }
-
-// mayBeHeir says that what runs here is left alone for now: this cluster has a pin
-// to take over (P4), or is new, was the last active, and has yet to ask the voters.
-func (g *Group) mayBeHeir() bool {
-	if g.mine >= 0 || g.deleted || g.verdict.Actions.DestroyBeforeCreate != contract.Hold && g.verdict.Seq != 0 {
-		return false
-	}
-	unasked := g.memory.Move.Term == 0 && len(g.history) > 0 && g.history[0].To == g.self
-	return g.heirloom() >= 0 || unasked && g.since(&g.unaskedSince, true) < heirWait
-}
-
-// pinned says that the seat cannot lapse, so that its pods need no lease (P1, P3).
-// The holder ends that only while it has one (P2).
-func (p place) pinned() bool {
-	return (p.Holding.Pin == seat.PinGranted || p.Abandoned) && !p.Holding.Leaving
-}
-
-func (g *Group) judgeByDNS(v *contract.Verdict) {
-	switch g.dns {
+func (b *verdictBuilder) followDNS(in verdictInput, v *contract.Verdict) {
+	switch in.local.dns {
 	case "":
-		g.phase, v.Actions, v.Reason = Undecided, holdAll, "DNS has not named a cluster yet"
-	case g.self:
-		if g.dnsSince.IsZero() {
-			g.dnsSince = g.env.Wall
+		b.phase, v.Actions, v.Reason = Undecided, holdAll, "DNS has not named a cluster yet"
+	case in.self:
+		if b.dnsSince.IsZero() {
+			b.dnsSince = in.env.Wall
 		}
-		g.phase, v.Actions, v.Inherited, v.UnknownUntil = g.readiness(), runAll, true, g.dnsSince
+		b.phase, v.Actions, v.Inherited, v.UnknownUntil = in.local.readiness(), runAll, true, b.dnsSince
 	default:
-		g.phase, v.Actions, v.Standby, g.dnsSince = Standby, g.parkActions(), true, time.Time{}
-		v.Actions.CreateBeforeDestroy = contract.Park // With no mesh, DNS is the only word on the new copy.
+		b.phase, v.Actions, v.Standby, b.dnsSince = Standby, in.parkActions(), true, time.Time{}
+		v.Actions.CreateBeforeDestroy = contract.Park // With no mesh, nothing will say that the new copy is ready.
 	}
 }
 
-func (g *Group) readiness() Phase {
-	if g.report.Group == "" || slices.ContainsFunc(g.report.Workloads, func(w contract.Workload) bool { return !w.Ready }) {
-		return Starting
-	}
-	return Active
-}
-
-// parkActions is what each strategy does in a cluster that may not run.
-func (g *Group) parkActions() contract.Actions {
+// parkActions returns what each strategy does in a cluster that may not run.
+func (in verdictInput) parkActions() contract.Actions {
 	a := contract.Actions{DestroyBeforeCreate: contract.Park, CreateBeforeDestroy: contract.Yield, CreateOnly: contract.Hold}
-	if h := g.memory.Handover; h.To == "" && h.Since != 0 && h.Since == g.memory.Move.Term {
+	if h := in.memory.Handover; h.To == "" && h.Since != 0 && h.Since == in.memory.Move.Term {
 		a.CreateBeforeDestroy = contract.Park // No new copy is coming.
 	}
-	if g.parkOrder() != nil {
+	if in.parkOrder() != nil {
 		a.CreateBeforeDestroy, a.CreateOnly = contract.Park, contract.Park
 	}
 	return a
 }
 
 // parkOrder returns the Park order for this cluster, unless the group has moved here since.
-func (g *Group) parkOrder() *order.Directive {
-	if park := g.env.Orders.Park; park != nil && g.memory.Move.Number <= park.After {
+func (in verdictInput) parkOrder() *order.Directive {
+	if park := in.env.Orders.Park; park != nil && in.memory.Move.Number <= park.After {
 		return park
 	}
 	return nil
 }
 
-// leaseOf returns a held seat's lease. After a restart the real one is unknown,
-// and may be over already, so it counts as ending then.
-func (g *Group) leaseOf(own place) *contract.Lease {
-	lease := contract.Lease{RunUntil: own.RunUntil, StopBy: own.StopBy}
+// leaseOf returns a held seat's lease. After a restart the real one is unknown and may be over
+// already, so it counts as having ended when this process first saw the seat.
+func (b *verdictBuilder) leaseOf(own seatState) *contract.Lease {
 	if own.RunUntil == 0 {
-		lease = contract.Lease{RunUntil: g.pendingSince, StopBy: g.pendingSince.Add(own.Holding.Stop)}
+		return b.lease(clock.Time(b.unrenewed), clock.Time(b.unrenewed).Add(own.Holding.Stop))
 	}
-	return g.reuse(lease)
+	return b.lease(own.RunUntil, own.StopBy)
 }
 
-// leftoverLease keeps the pods' deadline after the seat is gone, until they are too.
-func (g *Group) leftoverLease() *contract.Lease {
-	old, now := g.verdict.Lease, g.env.Now
-	stop := g.stopTime(place{})
+// leftoverLease keeps the pods' deadline after the seat is gone, until the pods are gone too.
+func (b *verdictBuilder) leftoverLease(in verdictInput) *contract.Lease {
+	old, now, report := b.verdict.Lease, in.env.Now, &in.local.report
+	stopBy := now.Add(in.local.stopTime(seatState{}, in.spec.Rules))
 	// Until a revoked seat lapses, a replica that missed the handover may admit pods (V7).
-	revoked := slices.ContainsFunc(g.places, func(p place) bool { return p.Ended && p.Base.Holder == g.node.Self() && now < p.FreeAt })
+	revoked := slices.ContainsFunc(in.seats.all, func(s seatState) bool { return s.Ended && s.Base.Holder == in.id && now < s.FreeAt })
 	switch {
-	case g.parkSeq != 0 && g.report.Seq >= g.parkSeq && g.report.Stopped && !revoked:
+	case b.parkSeq != 0 && report.Seq >= b.parkSeq && report.Stopped && !revoked:
 		return nil
 	case old != nil:
-		return g.reuse(contract.Lease{RunUntil: min(old.RunUntil, now), StopBy: min(old.StopBy, now.Add(stop))})
-	case g.verdict.Actions == runAll:
-		return &contract.Lease{RunUntil: now, StopBy: now.Add(stop)}
+		return b.lease(min(old.RunUntil, now), min(old.StopBy, stopBy))
+	case b.verdict.Actions == runAll:
+		return b.lease(now, stopBy)
 	case revoked:
-		return &contract.Lease{RunUntil: now, StopBy: now}
+		return b.lease(now, now)
 	default:
 		return nil
 	}
 }
 
-func (g *Group) reuse(lease contract.Lease) *contract.Lease {
-	if old := g.verdict.Lease; old != nil && *old == lease {
+// lease returns the last verdict's own pointer if the times are the same, so that commit sees no change.
+func (b *verdictBuilder) lease(runUntil, stopBy clock.Time) *contract.Lease {
+	if old := b.verdict.Lease; old != nil && old.RunUntil == runUntil && old.StopBy == stopBy {
 		return old
 	}
-	fresh := lease
-	return &fresh
+	return &contract.Lease{RunUntil: runUntil, StopBy: stopBy}
 }
 
-// describeOthers adds who is active, and what the other clusters have reported.
-func (g *Group) describeOthers(v *contract.Verdict) {
-	g.active, g.remote = g.appendActive(g.active[:0]), g.remote[:0]
-	for _, p := range g.peers {
-		r := contract.Remote{Cluster: p.name, Workloads: p.Workloads}
-		for _, at := range g.places {
-			r.Active = r.Active || at.filled() && p.live() && p.claims(at.Base)
-			r.Previous = r.Previous || at.Mine && at.Holding.From.Name() == p.name || g.mine < 0 && at.Base.Holder.Name() == p.name
-		}
-		if !r.Active && !r.Previous && !slices.Contains(g.haltedIn, p.name) { // Enforcers take only cron slots from the rest.
-			r.Workloads = p.scheduled
-		}
-		if r.Active || r.Previous || len(r.Workloads) > 0 {
-			g.remote = append(g.remote, r)
-		}
+// addOtherClusters adds who is active, and what the other clusters have reported.
+func (b *verdictBuilder) addOtherClusters(in verdictInput, v *contract.Verdict) {
+	b.active, b.remote = in.appendActive(b.active[:0], b.phase), in.appendRemote(b.remote[:0])
+	v.Active, v.Remote = b.verdict.Active, b.verdict.Remote
+	if !slices.Equal(v.Active, b.active) {
+		v.Active = slices.Clone(b.active)
 	}
-	if v.Active = g.verdict.Active; !slices.Equal(v.Active, g.active) {
-		v.Active = slices.Clone(g.active)
-		g.inputs++
+	if !slices.EqualFunc(v.Remote, b.remote, sameRemote) {
+		v.Remote = slices.Clone(b.remote)
 	}
-	if v.Remote = g.verdict.Remote; !slices.EqualFunc(v.Remote, g.remote, sameRemote) {
-		v.Remote = slices.Clone(g.remote)
-	}
-	for _, m := range g.history {
-		if until := g.unreportedUntil(m); until != 0 && time.Unix(until, 0).After(v.UnknownUntil) {
+	for _, m := range in.history.moves {
+		if until := in.unreportedUntil(m); until != 0 && time.Unix(until, 0).After(v.UnknownUntil) {
 			v.UnknownUntil = time.Unix(until, 0)
 		}
 	}
 	switch {
 	case !v.Standby:
-	case g.verdict.Standby && identical(v.Active, g.verdict.Active):
-		v.Reason = g.verdict.Reason
+	case b.verdict.Standby && identical(v.Active, b.verdict.Active):
+		v.Reason = b.verdict.Reason
 	case len(v.Active) > 0:
 		v.Reason = "the group is active in " + strings.Join(v.Active, ", ")
 	default:
@@ -300,66 +214,122 @@ func (g *Group) describeOthers(v *contract.Verdict) {
 	}
 }
 
-func sameRemote(a, b contract.Remote) bool {
-	return a.Cluster == b.Cluster && a.Active == b.Active && a.Previous == b.Previous && identical(a.Workloads, b.Workloads)
-}
-
-// appendActive appends the clusters that may be running the group.
-func (g *Group) appendActive(names []string) []string {
-	add := func(name string) {
-		if name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+// appendActive appends the clusters that may be running the group. phase is this cluster's.
+func (in verdictInput) appendActive(names []string, phase Phase) []string {
+	if in.dnsOnly() {
+		return appendName(names, in.local.dns)
 	}
-	if g.followsDNSAlone() {
-		add(g.dns)
-		return names
-	}
-	force := g.env.Orders.Force
+	force := in.env.Orders.Force
 	if force != nil {
-		add(force.Cluster)
+		names = appendName(names, force.Cluster)
 	}
-	for i, p := range g.places {
-		switch {
-		case p.holder == g.self:
-			if g.phase.holds() {
-				add(g.self)
-			}
-		case force != nil && force.Seat == i && !p.kept:
-		case p.kept || g.env.Now < p.FreeAt:
-			add(p.holder)
+	for i, s := range in.seats.all {
+		active := s.renewing || in.env.Now < s.FreeAt && (force == nil || force.Seat != i)
+		if s.holder == in.self {
+			active = phase.holds()
+		}
+		if active {
+			names = appendName(names, s.holder)
 		}
 	}
 	return names
 }
 
-func (g *Group) publish(v contract.Verdict, silent bool) {
-	old := g.verdict
+// appendRemote appends what the enforcers need of the other clusters' reports.
+func (in verdictInput) appendRemote(remote []contract.Remote) []contract.Remote {
+	for _, p := range in.peers {
+		r := contract.Remote{Cluster: p.name, Workloads: p.Workloads}
+		for _, s := range in.seats.all {
+			r.Active = r.Active || s.filled() && p.live() && p.claims(s.Base)
+			r.Previous = r.Previous || s.Mine && s.Holding.From.Name() == p.name || in.seats.mine < 0 && s.winner() == p.name
+		}
+		if !r.Active && !r.Previous && !slices.Contains(in.local.haltedIn, p.name) { // Enforcers take only cron slots from the rest.
+			r.Workloads = p.scheduled
+		}
+		if r.Active || r.Previous || len(r.Workloads) > 0 {
+			remote = append(remote, r)
+		}
+	}
+	return remote
+}
+
+// unreportedUntil returns the last moment at which a move's old holder may have started work that
+// this process has no report of, or zero. The move outlasts a restart, and the report does not.
+func (in verdictInput) unreportedUntil(m Move) int64 {
+	if p := in.peers.get(m.From); m.UnknownUntil != 0 || m.From == "" || m.From == in.self || p != nil && p.reportedTo >= m.Number {
+		return m.UnknownUntil
+	}
+	return m.At + int64(clockSlack/time.Second)
+}
+
+// commit replaces the verdict, and notes whether the enforcers must hear of it.
+func (b *verdictBuilder) commit(v contract.Verdict, withdrawn bool) {
+	old := b.verdict
 	v.Seq = old.Seq
-	g.verdictChanged = g.verdictChanged || silent != g.silent || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
+	b.changed = b.changed || withdrawn != b.withdrawn || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
 		v.WasActive != old.WasActive || v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
 		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || !identical(v.Clusters, old.Clusters) ||
 		!identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
-	g.verdict, g.silent = v, silent
+	b.verdict, b.withdrawn = v, withdrawn
 	if v.Actions != old.Actions {
-		g.renumber()
+		b.renumber()
 	}
 	switch v.Actions.DestroyBeforeCreate {
 	case contract.Park:
-		if g.parkSeq == 0 {
-			g.parkSeq = g.verdict.Seq
-		}
+		b.parkSeq = cmp.Or(b.parkSeq, b.verdict.Seq)
 	case contract.Run:
-		g.parkSeq, g.mayRunUntil = 0, 1<<63-1
+		b.parkSeq, b.mayRunUntil = 0, math.MaxInt64
 		if v.Lease != nil {
-			g.mayRunUntil = v.Lease.RunUntil
+			b.mayRunUntil = v.Lease.RunUntil
 		}
 	case contract.Hold, contract.Yield:
-		g.parkSeq = 0
+		b.parkSeq = 0
 	}
+}
+
+func sameRemote(a, b contract.Remote) bool {
+	return a.Cluster == b.Cluster && a.Active == b.Active && a.Previous == b.Previous && identical(a.Workloads, b.Workloads)
 }
 
 func sameRules(a, b contract.Rules) bool {
 	return a.Strategy == b.Strategy && a.StopTimeout == b.StopTimeout && a.Guard == b.Guard &&
 		slices.Equal(a.Namespaces, b.Namespaces) && slices.Equal(a.Overrides, b.Overrides)
+}
+
+// stopped reports whether the seat is given up and this replica's enforcers can no longer start
+// pods: they have echoed a Park verdict, or their last lease has ended.
+func (b *verdictBuilder) stopped(now clock.Time, reportSeq uint64) bool {
+	return b.phase == Stopping && (reportSeq >= b.parkSeq || now >= b.mayRunUntil)
+}
+
+// serving reports whether traffic belongs here: from when the workloads are first ready until they
+// are told to stop. CreateBeforeDestroy workloads serve until they are parked, and pinned ones go on.
+func (b *verdictBuilder) serving(now clock.Time, own seatState, workloads []contract.Workload) bool {
+	if v := &b.verdict; v.Actions == runAll && (v.Lease == nil || now < v.Lease.RunUntil || b.withdrawn) {
+		return b.wasReady
+	}
+	overlapping := b.phase != Undecided && slices.ContainsFunc(workloads, func(w contract.Workload) bool {
+		return w.Strategy == contract.CreateBeforeDestroy && w.Running && w.Ready
+	})
+	return overlapping || own.pinnedHere() || b.adoption.pinnedSeat != nil
+}
+
+// permit returns what the guards are told. A holder's pods may run for as long as it has a lease,
+// also while it hands over: the webhook stops them then, and the seat waits for that.
+func (b *verdictBuilder) permit(v *view, l *local) contract.Permit {
+	own, now := v.seats.own(), v.env.Now
+	p := contract.Permit{Group: v.spec.Name}
+	switch {
+	case b.phase == Forced: // This is a lease too, so that no guard is left disarmed when the order ends.
+		p.TTL, p.Claim.Term = v.spec.TTL, v.seats.term()
+		p.Lease = contract.Lease{RunUntil: now.Add(p.TTL), StopBy: now.Add(p.TTL + l.stopTime(own, v.spec.Rules))}
+	case own.Mine:
+		p.TTL, p.Pinned = own.Holding.TTL, own.pinnedHere()
+		p.Lease = contract.Lease{RunUntil: own.RunUntil, StopBy: own.StopBy}
+		p.Claim = contract.Claim{Holder: string(own.Holding.Base.Holder), Seat: v.seats.mine, Term: own.Holding.Base.Term}
+	case v.deleted:
+		return p
+	}
+	p.Reason = cmp.Or(b.verdict.Reason, "this cluster cannot renew its lease")
+	return p
 }

@@ -2,6 +2,7 @@ package member
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
@@ -56,7 +57,7 @@ func (m *Replica) announce(now clock.Time, g *group, w *Work) {
 		}
 		g.announced, g.withheld = nil, false
 	case g.announced != nil && !changed && !g.withheld:
-	case g.announced != nil && m.paced && state.Follows(*g.announced):
+	case g.announced != nil && m.paced && state.OnlyProgressed(*g.announced):
 		g.withheld, m.withholding = true, true
 	default:
 		g.announced, g.withheld = new(state), false
@@ -67,15 +68,14 @@ func (m *Replica) announce(now clock.Time, g *group, w *Work) {
 }
 
 func (m *Replica) addPartners(g *group) {
-	for name := range g.Partners() {
-		if !m.partners[name] {
-			partners := map[string]bool{}
-			maps.Copy(partners, m.partners)
-			for name := range g.Partners() {
-				partners[name] = true
-			}
-			m.partners = partners
-			return
-		}
+	names := g.Partners()
+	if !slices.ContainsFunc(names, func(name string) bool { return !m.partners[name] }) {
+		return
 	}
+	partners := map[string]bool{}
+	maps.Copy(partners, m.partners)
+	for _, name := range names {
+		partners[name] = true
+	}
+	m.partners = partners
 }

@@ -40,7 +40,7 @@ func (m *Replica) Hear(h Heard) {
 	h.at = m.position.N
 	m.heard[h.Key][h.From] = &h
 	if g := m.groups[h.Key]; g != nil {
-		g.Heard(h.From, h.State, m.alive[h.From])
+		g.SetPeer(h.From, h.State, m.alive[h.From])
 		m.mark(g)
 	}
 }
@@ -50,7 +50,7 @@ func (m *Replica) share(key string, s handover.State) *handover.State {
 	tries := 4
 	for _, other := range m.heard[key] {
 		if other.State != nil {
-			s = s.Sharing(other.State)
+			s = s.ShareLists(other.State)
 		}
 		if tries--; tries == 0 {
 			break
@@ -93,7 +93,7 @@ func (m *Replica) Overheard() []handover.Status {
 			}
 		}
 		if len(states) > 0 {
-			all = append(all, handover.Overhear(key, states, m.alive))
+			all = append(all, handover.StatusFromGossip(key, states, m.alive))
 		}
 	}
 	return all
@@ -102,6 +102,6 @@ func (m *Replica) Overheard() []handover.Status {
 // replay tells a new group what was heard before it came.
 func (m *Replica) replay(g *group) {
 	for _, from := range slices.Sorted(maps.Keys(m.heard[g.key])) {
-		g.Heard(from, m.heard[g.key][from].State, m.alive[from])
+		g.SetPeer(from, m.heard[g.key][from].State, m.alive[from])
 	}
 }

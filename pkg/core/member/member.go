@@ -98,14 +98,14 @@ func (m *Replica) Group(key string) *handover.Group {
 // Current says whether a group has been stepped, and advised, since it last changed.
 func (m *Replica) Current(key string) bool {
 	g := m.groups[key]
-	return g != nil && !g.dirty && !g.Thinking()
+	return g != nil && !g.dirty && !g.AwaitsPolicy()
 }
 
 // Unsettled names the groups whose seats do not have the voters that the Fleet wants.
 func (m *Replica) Unsettled() []string {
 	var names []string
 	for _, g := range m.sorted {
-		if !g.Deleted() && !g.Settled() {
+		if !g.Deleted() && !g.VotersSettled() {
 			names = append(names, g.Name())
 		}
 	}
@@ -123,12 +123,12 @@ func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
 	g := m.group(spec.Key())
 	for old := range m.named(spec.Name) {
 		if old != g && !old.Deleted() {
-			g.Succeed(old.Group)
+			g.Replace(old.Group)
 			m.mark(old)
 		}
 	}
 	if g.Deleted() {
-		g.Recall(history)
+		g.MergeHistory(history)
 	}
 	g.SetSpec(spec)
 	m.mark(g)
@@ -137,7 +137,7 @@ func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
 // Recall takes in the history that a group's status holds.
 func (m *Replica) Recall(key string, history handover.Past) {
 	if g := m.groups[key]; g != nil {
-		g.Recall(history)
+		g.MergeHistory(history)
 		m.mark(g)
 	}
 }
@@ -189,7 +189,7 @@ func (m *Replica) Pins() (some bool, unpinned []string) {
 // Placed takes in the answer to one of Work's questions.
 func (m *Replica) Placed(q Question, result placement.Result, err error) {
 	if g := m.groups[q.Key]; g == q.group {
-		g.Placed(q.Number, result, err)
+		g.SetAnswer(q.Number, result, err)
 		m.news = true
 		m.mark(g)
 	}

@@ -25,7 +25,7 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 		if g == nil {
 			return fmt.Errorf("this cluster has no group %s", r.Group)
 		}
-		if err := g.Vet(r, &d); err != nil {
+		if err := g.Orders().Validate(r, &d); err != nil {
 			return err
 		}
 	}
@@ -71,8 +71,7 @@ func (m *Replica) resume(d order.Directive) {
 }
 
 func (m *Replica) reset(g *group) {
-	if g.Spent() {
-		g.Reset()
+	if g.ResetAttempts() {
 		m.mark(g)
 	}
 }
@@ -109,10 +108,10 @@ func (m *Replica) end(d order.Directive) {
 }
 
 func (m *Replica) finishOrders(g *group, orders order.Effect) {
-	if g.ForceWon() {
+	if orders.Force != nil && g.Orders().ForceWon() {
 		m.end(*orders.Force)
 	}
-	if s := orders.Switch; s != nil && s.By == m.name && g.SwitchOver(*s) {
+	if s := orders.Switch; s != nil && s.By == m.name && g.Orders().SwitchOver(*s) {
 		m.end(*s)
 	}
 }

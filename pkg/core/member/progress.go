@@ -30,7 +30,7 @@ func (m *Replica) Progress(r order.Request) order.Result {
 		return result(order.Done, "%s could take the group over; nothing was changed", r.Cluster)
 	}
 	g := m.existing(r.Group)
-	if g != nil && !g.Stepped() {
+	if g != nil && g.Phase() == "" {
 		return order.Result{}
 	}
 	if r.Action == order.Reset {
@@ -66,7 +66,7 @@ func (m *Replica) Progress(r order.Request) order.Result {
 	case r.Action == order.Switch:
 		res = m.switchProgress(r, d, g)
 	default:
-		res = g.Parked(r.Cluster, d.After, m.receipts.Has(r.Cluster, d))
+		res = g.Orders().ParkProgress(r.Cluster, d.After, m.receipts.Has(r.Cluster, d))
 	}
 	if res.Phase == order.Failed && d.ID == r.ID && !d.Ended {
 		m.end(d)
@@ -92,7 +92,7 @@ func (m *Replica) spread(group string, directives ...order.Directive) (awaited, 
 		if g.Deleted() || group != "" && g.Name() != group {
 			continue
 		}
-		listeners, rest := g.Listeners()
+		listeners, rest := g.Orders().MustConfirm()
 		for _, name := range listeners {
 			must[name] = true
 		}
@@ -148,7 +148,7 @@ func (m *Replica) resetProgress(r order.Request, g *group) order.Result {
 		return result(order.Running, groupDeleted, r.Group)
 	}
 	m.reset(g) // A reset is not stored, so an earlier speaker's may be lost.
-	if holders := g.Unrefilled(); len(holders) > 0 {
+	if holders := g.Orders().HoldersWithUsedAttempts(); len(holders) > 0 {
 		return result(order.Running, "waiting for confirmation from %s", handover.Some(holders))
 	}
 	return result(order.Done, "bad health may move the group again")
@@ -161,24 +161,24 @@ func (m *Replica) forceProgress(r order.Request, d order.Directive, g *group) or
 	case !d.Ended && d.Cluster == r.Cluster:
 		return result(order.Running, "%s runs the group without a quorum", r.Cluster)
 	}
-	if res := g.Arrival(r.Cluster); res.Phase == order.Done {
+	if res := g.Orders().TakeoverProgress(r.Cluster); res.Phase == order.Done {
 		return result(order.Done, "%s is active, now with the votes of a quorum", r.Cluster)
 	} else if res.Phase != "" && (d.ID == r.ID || g.Phase() != handover.Lapsed) {
 		return res
 	}
-	holders := slices.DeleteFunc(g.Deciders("", r.Cluster, true), func(name string) bool { return !m.alive[name] })
+	holders := slices.DeleteFunc(g.Orders().SwitchActors("", r.Cluster, true), func(name string) bool { return !m.alive[name] })
 	if awaited := m.unconfirmed(holders, d); len(awaited) > 0 {
 		return result(order.Running, "the force has ended, but the group may still move to %s without confirmation from %s", r.Cluster, handover.Some(awaited))
 	}
 	if d.ID != r.ID {
 		return overridden(d)
 	}
-	why := cmp.Or(g.Departure(r.Cluster, d.After), "a Resume order, or a lower maxActive, ended it")
+	why := cmp.Or(g.Orders().WhyLost(r.Cluster, d.After), "a Resume order, or a lower maxActive, ended it")
 	return result(order.Failed, "the force has ended, and %s is not active: %s", r.Cluster, why)
 }
 
 func (m *Replica) switchProgress(r order.Request, d order.Directive, g *group) order.Result {
-	if res := g.Arrival(r.Cluster); res.Phase != "" {
+	if res := g.Orders().TakeoverProgress(r.Cluster); res.Phase != "" {
 		return res
 	}
 	status, own := g.Status(), d.ID == r.ID
@@ -189,17 +189,17 @@ func (m *Replica) switchProgress(r order.Request, d order.Directive, g *group) o
 	if !d.Ended && d.Cluster == r.Cluster {
 		return result(order.Running, "%s", cmp.Or(blocked, "handing over to "+r.Cluster))
 	}
-	if awaited := m.unconfirmed(g.Deciders(d.From, r.Cluster, !own), d); len(awaited) > 0 {
+	if awaited := m.unconfirmed(g.Orders().SwitchActors(d.From, r.Cluster, !own), d); len(awaited) > 0 {
 		return result(order.Running, "the switch is called off, but the group may still move to %s without confirmation from %s", r.Cluster, handover.Some(awaited))
 	}
 	next := slices.IndexFunc(status.History, func(move handover.Move) bool { return move.Number == d.After+1 })
 	switch {
-	case g.TakenBack(r.ID) != "":
-		return result(order.Failed, "%s", g.TakenBack(r.ID))
+	case g.Orders().TakenBack(r.ID) != "":
+		return result(order.Failed, "%s", g.Orders().TakenBack(r.ID))
 	case !own:
 		return overridden(d)
-	case g.Departure(r.Cluster, d.After) != "":
-		return result(order.Failed, "%s took the group over, but did not keep it: %s", r.Cluster, g.Departure(r.Cluster, d.After))
+	case g.Orders().WhyLost(r.Cluster, d.After) != "":
+		return result(order.Failed, "%s took the group over, but did not keep it: %s", r.Cluster, g.Orders().WhyLost(r.Cluster, d.After))
 	case next >= 0:
 		return result(order.Failed, "the group went to %s instead: %s", status.History[next].To, status.History[next].Message)
 	case blocked != "":
@@ -216,17 +216,17 @@ func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result
 		if g.Verdict() == nil { // Baton no longer manages a deleted group.
 			continue
 		}
-		if occupies, detail := g.Occupies(r.Cluster); occupies && detail != "" {
+		if occupies, detail := g.Orders().Occupies(r.Cluster); occupies && detail != "" {
 			left = append(left, g.Name()+" ("+detail+")")
 		} else if occupies {
 			left = append(left, g.Name())
 		}
-		if holds, ordered := g.Leaving(r.Cluster); ordered {
+		if holds, ordered := g.Orders().Leaving(r.Cluster); ordered {
 			leaving = append(leaving, g.Name())
 		} else if holds {
 			deciders = []string{r.Cluster}
 		}
-		if why := g.TakenBack(d.ID); why != "" && takenBack == "" {
+		if why := g.Orders().TakenBack(d.ID); why != "" && takenBack == "" {
 			takenBack = "group " + g.Name() + " cannot move, so " + r.Cluster + " is no longer drained. " + why
 		}
 	}

@@ -129,9 +129,7 @@ func (m *Replica) markChangedSeats() {
 	m.changedSeats = m.node.Changed(m.changedSeats[:0])
 	for _, s := range m.changedSeats {
 		if g := m.groups[s.Group]; g != nil {
-			if m.node.View(s).Base.Term > 0 {
-				g.Saw(s.Index)
-			}
+			g.SeatChanged(s.Index)
 			m.mark(g)
 		}
 	}
@@ -140,16 +138,16 @@ func (m *Replica) markChangedSeats() {
 func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
 	orders := m.book.Effect(g.Name(), m.name)
-	g.Step(handover.Env{Now: now, Wall: wall, Speaking: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
+	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
 	g.idle = g.Idle()
 	if q, ok := g.Question(); ok {
 		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
 	}
-	if look := g.Look(); look != g.look {
+	if look := g.Recheck(); look != g.look {
 		g.look = look
 		w.Looks = append(w.Looks, Look{Group: g.Name(), Number: look})
 	}
-	if t, _ := g.Dropped(); t != g.dropped {
+	if t := g.Dropped(); t != g.dropped {
 		g.dropped = t
 		m.ask = m.ask || !m.speaking
 	}
@@ -162,7 +160,7 @@ func (m *Replica) checkSynced(now clock.Time) {
 	if m.synced {
 		return
 	}
-	pending := slices.ContainsFunc(m.sorted, func(g *group) bool { return g.Pending() })
+	pending := slices.ContainsFunc(m.sorted, func(g *group) bool { return g.AwaitsRenewal() })
 	if now.Sub(m.loadedAt) >= startGrace || !pending && (m.speaking || m.have.Run != 0) {
 		m.synced = true
 		m.dirty = append(m.dirty[:0], m.sorted...)
@@ -185,7 +183,7 @@ func (m *Replica) collect(now clock.Time, w *Work) {
 		if m.speaking {
 			m.announce(now, g, w)
 		}
-		if g.Deleted() && g.Verdict() == nil && !g.Holds() && !g.Reclaiming() && m.synced && m.groups[g.key] == g {
+		if g.Finished() && m.synced && m.groups[g.key] == g {
 			delete(m.groups, g.key)
 			m.sorted = slices.DeleteFunc(m.sorted, func(other *group) bool { return other == g })
 		}

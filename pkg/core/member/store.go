@@ -84,7 +84,7 @@ func (m *Replica) load(now clock.Time, d Document) {
 		m.storedOrders = d.Orders
 		m.receipts.Note(m.name, d.Orders)
 		for _, memory := range d.Groups {
-			m.group(memory.Key).Remember(memory)
+			m.group(memory.Key).SetMemory(memory)
 		}
 	}
 	m.forgetUnstored()

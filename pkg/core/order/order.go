@@ -219,6 +219,9 @@ type Effect struct {
 	Drain   *Directive
 }
 
+// Drains reports whether a cluster is drained.
+func (e Effect) Drains(cluster string) bool { return slices.Contains(e.Drained, cluster) }
+
 // Effect returns the directives in effect for a group in the cluster self.
 func (b *Book) Effect(group, self string) Effect {
 	if len(b.latest) == 0 {

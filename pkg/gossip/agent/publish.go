@@ -133,7 +133,7 @@ func (o outbox) shorten(batch map[string][]byte, send func() error) error {
 	for done := 0; ; {
 		next := min(2*done+1, len(keys))
 		for _, key := range keys[done:next] {
-			value, err := member.Encode(o.groups[key].Unlisted())
+			value, err := member.Encode(o.groups[key].WithoutWorkloads())
 			if err != nil {
 				return err
 			}

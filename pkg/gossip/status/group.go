@@ -112,7 +112,7 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 		Active: g.Active, ActiveNames: strings.Join(g.Active, ","), Phase: string(g.Phase), Term: int64(g.Term), //nolint:gosec // Terms are below 2^53.
 		Seats: count(g.Seats), Blocked: clip(g.Blocked.Message), Workloads: g.workloads(), Conditions: slices.Clone(object.Status.Conditions),
 	}
-	if !g.Alone {
+	if !g.DNSOnly {
 		s.AttemptsLeft = new(count(g.AttemptsLeft))
 	}
 	for _, m := range g.History {
@@ -211,11 +211,11 @@ func exclusive(w contract.Workload) bool {
 
 func (g Group) conditions() []condition {
 	conditions := []condition{g.available(), g.enforced(), faultless(SpecValid, "Invalid", g.SpecError)}
-	if !g.Alone {
+	if !g.DNSOnly {
 		conditions = append(conditions, g.healthy(), g.failoverReady(), faultless(PolicyValid, "PolicyError", g.PolicyError),
 			faultless(InSync, "Differs", handover.Some(g.Differences)), faultless(WorkloadsMatch, "Missing", strings.Join(g.Missing, "; ")))
 	}
-	if !g.Alone && !g.Observe && g.WantsGuard {
+	if !g.DNSOnly && !g.Observe && g.WantsGuard {
 		conditions = append(conditions, g.guarded())
 	}
 	if g.FollowsDNS {

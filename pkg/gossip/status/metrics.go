@@ -105,7 +105,7 @@ func (s scrape) group(g Group) {
 		}
 	}
 	s.add(skippedDesc, prometheus.GaugeValue, float64(skipped.Unix()), g.Name)
-	if g.Alone {
+	if g.DNSOnly {
 		return
 	}
 	runners := 0

@@ -1,0 +1,97 @@
+package handover
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/placement"
+)
+
+// local is what this cluster's own checks, enforcers and DNS poll last said about the group.
+type local struct {
+	// checked is the result of the checks, and health is that with the report's CannotStart added.
+	// Both are nil until the first result.
+	checked, health *placement.Health
+	report          contract.Report
+	// running counts the report's workloads that run.
+	running int
+	// haltedIn names the clusters in which some of the workloads were stopped on purpose.
+	haltedIn []string
+	// dns is the cluster that DNS leads to, or empty.
+	dns string
+}
+
+// reported says whether the enforcers have reported yet.
+func (l *local) reported() bool { return l.report.Group != "" }
+
+// setHealth also makes a cluster that cannot start the group's pods unfit. As that is gossiped
+// like a failed check, members of every release avoid the cluster, and keep it as a last resort.
+func (l *local) setHealth(checked *placement.Health) {
+	l.checked, l.health = checked, checked
+	if checked != nil && l.report.CannotStart != "" {
+		h := *checked
+		h.Unfit = append(slices.Clip(h.Unfit), l.report.CannotStart)
+		l.health = &h
+	}
+}
+
+func (l *local) setReport(r contract.Report) {
+	r.Workloads = reuse(l.report.Workloads, r.Workloads)
+	r.CannotStop, r.CannotStart = truncate(r.CannotStop), truncate(r.CannotStart)
+	l.report, l.running, l.haltedIn = r, countRunning(r.Workloads), nil
+	for _, w := range r.Workloads {
+		l.haltedIn = appendName(l.haltedIn, w.HaltedIn)
+	}
+	l.setHealth(l.checked)
+}
+
+// lastHealth returns the zero Health until the checks have run.
+func (l *local) lastHealth() placement.Health {
+	if l.health == nil {
+		return placement.Health{}
+	}
+	return *l.health
+}
+
+// readiness is the phase of this cluster if it runs the group.
+func (l *local) readiness() Phase {
+	if !l.reported() || slices.ContainsFunc(l.report.Workloads, isUnready) {
+		return Starting
+	}
+	return Active
+}
+
+// stopTime is how long this cluster's pods need to exit. Until the enforcers have reported, it is
+// what was stored with the seat, or else the most that the rules allow.
+func (l *local) stopTime(s seatState, rules contract.Rules) time.Duration {
+	switch {
+	case l.reported():
+		return l.report.StopTime
+	case s.Mine:
+		return s.Holding.Stop
+	default:
+		return rules.StopTimeout
+	}
+}
+
+// skippedSince names the cron slots that this cluster has skipped since a time in milliseconds.
+func (l *local) skippedSince(millis int64) string {
+	var skipped []string
+	for _, s := range l.report.Skipped {
+		if s.At.Unix() >= millis/1000 {
+			skipped = append(skipped, s.Key+" "+s.Slots.String())
+		}
+	}
+	return Some(skipped)
+}
+
+// truncate bounds a cause that is gossiped, as it may quote an admission webhook's message of any length.
+func truncate(cause string) string {
+	const most = 1024
+	if len(cause) <= most {
+		return cause
+	}
+	return strings.ToValidUTF8(cause[:most], "") + "…"
+}

@@ -1,0 +1,243 @@
+package handover
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/baton-k8s/baton/pkg/core/seat"
+)
+
+// cannotWrite is gossiped, and other clusters compare it, so it must not be reworded.
+const cannotWrite = "it cannot write to its API server"
+
+// decision is what a step has decided about the seats. The zero decision changes nothing.
+type decision struct {
+	// campaign says to campaign for the seat numbered target.
+	campaign bool
+	target   int
+	// byPolicy says that the campaign follows the policy's answer, which is then recorded with the move.
+	byPolicy bool
+	// retake says to win this cluster's seat anew, as it cannot stop its pods for an order (H8).
+	retake bool
+	// end, unless empty, is how to end the tenure that was given up. podsGone says that its pods are known to be gone.
+	end      seat.Kind
+	podsGone bool
+	// The rest is gossiped, in the fields of Summary that have the same names.
+	asks, yields, stuck bool
+	blocked             Block
+}
+
+// campaignFor returns the decision to campaign for a seat, or the zero decision for -1.
+func campaignFor(index int) decision { return decision{campaign: index >= 0, target: max(index, 0)} }
+
+// Step brings the group up to date. Call it when anything changes, and each second.
+func (g *Group) Step(env Env) {
+	g.env, g.id = env, g.node.Self()
+	g.refreshSeats()
+	g.recheck.beginStep(env.Now, g.local.health)
+	var d decision
+	if env.Leader && !g.dnsOnly() {
+		d = g.decide()
+	}
+	g.recheck.endStep()
+	if !g.dnsOnly() {
+		g.requestLeases(d)
+	}
+
+	active := g.verdicts.verdict.Active
+	g.verdicts.build(verdictInput{view: &g.view, local: &g.local, history: &g.history, memory: &g.memory, asks: d.asks})
+	if !identical(active, g.verdicts.verdict.Active) {
+		g.version++
+	}
+	g.recorder.trackForce(&g.view, &g.local, g.verdicts.verdict.Seq)
+	if o, ended := g.outages.observe(&g.view, &g.local, g.memory.Move, g.history.wasUpAfter(g.memory.Move)); ended && env.Leader {
+		g.history.addOutage(o)
+	}
+	g.takeover = nextTakeover(&g.view, &g.planner.plan, g.takeover)
+	g.updateState(d)
+}
+
+func (g *Group) refreshSeats() {
+	g.readSeats(func(i int) seat.View { return g.node.View(g.seat(i)) }, &g.memory.Handover)
+	g.seats.missingVoters = g.node.Missing(g.env.Now, g.seat(g.seats.next()))
+	switch {
+	case g.spec.NoFleet:
+		g.unready = "it has no Fleet"
+	case g.spec.OverLimit:
+		g.unready = "the group is past a limit there"
+	case !g.node.Voting(g.env.Now):
+		g.unready = cannotWrite
+	case !g.env.Enforcing || !g.local.reported():
+		g.unready = "its webhook is not reporting"
+	case g.local.health == nil || g.local.health.Pending:
+		g.unready = "its checks have not run yet"
+	case g.seats.missingVoters != nil:
+		g.unready = "it lacks the votes of " + strings.Join(g.seats.missingVoters, ", ")
+	default:
+		g.unready = ""
+	}
+}
+
+// decide is the part of a step that only the leader takes.
+func (g *Group) decide() (d decision) {
+	var blocked Block
+	if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
+		g.planner.ask(&g.view, &g.local, &g.history, g.seats.won && !g.verdicts.adoption.underWay(&g.view))
+		blocked = g.planner.applyOrders(&g.view, g.local.dns, g.LatestMove(), g.memory.Handover)
+	}
+	switch {
+	case g.seats.own().Holding.Leaving:
+		d = g.release()
+	case g.seats.mine >= 0:
+		d = g.hold()
+	case !g.deleted && !g.seats.winning:
+		if !g.seats.won && g.env.Orders.Force == nil && len(g.notReadyToDecide()) > 0 {
+			for i := range g.seats.all { // No cluster's turn (L2) begins before the first decision can.
+				g.seats.all[i].vacantSince = g.env.Now
+			}
+		}
+		if d = (taker{&g.view, &g.planner.plan}).decide(&g.recheck, g.state.Asks); d.byPolicy {
+			g.recorder.policyInput = g.planner.question.Input
+		}
+	}
+	d.blocked = cmp.Or(d.blocked, blocked)
+	return d
+}
+
+// hold is the step of a holder that has not given its seat up.
+func (g *Group) hold() (d decision) {
+	g.releaser = releaser{}
+	if g.seats.running {
+		g.recordMove()
+		if g.damper.refillDue(&g.view, g.Phase(), g.local.health) {
+			g.history.settle()
+		}
+		for _, i := range g.seats.held {
+			if i > g.seats.mine || g.seats.all[i].Holding.Leaving { // It runs under the lower seat now, so no pod need stop.
+				g.node.Leave(g.seat(i))
+				g.node.Revoke(g.env.Now, g.seat(i))
+			}
+		}
+	}
+	if g.seats.mine >= g.seats.limit && !g.deleted {
+		d = campaignFor(g.seats.firstVacant())
+	}
+	var h Handover
+	h, d.yields, d.blocked = g.leaver.reason(&g.view, &g.planner.plan, &g.recheck)
+	if d.yields && h.damped() {
+		d.yields, d.blocked = g.damper.allows(&g.view, &g.history, h.Cause, g.seats.takenBy(g.memory.Move))
+		d.yields = d.yields && (h.Cause != CauseUnhealthy || g.recheck.stillUnhealthy())
+	}
+	// A handover that could not finish must not begin.
+	if canStop := g.node.Voting(g.env.Now) && (g.env.Enforcing || g.deleted); d.yields && !canStop {
+		d.yields, d.blocked = false, blockf(ReasonCannotStop, "%s should give the group up, but cannot stop its pods: %s", g.self, g.unready)
+	}
+	leave, blocked := g.leaver.mayBegin(&g.view, &g.planner.plan, h, d.yields)
+	if d.blocked = cmp.Or(blocked, d.blocked); leave {
+		g.leave(h)
+		d.campaign = false
+	}
+	return d
+}
+
+// recordMove records how this cluster came by its seat, and from then on how that move turns out.
+func (g *Group) recordMove() {
+	if !g.seats.takenBy(g.memory.Move) {
+		if m, ok := g.recorder.newMove(&g.view, &g.local, &g.history, g.memory); ok {
+			g.history.addMove(m)
+			m.Input = ""
+			g.memory.Move = m
+			g.node.Touch()
+		}
+		return
+	}
+	g.recorder.waiting = 0
+	verdict := &g.verdicts.verdict
+	if m, found := g.history.find(g.memory.Move); found && !m.Outcome.Complete && verdict.Actions == runAll && g.local.report.Seq >= verdict.Seq {
+		m.Outcome = updateOutcome(&g.view, &g.local, m, g.memory.Move.Outcome.Skipped)
+		g.history.addMove(m)
+	}
+}
+
+// leave gives up every seat that this cluster holds. Its pods stop once that is stored.
+func (g *Group) leave(h Handover) {
+	h.Seat, h.Since = g.seats.mine, g.seats.tenure().Since
+	h.Began, h.StoppingAt = g.env.Wall.Unix(), g.env.Wall.UnixMilli()
+	g.memory.Handover, g.leaver = h, leaver{}
+	for _, i := range g.seats.held {
+		g.node.Leave(g.seat(i))
+	}
+}
+
+// release is the step of a holder that has stored that it gave its seat up (H5).
+func (g *Group) release() decision {
+	h := &g.memory.Handover
+	if g.releaser.needsProof(g.env.Replicas, g.seats.tenure(), g.node.Stored()) {
+		g.releaser.proofSeq = g.verdicts.renumber()
+	}
+	d := g.releaser.decide(&g.view, &g.local.report, g.verdicts.parkSeq, h)
+	if d.end == "" {
+		return d
+	}
+	for _, i := range g.seats.held {
+		if d.end == seat.Release {
+			g.node.Release(g.env.Now, g.seat(i))
+		} else {
+			g.node.Revoke(g.env.Now, g.seat(i))
+		}
+	}
+	h.Order, h.CannotStop = "", "" // Only H8 needs them.
+	h.Skipped = g.local.skippedSince(h.Began * 1000)
+	// A holder that never recorded its own move has not passed on what the holder before it did.
+	h.Stopped = d.podsGone && g.seats.takenBy(g.memory.Move)
+	if d.podsGone {
+		h.StoppedAt = g.env.Wall.UnixMilli()
+	}
+	g.releaser = releaser{}
+	g.refreshSeats()
+	return d
+}
+
+// requestLeases tells the node what is wanted of each seat.
+func (g *Group) requestLeases(d decision) {
+	for i, s := range g.seats.all {
+		var want seat.LeaseSpec
+		if g.deleted {
+			want.Pin = !g.spec.Rules.Observe && !s.Holding.Leaving
+			want.Abandon = want.Pin && g.env.Removed
+		} else {
+			want = seat.LeaseSpec{
+				TTL: g.spec.TTL, Stop: g.local.stopTime(s, g.spec.Rules), Watch: g.spec.lists(g.self) && !g.spec.OverLimit,
+				Campaign: d.campaign && i == d.target, Retake: d.retake && i == g.seats.mine,
+			}
+		}
+		if f := g.env.Orders.Force; g.forced() && f.Seat == i {
+			want.Force, want.Voters = true, f.Voters
+		}
+		g.node.Want(g.seat(i), want)
+		if g.released&(1<<i) != 0 && !s.Ended {
+			g.node.Expect(g.env.Now, g.seat(i))
+		}
+	}
+	g.released = 0
+}
+
+// updateState rebuilds what this cluster gossips.
+func (g *Group) updateState(d decision) {
+	s := State{
+		Summary: Summary{
+			Phase: g.Phase(), Asks: d.asks, Yields: d.yields, Handover: g.memory.Handover, Blocked: d.blocked, Stuck: d.stuck,
+			Reported: g.local.reported(), Unready: g.unready, Enforcement: summarize(&g.local.report),
+			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
+		},
+		Picks: g.planner.result.Active, Health: g.local.lastHealth(), Workloads: g.Workloads(),
+		History: g.history.forGossip(g.self, len(g.spec.Clusters)), Outages: g.history.outages,
+	}
+	if s.Phase.holds() {
+		s.Seat, s.Base = max(g.seats.mine, 0), g.seats.own().Holding.Base
+	}
+	if !s.equal(g.state) {
+		g.state, g.stateChanged = s, true
+		g.version++
+	}
+}

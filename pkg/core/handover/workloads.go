@@ -1,0 +1,90 @@
+package handover
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/baton-k8s/baton/pkg/contract"
+)
+
+// This file has the questions that are asked of a reported list of workloads, which is sorted by key.
+
+func isRunning(w contract.Workload) bool { return w.Running }
+
+func isUnready(w contract.Workload) bool { return !w.Ready }
+
+// isDown reports whether a workload has no ready pod at all.
+func isDown(w contract.Workload) bool { return !w.Ready && !w.Partial }
+
+// isInterrupted reports whether a workload should have pods, and a move stops those before it starts others.
+func isInterrupted(w contract.Workload) bool {
+	return w.Strategy == contract.DestroyBeforeCreate && !w.Scheduled && !w.Halted && !w.Finished
+}
+
+// allUp reports whether each workload that a move interrupts has a ready pod, and something other than a schedule runs.
+func allUp(workloads []contract.Workload) bool {
+	interrupts := slices.ContainsFunc(workloads, isInterrupted)
+	return slices.ContainsFunc(workloads, func(w contract.Workload) bool { return w.Running && !w.Scheduled }) &&
+		!slices.ContainsFunc(workloads, func(w contract.Workload) bool { return isDown(w) && (isInterrupted(w) || !interrupts) })
+}
+
+func countRunning(workloads []contract.Workload) (count int) {
+	for i := range workloads {
+		if workloads[i].Running {
+			count++
+		}
+	}
+	return count
+}
+
+func findWorkload(workloads []contract.Workload, key string) (contract.Workload, bool) {
+	i, found := slices.BinarySearchFunc(workloads, key, func(w contract.Workload, key string) int { return strings.Compare(w.Key, key) })
+	if !found {
+		return contract.Workload{}, false
+	}
+	return workloads[i], true
+}
+
+func keysOf(workloads []contract.Workload, match func(contract.Workload) bool) (keys []string) {
+	for _, w := range workloads {
+		if match(w) {
+			keys = append(keys, w.Key)
+		}
+	}
+	return keys
+}
+
+// withCronSlots returns the workloads that have a LastSlot. If all do, it shares their memory.
+func withCronSlots(workloads []contract.Workload) (scheduled []contract.Workload) {
+	for _, w := range workloads {
+		if !w.LastSlot.IsZero() {
+			scheduled = append(scheduled, w)
+		}
+	}
+	return reuse(workloads, scheduled)
+}
+
+// missingKeys returns the keys that are in wanted and not in has.
+func missingKeys(wanted, has []contract.Workload) (keys []string) {
+	for i := range wanted {
+		key := wanted[i].Key
+		for len(has) > 0 && has[0].Key < key {
+			has = has[1:]
+		}
+		if len(has) == 0 || has[0].Key != key {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// NotReady names the workloads that are not ready, each with its cause if that is known.
+func NotReady(workloads []contract.Workload) string {
+	var texts []string
+	for _, w := range workloads {
+		if !w.Ready {
+			texts = append(texts, strings.TrimSuffix(w.Key+" ("+w.Cause+")", " ()"))
+		}
+	}
+	return Some(texts)
+}
