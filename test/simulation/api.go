@@ -111,12 +111,15 @@ func (s *site) setStore(next stored) {
 	s.notify(nil)
 }
 
-// claim rewrites the store so that no earlier writer's write can land (S2).
+// claim rewrites the store so that no earlier writer's write can land (S2), if the Replica wants that.
 func (r *replica) claim() {
+	epoch, ok := r.ShouldClaim(r.now())
+	if !ok || r.claiming {
+		return
+	}
 	s, attempt := r.site, r.w.unique()
 	var found stored
 	r.claiming = true
-	reign := r.reign
 	r.request(func() {
 		found = *s.store
 		if found.uid == "" {
@@ -126,10 +129,10 @@ func (r *replica) claim() {
 		s.setStore(found)
 	}, func(ok bool) {
 		r.claiming = false
-		if ok && reign == r.reign && r.elected().Valid(r.now()) {
-			r.speak(found)
+		if ok && r.Claimed(r.now(), epoch, found.uid, *found.doc) {
+			r.becameLeader(found)
 		} else {
-			r.after(300*ms, r.takeOffice)
+			r.after(300*ms, r.claim)
 		}
 	})
 }
@@ -156,17 +159,18 @@ func (r *replica) save(doc *member.Document) {
 	}
 	r.request(land, func(ok bool) {
 		switch {
-		case !r.speaking || r.claimed != claim:
+		case !r.Leading() || r.claimed != claim:
 		case !ok || late:
 			r.after(200*ms, func() {
-				if r.speaking && r.claimed == claim {
+				if r.Leading() && r.claimed == claim {
 					r.save(doc)
 				}
 			})
 		case deposed:
 			r.w.logf(r.name, "the store is no longer its own")
-			r.silence()
-			r.takeOffice()
+			r.StepDown(r.now())
+			r.steppedDown()
+			r.claim()
 		default:
 			r.landed = attempt
 			r.Saved(doc)

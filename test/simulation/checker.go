@@ -227,7 +227,7 @@ func (c *checker) strangers(op seat.Op) bool {
 
 // readAfter says that the replica's state comes from the restored store, and not from its memory.
 func (r *replica) readAfter(restored restoration) bool {
-	return !r.speaking || r.spokeAt > restored.at
+	return !r.Leading() || r.spokeAt > restored.at
 }
 
 // step says whether the run goes on. A replica that never rests would hide every other fault.

@@ -217,13 +217,13 @@ func (w *world) standings() string {
 			fmt.Fprintf(&b, "  %s is down\n", n.pod)
 			continue
 		}
-		fmt.Fprintf(&b, "  %s is %s, speaking %t", r.name, r.Node().Self(), r.speaking)
+		fmt.Fprintf(&b, "  %s is %s, speaking %t", r.name, r.Node().Self(), r.Leading())
 		if g := r.group(); g != nil {
 			fmt.Fprintf(&b, ", %s, blocked by %v", g.Phase(), g.Status().Blocked)
 		}
 		b.WriteString("\n")
 		for _, record := range n.site.store.doc.Seats.Records {
-			if r.speaking {
+			if r.Leading() {
 				fmt.Fprintf(&b, "    seat %d: %+v\n", record.Seat.Index, record.Record)
 			}
 		}

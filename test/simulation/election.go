@@ -3,7 +3,8 @@ package simulation
 import (
 	"strconv"
 
-	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/core/member"
+
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
@@ -16,15 +17,7 @@ type election struct {
 	wait        timer
 	toldLease   *leader.Lease
 	toldOthers  *[]leader.Registration
-	reign       uint64
 	registering bool
-}
-
-func (r *replica) elected() leader.State {
-	if r.elector == nil {
-		return leader.State{Speaking: true, ValidUntil: clock.Time(never)}
-	}
-	return r.elector.State()
 }
 
 func (r *replica) elect() {
@@ -111,15 +104,16 @@ func (r *replica) obey(state leader.State) {
 		r.registering = true
 		r.read()
 	}
-	if r.speaking && (!state.Speaking || state.Reign != r.reign) {
-		r.silence()
+	r.setElection(state)
+}
+
+func (r *replica) setElection(state leader.State) {
+	wasLeading := r.Leading()
+	r.SetElection(r.now(), member.Election{Elected: state.Speaking, Epoch: state.Reign, ValidUntil: state.ValidUntil})
+	if wasLeading && !r.Leading() {
+		r.steppedDown()
 	}
-	r.reign = state.Reign
-	if r.speaking {
-		r.SetLease(state.ValidUntil)
-	} else if state.Speaking {
-		r.takeOffice()
-	}
+	r.claim()
 }
 
 // read is a registered replica's first look at the store, which no cache answers.
@@ -138,25 +132,17 @@ func (r *replica) read() {
 	})
 }
 
-func (r *replica) takeOffice() {
-	if !r.speaking && !r.claiming && r.elected().Valid(r.now()) {
-		r.claim()
-	}
-}
-
-func (r *replica) speak(found stored) {
-	r.speaking, r.spokeAt, r.storeUID, r.claimed, r.landed = true, r.w.unique(), found.uid, found.claim, found.write
-	r.Speak(r.now(), found.uid, *found.doc, r.elected().ValidUntil)
-	r.w.logf(r.name, "speaks as %s", r.Node().Self())
+func (r *replica) becameLeader(found stored) {
+	r.spokeAt, r.storeUID, r.claimed, r.landed = r.w.unique(), found.uid, found.claim, found.write
+	r.w.logf(r.name, "leads as %s", r.Node().Self())
 	r.session = session{peers: make([]remote, len(r.w.sites))}
 	r.w.meshChanged()
 	r.site.poke()
 }
 
-func (r *replica) silence() {
-	r.w.logf(r.name, "falls silent")
-	r.speaking, r.calls = false, r.calls[:0]
-	r.Silence()
+func (r *replica) steppedDown() {
+	r.w.logf(r.name, "steps down")
+	r.calls = r.calls[:0]
 	r.seen.store = nil
 	r.watch()
 	r.w.meshChanged()

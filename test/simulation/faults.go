@@ -431,8 +431,8 @@ func (s *site) rebuild() mend {
 // order places an operator's order in this cluster.
 func (s *site) order(req order.Request) error {
 	r := s.speaker()
-	if r == nil || r.frozen > 0 || !r.Node().Voting(r.now()) {
-		return errors.New("the cluster has no speaker")
+	if r == nil || r.frozen > 0 || !r.HandlesOrders(r.now()) {
+		return errors.New("the cluster has no leader that takes orders")
 	}
 	if req.ID = strconv.FormatUint(s.w.unique(), 10); req.Action != order.Drain && (req.Action != order.Resume || req.Cluster == "") {
 		req.Group = groupName

@@ -84,7 +84,7 @@ func (r *replica) push(to *replica) {
 	}
 	p := r.published
 	to.after(d, func() {
-		if to.speaking {
+		if to.Leading() {
 			to.receive(r.site, p)
 		}
 	})

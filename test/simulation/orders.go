@@ -15,8 +15,6 @@ import (
 const (
 	// orderPoll is how often a speaker reports on an order.
 	orderPoll = 100 * ms
-	// settleTime is how long a new speaker listens before it does.
-	settleTime = 1500 * ms
 )
 
 // placedOrder is a FailoverOrder that a cluster has accepted.
@@ -24,8 +22,6 @@ type placedOrder struct {
 	order.Request
 	order.Result
 	in *site
-	// by numbers the spell of speaking in which it was accepted.
-	by uint64
 	// held says that its effect has held. For a Pause or a Resume, storedBy has the members in whose store it has.
 	held     bool
 	storedBy []*site
@@ -35,7 +31,7 @@ func (o *placedOrder) finished() bool { return o.Phase == order.Done || o.Phase 
 
 // track reports on an order until it is finished, as package agent does.
 func (c *checker) track(r *replica, req order.Request) *placedOrder {
-	o := &placedOrder{Request: req, in: r.site, by: r.spokeAt}
+	o := &placedOrder{Request: req, in: r.site}
 	c.orders = append(c.orders, o)
 	c.observeOrders()
 	var poll func()
@@ -50,10 +46,10 @@ func (c *checker) track(r *replica, req order.Request) *placedOrder {
 
 func (c *checker) poll(o *placedOrder) {
 	r := o.in.speaker()
-	if r == nil || r.frozen > 0 || !r.node.reachesAPI() || !r.Node().Voting(r.now()) || r.spokeAt != o.by && c.w.now-r.speakingSince < settleTime {
+	if r == nil || r.frozen > 0 || !r.node.reachesAPI() {
 		return
 	}
-	result := r.Progress(o.Request)
+	result := r.Progress(r.now(), o.Request)
 	r.step()
 	c.observeOrders()
 	if result.Phase == "" || result == o.Result {

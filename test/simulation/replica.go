@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,12 +24,11 @@ type replica struct {
 	node *node
 	name string
 
-	booted, following, claiming, speaking bool
-	seen                                  objects
-	others                                []leader.Replica
+	booted, following, claiming bool
+	seen                        objects
+	others                      []leader.Replica
 	// spokeAt orders the fleet's spells of speaking.
 	spokeAt, claimed, landed uint64
-	speakingSince            time.Duration
 	storeUID                 string
 	next                     timer
 	// calls wait for their replies.
@@ -73,7 +73,7 @@ func (r *replica) boot() {
 		r.booted = true
 		r.see(r.site.objects)
 		if r.site.witness {
-			r.takeOffice()
+			r.setElection(leader.State{Speaking: true, ValidUntil: clock.Time(never)})
 		}
 	})
 }
@@ -99,7 +99,7 @@ func (r *replica) see(o objects) {
 	old := r.seen
 	r.seen = o
 	if c := o.config; c != old.config {
-		r.SetVoters(c.voters)
+		r.SetFleet(member.Fleet{Members: slices.Concat(r.w.clusters, r.w.witnesses), Voters: c.voters})
 		if r.SetRemoved(c.removed); c.deleted || c.removed {
 			r.DeleteGroup(groupName)
 		} else {
@@ -110,9 +110,9 @@ func (r *replica) see(o objects) {
 	if o.store != old.store && r.following {
 		r.Follow(r.now(), o.store.uid, *o.store.doc)
 	}
-	speaking := r.speaking
+	wasLeading := r.Leading()
 	r.elect()
-	if o.config != old.config || o.store != old.store || speaking != r.speaking {
+	if o.config != old.config || o.store != old.store || wasLeading != r.Leading() {
 		r.step()
 	}
 }
@@ -127,9 +127,7 @@ func (r *replica) step() {
 		}
 		work := r.Step(r.now(), r.site.wall())
 		r.next.set(r.node.clock.when(work.Next))
-		if again = false; work.Republish {
-			r.speakingSince = r.w.now
-		}
+		again = false
 		if work.Save != nil {
 			if r.fuse < 0 {
 				r.fuse = -r.fuse

@@ -110,7 +110,7 @@ func (s *site) healthChanged() {
 func (s *site) speaker() *replica {
 	var found *replica
 	for _, n := range s.nodes {
-		if r := n.replica; r != nil && r.speaking && (found == nil || r.spokeAt > found.spokeAt) {
+		if r := n.replica; r != nil && r.Leading() && (found == nil || r.spokeAt > found.spokeAt) {
 			found = r
 		}
 	}

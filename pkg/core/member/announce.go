@@ -9,12 +9,12 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
-// A state carries its group's whole list of workloads, which changes all the while
-// that they park or restore. So each list that is gossiped puts the next off, by
-// workloadTime for each workload. Any other news goes at once, with the list as it is.
+// A state carries its group's whole list of workloads, which keeps changing while they are parked
+// or restored. So lists are rate-limited: each one that is gossiped delays the next by workloadTime
+// for each workload. Any other change is gossiped at once, with the list as it is.
 const (
 	workloadTime = 100 * time.Microsecond
-	// listSlack of that is let pass, so that short lists never wait. None waits over listDelay.
+	// listBurst is the delay that is ignored, so that short lists never wait. None waits longer than maxListDelay.
 	listSlack = 10 * time.Millisecond
 	listDelay = time.Second
 )
@@ -25,17 +25,20 @@ type Announcement struct {
 	State *handover.State
 }
 
+// announcer decides when a group's state is gossiped.
 type announcer struct {
-	// listsAt is when the lists so far are paid for. paced says that this step is well before then.
-	listsAt            clock.Time
+	// listsAt is the earliest time at which the rate limit allows another list.
+	listsAt clock.Time
+	// throttled says that the limit applies in this step, and withholding that some group's list waits.
 	paced, withholding bool
-	// partners is replaced, never changed.
+	// partners is shared with the mesh, so it is replaced and never changed.
 	partners map[string]bool
 }
 
 // Partners has the members that may act on this one's gossip. The rest only show it to people.
 func (m *Replica) Partners() map[string]bool { return m.partners }
 
+// resumeLists marks the groups whose lists were withheld, once the rate limit allows them.
 func (m *Replica) resumeLists(now clock.Time) {
 	if m.paced = m.listsAt.Sub(now) > listSlack; m.paced || !m.withholding {
 		return

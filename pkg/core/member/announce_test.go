@@ -80,9 +80,9 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 		r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Summary: handover.Summary{MaxActive: 1, Digest: digest}}})
 	}
 	for _, step := range []struct {
-		what   string
-		do     func()
-		speaks bool
+		what    string
+		do      func()
+		gossips bool
 	}{
 		{"it is not listed", func() { r.SetGroup(elsewhere("us"), handover.Past{}); hear("same") }, false},
 		{"another cluster has another spec", func() { hear("other") }, true},
@@ -92,7 +92,7 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 		{"it is listed", func() { r.SetGroup(elsewhere("us", "eu"), handover.Past{}) }, true},
 	} {
 		step.do()
-		if state, _ := r.told("far"); (state != nil) != step.speaks || (r.groups["far"].announced != nil) != step.speaks {
+		if state, _ := r.told("far"); (state != nil) != step.gossips || (r.groups["far"].announced != nil) != step.gossips {
 			t.Errorf("when %s, it gossips %+v", step.what, state)
 		}
 	}
@@ -122,10 +122,10 @@ func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
 func holding(t *testing.T) *rig {
 	t.Helper()
 	r := newRig(t)
-	r.SetVoters([]string{"eu"})
+	r.SetFleet(Fleet{Members: []string{"eu"}, Voters: []string{"eu"}})
 	r.SetGroup(elsewhere("eu"), handover.Past{})
 	r.SetHealth("far", placement.Health{})
-	r.Speak(r.now, "store-uid", Document{}, r.now.Add(time.Hour))
+	r.lead(Document{})
 	if r.pass(10 * time.Second); !r.Group("far").Serving(r.now) {
 		t.Fatalf("it does not run: %+v", r.Group("far").Status())
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // fuzz requires that whatever decodes is written back in a form that is stable,
-// and that a Member survives being given it.
+// and that a Replica survives being given it.
 func fuzz[T Message](f *testing.F, use func(*testing.T, T) *rig, samples ...T) {
 	for _, sample := range samples {
 		data := encoded(f, sample)
@@ -52,7 +52,7 @@ func FuzzDocument(f *testing.F) {
 		r := newRig(t)
 		r.Follow(r.now, "store-uid", d)
 		r.pass(time.Second)
-		r.Speak(r.now, "store-uid", d, r.now.Add(time.Hour))
+		r.lead(d)
 		return r
 	}, decoded[Document](f, golden(f)))
 }

@@ -14,7 +14,6 @@ type gossip struct {
 	alive map[string]bool
 	// position counts the changes, so that the other replica can ask for the new ones.
 	position Cursor
-	onlooker
 }
 
 // Heard is one member's gossip about one group. A nil State says that it lacks the group.
@@ -22,7 +21,8 @@ type Heard struct {
 	From  string          `json:"from"`
 	Key   string          `json:"key"`
 	State *handover.State `json:"state,omitempty"`
-	at    uint64
+	// at is the position at which it arrived.
+	at uint64
 }
 
 // Hear takes in gossip that the connection proved to be from its sender.
@@ -59,8 +59,14 @@ func (m *Replica) share(key string, s handover.State) *handover.State {
 	return &s
 }
 
-// SetAlive takes in whether another member is alive.
+// SetAlive takes whether the mesh finds another member alive. A follower ignores it, and goes by what the leader relays.
 func (m *Replica) SetAlive(name string, alive bool) {
+	if m.leading {
+		m.setAlive(name, alive)
+	}
+}
+
+func (m *Replica) setAlive(name string, alive bool) {
 	if m.alive[name] == alive {
 		return
 	}
@@ -76,10 +82,11 @@ func (m *Replica) SetAlive(name string, alive bool) {
 // Alive says whether another member is alive.
 func (m *Replica) Alive(name string) bool { return m.alive[name] }
 
+// advance notes a change that the other replica must be told of.
 func (m *Replica) advance() {
 	m.position.N++
 	m.news = true
-	m.ask = m.ask || m.speaking
+	m.ask = m.ask || m.leading
 }
 
 // Overheard describes each group from the clusters' gossip alone, for a witness.

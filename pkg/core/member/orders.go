@@ -1,8 +1,12 @@
 package member
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/clock"
 
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
@@ -13,12 +17,28 @@ type orders struct {
 	receipts order.Receipts
 	// storedOrders are those in the store, as last read or written. Only they are gossiped (O1).
 	storedOrders []order.Directive
-	// A change of the book is first unsaved, then being saved, and then unpublished.
+	// A change of the directives is first unsaved, then being saved, and then unpublished.
 	ordersUnsaved, ordersSaving, ordersUnpublished bool
 }
 
-// Order accepts an operator's order, on the speaker. The error is for the operator.
+// settleTime is how long a new leader listens to gossip before it trusts its view enough to act on orders.
+const settleTime = 1500 * time.Millisecond
+
+// HandlesOrders reports whether this replica should accept orders and report on them now.
+func (m *Replica) HandlesOrders(now clock.Time) bool {
+	return m.node.Voting(now) && now.Sub(m.leadingSince) >= settleTime
+}
+
+// Order accepts an operator's order. The error is for the operator.
 func (m *Replica) Order(wall time.Time, r order.Request) error {
+	if !m.leading {
+		return errors.New("another of Baton's replicas took over just then, and nothing was done; give the order again")
+	}
+	for _, name := range append([]string{r.Cluster, r.From}, r.Voters...) {
+		if name != "" && !slices.Contains(m.fleet.Members, name) {
+			return fmt.Errorf("the Fleet has no member %s", name)
+		}
+	}
 	d := order.Directive{ID: r.ID, Action: r.Action, Group: r.Group, Cluster: r.Cluster, From: r.From, Voters: r.Voters, By: m.name, At: wall.UTC()}
 	if r.Group != "" || r.Action != order.Drain && r.Action != order.Resume {
 		g := m.existing(r.Group)
@@ -76,6 +96,7 @@ func (m *Replica) reset(g *group) {
 	}
 }
 
+// existing returns the group of a name whose object exists, or nil.
 func (m *Replica) existing(name string) *group {
 	for g := range m.named(name) {
 		if !g.Deleted() {
@@ -96,6 +117,7 @@ func (m *Replica) HearOrders(from string, directives []order.Directive) {
 	}
 }
 
+// ordered has a change of the directives stored, and acted on.
 func (m *Replica) ordered() {
 	m.ordersUnsaved = true
 	m.markAll()
@@ -107,6 +129,7 @@ func (m *Replica) end(d order.Directive) {
 	m.ordered()
 }
 
+// finishOrders ends the directives that have had their effect on a group.
 func (m *Replica) finishOrders(g *group, orders order.Effect) {
 	if orders.Force != nil && g.Orders().ForceWon() {
 		m.end(*orders.Force)

@@ -46,7 +46,7 @@ func TestO1_AnOrderIsGossipedOnlyOnceItIsStored(t *testing.T) {
 		t.Fatal(err)
 	}
 	w := r.Step(r.now, wall)
-	if result := r.Progress(request); has(w) || result.Phase != "" || w.Save == nil {
+	if result := r.Progress(r.now, request); has(w) || result.Phase != "" || w.Save == nil {
 		t.Fatalf("before the write it gossips %+v, and the result is %+v", w.Orders, result)
 	}
 	if r.Saved(w.Save); !has(r.Step(r.now, wall)) {

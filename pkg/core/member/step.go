@@ -13,16 +13,17 @@ import (
 
 // Work is what a replica must do. Nothing in it may be changed.
 type Work struct {
-	// Save is to be stored. Retry until it is and call Saved, or call Silence.
+	// Save is to be stored. Retry until it is and call Saved, or call StepDown.
 	Save *Document
 	// Requests go to voters, this member's own included. Call Replied with each reply.
 	Requests []seat.Outgoing
 	// Replies answer requests given to Handle.
 	Replies []Reply
 
-	// Publish changes this member's gossip, all at once. If Orders is not nil, so does it.
-	Publish []Announcement
-	Orders  []order.Directive
+	// Publish changes this member's gossip, all at once. So do Orders and FleetDigest, unless they are zero.
+	Publish     []Announcement
+	Orders      []order.Directive
+	FleetDigest string
 	// Republish says that Publish is the whole of this member's gossip.
 	Republish bool
 
@@ -43,10 +44,10 @@ type Work struct {
 	// Questions go to the groups' policies. Call Placed with each answer.
 	Questions []Question
 
-	// Looks ask groups' checks to run again. The answer comes with SetHealth.
+	// Looks ask groups' checks to run once more. The answer comes with SetHealth.
 	Looks []Look
 
-	// Ask says to exchange notes with each other replica: see Note.
+	// Ask says to exchange a SyncMessage with each other replica.
 	Ask bool
 	// List, if not zero, says to read the other replicas from the API server, and call Listed with it.
 	List uint64
@@ -65,7 +66,7 @@ type Question struct {
 	group *group
 }
 
-// Look is one group's second look. A zero Number says that it is over.
+// Look asks that one group's checks run once more. A zero Number withdraws the request.
 type Look struct {
 	Group  string
 	Number uint64
@@ -78,12 +79,12 @@ func (m *Replica) Step(now clock.Time, wall time.Time) Work {
 		w.Next = now.Add(seat.Round)
 		return w
 	}
-	sweep := now >= m.nextSweep
+	resync := now >= m.nextSweep
 	if voting := m.node.Voting(now); voting != m.voting {
 		m.voting = voting
 		m.markAll()
 	}
-	if sweep {
+	if resync {
 		m.sweep(now)
 	}
 	m.resumeLists(now)
@@ -102,19 +103,19 @@ func (m *Replica) Step(now clock.Time, wall time.Time) Work {
 	if !m.synced {
 		w.Next = min(w.Next, m.loadedAt.Add(startGrace))
 	}
-	m.release(&w)
+	m.releaseReplies(&w)
 	w.News, m.news = m.news || len(w.Publish) > 0, false
 	if state, ok := m.node.Snapshot(now); ok {
 		w.Save = m.document(state)
 	}
-	m.consultFellows(now, sweep, &w)
+	m.consultFellows(now, resync, &w)
 	return w
 }
 
-// idleSweeps is how many sweeps apart an idle group is stepped.
+// idleSweeps is how many resyncs apart an idle group is stepped.
 const idleSweeps = 10
 
-// sweep lets time pass for the groups.
+// sweep marks the groups for a step, so that they see time pass.
 func (m *Replica) sweep(now clock.Time) {
 	m.nextSweep = now.Add(seat.Round)
 	m.sweeps++
@@ -138,7 +139,7 @@ func (m *Replica) markChangedSeats() {
 func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
 	orders := m.book.Effect(g.Name(), m.name)
-	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.speaking, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
+	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
 	g.idle = g.Idle()
 	if q, ok := g.Question(); ok {
 		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
@@ -149,19 +150,20 @@ func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	}
 	if t := g.Dropped(); t != g.dropped {
 		g.dropped = t
-		m.ask = m.ask || !m.speaking
+		m.ask = m.ask || !m.leading
 	}
-	if m.speaking && !g.Deleted() {
+	if m.leading && !g.Deleted() {
 		m.finishOrders(g, orders)
 	}
 }
 
+// checkSynced ends the start of a replica, once its verdicts are better than those that the enforcers have.
 func (m *Replica) checkSynced(now clock.Time) {
 	if m.synced {
 		return
 	}
 	pending := slices.ContainsFunc(m.sorted, func(g *group) bool { return g.AwaitsRenewal() })
-	if now.Sub(m.loadedAt) >= startGrace || !pending && (m.speaking || m.have.Run != 0) {
+	if now.Sub(m.loadedAt) >= startGrace || !pending && (m.leading || m.have.Run != 0) {
 		m.synced = true
 		m.dirty = append(m.dirty[:0], m.sorted...)
 	}
@@ -180,7 +182,7 @@ func (m *Replica) collect(now clock.Time, w *Work) {
 				w.Permits = append(w.Permits, p)
 			}
 		}
-		if m.speaking {
+		if m.leading {
 			m.announce(now, g, w)
 		}
 		if g.Finished() && m.synced && m.groups[g.key] == g {
@@ -189,14 +191,17 @@ func (m *Replica) collect(now clock.Time, w *Work) {
 		}
 	}
 	m.dirty = m.dirty[:0]
-	if m.speaking && (m.ordersUnpublished || m.publishAll) {
+	if m.leading && (m.ordersUnpublished || m.publishAll) {
 		w.Orders = append([]order.Directive{}, m.storedOrders...)
 	}
-	w.Republish = m.speaking && m.publishAll
-	m.ordersUnpublished, m.publishAll = false, false
+	if m.leading && (m.fleetUnpublished || m.publishAll) {
+		w.FleetDigest = m.fleet.Digest
+	}
+	w.Republish = m.leading && m.publishAll
+	m.ordersUnpublished, m.fleetUnpublished, m.publishAll = false, false, false
 }
 
-// timeLease notes how the lease of the last permit has fared, given the next.
+// timeLease counts a lapse or a renewal of the last permit's lease, given the next permit.
 func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
 	last := g.permit
 	until := last.Lease.RunUntil
@@ -212,6 +217,7 @@ func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
 	}
 }
 
+// show adds a group's verdict to the work, if the enforcers lack it. They get one verdict for each name.
 func (m *Replica) show(g *group, w *Work) {
 	v, changed := g.Verdict(), g.VerdictChanged()
 	switch {

@@ -29,50 +29,16 @@ func (m *Replica) document(state seat.State) *Document {
 
 // Terse returns the document without its messages for people, for when it does not fit.
 func (d Document) Terse() Document {
-	const left = "the details were dropped, as the ConfigMap baton-store is full"
+	const dropped = "the details were dropped, as the ConfigMap baton-store is full"
 	d.Groups = slices.Clone(d.Groups)
 	for i := range d.Groups {
 		for _, message := range []*string{&d.Groups[i].Handover.Message, &d.Groups[i].Handover.CannotStop, &d.Groups[i].Handover.Skipped, &d.Groups[i].Move.Message, &d.Groups[i].Move.Outcome.Skipped} {
 			if *message != "" {
-				*message = left
+				*message = dropped
 			}
 		}
 	}
 	return d
-}
-
-// Speak makes this replica the speaker, with what it found on claiming the store.
-// It answers only while its Lease is valid.
-func (m *Replica) Speak(now clock.Time, uid string, d Document, leaseUntil clock.Time) {
-	m.Silence()
-	m.node.Speak(now, uid, d.Seats)
-	m.node.SetLease(leaseUntil)
-	m.speaking, m.publishAll, m.ordersUnsaved = true, true, true
-	m.position = Cursor{Run: m.rand.Uint64()>>12 | 1, N: m.position.N}
-	m.forgetReplicas()
-	for _, g := range m.sorted {
-		g.announced = nil
-	}
-	m.load(now, d)
-}
-
-// SetLease says until when the speaker's Lease is valid (S1).
-func (m *Replica) SetLease(until clock.Time) { m.node.SetLease(until) }
-
-// Silence ends this replica's time as speaker. Replies still waiting for a write are never sent.
-func (m *Replica) Silence() {
-	m.speaking, m.held = false, nil
-	m.node.Silence()
-	m.forgetUnstored()
-	m.markAll()
-}
-
-// Follow takes in each version of the store (S3), also while this replica speaks.
-// A store that is gone has no uid, and the zero Document.
-func (m *Replica) Follow(now clock.Time, uid string, d Document) {
-	if m.node.Follow(uid, d.Seats) {
-		m.load(now, d)
-	}
 }
 
 func (m *Replica) load(now clock.Time, d Document) {
@@ -95,14 +61,14 @@ func (m *Replica) load(now clock.Time, d Document) {
 func (m *Replica) Saved(d *Document) {
 	m.node.Saved(d.Seats)
 	m.news = true
-	if m.speaking && m.ordersSaving {
+	if m.leading && m.ordersSaving {
 		m.storedOrders, m.ordersUnpublished = d.Orders, true
 		m.receipts.Note(m.name, d.Orders)
 		m.receipts.Prune(&m.book)
 	}
 }
 
-// forgetUnstored takes the stored orders in, and drops those that no member has
+// forgetUnstored merges the stored orders, and drops those that no member has
 // stored: the next speaker reports them as failed, so they must never act (O1).
 // It also drops a Force onto this cluster that is not in this store. Nothing would
 // end that one, and this replica's enforcers would have no lease for ever.
@@ -125,6 +91,7 @@ type Reply struct {
 // Handle takes in a request from the member that the connection proved to be. The
 // reply comes out of a Step, once all that it rests on is stored (V4).
 func (m *Replica) Handle(now clock.Time, from string, req seat.Request, token uint64) error {
+	m.calledAt[from] = now
 	reply, write, err := m.node.Handle(now, from, req)
 	if err == nil {
 		m.held = append(m.held, Reply{Token: token, Reply: reply, write: write})
@@ -137,7 +104,8 @@ func (m *Replica) Replied(now clock.Time, out seat.Outgoing, reply seat.Reply) e
 	return m.node.Replied(now, out, reply)
 }
 
-func (m *Replica) release(w *Work) {
+// releaseReplies adds the replies whose write has landed to the work.
+func (m *Replica) releaseReplies(w *Work) {
 	m.held = slices.DeleteFunc(m.held, func(r Reply) bool {
 		switch {
 		case r.Reply.From != m.node.Self():

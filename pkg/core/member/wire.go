@@ -10,8 +10,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
-// Version is the format of all that a member stores and sends, though a Call has a
-// second. A new field that an older reader may ignore does not change it.
+// Version is the format of all that a member stores and sends. A new field that an older reader
+// may ignore does not change it.
 const Version = 1
 
 // Message is anything that is stored or sent.
@@ -25,9 +25,7 @@ type Orders []order.Directive
 
 type envelope[T any] struct {
 	Version int `json:"version"`
-	// Reads is the latest format in which the sender of a call takes one.
-	Reads int `json:"reads,omitempty"`
-	Body  *T  `json:"body"`
+	Body    *T  `json:"body"`
 }
 
 // Encode returns a message's bytes.
@@ -36,12 +34,7 @@ func Encode[T Message](message T) ([]byte, error) {
 }
 
 // Decode reads and checks a message.
-func Decode[T Message](data []byte) (T, error) {
-	message, _, err := decode[T](data)
-	return message, err
-}
-
-func decode[T Message](data []byte) (message T, reads int, _ error) {
+func Decode[T Message](data []byte) (message T, _ error) {
 	var e envelope[T]
 	err := json.Unmarshal(data, &e)
 	switch {
@@ -52,10 +45,10 @@ func decode[T Message](data []byte) (message T, reads int, _ error) {
 		err = errors.New("it is empty")
 	default:
 		if err = (*e.Body).Validate(); err == nil {
-			return *e.Body, e.Reads, nil
+			return *e.Body, nil
 		}
 	}
-	return message, 0, err
+	return message, err
 }
 
 // Validate checks a document that was read from a store.
@@ -75,7 +68,7 @@ func (d Document) Validate() error {
 // Validate checks directives that were gossiped.
 func (o Orders) Validate() error { return order.Validate(o) }
 
-// Validate checks a note from another replica.
+// Validate checks a message from another replica.
 func (n Note) Validate() error {
 	for _, h := range n.Heard {
 		if h.State != nil {

@@ -55,7 +55,7 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	r := &rig{t: t, now: clock.Time(time.Hour), verdicts: map[string]contract.Verdict{}}
 	r.Replica = New(Config{Name: "eu", Replica: "one", Rand: rand.New(rand.NewPCG(1, 2))})
-	r.SetVoters([]string{"eu", "us"})
+	r.SetFleet(Fleet{Members: []string{"ap", "eu", "us"}, Voters: []string{"eu", "us"}, Digest: "ours"})
 	r.SetEnforcing(true)
 	for name, seats := range map[string]int{"payments": 1, "mail": 2} {
 		r.SetGroup(handover.Spec{
@@ -64,13 +64,23 @@ func newRig(t testing.TB) *rig {
 		}, handover.Past{})
 		r.SetHealth(name, placement.Health{})
 	}
-	r.SetAlive("us", true)
 	return r
+}
+
+// lead has the replica elected for an hour, and claim a store.
+func (r *rig) lead(d Document) {
+	r.t.Helper()
+	epoch := r.election.Epoch + 1
+	r.SetElection(r.now, Election{Elected: true, Epoch: epoch, ValidUntil: r.now.Add(time.Hour)})
+	if !r.Claimed(r.now, epoch, "store-uid", d) {
+		r.t.Fatal("the claim was refused")
+	}
+	r.SetAlive("us", true)
 }
 
 func speaking(t testing.TB) *rig {
 	r := newRig(t)
-	r.Speak(r.now, "store-uid", decoded[Document](t, golden(t)), r.now.Add(time.Hour))
+	r.lead(decoded[Document](t, golden(t)))
 	r.pass(time.Second)
 	return r
 }
@@ -104,7 +114,7 @@ func (r *rig) pass(d time.Duration) {
 	}
 }
 
-// exercise uses all that reads a Member's state.
+// exercise uses all that reads a Replica's state.
 func (r *rig) exercise() {
 	r.pass(5 * time.Second)
 	r.Answer(r.now, r.Ask(r.now))
@@ -113,7 +123,7 @@ func (r *rig) exercise() {
 		for _, action := range []order.Action{order.Switch, order.Force, order.Drain, order.Reset} {
 			request := order.Request{Action: action, Group: g.Name(), Cluster: "eu", Term: g.Term()}
 			_ = r.Order(time.Unix(1_800_000_100, 0), request)
-			_ = r.Progress(request)
+			_ = r.Progress(r.now, request)
 		}
 	}
 	r.pass(2 * time.Second)
@@ -133,7 +143,7 @@ func TestAStoreOfFormat1StillOpens(t *testing.T) {
 		t.Errorf("%s did not carry its handover on: %+v", r.Node().Self(), payments)
 	}
 	if _, has := r.verdicts["reports"]; has || !r.Node().View(seat.Seat{Group: "reports"}).Mine {
-		t.Error("the pinned seat of a deleted group was not kept in silence")
+		t.Error("the pinned seat of a deleted group was not kept, or has a verdict")
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/baton-k8s/baton/pkg/core/placement"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,7 +56,7 @@ type Cluster struct {
 	kube      kubernetes.Interface
 	metadata  metadata.Interface
 	votes     *store.Kubernetes
-	speaker   *leader.Speaker
+	elector   *leader.Speaker
 	cache     cache.Cache
 	writer    status.Writer
 	policies  *policy.Registry
@@ -63,30 +65,29 @@ type Cluster struct {
 	verdicts  *verdictrpc.Server
 	guards    *guards
 	leases    leaseMetrics
-	// ration is applyResources' alone.
-	ration fleet.Quota
-	// accepted is carryOut's alone.
+	// quota is used by applyResources alone.
+	quota fleet.Quota
+	// accepted is used by syncOrders alone.
 	accepted map[types.UID]acceptance
 
 	// sources has the Rego that each policy in the registry was compiled from.
 	sources atomic.Pointer[map[string]string]
 
+	// registered is closed, by markRegistered, once the other replicas can find this one.
 	registered     chan struct{}
 	markRegistered func()
-	// wakeResources prompts a look at the cache, wakeReport at status, and wakeOrders at orders.
-	wakeResources, wakeReport, wakeOrders signal
 
 	// The engine's mu guards what follows.
 	groups map[string]*group
-	// questions has, by policy and then by group, the latest question that no worker
-	// has taken. A policy is in it for as long as it has a worker.
+	// questions has, by policy and then by group, the latest question that waits for an answer.
 	questions map[string]map[string]member.Question
-	synced    bool
-	// speakingSince is when the present reign's first step was.
-	speakingSince clock.Time
+	// synced says that the webhook has been given its first verdicts.
+	synced bool
+	// removed says that Baton is being removed from this cluster.
+	removed bool
 }
 
-// NewCluster binds the mesh's port. It reaches for the API server only in Run.
+// NewCluster binds the mesh's port. It makes no request to the API server before Run.
 func NewCluster(config Config) (*Cluster, error) {
 	kube, err := kubernetes.NewForConfig(config.REST)
 	if err != nil {
@@ -94,8 +95,8 @@ func NewCluster(config Config) (*Cluster, error) {
 	}
 	c := &Cluster{
 		namespace: config.Namespace, kube: kube, votes: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
-		registered: make(chan struct{}), wakeResources: make(signal, 1), wakeReport: make(signal, 1), wakeOrders: make(signal, 1),
-		groups: map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
+		registered: make(chan struct{}),
+		groups:     map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
 	c.leases = newLeaseMetrics(config.Registerer)
 	c.sources.Store(&map[string]string{})
@@ -111,9 +112,12 @@ func NewCluster(config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c.beforeStep, c.afterStep = c.prepare, c.dispatch
+	c.jobs.handlers[resourcesJob], c.jobs.handlers[policyJob] = c.syncResources, c.answerQuestions
+	c.jobs.handlers[ordersJob] = c.writeJob("cannot carry out an order", c.syncOrders)
+	c.jobs.handlers[statusJob] = c.writeJob("cannot write status", c.syncStatus)
 	c.verdicts = verdictrpc.NewServer(c.onReports)
 	c.follower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
-	c.speaker = leader.New(leader.Config{
+	c.elector = leader.New(leader.Config{
 		Client: kube, Namespace: config.Namespace, Replica: config.Replica, PodUID: config.PodUID, Address: config.Address, Logger: c.log,
 		OnChange: func(s leader.State) {
 			c.guards.follow(s)
@@ -153,18 +157,20 @@ func (c *Cluster) Run(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
-		// The Member must know the groups before the store, or it would take them for deleted.
+		// The Replica must know the groups before the store, or it would take them for deleted.
 		if err := c.watchResources(ctx); err != nil || ctx.Err() != nil {
 			return err
 		}
 		c.loadGuardKey(ctx)
-		for _, task := range []func(context.Context) error{c.loop, c.keepStore, c.keepPublishing, c.followStore, c.followResources, c.report, c.takeOrders, c.keepGuardKey} {
+		c.jobs.add(statusJob)
+		c.jobs.add(ordersJob)
+		for _, task := range []func(context.Context) error{c.loop, c.jobs.run, c.followStore, c.keepGuardKey} {
 			run(task)
 		}
-		speaking, resign := context.WithCancel(life)
+		electing, resign := context.WithCancel(life)
 		defer resign()
-		defer context.AfterFunc(ctx, func() { c.seeOff(life); resign() })()
-		return c.speaker.Run(speaking)
+		defer context.AfterFunc(ctx, func() { c.waitForPins(life); resign() })()
+		return c.elector.Run(electing)
 	})
 	return tasks.Wait()
 }
@@ -204,16 +210,17 @@ func (c *Cluster) Serving(name string) bool {
 	return g != nil && g.Serving(clock.Now())
 }
 
+// prepare exchanges, before each step, the facts that the Replica, the election and the webhook need of each other.
 func (c *Cluster) prepare(now clock.Time) {
 	enforcing := c.verdicts.Connected()
 	c.member.SetEnforcing(enforcing)
-	c.speaker.SetEnforcing(enforcing)
-	c.speaker.SetReach(c.member.Node().Reach(now))
-	c.verdicts.SetReplica(verdictrpc.Replica{Cluster: c.mesh.Name(), Speaker: c.election.Valid(now), GuardKey: c.guards.key})
+	c.elector.SetEnforcing(enforcing)
+	c.elector.SetReach(c.member.Node().Reach(now))
+	c.verdicts.SetReplica(verdictrpc.Replica{Cluster: c.mesh.Name(), Speaker: c.member.Elected(now), GuardKey: c.guards.key})
 }
 
 // dispatch does the part of a step's work that a witness does not have.
-func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
+func (c *Cluster) dispatch(ctx context.Context, w member.Work) {
 	c.leases.observe(w)
 	for _, name := range w.Withdrawn {
 		c.verdicts.Remove(name)
@@ -230,7 +237,7 @@ func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
 		c.verdicts.MarkSynced()
 	}
 	for _, q := range w.Questions {
-		c.askPolicy(ctx, q)
+		c.askPolicy(q)
 	}
 	for _, look := range w.Looks {
 		c.monitor.SetLook(look.Group, look.Number)
@@ -238,20 +245,17 @@ func (c *Cluster) dispatch(ctx context.Context, now clock.Time, w member.Work) {
 	if w.List != 0 {
 		go c.listReplicas(ctx, w.List)
 	}
-	if w.Republish {
-		c.speakingSince = now
-	}
 	if w.News {
-		c.wakeReport.raise()
-		c.wakeOrders.raise()
+		c.jobs.add(statusJob)
+		c.jobs.add(ordersJob)
 	}
 }
 
-// listReplicas needs no retry: the Member asks again each second.
+// listReplicas needs no retry: the Replica asks again each second.
 func (c *Cluster) listReplicas(ctx context.Context, write uint64) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	replicas, err := c.speaker.Replicas(ctx)
+	replicas, err := c.elector.Replicas(ctx)
 	if err != nil {
 		return
 	}
@@ -260,4 +264,30 @@ func (c *Cluster) listReplicas(ctx context.Context, write uint64) {
 		names[i] = r.Name
 	}
 	c.update(func(clock.Time) { c.member.Listed(write, names) })
+}
+
+func (c *Cluster) onReports(reports []contract.Report) {
+	c.update(func(clock.Time) {
+		for _, r := range reports {
+			c.member.SetReport(r)
+		}
+	})
+	for _, r := range reports {
+		c.monitor.SetWorkloads(r.Group, r.Workloads)
+	}
+	c.jobs.add(statusJob)
+}
+
+func (c *Cluster) onHealth(name string, h placement.Health) {
+	c.update(func(clock.Time) { c.member.SetHealth(name, h) })
+}
+
+func (c *Cluster) onDNS(name string, a dns.Answer) {
+	c.update(func(clock.Time) {
+		if g := c.groups[name]; g != nil {
+			g.dnsError = a.Err
+			c.member.SetDNS(name, a.ID)
+		}
+	})
+	c.jobs.add(statusJob)
 }

@@ -1,12 +1,12 @@
-// Package agent runs a member.Member against the real world, and decides nothing
-// itself.
+// Package agent runs a [member.Replica] against the real world. The Replica decides, and this
+// package does the I/O: it passes events in, and carries out the work that each step returns.
 //
-// An engine (engine.go) owns the Member and hands out its work: to the mesh
-// (peers.go, publish.go), to the store (store.go) and to the other replica (fellows.go).
-// That is all that a Lone member needs, such as a Witness. A Cluster adds the speaker election, the watches
-// on resources (resources.go), checks and policies (judges.go), the verdict
-// server, the guards' port (guards.go), orders (orders.go), status (report.go) and
-// its own removal (removal.go).
+// An engine (engine.go) owns the Replica. It calls voters (calls.go), gossips (gossip.go), keeps the
+// store (store.go) and talks to the cluster's other replica (sync.go). Whatever may block or fail runs
+// as a job on one work queue (jobs.go). That is all that a member without Kubernetes needs, such as a [Witness].
+//
+// A [Cluster] adds leader election, informers (resources.go), policies (policies.go), orders (orders.go),
+// status (status.go), the guards' port (guards.go) and its own removal (removal.go).
 package agent
 
 import (
@@ -18,12 +18,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/gossip/fleet"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
-	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
@@ -31,92 +32,66 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 )
 
+// engine runs a Replica with a mesh and a store.
 type engine struct {
 	log     *slog.Logger
 	replica string
 	now     func() clock.Time
 	mesh    *mesh.Mesh
 	store   store.Store
+	jobs    *jobQueue
 	refused *prometheus.CounterVec
 	// beforeStep and afterStep are a Cluster's share of each step. They run with mu held.
 	beforeStep func(now clock.Time)
-	afterStep  func(ctx context.Context, now clock.Time, w member.Work)
-
-	// wake prompts a step, wakeStore a claim or a save, and wakePublish a look at the outbox.
-	wake, wakeStore, wakePublish signal
+	afterStep  func(ctx context.Context, w member.Work)
+	// wake prompts a step. Steps have a goroutine of their own, so that no job can delay a renewal.
+	wake chan struct{}
+	// saved is what this replica last wrote, so that the watch need not decode it.
+	saved atomic.Pointer[written]
 
 	// mu guards all that follows, and a Cluster's fields too. It is never held
 	// across a network call, so that nothing can delay a renewal.
 	mu     sync.Mutex
 	member *member.Replica
 	// fleet is the last one seen. It outlives its object, so that the groups can still leave.
-	fleet       *v1alpha1.Fleet
-	fleetError  error
-	fleetDigest string
-	// fleetDigests are the other members'.
-	fleetDigests map[string]string
+	fleet      *v1alpha1.Fleet
+	fleetError error
 	// published has the keys that the mesh holds for this member.
 	published map[string]bool
 	outbox    outbox
 
 	election leader.State
-	// speaking says that the store was claimed in this reign, so that the Member speaks.
-	speaking bool
-	// spells counts the times that it began to, and postedIn is the last in which it posted its whole gossip.
-	spells, postedIn uint64
-	unsaved          *member.Document
-	storeError       error
-	// missingGroups are as the webhook last reported them.
-	missingGroups []contract.MissingGroup
-	// removed says that Baton is being removed from this cluster.
-	removed bool
-	// followed is the store as last watched.
-	followed *snapshot
-	// saved is what this replica last wrote, so that the watch need not decode it.
-	saved atomic.Pointer[written]
+	// claims counts the times that this replica became the leader.
+	claims uint64
+	// unsaved is the document that waits to be stored, or nil.
+	unsaved    *member.Document
+	storeError error
 
-	token   uint64
+	// waiting has the calls that wait for this voter's reply, by token. token is the last that was used.
 	waiting map[uint64]chan seat.Reply
-	// compact has the voters that take calls in the compact format.
-	compact map[string]bool
-	// asking has, for each other replica with a note in flight, whether another is due.
-	asking map[string]bool
-	// complained is when each kind of refusal was last logged.
-	complained map[string]time.Time
-}
-
-// signal wakes one goroutine. Any number of calls before it wakes count as one.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	token   uint64
+	// loggedAt is when each kind of refusal was last logged.
+	loggedAt map[string]time.Time
 }
 
 func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine, error) {
 	e := &engine{
-		log: meshConfig.Logger, replica: replica, now: clock.Now, store: st, wake: make(signal, 1), wakeStore: make(signal, 1), wakePublish: make(signal, 1),
-		fleetDigests: map[string]string{}, published: map[string]bool{}, waiting: map[uint64]chan seat.Reply{},
-		asking: map[string]bool{}, compact: map[string]bool{}, complained: map[string]time.Time{},
-		beforeStep: func(clock.Time) {}, afterStep: func(context.Context, clock.Time, member.Work) {},
+		log: meshConfig.Logger, replica: replica, now: clock.Now, store: st, wake: make(chan struct{}, 1),
+		published: map[string]bool{}, waiting: map[uint64]chan seat.Reply{}, loggedAt: map[string]time.Time{},
+		beforeStep: func(clock.Time) {}, afterStep: func(context.Context, member.Work) {},
 		refused: promauto.With(meshConfig.Registerer).NewCounterVec(prometheus.CounterOpts{
 			Name: "baton_messages_refused_total", Help: "Messages from authenticated members that were refused.",
 		}, []string{"reason"}),
 	}
-	meshConfig.OnCall, meshConfig.OnReplicaCall, meshConfig.OnState = e.onCall, e.onNote, e.onState
+	meshConfig.OnCall, meshConfig.OnReplicaCall, meshConfig.OnState = e.onCall, e.onSync, e.onState
 	meshConfig.OnLiveness = func(name string, alive bool) {
-		e.update(func(clock.Time) {
-			if e.speaking {
-				e.member.SetAlive(name, alive)
-			}
-		})
+		e.update(func(clock.Time) { e.member.SetAlive(name, alive) })
 	}
 	var err error
 	if e.mesh, err = mesh.New(meshConfig); err != nil {
 		return nil, err
 	}
+	e.jobs = newJobQueue(map[jobKind]jobHandler{storeJob: e.syncStore, gossipJob: e.flushOutbox, replicaJob: e.syncReplica})
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // It never fails.
 	e.member = member.New(member.Config{
@@ -126,15 +101,37 @@ func newEngine(replica string, meshConfig mesh.Config, st store.Store) (*engine,
 	return e, nil
 }
 
-// update changes the Member, and has a step follow.
+// setFleet must be called with mu held.
+func (e *engine) setFleet(f *v1alpha1.Fleet) {
+	core := member.Fleet{Voters: fleet.Voters(f), Digest: fleet.Digest(f)}
+	var peers []mesh.Peer
+	for _, m := range f.Spec.Members {
+		core.Members = append(core.Members, string(m.Name))
+		peers = append(peers, mesh.Peer{Name: string(m.Name), Address: m.Address, CABundle: m.CABundle})
+	}
+	e.fleet, e.fleetError = f, e.mesh.SetMembers(peers)
+	if e.fleetError != nil {
+		e.log.Error("part of the Fleet cannot be used", "error", e.fleetError)
+	}
+	e.member.SetFleet(core)
+}
+
+// update runs change with mu held, and has a step follow.
 func (e *engine) update(change func(now clock.Time)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change(e.now())
-	e.wake.raise()
+	e.requestStep()
 }
 
-// loop steps the Member until ctx ends.
+func (e *engine) requestStep() {
+	select {
+	case e.wake <- struct{}{}:
+	default: // A step is due already.
+	}
+}
+
+// loop steps the Replica until ctx ends.
 func (e *engine) loop(ctx context.Context) error {
 	for timer := time.NewTimer(0); ; {
 		select {
@@ -163,12 +160,14 @@ func (e *engine) step(ctx context.Context) (next clock.Time) {
 	}
 	if w.Save != nil {
 		e.unsaved = w.Save
-		e.wakeStore.raise()
+		e.jobs.add(storeJob)
 	}
-	e.post(w)
+	e.fillOutbox(now, w)
 	if w.Ask {
-		e.askFellows(ctx)
+		for _, other := range e.election.Others {
+			e.jobs.addKey(replicaJob, other.Address)
+		}
 	}
-	e.afterStep(ctx, now, w)
+	e.afterStep(ctx, w)
 	return w.Next
 }

@@ -34,7 +34,7 @@ const (
 	guardKeyCheck = time.Minute
 )
 
-// guards is the port at which this replica answers them.
+// guards is the UDP server that answers the guards in this cluster's pods.
 type guards struct {
 	*server.Server
 	conn *net.UDPConn

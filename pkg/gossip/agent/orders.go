@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/order"
-	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 )
 
 // acceptedAnnotation holds the UID that an order had when it was accepted. Unlike
@@ -25,8 +23,6 @@ import (
 const acceptedAnnotation = "baton.dev/accepted"
 
 const (
-	// settleTime is how long a new speaker listens before it trusts its view enough to act on orders.
-	settleTime = 1500 * time.Millisecond
 	// orderWriteTimeout bounds one write to an order, which an admission webhook may hold up.
 	orderWriteTimeout = 3 * time.Second
 	// markPatience is how long an order that cannot be marked keeps the later ones waiting, if the cause may pass.
@@ -36,26 +32,21 @@ const (
 // acceptance is what became of this replica's attempt to accept an order.
 type acceptance struct {
 	firstTried clock.Time
-	// given says that the order was marked, and then given to the Member, which may have refused it.
+	// given says that the order was marked, and then given to the Replica, which may have refused it.
 	given   bool
 	refusal error
 	// markError is why the order could not be marked, once Baton has given up.
 	markError error
 }
 
-// takeOrders runs apart from report, so that an order never waits for the status of a thousand groups.
-func (c *Cluster) takeOrders(ctx context.Context) error {
-	return c.keepWriting(ctx, c.wakeOrders, "cannot carry out an order", c.carryOut)
-}
-
-// carryOut accepts new orders, oldest first, and reports on those that are running.
-// An order that cannot be written to does not keep it from the others.
-func (c *Cluster) carryOut(ctx context.Context) error {
+// syncOrders accepts new orders, oldest first, and reports on those that are running. It is a job
+// of its own, so that an order never waits for the status of a thousand groups.
+func (c *Cluster) syncOrders(ctx context.Context) error {
 	c.mu.Lock()
-	settled := c.speaking && clock.Now().Sub(c.speakingSince) >= settleTime
+	ready := c.member.HandlesOrders(clock.Now())
 	c.mu.Unlock()
 	var list v1alpha1.FailoverOrderList
-	if err := c.cache.List(ctx, &list); err != nil || !settled {
+	if err := c.cache.List(ctx, &list); err != nil || !ready {
 		return err
 	}
 	orders := slices.DeleteFunc(list.Items, func(o v1alpha1.FailoverOrder) bool {
@@ -86,7 +77,7 @@ func (c *Cluster) carryOut(ctx context.Context) error {
 	return cmp.Or(writes.Wait(), failed)
 }
 
-// accept marks a new order and then gives it to the Member, so that it acts at most once.
+// accept marks a new order and then gives it to the Replica, so that it acts at most once.
 // It returns an error only if the order is to be tried again.
 func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) error {
 	a := c.accepted[object.UID]
@@ -99,7 +90,7 @@ func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) er
 	case apierrors.IsNotFound(err):
 	case err == nil:
 		a.given = true
-		c.update(func(clock.Time) { a.refusal = c.give(request(object)) })
+		c.update(func(clock.Time) { a.refusal = c.member.Order(time.Now(), request(object)) })
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), errors.Is(err, errMarkRemoved),
 		clock.Now().Sub(a.firstTried) >= markPatience:
 		a.markError = err
@@ -126,40 +117,32 @@ func (c *Cluster) mark(ctx context.Context, object *v1alpha1.FailoverOrder) erro
 	return nil
 }
 
-// give needs mu. The error is for the operator.
-func (c *Cluster) give(r order.Request) error {
-	if !c.speaking {
-		return errors.New("another of Baton's replicas took over just then, and nothing was done; give the order again")
-	}
-	for _, name := range append([]string{r.Cluster, r.From}, r.Voters...) {
-		if name != "" && fleet.Member(c.fleet, name) == nil {
-			return fmt.Errorf("the Fleet has no member %s", name)
-		}
-	}
-	return c.member.Order(time.Now(), r)
-}
-
-// progress returns what an order's status should say. A status is written only to the version
-// of the order that it was made from, so one that says that it is unmarked cannot reach a marked order.
-func (c *Cluster) progress(object *v1alpha1.FailoverOrder) (result order.Result) {
-	a, mark := c.accepted[object.UID], object.Annotations[acceptedAnnotation]
-	switch {
-	case mark == "" && a.markError != nil:
-		return order.Result{Phase: order.Failed, Message: "nothing was done, as Baton cannot add the annotation " + acceptedAnnotation +
-			" to the order. Allow it to patch FailoverOrders, or give the order in another cluster. The cause: " + markCause(a.markError)}
-	case mark == "":
-	case mark != string(object.UID):
-		return order.Result{Phase: order.Failed, Message: "this is a copy of an order that was carried out before; to repeat it, create it without the annotation " + acceptedAnnotation}
-	case a.refusal != nil:
-		return order.Result{Phase: order.Failed, Message: a.refusal.Error()}
-	default:
-		c.update(func(now clock.Time) {
-			if c.member.Node().Voting(now) {
-				result = c.member.Progress(request(object))
-			}
-		})
+// progress returns what an order's status should say, or the zero Result for no change.
+func (c *Cluster) progress(object *v1alpha1.FailoverOrder) order.Result {
+	result, accepted := c.accepted[object.UID].result(object)
+	if accepted {
+		c.update(func(now clock.Time) { result = c.member.Progress(now, request(object)) })
 	}
 	return result
+}
+
+// result reports whether an order was accepted, by this replica or an earlier leader, and otherwise what
+// its status should say. A status is written only to the version of the order that it was made from, so
+// one which says that the order is unmarked cannot reach a marked order.
+func (a acceptance) result(object *v1alpha1.FailoverOrder) (_ order.Result, accepted bool) {
+	switch mark := object.Annotations[acceptedAnnotation]; {
+	case mark == "" && a.markError != nil:
+		return order.Result{Phase: order.Failed, Message: "nothing was done, as Baton cannot add the annotation " + acceptedAnnotation +
+			" to the order. Allow it to patch FailoverOrders, or give the order in another cluster. The cause: " + markCause(a.markError)}, false
+	case mark == "":
+		return order.Result{}, false
+	case mark != string(object.UID):
+		return order.Result{Phase: order.Failed, Message: "this is a copy of an order that was carried out before; to repeat it, create it without the annotation " + acceptedAnnotation}, false
+	case a.refusal != nil:
+		return order.Result{Phase: order.Failed, Message: a.refusal.Error()}, false
+	default:
+		return order.Result{}, true
+	}
 }
 
 func markCause(err error) string {
@@ -171,8 +154,7 @@ func markCause(err error) string {
 
 func request(object *v1alpha1.FailoverOrder) order.Request {
 	spec := object.Spec
-	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From)}
-	r.DryRun = spec.DryRun
+	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From), DryRun: spec.DryRun}
 	if spec.Force != nil {
 		r.Term = uint64(spec.Force.Term) //nolint:gosec // The CRD refuses a negative term.
 		for _, name := range spec.Force.Voters {

@@ -28,15 +28,16 @@ const (
 // must watch, as by the time of the SIGTERM Baton may no longer be allowed to ask.
 func (c *Cluster) watchRemoval(ctx context.Context) error {
 	var watches sync.WaitGroup
-	going := map[string]bool{}
+	deleting := map[string]bool{}
 	watch := func(resource schema.GroupVersionResource, namespace, name string) {
 		set := func(deleted bool) {
 			c.update(func(clock.Time) {
-				going[resource.Resource] = deleted
-				if removed := going["deployments"] || going["namespaces"]; removed != c.removed {
+				deleting[resource.Resource] = deleted
+				if removed := deleting["deployments"] || deleting["namespaces"]; removed != c.removed {
 					c.log.Warn("Baton's removal from this cluster has begun or ended", "removing", removed)
 					c.removed = removed
-					c.wakeResources.raise()
+					c.member.SetRemoved(removed)
+					c.jobs.add(resourcesJob)
 				}
 			})
 		}
@@ -58,18 +59,14 @@ func (c *Cluster) watchRemoval(ctx context.Context) error {
 	return nil
 }
 
-// seeOff keeps a replica that is being removed until its seats are pinned, and its guards have heard so.
-func (c *Cluster) seeOff(ctx context.Context) {
+// waitForPins keeps a replica that is being removed running until its seats are pinned, and its guards have heard so.
+func (c *Cluster) waitForPins(ctx context.Context) {
 	pinned := false
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, pinTimeout, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, pinTimeout, true, func(context.Context) (ready bool, _ error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if !c.removed {
-			return true, nil
-		}
-		var unpinned []string
-		pinned, unpinned = c.member.Pins()
-		return len(unpinned) == 0, nil
+		ready, pinned = c.member.ReadyToExit()
+		return ready, nil
 	})
 	if err != nil {
 		c.log.Error("no quorum agreed to keep the groups in this cluster, so their guarded pods stop and the groups move")

@@ -29,7 +29,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// group is a FailoverGroup as it was last given to the Member.
+// group is a FailoverGroup as it was last given to the Replica.
 type group struct {
 	object    *v1alpha1.FailoverGroup
 	key       string
@@ -41,11 +41,11 @@ type group struct {
 	// reported is what its status was last made from. It is next written after quietUntil.
 	reported   basis
 	quietUntil time.Time
-	// recalledIn is the last spell of speaking in which its status was read.
-	recalledIn uint64
+	// historyClaim is the value of engine.claims when the history in its status was last read.
+	historyClaim uint64
 }
 
-// core returns the Member's side of a group, or nil. It needs mu.
+// core returns the Replica's side of a group, or nil. It needs mu.
 func (c *Cluster) core(name string) *handover.Group {
 	if g := c.groups[name]; g != nil {
 		return c.member.Group(g.key)
@@ -83,7 +83,7 @@ func (c *Cluster) connect(config *rest.Config) error {
 	return err
 }
 
-// dialPatiently waits an outage of the API server out. An informer that saw each
+// dialPatiently retries until an outage of the API server is over. An informer that saw each
 // failure would back off, and miss orders for a minute and more after it ended.
 func dialPatiently(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	dialer := net.Dialer{Timeout: 5 * time.Second}
@@ -94,21 +94,22 @@ func dialPatiently(ctx context.Context, network, address string) (conn net.Conn,
 	return conn, err
 }
 
-// watchResources returns once the Member has been given the resources, or ctx has ended.
+// watchResources returns once the Replica has been given the resources, or ctx has ended.
 func (c *Cluster) watchResources(ctx context.Context) error {
 	for _, kind := range []client.Object{&v1alpha1.Fleet{}, &v1alpha1.FailoverGroup{}, &v1alpha1.FailoverPolicy{}, &v1alpha1.FailoverOrder{}} {
 		informer, err := c.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 		if err != nil {
 			return err
 		}
-		onSpec, onStatus := c.wakeResources, c.wakeReport
+		onSpec, onStatus := resourcesJob, statusJob
 		if _, orders := kind.(*v1alpha1.FailoverOrder); orders {
-			onSpec, onStatus = c.wakeOrders, c.wakeOrders
+			onSpec, onStatus = ordersJob, ordersJob
 		}
-		see := func(any) { onSpec.raise() }
+		see := func(any) { c.jobs.add(onSpec) }
 		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: see, DeleteFunc: see, UpdateFunc: func(old, fresh any) {
-			if onStatus.raise(); changed(old.(client.Object), fresh.(client.Object)) { //nolint:errcheck // The cache holds nothing else.
-				onSpec.raise()
+			c.jobs.add(onStatus)
+			if changed(old.(client.Object), fresh.(client.Object)) { //nolint:errcheck // The cache holds nothing else.
+				c.jobs.add(onSpec)
 			}
 		}}
 		if _, err := informer.AddEventHandler(handler); err != nil {
@@ -121,18 +122,12 @@ func (c *Cluster) watchResources(ctx context.Context) error {
 	return c.applyResources(ctx)
 }
 
-func (c *Cluster) followResources(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-c.wakeResources:
-		}
-		if err := c.applyResources(ctx); err != nil && ctx.Err() == nil {
-			return err
-		}
-		c.wakeReport.raise()
+func (c *Cluster) syncResources(ctx context.Context, _ string) time.Duration {
+	if err := c.applyResources(ctx); err != nil { // The cache fails only while it starts or stops.
+		return time.Second
 	}
+	c.jobs.add(statusJob)
+	return 0
 }
 
 // resources are the cache's own objects, and must not be changed.
@@ -155,17 +150,19 @@ func byAge(a, b client.Object) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(len(va), len(vb)), cmp.Compare(va, vb))
 }
 
+// specChanged reports whether an object was replaced, or its spec was edited.
 func changed(old, fresh client.Object) bool {
 	return old.GetUID() != fresh.GetUID() || old.GetGeneration() != fresh.GetGeneration()
 }
 
+// applyResources gives the Replica the Fleet and the groups that the cache has now.
 func (c *Cluster) applyResources(ctx context.Context) error {
 	r, err := c.list(ctx)
 	if err != nil {
 		return err
 	}
 	c.compile(r.policies.Items)
-	over := c.ration.Allocate(r.groups.Items)
+	over := c.quota.Allocate(r.groups.Items)
 	c.update(func(clock.Time) {
 		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || changed(c.fleet, &r.fleets.Items[0]))
 		if newFleet {
@@ -174,7 +171,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 				c.monitor.SetLabels(self.Labels)
 			}
 		}
-		if c.member.SetRemoved(c.removed); c.removed {
+		if c.removed {
 			r.groups.Items = nil
 		}
 		present := map[string]bool{}
@@ -194,26 +191,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 	return nil
 }
 
-// compile runs without mu, as a large policy takes a while.
-func (c *Cluster) compile(policies []v1alpha1.FailoverPolicy) {
-	old, sources := *c.sources.Load(), map[string]string{}
-	rejudge := len(policies) != len(old)
-	for _, p := range policies {
-		if sources[p.Name] = p.Spec.Rego; old[p.Name] != p.Spec.Rego {
-			_ = c.policies.Set(p.Name, p.Spec.Rego) // Get returns the error to whoever uses the policy.
-			rejudge = true
-		}
-	}
-	for name := range old {
-		if _, ok := sources[name]; !ok {
-			c.policies.Delete(name)
-		}
-	}
-	if c.sources.Store(&sources); rejudge {
-		c.monitor.Rejudge()
-	}
-}
-
+// applyGroup passes a group on if it, its policy, the Fleet or its place within the limits has changed. It needs mu.
 func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, overLimit error) {
 	p, _ := c.policies.Get(object.Spec.Policy) // The error comes out when the policy is asked.
 	g := c.groups[object.Name]

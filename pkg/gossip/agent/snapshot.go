@@ -33,7 +33,7 @@ func (e *engine) fleetSnapshot() *v1alpha1.Fleet {
 	}
 	object := *e.fleet
 	object.Status = v1alpha1.FleetStatus{}
-	if object.Status = e.fleetStatus().Render(&object); !e.speaking {
+	if object.Status = e.fleetStatus().Render(&object); !e.member.Leading() {
 		object.Status.Speaker = ""
 	}
 	return &object

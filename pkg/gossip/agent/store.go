@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/gossip/status"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
@@ -18,61 +20,53 @@ const (
 	storeRetry   = 250 * time.Millisecond
 )
 
-// snapshot is a store's content, decoded.
-type snapshot struct {
-	uid      string
-	document member.Document
-}
-
 // written is a document with the checksum of its bytes.
 type written struct {
 	sum      [sha256.Size]byte
 	document member.Document
 }
 
-func (e *engine) decode(s store.Snapshot, err error) (*snapshot, error) {
-	if err != nil {
-		return nil, err
-	}
-	decoded := &snapshot{uid: s.UID}
+func (e *engine) decode(s store.Snapshot) (member.Document, error) {
 	if own := e.saved.Load(); own != nil && own.sum == sha256.Sum256(s.Data) {
-		decoded.document = own.document
-	} else if len(s.Data) > 0 {
-		if decoded.document, err = member.Decode[member.Document](s.Data); err != nil {
-			return nil, fmt.Errorf("%w: %w; run the release that wrote it, or delete it to rejoin as a new voter", store.ErrCorrupt, err)
-		}
+		return own.document, nil
 	}
-	return decoded, nil
+	if len(s.Data) == 0 {
+		return member.Document{}, nil
+	}
+	d, err := member.Decode[member.Document](s.Data)
+	if err != nil {
+		err = fmt.Errorf("%w: %w; run the release that wrote it, or delete it to rejoin as a new voter", store.ErrCorrupt, err)
+	}
+	return d, err
 }
 
-// onElection must have silenced the Member by the time that it returns.
+// onElection passes a change of the election on. A deposed Replica has stepped down by the time that it returns.
 func (e *engine) onElection(s leader.State) {
 	e.update(func(now clock.Time) {
-		old := e.election
+		old, wasLeading := e.election, e.member.Leading()
 		e.election = s
+		e.member.SetElection(now, member.Election{Elected: s.Speaking, Epoch: s.Reign, ValidUntil: s.ValidUntil})
 		switch {
-		case e.speaking && s.Speaking && s.Reign == old.Reign:
-			e.member.SetLease(s.ValidUntil)
-		case e.speaking:
-			e.silence(now)
+		case e.member.Leading():
+		case wasLeading:
+			e.steppedDown()
 		case s.Speaking != old.Speaking || s.SpeakerAddress != old.SpeakerAddress:
-			e.forward()
+			e.forwardToLeader()
 		}
-		e.wakeStore.raise()
+		if _, ok := e.member.ShouldClaim(now); ok {
+			e.jobs.add(storeJob)
+		}
 	})
 }
 
-func (e *engine) silence(now clock.Time) {
+func (e *engine) steppedDown() {
 	e.log.Info("no longer speaking for this member")
-	e.speaking, e.unsaved = false, nil
-	e.member.Silence()
-	e.forward()
-	if e.followed != nil {
-		e.member.Follow(now, e.followed.uid, e.followed.document)
-	}
+	e.unsaved = nil
+	e.forwardToLeader()
 }
 
-func (e *engine) forward() {
+// forwardToLeader has the mesh pass other members' calls to the leader, or refuse them while this replica has yet to claim the store.
+func (e *engine) forwardToLeader() {
 	if e.election.Speaking {
 		e.mesh.Forward("")
 	} else {
@@ -81,90 +75,76 @@ func (e *engine) forward() {
 }
 
 // onStore takes the store from a watch.
-func (e *engine) onStore(raw store.Snapshot, err error) {
-	s, err := e.decode(raw, err)
+func (e *engine) onStore(s store.Snapshot, err error) {
+	var d member.Document
+	if err == nil {
+		d, err = e.decode(s)
+	}
 	if err != nil && !errors.Is(err, store.ErrCorrupt) {
 		return
 	}
 	e.update(func(now clock.Time) {
-		switch {
-		case e.removed && err == nil && s.uid == "": // The store goes with the namespace, and the seats are still to be pinned.
-		case err == nil:
-			e.followed = s
-			e.member.Follow(now, s.uid, s.document)
-			if !e.speaking {
-				e.noteStore(nil)
-			}
-		case e.speaking:
-			e.member.Node().Touch() // The write will fail, and end this replica's voting.
-		default:
-			e.noteStore(err)
-			if e.followed == nil { // With no proof of a seat, the enforcers must hear that it has none.
-				e.member.Follow(now, "", member.Document{})
-			}
+		if err == nil {
+			e.member.Follow(now, s.UID, d)
+		} else {
+			e.member.StoreUnreadable(now)
+		}
+		if !e.member.Leading() { // The leader goes by its own writes.
+			e.setStoreError(err)
 		}
 	})
 }
 
-func (e *engine) noteStore(err error) {
-	if err != nil && (e.storeError == nil || e.storeError.Error() != err.Error()) {
+// setStoreError logs an error that differs from the last. It needs mu.
+func (e *engine) setStoreError(err error) {
+	if err != nil && err.Error() != status.Text(e.storeError) {
 		e.log.Error("cannot use the store of votes", "error", err)
 	}
 	e.storeError = err
 }
 
-// keepStore claims and saves the store until ctx ends. One goroutine does both, so
-// that a save from an earlier reign cannot land under a later claim.
-func (e *engine) keepStore(ctx context.Context) error {
-	for {
-		wake, retry := e.wakeStore, (<-chan time.Time)(nil)
-		if err := e.tendStore(ctx); err != nil {
-			wake, retry = nil, time.After(storeRetry)
-			if errors.Is(err, store.ErrCorrupt) || errors.Is(err, store.ErrTooLarge) {
-				e.update(func(clock.Time) { e.noteStore(err) })
-				retry = time.After(storeTimeout)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-wake:
-		case <-retry:
-		}
-	}
-}
-
-func (e *engine) tendStore(ctx context.Context) error {
+// syncStore saves or claims the store. One job does both, so that a save from an earlier
+// epoch cannot land under a later claim.
+func (e *engine) syncStore(ctx context.Context, _ string) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	e.mu.Lock()
-	election, speaking, unsaved := e.election, e.speaking, e.unsaved
+	unsaved := e.unsaved
+	epoch, shouldClaim := e.member.ShouldClaim(e.now())
 	e.mu.Unlock()
+	var err error
+	if unsaved != nil {
+		err = e.save(ctx, unsaved)
+	} else if shouldClaim {
+		err = e.claim(ctx, epoch)
+	}
 	switch {
-	case unsaved != nil:
-		return e.save(ctx, unsaved)
-	case !speaking && election.Valid(e.now()):
-		return e.claim(ctx, election.Reign)
+	case err == nil:
+		return 0
+	case errors.Is(err, store.ErrCorrupt), errors.Is(err, store.ErrTooLarge):
+		e.update(func(clock.Time) { e.setStoreError(err) })
+		return storeTimeout
 	default:
-		return nil
+		return storeRetry
 	}
 }
 
-func (e *engine) claim(ctx context.Context, reign uint64) error {
-	s, err := e.decode(e.store.Claim(ctx))
+func (e *engine) claim(ctx context.Context, epoch uint64) error {
+	s, err := e.store.Claim(ctx)
+	if err != nil {
+		return err
+	}
+	d, err := e.decode(s)
 	if err != nil {
 		return err
 	}
 	e.update(func(now clock.Time) {
-		if e.election.Reign != reign || !e.election.Valid(now) {
-			return
+		if e.member.Claimed(now, epoch, s.UID, d) {
+			e.log.Info("speaking for this member", "member", e.mesh.Name())
+			e.outbox, e.storeError = outbox{}, nil
+			e.claims++
+			e.mesh.Speak()
 		}
-		e.log.Info("speaking for this member", "member", e.mesh.Name())
-		e.speaking, e.followed, e.outbox = true, s, outbox{}
-		e.spells++
-		e.noteStore(nil)
-		e.member.Speak(now, s.uid, s.document, e.election.ValidUntil)
-		e.mesh.Speak()
 	})
 	return nil
 }
@@ -176,13 +156,13 @@ func (e *engine) save(ctx context.Context, d *member.Document) error {
 	}
 	e.update(func(now clock.Time) {
 		switch {
-		case e.unsaved != d:
+		case e.unsaved != d: // The replica has stepped down meanwhile.
 		case err == nil:
-			e.unsaved = nil
+			e.unsaved, e.storeError = nil, nil
 			e.member.Saved(d)
-			e.noteStore(nil)
 		case errors.Is(err, store.ErrDeposed), errors.Is(err, store.ErrCorrupt):
-			e.silence(now)
+			e.member.StepDown(now)
+			e.steppedDown()
 		}
 	})
 	return err

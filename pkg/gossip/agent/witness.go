@@ -7,8 +7,9 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
@@ -18,13 +19,15 @@ import (
 	"github.com/baton-k8s/baton/pkg/plain"
 )
 
-const rereadFleet = 2 * time.Second
+const fleetPollInterval = 2 * time.Second
 
 // Witness is a member that votes and runs nothing. It needs no Kubernetes.
 type Witness struct {
 	Lone
 	config fleet.Witness
 	file   *store.File
+	// lastFleetError is used by reloadFleet alone, to log each error once.
+	lastFleetError string
 }
 
 // NewWitness reads the witness's files and binds its port.
@@ -51,41 +54,35 @@ func NewWitness(config fleet.Witness, log *slog.Logger, metrics prometheus.Regis
 // Run votes until ctx ends. It fails at once if the state file is damaged or in use.
 func (w *Witness) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, w.file.Close()) }()
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return w.Lone.Run(ctx) })
-	tasks.Go(func() error { return w.followFleet(ctx) })
-	return tasks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	var polling wait.Group
+	defer polling.Wait()
+	defer cancel()
+	polling.Start(func() { wait.UntilWithContext(ctx, w.reloadFleet, fleetPollInterval) })
+	return w.Lone.Run(ctx)
 }
 
 // Ready says whether the witness can vote.
 func (w *Witness) Ready() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.speaking {
+	if !w.member.Leading() {
 		return errors.Join(errors.New("the state file is not claimed"), w.storeError)
 	}
 	return w.storeError
 }
 
-// followFleet applies changes to the Fleet's file. A bad one changes nothing.
-func (w *Witness) followFleet(ctx context.Context) error {
-	complaint := ""
-	for tick := time.Tick(rereadFleet); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
-		f, err := fleet.ReadFile(w.config.FleetFile)
-		if err != nil && err.Error() != complaint {
-			w.log.Error("keeping the last good Fleet", "error", plain.Text(err.Error()))
-		}
-		complaint = status.Text(err)
-		w.update(func(clock.Time) {
-			if err == nil && !reflect.DeepEqual(f.Spec, w.fleet.Spec) {
-				w.log.Info("the Fleet changed")
-				w.setFleet(f)
-			}
-		})
+// reloadFleet applies a change to the Fleet's file. A bad file changes nothing.
+func (w *Witness) reloadFleet(context.Context) {
+	f, err := fleet.ReadFile(w.config.FleetFile)
+	if err != nil && err.Error() != w.lastFleetError {
+		w.log.Error("keeping the last good Fleet", "error", plain.Text(err.Error()))
 	}
+	w.lastFleetError = status.Text(err)
+	w.update(func(clock.Time) {
+		if err == nil && !reflect.DeepEqual(f.Spec, w.fleet.Spec) {
+			w.log.Info("the Fleet changed")
+			w.setFleet(f)
+		}
+	})
 }

@@ -24,16 +24,7 @@ const (
 )
 
 // NotVoting is the error of a voter that answers, and casts no vote.
-const NotVoting = "it does not vote; its API server may be down"
-
-// Cause picks the error to show of a member that is still not reached. Errors differ
-// from one try to the next, so the first stands, until the fault is of another kind.
-func Cause(old, fresh string) string {
-	if old != "" && (old == NotVoting) == (fresh == NotVoting) {
-		return old
-	}
-	return fresh
-}
+const NotVoting = member.NotVoting
 
 // Fleet is all that one replica knows of the fleet.
 type Fleet struct {
@@ -52,20 +43,7 @@ type Fleet struct {
 }
 
 // Peer is another member.
-type Peer struct {
-	Name  string
-	Voter bool
-	// Reachable says that this replica reaches it, and Alive that some member does.
-	Reachable, Alive bool
-	// Error is why it is not reachable.
-	Error string
-	// Differs says that it has another Fleet.
-	Differs bool
-	// Vitals are its last, or nil.
-	Vitals *member.Vitals
-	// Uncalled says that its calls do not arrive, and so neither does its gossip.
-	Uncalled bool
-}
+type Peer = member.Peer
 
 // describe adds a member's vitals. current says that they still hold, and complete that it knows of every member.
 func describe(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool) {
@@ -127,7 +105,7 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 		}
 		for _, old := range object.Status.Members {
 			if old.Name == m.Name && old.State == m.State && object.Generation == observed(object) {
-				m.Message = Cause(old.Message, m.Message)
+				m.Message = member.StableCause(old.Message, m.Message)
 			}
 		}
 		if s.Members = append(s.Members, m); p.Differs && p.Alive {

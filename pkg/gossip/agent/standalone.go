@@ -14,14 +14,14 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 )
 
-// Lone is a member with one replica and no Kubernetes, which speaks for as long as it runs.
+// Lone is a member with one replica and no Kubernetes, which leads for as long as it runs.
 type Lone struct{ *engine }
 
-// LoneConfig is what a Lone needs.
+// LoneConfig configures a member without Kubernetes.
 type LoneConfig struct {
 	Replica string
 	Mesh    mesh.Config
-	// Store must keep a second process out, as that stands in for the speaker's Lease.
+	// Store must keep a second process out, as that stands in for the leader's Lease.
 	Store store.Store
 	// Now is the clock of leases.
 	Now func() clock.Time
@@ -36,7 +36,7 @@ func NewLone(config LoneConfig) (Lone, error) {
 		return Lone{}, err
 	}
 	if e.now = config.Now; config.OnWork != nil {
-		e.afterStep = func(_ context.Context, _ clock.Time, w member.Work) { config.OnWork(e.member, w) }
+		e.afterStep = func(_ context.Context, w member.Work) { config.OnWork(e.member, w) }
 	}
 	return Lone{e}, nil
 }
@@ -44,7 +44,7 @@ func NewLone(config LoneConfig) (Lone, error) {
 // SetFleet replaces the Fleet.
 func (l Lone) SetFleet(f *v1alpha1.Fleet) { l.update(func(clock.Time) { l.setFleet(f) }) }
 
-// Update gives the Member what a Cluster would get from Kubernetes.
+// Update gives the Replica what a Cluster would get from Kubernetes.
 func (l Lone) Update(change func(*member.Replica)) { l.update(func(clock.Time) { change(l.member) }) }
 
 // Run takes part in the fleet until ctx ends. It fails at once if it cannot claim the store.
@@ -54,7 +54,7 @@ func (l Lone) Run(ctx context.Context) error {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
-	for _, task := range []func(context.Context) error{l.mesh.Run, l.loop, l.keepStore, l.keepPublishing} {
+	for _, task := range []func(context.Context) error{l.mesh.Run, l.loop, l.jobs.run} {
 		tasks.Go(func() error { return task(ctx) })
 	}
 	return tasks.Wait()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/clock"
+
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
@@ -20,10 +22,13 @@ func result(phase order.Phase, format string, args ...any) order.Result {
 	return order.Result{Phase: phase, Message: fmt.Sprintf(format, args...)}
 }
 
-// Progress says how far an accepted order has got, on the speaker (O2). It keeps no
-// state of its own, so a new speaker carries on. It ends the directive of an order that is to fail.
-func (m *Replica) Progress(r order.Request) order.Result {
-	if r.DryRun { // It is not stored, so this may not be the speaker that vetted it.
+// Progress says how far an accepted order has got (O2). It keeps no state of its own, so a
+// new leader carries on. It ends the directive of an order that is to fail.
+func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
+	if !m.HandlesOrders(now) {
+		return order.Result{}
+	}
+	if r.DryRun { // It is not stored, so this may not be the speaker that validated it.
 		if err := m.Order(time.Time{}, r); err != nil {
 			return result(order.Failed, "%v", err)
 		}
@@ -116,7 +121,7 @@ func awaiting(self string, members []string) order.Result {
 	return result(order.Running, "%s has stored the order, and waits for confirmation from %s", self, handover.Some(members))
 }
 
-// pauseProgress serves Pause and Resume, which only set what is in effect.
+// pauseProgress is for Pause and Resume, which only set what is in effect.
 func (m *Replica) pauseProgress(r order.Request, latest []order.Directive) order.Result {
 	awaited, absent := m.spread(r.Group, latest...)
 	if len(awaited) > 0 {

@@ -13,66 +13,58 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/handover"
-	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
 )
 
 const (
-	// reportGap gathers the changes of one moment into one write.
-	reportGap = 50 * time.Millisecond
-	// Status is written statusLag after news, which leaves the API server to the writes of a handover.
+	// writeGap gathers the changes of one moment into one write.
+	writeGap = 50 * time.Millisecond
+	// Status is written statusLag after a change, which leaves the API server to the writes of a handover.
 	statusLag = 150 * time.Millisecond
 	// While a group stays in one phase, its writes are workloadGap apart for each of its
-	// workloads, up to a second, and leave the API server to the sweeper.
+	// workloads, up to a second, and leave the API server to the webhook.
 	workloadGap = 10 * time.Millisecond
 	writers     = 4
 )
 
-// report keeps status current, while this replica is the speaker.
-func (c *Cluster) report(ctx context.Context) error {
-	return c.keepWriting(ctx, c.wakeReport, "cannot write status", func(ctx context.Context) error {
-		time.Sleep(statusLag)
-		if !c.entitled() {
-			return nil
-		}
-		return c.reportOnce(ctx)
-	})
-}
-
-// keepWriting calls write when woken and each second, while this replica may write.
-func (c *Cluster) keepWriting(ctx context.Context, wake signal, warning string, write func(context.Context) error) error {
-	complaint := ""
-	for tick := time.Tick(time.Second); ; time.Sleep(reportGap) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		case <-wake:
-		}
-		if !c.entitled() {
-			continue
+// writeJob returns a job that calls write whenever it is added and each second, while this replica
+// may write. Of a run of failures it logs only the first, as warning.
+func (c *Cluster) writeJob(warning string, write func(context.Context) error) jobHandler {
+	failing := false
+	return func(ctx context.Context, _ string) time.Duration {
+		defer time.Sleep(writeGap)
+		if !c.mayWrite() {
+			return time.Second
 		}
 		bounded, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
 		err := write(bounded)
-		if cancel(); apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
-			continue // The cache is behind, and will say when it has caught up.
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
+			return time.Second // The cache is behind, and adds the job when it has caught up.
 		}
-		if err != nil && complaint == "" {
+		if err != nil && !failing {
 			c.log.Warn(warning, "error", err)
 		}
-		complaint = status.Text(err)
+		failing = err != nil
+		return time.Second
 	}
 }
 
-func (c *Cluster) entitled() bool {
+// mayWrite is true for the leader, and for an elected replica that must report why it cannot claim the store.
+func (c *Cluster) mayWrite() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.election.Valid(clock.Now()) && c.synced && (c.speaking || c.storeError != nil)
+	return c.member.Elected(clock.Now()) && c.synced && (c.member.Leading() || c.storeError != nil)
 }
 
-func (c *Cluster) reportOnce(ctx context.Context) error {
+// syncStatus writes the status of the Fleets, the policies and the groups.
+func (c *Cluster) syncStatus(ctx context.Context) error {
+	time.Sleep(statusLag)
+	if !c.mayWrite() {
+		return nil
+	}
 	r, err := c.list(ctx)
 	if err != nil {
 		return err
@@ -91,7 +83,7 @@ func (c *Cluster) reportOnce(ctx context.Context) error {
 	}
 	for i := range r.policies.Items {
 		object := &r.policies.Items[i]
-		if source, known := c.compiled(object.Name); known && source == object.Spec.Rego {
+		if source, known := (*c.sources.Load())[object.Name]; known && source == object.Spec.Rego {
 			_, fault := c.policies.Get(object.Name)
 			writes.Go(func() error { return c.writer.Policy(ctx, object, status.Policy(object, fault)) })
 		}
@@ -111,11 +103,6 @@ func (c *Cluster) reportOnce(ctx context.Context) error {
 	return writes.Wait()
 }
 
-func (c *Cluster) compiled(policy string) (string, bool) {
-	source, known := (*c.sources.Load())[policy]
-	return source, known
-}
-
 // basis is all that a group's status is made from.
 type basis struct {
 	handover.StatusFingerprint
@@ -124,19 +111,19 @@ type basis struct {
 }
 
 // newStatus returns a group's status if that may differ from the object's, with what to call once it does not.
-// It returns nil until the Member has stepped with this version of the group.
+// It returns nil until the Replica has stepped with this version of the group.
 func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, written func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[object.Name]
-	if g == nil || changed(g.object, object) || !c.election.Valid(clock.Now()) {
+	if g == nil || changed(g.object, object) || !c.member.Elected(clock.Now()) {
 		return s, nil
 	}
-	if g.recalledIn != c.spells { // Gossip may not repeat all that the last speaker wrote.
-		g.recalledIn = c.spells
+	if g.historyClaim != c.claims { // Gossip may not repeat all that the last speaker wrote.
+		g.historyClaim = c.claims
 		c.member.Recall(g.key, status.History(object))
-		c.wake.raise()
-		c.wakeReport.raise()
+		c.requestStep()
+		c.jobs.add(statusJob)
 	}
 	if !c.member.Current(g.key) {
 		return s, nil
@@ -146,7 +133,7 @@ func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, wri
 		return s, nil
 	}
 	if now.Phase == g.reported.Phase && time.Now().Before(g.quietUntil) {
-		c.wakeReport.raise()
+		c.jobs.add(statusJob)
 		return s, nil
 	}
 	s = c.groupStatus(g)
@@ -164,6 +151,7 @@ func (c *Cluster) groupStatus(g *group) status.Group {
 	}
 }
 
+// collect returns what the metrics are made from. Only the leader reports groups.
 func (c *Cluster) collect() (status.Fleet, []status.Group) {
 	c.mu.Lock()
 	f := c.fleetStatus()
@@ -197,46 +185,19 @@ func (c *Cluster) eachGroup(visit func(*v1alpha1.FailoverGroup, status.Group)) {
 // fleetStatus needs mu.
 func (e *engine) fleetStatus() status.Fleet {
 	s := status.Fleet{
-		Self: e.mesh.Name(), Replica: e.replica, Speaking: e.speaking, SpecError: status.Text(e.fleetError), StoreError: status.Text(e.storeError),
+		Self: e.mesh.Name(), Replica: e.replica, Speaking: e.member.Leading(), SpecError: status.Text(e.fleetError), StoreError: status.Text(e.storeError),
 	}
 	if e.fleet == nil {
 		return s
 	}
 	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.Unsettled()
-	s.Vitals, s.Peers = e.vitalsOf(s.Self), e.peers(e.now())
+	s.Peers = e.member.Peers(e.now(), e.links())
+	if d, ok := e.member.Vitals(s.Self); ok {
+		s.Vitals = &d
+	}
 	if s.SpecError == "" && e.member.Node().Full() {
 		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+
 			"to make room without an outage, follow \"A full voter\" in docs/limits.md, as just deleting the store stops the groups that run here", seat.MaxRecords)
 	}
-	for i := range s.Peers {
-		p := &s.Peers[i]
-		p.Vitals, p.Differs = e.vitalsOf(p.Name), e.fleetDigests[p.Name] != "" && e.fleetDigests[p.Name] != e.fleetDigest
-	}
 	return s
-}
-
-func (e *engine) vitalsOf(name string) *member.Vitals {
-	if v, ok := e.member.Vitals(name); ok {
-		return &v
-	}
-	return nil
-}
-
-// peers says whom this replica reaches. It needs mu, and a Fleet.
-func (e *engine) peers(now clock.Time) []status.Peer {
-	var peers []status.Peer
-	self, reach, voters := e.mesh.Name(), e.mesh.Reach(), fleet.Voters(e.fleet)
-	for _, m := range e.fleet.Spec.Members {
-		name := string(m.Name)
-		if name == self {
-			continue
-		}
-		p := status.Peer{Name: name, Voter: slices.Contains(voters, name), Reachable: reach[name].OK, Alive: e.member.Alive(name), Error: reach[name].Err}
-		if p.Voter && !e.member.Node().Reaches(now, name) && p.Reachable {
-			p.Reachable, p.Error = false, status.NotVoting
-		}
-		p.Uncalled = slices.Contains(voters, self) && e.member.Uncalled(now, name)
-		peers = append(peers, p)
-	}
-	return peers
 }

@@ -1,14 +1,16 @@
-// Package member is one replica's whole state machine: its seats, its groups and
-// the operators' orders, with what it stores, gossips and tells its fellow replica.
+// Package member is one replica's whole state machine: its seats, its groups and the operators'
+// orders, with what it stores, gossips and tells the cluster's other replica.
 //
-// It is pure, like the packages that it joins. Its methods take in what has
-// happened, and Step returns the work that follows. Package agent does that work
-// with real sockets and a real API server, and the simulation with simulated
-// ones. A witness is a Member with no groups.
+// It is pure, like the packages that it joins. The methods of [Replica] take what has happened,
+// and [Replica.Step] returns the [Work] that follows. Package agent does that work with real sockets
+// and a real API server, and the simulation with simulated ones. A witness is a Replica with no groups.
+//
+// Comments cite the rules of docs/protocol.md by their names, such as S2 or O1.
 package member
 
 import (
 	"cmp"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -29,36 +31,57 @@ type Config struct {
 	FirstSeq uint64
 }
 
-// Replica is not safe for concurrent use.
+// Fleet is what the core needs of the Fleet resource.
+type Fleet struct {
+	// Members names every member, and Voters those whose votes should count.
+	Members, Voters []string
+	// Digest lets members notice that their Fleets differ.
+	Digest string
+}
+
+// startGrace is how long a starting replica keeps its enforcers on their old
+// verdicts, while it tries for its first renewals.
+const startGrace = 2500 * time.Millisecond
+
+// Replica is the state of one gossip process. It is not safe for concurrent use.
 type Replica struct {
 	name, replica string
 	rand          *rand.Rand
-	seq           uint64
-	node          *seat.Node
+	// seq is the last verdict number that was given out.
+	seq   uint64
+	node  *seat.Node
+	fleet Fleet
 
 	groups map[string]*group
 	// sorted has the groups by key, so that the same inputs give the same outputs.
 	sorted []*group
-	dirty  []*group
+	// dirty has the groups that the next step must visit.
+	dirty []*group
 
-	speaking, enforcing, removed bool
+	enforcing, removed bool
+	// voting is what the node said at the last step.
+	voting bool
 	// loadedAt is when the store was first read, or zero.
-	loadedAt     clock.Time
-	synced       bool
-	publishAll   bool
-	news         bool
-	held         []Reply
-	nextSweep    clock.Time
-	voting       bool
+	loadedAt clock.Time
+	// These are pending for the next Work, or hold for every Work from now on.
+	synced, publishAll, fleetUnpublished, news bool
+	// held are the replies that wait for a write.
+	held []Reply
+	// nextSweep is when every group is next stepped. sweeps counts those times, as idle groups take turns.
+	nextSweep clock.Time
+	sweeps    int
+	// changedSeats is a buffer.
 	changedSeats []seat.Seat
-	// sweeps counts the sweeps, which take the idle groups in turn.
-	sweeps int
+
+	leadership
 	orders
 	gossip
+	diagnostics
 	announcer
 	fellows
 }
 
+// group is a handover.Group with what the replica has passed on about it.
 type group struct {
 	*handover.Group
 	key         string
@@ -67,7 +90,8 @@ type group struct {
 	announced *handover.State
 	withheld  bool
 	// shown says that the enforcers have its verdict.
-	shown   bool
+	shown bool
+	// permit, recheck and dropped are as last put into a Work.
 	permit  contract.Permit
 	look    uint64
 	dropped handover.Tenure
@@ -79,8 +103,10 @@ type group struct {
 func New(c Config) *Replica {
 	return &Replica{
 		name: c.Name, replica: c.Replica, rand: c.Rand, seq: c.FirstSeq, node: seat.NewNode(c.Name, c.Rand),
-		groups: map[string]*group{},
-		gossip: gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
+		groups:      map[string]*group{},
+		gossip:      gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
+		diagnostics: diagnostics{vitals: map[string]Vitals{}, fleetDigests: map[string]string{}, calledAt: map[string]clock.Time{}},
+		fellows:     fellows{dropped: map[string][]handover.Tenure{}},
 	}
 }
 
@@ -95,7 +121,7 @@ func (m *Replica) Group(key string) *handover.Group {
 	return nil
 }
 
-// Current says whether a group has been stepped, and advised, since it last changed.
+// Current reports whether a group has been stepped, and its policy has answered, since it last changed.
 func (m *Replica) Current(key string) bool {
 	g := m.groups[key]
 	return g != nil && !g.dirty && !g.AwaitsPolicy()
@@ -112,9 +138,10 @@ func (m *Replica) Unsettled() []string {
 	return names
 }
 
-// SetVoters names the voters that the Fleet wants.
-func (m *Replica) SetVoters(names []string) {
-	m.node.SetVoters(names)
+// SetFleet replaces the Fleet.
+func (m *Replica) SetFleet(f Fleet) {
+	m.fleet, m.fleetUnpublished = f, true
+	m.node.SetVoters(f.Voters)
 	m.markAll()
 }
 
@@ -145,13 +172,16 @@ func (m *Replica) Recall(key string, history handover.Past) {
 // DeleteGroup says that a group's object is gone.
 func (m *Replica) DeleteGroup(name string) { m.tell(name, (*handover.Group).Delete) }
 
-// SetHealth takes in this cluster's judgement of itself for a group.
+// SetHealth takes in the result of a group's checks in this cluster.
 func (m *Replica) SetHealth(name string, h placement.Health) {
 	m.tell(name, func(g *handover.Group) { g.SetHealth(h) })
 }
 
-// SetReport takes in a report from this replica's enforcers.
+// SetReport takes a report from this replica's enforcers. One that names no group is about the whole cluster.
 func (m *Replica) SetReport(r contract.Report) {
+	if r.Group == "" {
+		m.missingGroups = r.MissingGroups
+	}
 	m.tell(r.Group, func(g *handover.Group) { g.SetReport(r) })
 }
 
@@ -174,16 +204,19 @@ func (m *Replica) SetRemoved(removed bool) {
 	}
 }
 
-// Pins says whether any of this cluster's seats is pinned, and names the groups whose seats are not.
-func (m *Replica) Pins() (some bool, unpinned []string) {
-	for _, g := range m.sorted {
-		if p, enforced := g.Permit(); p.Pinned {
-			some = true
-		} else if enforced && g.Holds() {
-			unpinned = append(unpinned, p.Group)
-		}
+// ReadyToExit reports whether the process may end without stopping any workload. While Baton is
+// being removed, that needs every held seat to be pinned (P3). pinned says that the guards have a pin to hear of.
+func (m *Replica) ReadyToExit() (ready, pinned bool) {
+	if !m.removed {
+		return true, false
 	}
-	return some, unpinned
+	ready = true
+	for _, g := range m.sorted {
+		p, enforced := g.Permit()
+		pinned = pinned || p.Pinned
+		ready = ready && (p.Pinned || !enforced || !g.Holds())
+	}
+	return ready, pinned
 }
 
 // Placed takes in the answer to one of Work's questions.
@@ -195,6 +228,7 @@ func (m *Replica) Placed(q Question, result placement.Result, err error) {
 	}
 }
 
+// tell applies f to the groups of a name, and marks them for a step.
 func (m *Replica) tell(name string, f func(*handover.Group)) {
 	for g := range m.named(name) {
 		f(g.Group)
@@ -204,7 +238,7 @@ func (m *Replica) tell(name string, f func(*handover.Group)) {
 
 // named yields the groups of a name, the enforced one first. There are two only
 // while one of them, deleted, still holds a seat.
-func (m *Replica) named(name string) func(func(*group) bool) {
+func (m *Replica) named(name string) iter.Seq[*group] {
 	return func(yield func(*group) bool) {
 		for _, observe := range [...]bool{false, true} {
 			key := handover.Spec{Name: name, Rules: contract.Rules{Observe: observe}}.Key()
@@ -215,6 +249,7 @@ func (m *Replica) named(name string) func(func(*group) bool) {
 	}
 }
 
+// group returns the group with the given key, which it creates if need be.
 func (m *Replica) group(key string) *group {
 	g := m.groups[key]
 	if g == nil {
@@ -227,6 +262,7 @@ func (m *Replica) group(key string) *group {
 	return g
 }
 
+// mark makes the next step visit a group.
 func (m *Replica) mark(g *group) {
 	if !g.dirty {
 		g.dirty = true
@@ -239,7 +275,3 @@ func (m *Replica) markAll() {
 		m.mark(g)
 	}
 }
-
-// startGrace is how long a starting replica keeps its enforcers on their old
-// verdicts, while it tries for its first renewals.
-const startGrace = 2500 * time.Millisecond
