@@ -26,13 +26,13 @@ type checker struct {
 	slots, reportedSlots map[int64]*site
 	excusedSlots         map[int64]bool
 	slotsFrom            time.Time
-	// still, while it is set, is why the app must not stop or start anywhere.
-	still string
+	// noMoveUnder, while it is set, is why the app must not stop or start anywhere.
+	noMoveUnder string
 	// first, unless empty, must win the first term.
 	first string
-	// void, unless empty, names the assumption that the run has broken, and the promises with it.
-	void string
-	// strict takes no such excuse.
+	// brokenAssumption, unless empty, names the assumption that the run has broken, and the promises with it.
+	brokenAssumption string
+	// strict keeps every check on, even after an assumption has broken.
 	strict bool
 	// restored are the stores that went back in time and have not noticed.
 	restored []restoration
@@ -56,9 +56,9 @@ type term struct {
 type restoration struct {
 	self   seat.MemberID
 	writes uint64
-	// at orders it among the spells of speaking.
+	// at orders it among the replicas' leaderEpochs.
 	at uint64
-	// lost says whether a mark is on that branch.
+	// lost reports whether a mark is on that branch.
 	lost func(seat.Mark) bool
 }
 
@@ -76,40 +76,40 @@ func (c *checker) fail(format string, args ...any) {
 	}
 }
 
-// excuse ends the checks that rest on an assumption which the run has just broken.
-func (c *checker) excuse(why string) {
-	if c.void == "" && !c.strict {
-		c.void = why
+// breakAssumption ends the checks that rest on an assumption which the run has just broken.
+func (c *checker) breakAssumption(why string) {
+	if c.brokenAssumption == "" && !c.strict {
+		c.brokenAssumption = why
 		c.w.logf("check", "no promise holds from here on: %s", why)
 	}
 }
 
 func (c *checker) applied(cfg config) { c.limit = max(c.limit, cfg.spec.MaxActive) }
 
-// runs says whether a cluster has the app's pods, or a webhook that would let them start.
+// runs reports whether a cluster has the app's pods, or a webhook that would let them start.
 func (s *site) runs() bool {
 	return s.hasPods(s.app) || s.nodes[0].enforcer.mayStart() || s.nodes[1].enforcer.mayStart()
 }
 
-// count is the first promise: never more runners than maxActive.
+// count checks that no more clusters run than maxActive allows.
 func (c *checker) count() {
 	c.observeOrders()
 	runners := 0
 	for _, s := range c.w.clusterSites() {
-		if s.unbound && s.bound() {
-			s.unbound = false
+		if s.unleased && s.stoppedOrLeased() {
+			s.unleased = false
 		}
 		if slices.ContainsFunc(s.nodes, func(n *node) bool { return n.enforcer.mayStart() && n.enforcer.runUntil == never }) && c.forced {
-			s.unbound = true // The verdict of a Force order may arrive after its end.
+			s.unleased = true // The verdict of a Force order may arrive after its end.
 		}
 		if c.forced && s.guard.state.Disarmed && s.hasPods(s.app) {
-			s.unbound = true // Only a false assertion takes a pinned seat while its pods run.
+			s.unleased = true // Only a false assertion takes a pinned seat while its pods run.
 		}
-		if s.runs() && !s.unbound {
+		if s.runs() && !s.unleased {
 			runners++
 		}
 	}
-	if runners > c.limit && c.void == "" {
+	if runners > c.limit && c.brokenAssumption == "" {
 		var names []string
 		for _, s := range c.w.clusterSites() {
 			if s.runs() {
@@ -120,8 +120,8 @@ func (c *checker) count() {
 	}
 }
 
-// bound says that the app has stopped, or that everything that enforces it has a lease.
-func (s *site) bound() bool {
+// stoppedOrLeased says that the app has stopped, or that everything that enforces it has a lease.
+func (s *site) stoppedOrLeased() bool {
 	leased := 0
 	if s.w.now < s.guard.forcedUntil {
 		return false
@@ -155,7 +155,7 @@ func (c *checker) stored(s *site, doc *member.Document) {
 			if c.w.trace != nil {
 				c.w.logf(s.name, "won term %d of seat %d, since %d, with the voters %s", t.number, t.seat.Index, h.Base.Since, h.Base.Sets)
 			}
-		case winner != h.Base.Holder && c.void == "":
+		case winner != h.Base.Holder && c.brokenAssumption == "":
 			c.fail("term %d of seat %d has two winners: %s and %s", t.number, t.seat.Index, winner, h.Base.Holder)
 		}
 	}
@@ -168,14 +168,14 @@ func (c *checker) starting(s *site, l *workload) {
 	if !s.hasPods(l) {
 		c.starts = append(c.starts, s.name)
 	}
-	if c.still != "" {
-		c.fail("a needless move: %s started the app under %s", s.name, c.still)
+	if c.noMoveUnder != "" {
+		c.fail("a needless move: %s started the app under %s", s.name, c.noMoveUnder)
 	}
 }
 
 func (c *checker) parked(s *site, l *workload) {
-	if c.still != "" {
-		c.fail("a needless move: %s stopped %s under %s", s.name, l.key, c.still)
+	if c.noMoveUnder != "" {
+		c.fail("a needless move: %s stopped %s under %s", s.name, l.key, c.noMoveUnder)
 	}
 }
 
@@ -203,19 +203,19 @@ func (c *checker) answered(call *call) {
 		if c.w.trace != nil && !op.Probe && op.Kind != seat.Look && (op.Kind != seat.Renew || !a.Granted) {
 			c.w.logf(call.to.name, "answers %t to %s's %s for term %d of seat %d", a.Granted, call.from.name, op.Kind, max(op.Term, op.Base.Term), op.Seat.Index)
 		}
-		if op.Kind == seat.Vote && !op.Probe && op.Base.Term == 0 && c.strangers(op) {
-			c.excuse("a first term's voters have none in common with a term that was already won")
+		if op.Kind == seat.Vote && !op.Probe && op.Base.Term == 0 && c.sharesNoVoter(op) {
+			c.breakAssumption("a first term's voters have none in common with a term that was already won")
 		}
 		if len(c.restored) > 0 && a.Granted && !op.Probe && slices.ContainsFunc(c.restored, func(r restoration) bool {
 			return call.reply.From == r.self && call.to.readAfter(r) || call.out.Request.From == r.self && call.from.readAfter(r)
 		}) {
-			c.excuse("a restored store took part before any member that knew better could reach it")
+			c.breakAssumption("a restored store took part before any member that knew better could reach it")
 		}
 	}
 }
 
-// strangers says that none of the voters proposed for a first term could know that the seat has been won.
-func (c *checker) strangers(op seat.Op) bool {
+// sharesNoVoter says that none of the voters proposed for a first term could know that the seat has been won.
+func (c *checker) sharesNoVoter(op seat.Op) bool {
 	sets := c.latest[op.Seat.Index].Sets
 	for m := range op.Sets.Members() {
 		if strings.Contains(string(sets), string(m)) {
@@ -227,10 +227,10 @@ func (c *checker) strangers(op seat.Op) bool {
 
 // readAfter says that the replica's state comes from the restored store, and not from its memory.
 func (r *replica) readAfter(restored restoration) bool {
-	return !r.Leading() || r.spokeAt > restored.at
+	return !r.Leading() || r.leaderEpoch > restored.at
 }
 
-// step says whether the run goes on. A replica that never rests would hide every other fault.
+// step reports whether the run goes on. A replica that never rests would hide every other fault.
 func (c *checker) step(r *replica) bool {
 	const mostInASecond = 2000
 	if c.w.now-r.busySince > second {

@@ -11,17 +11,17 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
-// unrest names what keeps a fleet with no faults from being at rest.
-type unrest string
+// notConverged names what keeps a fleet with no faults from being at rest.
+type notConverged string
 
 const (
-	atRest       unrest = ""
-	replicaDown  unrest = "a replica is down, or a member has no speaker"
-	wrongCount   unrest = "the wrong number of clusters is active"
-	wrongPhase   unrest = "a replica is neither Active nor Standby as its cluster's pods say"
-	halfParked   unrest = "a cluster is half parked"
-	oldVoters    unrest = "a seat's voters are not the wanted ones"
-	ordersRemain unrest = "an order is still in effect"
+	converged    notConverged = ""
+	replicaDown  notConverged = "a replica is down, or a member has no leader"
+	wrongCount   notConverged = "the wrong number of clusters is active"
+	wrongPhase   notConverged = "a replica is neither Active nor Standby as its cluster's pods say"
+	halfParked   notConverged = "a cluster is half parked"
+	oldVoters    notConverged = "a seat's voters are not the wanted ones"
+	ordersRemain notConverged = "an order is still in effect"
 )
 
 // seats is how many clusters should run.
@@ -44,9 +44,9 @@ func (w *world) active() string {
 	return names
 }
 
-func (w *world) unrest() unrest {
+func (w *world) whyNotConverged() notConverged {
 	for _, s := range w.sites {
-		if s.speaker() == nil || slices.ContainsFunc(s.nodes, func(n *node) bool { return n.replica == nil || !n.replica.booted }) {
+		if s.leader() == nil || slices.ContainsFunc(s.nodes, func(n *node) bool { return n.replica == nil || !n.replica.booted }) {
 			return replicaDown
 		}
 	}
@@ -68,16 +68,16 @@ func (w *world) unrest() unrest {
 				return halfParked
 			}
 		}
-		if s.speaker().published != nil && slices.ContainsFunc(s.speaker().published.orders, lasting) {
+		if s.leader().published != nil && slices.ContainsFunc(s.leader().published.orders, lasting) {
 			return ordersRemain
 		}
 		for i := range w.check.limit {
-			if v := s.speaker().Node().View(w.seat(i)); v.Mine && v.Base.Sets != seat.Sets(w.identify(s.config.voters)) {
+			if v := s.leader().Node().View(w.seat(i)); v.Mine && v.Base.Sets != seat.Sets(w.identify(s.config.voters)) {
 				return oldVoters
 			}
 		}
 	}
-	return atRest
+	return converged
 }
 
 func lasting(d order.Directive) bool {
@@ -102,14 +102,14 @@ func (w *world) converge(limit, stay time.Duration) {
 	const look = 250 * ms
 	start, rested := w.now, time.Duration(0)
 	for w.check.err == nil {
-		why := w.unrest()
+		why := w.whyNotConverged()
 		switch {
-		case why == atRest && rested >= stay:
+		case why == converged && rested >= stay:
 			return
-		case why == atRest:
+		case why == converged:
 			rested += look
 		case w.now-start > limit:
-			w.check.fail("no rest %v after the faults ended: %s\n%s", limit, why, w.standings())
+			w.check.fail("no rest %v after the faults ended: %s\n%s", limit, why, w.describeReplicas())
 		default:
 			if rested = 0; why != replicaDown {
 				w.operate(w.now - start)
@@ -122,7 +122,7 @@ func (w *world) converge(limit, stay time.Duration) {
 // resumeAll ends pauses and drains.
 func (w *world) resumeAll() {
 	for _, s := range w.clusterSites() {
-		if r := s.speaker(); r != nil && r.published != nil {
+		if r := s.leader(); r != nil && r.published != nil {
 			for _, d := range r.published.orders {
 				if lasting(d) && d.Action != order.Force {
 					_ = s.order(order.Request{Action: order.Resume, Group: d.Group, Cluster: d.Cluster})
@@ -140,7 +140,7 @@ func (w *world) operate(waited time.Duration) {
 	}
 	for _, s := range w.clusterSites() {
 		// Once an assumption has broken, a holder may have a term that no voter will renew or outbid.
-		if w.check.void != "" && waited > time.Minute && waited < time.Minute+second && s.speaker().group().Phase() == handover.Lapsed {
+		if w.check.brokenAssumption != "" && waited > time.Minute && waited < time.Minute+second && s.leader().group().Phase() == handover.Lapsed {
 			s.loseStore()
 			return
 		}
@@ -149,15 +149,15 @@ func (w *world) operate(waited time.Duration) {
 		if !w.stranded(i) {
 			continue
 		}
-		at := slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.speaker().group().Phase() == handover.Forced })
-		if at >= 0 && slices.ContainsFunc(w.sites[at].speaker().published.orders, func(d order.Directive) bool { return lasting(d) && d.Voters != nil }) {
+		at := slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.leader().group().Phase() == handover.Forced })
+		if at >= 0 && slices.ContainsFunc(w.sites[at].leader().published.orders, func(d order.Directive) bool { return lasting(d) && d.Voters != nil }) {
 			return
 		}
 		if at < 0 {
 			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return !s.runs() })
 		}
 		if at < 0 { // A pinned holder runs on without its voters.
-			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.speaker().Node().View(w.seat(i)).Mine })
+			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.leader().Node().View(w.seat(i)).Mine })
 		}
 		if at >= 0 {
 			_ = w.sites[at].force(w.sites[at].config.voters...)
@@ -177,7 +177,7 @@ func (w *world) stranded(index int) bool {
 	var sets seat.Sets
 	pinned := false
 	for _, s := range w.sites {
-		if v := s.speaker().Node().View(w.seat(index)); v.Mine && s.speaker().now() < v.RunUntil {
+		if v := s.leader().Node().View(w.seat(index)); v.Mine && s.leader().now() < v.RunUntil {
 			return false
 		} else if v.Base.Term > base.Term {
 			base = v.Base
@@ -208,8 +208,8 @@ func (w *world) stranded(index int) bool {
 
 func (w *world) lost(m seat.MemberID) bool { return w.site(m.Name()).store.doc.Seats.Self != m }
 
-// standings describes every replica, for a failure's message.
-func (w *world) standings() string {
+// describeReplicas describes every replica, for a failure's message.
+func (w *world) describeReplicas() string {
 	var b strings.Builder
 	for _, n := range w.nodes {
 		r := n.replica
@@ -217,7 +217,7 @@ func (w *world) standings() string {
 			fmt.Fprintf(&b, "  %s is down\n", n.pod)
 			continue
 		}
-		fmt.Fprintf(&b, "  %s is %s, speaking %t", r.name, r.Node().Self(), r.Leading())
+		fmt.Fprintf(&b, "  %s is %s, leading %t", r.name, r.Node().Self(), r.Leading())
 		if g := r.group(); g != nil {
 			fmt.Fprintf(&b, ", %s, blocked by %v", g.Phase(), g.Status().Blocked)
 		}

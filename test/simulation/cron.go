@@ -29,7 +29,7 @@ func (s *site) cronObject() *core.Object {
 
 func (s *site) cronProgress() core.Progress { return s.cronObject().Progress(s.jobs, false) }
 
-// markSlots stores the CronJob's mark, as the sweeper does before it resumes it.
+// markSlots stores the CronJob's mark, as the webhook does before it resumes it.
 func (e *enforcer) markSlots() {
 	s, v := e.node.site, e.verdict
 	v.Lease = nil
@@ -83,7 +83,7 @@ func (s *site) startJobs() {
 			s.w.check.ranSlot(s, j.Slot)
 		}
 	}
-	s.poke()
+	s.reconcileSoon()
 }
 
 // stopJobs ends the Jobs that have not started.
@@ -108,14 +108,16 @@ func (s *site) stopJobs() {
 }
 
 // slotsAreExclusive says that each slot is promised to run at most once.
-func (c *checker) slotsAreExclusive() bool { return c.limit == 1 && c.void == "" && !c.forced }
+func (c *checker) slotsAreExclusive() bool {
+	return c.limit == 1 && c.brokenAssumption == "" && !c.forced
+}
 
 // ranSlot checks that no slot of the CronJob runs twice, or after it was reported as skipped.
 func (c *checker) ranSlot(s *site, slot time.Time) {
 	if c.w.trace != nil {
 		c.w.logf(s.name, "runs the slot at %v", slot.Sub(epoch))
 	}
-	if s.unbound || !c.slotsAreExclusive() {
+	if s.unleased || !c.slotsAreExclusive() {
 		c.excusedSlots[slot.Unix()] = true
 		return
 	}

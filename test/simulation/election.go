@@ -8,15 +8,15 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
-// election drives a replica's Elector, as leader.Speaker does.
+// election drives a replica's Elector, as package leader does.
 type election struct {
-	// elector is nil in a witness, which always speaks.
+	// elector is nil in a witness, which always leads.
 	elector *leader.Elector
 	// busy says that a step is under way, so that news must wait.
 	busy        bool
 	wait        timer
-	toldLease   *leader.Lease
-	toldOthers  *[]leader.Registration
+	lastLease   *leader.Lease
+	lastOthers  *[]leader.Registration
 	registering bool
 }
 
@@ -25,17 +25,17 @@ func (r *replica) elect() {
 		return
 	}
 	e, now := r.elector, r.now()
-	if r.toldOthers != r.seen.replicas {
-		r.toldOthers = r.seen.replicas
-		e.Listed(now, *r.toldOthers)
+	if r.lastOthers != r.seen.replicas {
+		r.lastOthers = r.seen.replicas
+		e.Listed(now, *r.lastOthers)
 	}
-	if r.toldLease != r.seen.lease {
-		r.toldLease = r.seen.lease
-		e.Notified(now, *r.toldLease)
+	if r.lastLease != r.seen.lease {
+		r.lastLease = r.seen.lease
+		e.Notified(now, *r.lastLease)
 	}
 	e.SetStanding(leader.Fitness{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
 	step := e.Next(now)
-	r.obey(e.State())
+	r.applyElection(e.State())
 	switch step.Action {
 	case leader.Wait:
 		r.wait.set(r.node.clock.when(step.Until))
@@ -47,11 +47,11 @@ func (r *replica) elect() {
 		r.w.after(r.w.between(100*ms, second), r.node.start)
 	default:
 		r.busy, r.wait.due = true, 0
-		r.carryOut(step.Action, step.Lease, step.Bid)
+		r.runElectionStep(step.Action, step.Lease, step.Bid)
 	}
 }
 
-func (r *replica) carryOut(action leader.Action, write leader.Lease, bid leader.Bid) {
+func (r *replica) runElectionStep(action leader.Action, write leader.Lease, bid leader.Bid) {
 	s := r.site
 	var result *leader.Lease // nil if another write came first
 	record, uid, version := write.Record, write.UID, write.Version
@@ -89,7 +89,7 @@ func (r *replica) carryOut(action leader.Action, write leader.Lease, bid leader.
 
 func (s *site) setLease(by *replica, lease *leader.Lease) {
 	if s.leaseStale() || lease.Record.Holder != s.lease.Record.Holder {
-		s.poke()
+		s.reconcileSoon()
 	}
 	lease.Version = strconv.FormatUint(s.version, 10)
 	s.lease, s.leaseAt = lease, s.w.now
@@ -97,8 +97,8 @@ func (s *site) setLease(by *replica, lease *leader.Lease) {
 	s.notify(by)
 }
 
-// obey acts on what the Elector knows.
-func (r *replica) obey(state leader.State) {
+// applyElection acts on what the Elector knows.
+func (r *replica) applyElection(state leader.State) {
 	r.others = state.Others
 	if state.Registered && !r.registering {
 		r.registering = true
@@ -133,11 +133,11 @@ func (r *replica) read() {
 }
 
 func (r *replica) becameLeader(found stored) {
-	r.spokeAt, r.storeUID, r.claimed, r.landed = r.w.unique(), found.uid, found.claim, found.write
+	r.leaderEpoch, r.storeUID, r.claimed, r.landed = r.w.unique(), found.uid, found.claim, found.write
 	r.w.logf(r.name, "leads as %s", r.Node().Self())
 	r.session = session{peers: make([]remote, len(r.w.sites))}
 	r.w.meshChanged()
-	r.site.poke()
+	r.site.reconcileSoon()
 }
 
 func (r *replica) steppedDown() {

@@ -8,14 +8,14 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// staleLease is how long the speaker's Lease goes unrenewed before every replica sweeps.
+// staleLease is how long the leader's Lease goes unrenewed before every replica sweeps.
 const staleLease = 2 * second
 
-// enforcer is one run of the webhook process, as package verdict describes it.
+// enforcer is one run of the webhook process, as package contract describes it.
 type enforcer struct {
 	process
 	node  *node
-	clock drifting
+	clock driftingClock
 
 	// source is the gossip process that it polls, and askedAt when it last did.
 	source          *replica
@@ -42,7 +42,7 @@ func (e *enforcer) poll(r *replica) {
 	}
 }
 
-// fetch answers the poll in hand. The time left counts from when that was made (S4).
+// fetch answers the open poll. The time left counts from when that was made (S4).
 func (e *enforcer) fetch() {
 	r, w := e.source, e.source.w
 	if e.stale = e.fetching; e.fetching || !r.synced || r.dead {
@@ -56,7 +56,7 @@ func (e *enforcer) fetch() {
 		stopBy = e.clock.when(clock.Deadline(asked, lease.StopBy.Sub(arrived)))
 	}
 	if e.node.verdictLag == 0 && e.frozen == 0 {
-		e.take(&r.verdict, runUntil, stopBy)
+		e.applyVerdict(&r.verdict, runUntil, stopBy)
 		return
 	}
 	e.fetching = true
@@ -64,7 +64,7 @@ func (e *enforcer) fetch() {
 	var arrive action
 	arrive = func() {
 		if e.source == r && e.ready(arrive) {
-			e.take(&v, runUntil, stopBy)
+			e.applyVerdict(&v, runUntil, stopBy)
 			if e.fetching = false; e.stale {
 				r.after(ms, func() {
 					if e.source == r {
@@ -77,7 +77,7 @@ func (e *enforcer) fetch() {
 	w.after(w.between(0, e.node.verdictLag), arrive)
 }
 
-func (e *enforcer) take(v *contract.Verdict, runUntil, stopBy time.Duration) {
+func (e *enforcer) applyVerdict(v *contract.Verdict, runUntil, stopBy time.Duration) {
 	s, old := e.node.site, &e.verdict
 	sameRemote := len(v.Remote) == len(old.Remote) && (len(v.Remote) == 0 || &v.Remote[0] == &old.Remote[0])
 	news := v.Seq != old.Seq || v.Inherited != old.Inherited || !sameRemote || e.runUntil <= s.w.now || runUntil <= s.w.now || e.reported != e.source
@@ -86,7 +86,7 @@ func (e *enforcer) take(v *contract.Verdict, runUntil, stopBy time.Duration) {
 		e.lapse.set(runUntil)
 	}
 	if news {
-		s.poke()
+		s.reconcileSoon()
 		s.w.check.count()
 	}
 }
@@ -167,8 +167,8 @@ func (e *enforcer) restore(l *workload) {
 	s.restore(l)
 }
 
-// tell sends the report if it changed. Without the API server it only echoes the verdict.
-func (e *enforcer) tell() {
+// sendReport sends the report if it changed. Without the API server it only echoes the verdict.
+func (e *enforcer) sendReport() {
 	s, r, v := e.node.site, e.source, &e.verdict
 	if e.frozen > 0 || v.Name == "" {
 		return

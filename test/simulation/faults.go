@@ -14,16 +14,16 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
-// mend ends a fault. Calling it again does nothing.
-type mend func()
+// healFunc ends a fault. Calling it again does nothing.
+type healFunc func()
 
 // fault notes a fault that has begun, and returns its end.
-func (w *world) fault(what string, end func()) mend {
+func (w *world) fault(what string, end func()) healFunc {
 	w.faults++
 	w.logf("FAULT", "%s", what)
 	m := func() {
 		if end != nil {
-			w.logf("MEND", "%s", what)
+			w.logf("HEAL", "%s", what)
 			end()
 			end = nil
 		}
@@ -40,7 +40,7 @@ func (w *world) heal() {
 	w.undo, w.intercept = nil, nil
 	for _, n := range w.nodes {
 		if n.replica != nil {
-			n.replica.fuse = 0
+			n.replica.crashAfter = 0
 		}
 	}
 }
@@ -53,7 +53,7 @@ func names(nodes []*node) (all string) {
 }
 
 // block drops what goes from some nodes to others, and if both is set, what comes back.
-func (w *world) block(from, to []*node, both bool) mend {
+func (w *world) block(from, to []*node, both bool) healFunc {
 	add := func(count int8) {
 		for _, a := range from {
 			for _, b := range to {
@@ -79,12 +79,12 @@ func (s *site) outside() []*node {
 	return slices.DeleteFunc(slices.Clone(s.w.nodes), func(n *node) bool { return n.site == s })
 }
 
-func (s *site) isolate() mend { return s.w.block(s.nodes, s.outside(), true) }
+func (s *site) isolate() healFunc { return s.w.block(s.nodes, s.outside(), true) }
 
 // isolate leaves a node only its API server.
-func (n *node) isolate() mend { return n.site.w.block([]*node{n}, n.site.w.nodes, true) }
+func (n *node) isolate() healFunc { return n.site.w.block([]*node{n}, n.site.w.nodes, true) }
 
-func (w *world) delay(from, to []*node, d time.Duration) mend {
+func (w *world) delay(from, to []*node, d time.Duration) healFunc {
 	add := func(d time.Duration) {
 		for _, a := range from {
 			for _, b := range to {
@@ -96,21 +96,21 @@ func (w *world) delay(from, to []*node, d time.Duration) mend {
 	return w.fault(d.String()+" of delay from"+names(from)+" to"+names(to), func() { add(-d) })
 }
 
-func (w *world) storm(bad weather) mend {
-	w.weather = bad
+func (w *world) degradeLinks(bad linkFaults) healFunc {
+	w.linkFaults = bad
 	w.meshChanged()
-	return w.fault(fmt.Sprintf("bad weather: %+v", bad), func() { w.weather = weather{} })
+	return w.fault(fmt.Sprintf("link faults: %+v", bad), func() { w.linkFaults = linkFaults{} })
 }
 
 // crash ends the gossip process alone.
-func (n *node) crash() mend {
+func (n *node) crash() healFunc {
 	n.down++
 	n.killGossip()
 	return n.site.w.fault(n.pod+"'s gossip crashes", n.revive)
 }
 
 // evict ends the whole pod without warning.
-func (n *node) evict() mend {
+func (n *node) evict() healFunc {
 	what := n.pod + " is killed"
 	n.down++
 	n.replacePod()
@@ -139,7 +139,7 @@ func (n *node) roll() {
 	}
 }
 
-func (n *node) crashWebhook() mend {
+func (n *node) crashWebhook() healFunc {
 	n.webhookDown++
 	n.killWebhook()
 	return n.site.w.fault(n.pod+"'s webhook crashes", func() {
@@ -148,16 +148,16 @@ func (n *node) crashWebhook() mend {
 	})
 }
 
-// doom has the gossip process crash at the given count of writes and sends, from its next write on.
-func (n *node) doom(count int) {
+// crashAtStep has the gossip process crash at the given count of writes and sends, from its next write on.
+func (n *node) crashAtStep(count int) {
 	if n.replica != nil {
 		n.site.w.fault(n.pod+" will crash at step "+strconv.Itoa(count)+" from its next write", nil)
-		n.replica.fuse = -count
+		n.replica.crashAfter = -count
 	}
 }
 
 // freeze stops gossip, and perhaps the webhook too, while their clocks go on.
-func (n *node) freeze(webhookToo bool) mend {
+func (n *node) freeze(webhookToo bool) healFunc {
 	w := n.site.w
 	var frozen []*process
 	if n.replica != nil {
@@ -170,18 +170,18 @@ func (n *node) freeze(webhookToo bool) mend {
 		p.frozen++
 	}
 	w.meshChanged()
-	n.site.poke()
+	n.site.reconcileSoon()
 	return w.fault(n.pod+" freezes, with its webhook: "+strconv.FormatBool(webhookToo), func() {
 		for _, p := range frozen {
 			p.thaw(w)
 		}
 		w.meshChanged()
-		n.site.poke()
+		n.site.reconcileSoon()
 	})
 }
 
 // suspend freezes a node and hides that from its clock.
-func (n *node) suspend() mend {
+func (n *node) suspend() healFunc {
 	w, since := n.site.w, n.site.w.now
 	thaw := n.freeze(true)
 	return w.fault(n.pod+"'s clock stops", func() {
@@ -191,7 +191,7 @@ func (n *node) suspend() mend {
 }
 
 // kill stops the whole site, pods and all.
-func (s *site) kill() mend {
+func (s *site) kill() healFunc {
 	s.apiDown++
 	for _, n := range s.nodes {
 		n.down++
@@ -217,7 +217,7 @@ func (s *site) kill() mend {
 	})
 }
 
-func (s *site) stopAPI() mend {
+func (s *site) stopAPI() healFunc {
 	s.apiDown++
 	s.apiChanged()
 	return s.w.fault(s.name+"'s API server is down", func() {
@@ -226,7 +226,7 @@ func (s *site) stopAPI() mend {
 	})
 }
 
-func (n *node) cutFromAPI() mend {
+func (n *node) cutFromAPI() healFunc {
 	n.apiCut++
 	n.site.apiChanged()
 	return n.site.w.fault(n.pod+" cannot reach its API server", func() {
@@ -241,12 +241,12 @@ func (s *site) apiChanged() {
 	s.reconcile()
 }
 
-func (s *site) shakeAPI() mend {
+func (s *site) makeAPIFlaky() healFunc {
 	s.apiFlaky++
 	return s.w.fault(s.name+"'s API server is slow, and loses requests and answers", func() { s.apiFlaky-- })
 }
 
-func (n *node) lagWatch(d time.Duration) mend {
+func (n *node) lagWatch(d time.Duration) healFunc {
 	n.watchLag += d
 	return n.site.w.fault(n.pod+"'s watch lags by "+d.String(), func() {
 		n.watchLag -= d
@@ -254,17 +254,17 @@ func (n *node) lagWatch(d time.Duration) mend {
 	})
 }
 
-func (n *node) lagWrites(d time.Duration) mend {
+func (n *node) lagWrites(d time.Duration) healFunc {
 	n.writeLag += d
 	return n.site.w.fault(n.pod+"'s writes to the store fail, and land "+d.String()+" later", func() { n.writeLag -= d })
 }
 
-func (n *node) lagVerdicts(d time.Duration) mend {
+func (n *node) lagVerdicts(d time.Duration) healFunc {
 	n.verdictLag += d
 	return n.site.w.fault(n.pod+"'s verdicts and reports lag by up to "+d.String(), func() { n.verdictLag -= d })
 }
 
-func (s *site) sicken() mend {
+func (s *site) makeUnhealthy() healFunc {
 	s.unhealthy = true
 	s.healthChanged()
 	return s.w.fault(s.name+" is unhealthy", func() {
@@ -276,23 +276,23 @@ func (s *site) sicken() mend {
 const deletionDenied = "a policy denies the deletion of pod n/app"
 
 // refuseDeletions leaves only their guards to stop the app's pods.
-func (s *site) refuseDeletions() mend {
+func (s *site) refuseDeletions() healFunc {
 	s.undeletable = deletionDenied
-	s.poke()
+	s.reconcileSoon()
 	return s.w.fault(s.name+" refuses to delete pods", func() {
 		s.undeletable = ""
-		s.poke()
+		s.reconcileSoon()
 	})
 }
 
 func (s *site) setGrace(d time.Duration) {
 	s.w.fault(s.name+"'s pods now take "+d.String()+" to exit", nil)
 	s.grace = d
-	s.poke()
+	s.reconcileSoon()
 }
 
-// respec changes the group in one cluster, and undoes just that change.
-func (s *site) respec(what string, change, undo func(*handover.Spec)) mend {
+// changeSpec changes the group in one cluster, and undoes just that change.
+func (s *site) changeSpec(what string, change, undo func(*handover.Spec)) healFunc {
 	apply := func(f func(*handover.Spec)) {
 		s.apply(func(c *config) {
 			f(&c.spec)
@@ -309,42 +309,42 @@ func (s *site) respec(what string, change, undo func(*handover.Spec)) mend {
 	return s.w.fault(s.name+" has "+what, func() { apply(undo) })
 }
 
-func (s *site) setPolicy(t temper) mend {
-	set := func(t temper) func(*handover.Spec) {
-		return func(spec *handover.Spec) { spec.PolicyDigest, spec.PolicyReadsNow = string(t), t == fickle }
+func (s *site) setPolicy(t policyKind) healFunc {
+	set := func(t policyKind) func(*handover.Spec) {
+		return func(spec *handover.Spec) { spec.PolicyDigest, spec.PolicyReadsNow = string(t), t == random }
 	}
-	return s.respec("a "+string(t)+" policy", set(t), set(builtin))
+	return s.changeSpec("a "+string(t)+" policy", set(t), set(builtin))
 }
 
-func (s *site) setMaxActive(n int) mend {
+func (s *site) setMaxActive(n int) healFunc {
 	set := func(n int) func(*handover.Spec) { return func(spec *handover.Spec) { spec.MaxActive = n } }
-	return s.respec("maxActive "+strconv.Itoa(n), set(n), set(s.w.maxActive))
+	return s.changeSpec("maxActive "+strconv.Itoa(n), set(n), set(s.w.maxActive))
 }
 
-func (s *site) setTTL(d time.Duration) mend {
+func (s *site) setTTL(d time.Duration) healFunc {
 	set := func(d time.Duration) func(*handover.Spec) { return func(spec *handover.Spec) { spec.TTL = d } }
-	return s.respec("a ttl of "+d.String(), set(d), set(s.w.ttl))
+	return s.changeSpec("a ttl of "+d.String(), set(d), set(s.w.ttl))
 }
 
 // reverseClusters stays in force, as the fleet must come to rest in spite of it.
 func (s *site) reverseClusters() {
-	s.respec("the clusters in the other order", func(spec *handover.Spec) {
+	s.changeSpec("the clusters in the other order", func(spec *handover.Spec) {
 		spec.Clusters = slices.Clone(spec.Clusters)
 		slices.Reverse(spec.Clusters)
 	}, nil)
 }
 
-func (s *site) deleteGroup() mend {
+func (s *site) deleteGroup() healFunc {
 	s.history = nil
 	s.apply(func(c *config) { c.deleted = true })
 	return s.w.fault(s.name+"'s group is deleted", func() { s.apply(func(c *config) { c.deleted = false }) })
 }
 
 // uninstall deletes Baton's objects with no warning. Its permissions usually go before its pods.
-func (s *site) uninstall() mend {
+func (s *site) uninstall() healFunc {
 	w, over := s.w, false
-	var ends []mend
-	later := func(d time.Duration, fault func(*node) mend) {
+	var ends []healFunc
+	later := func(d time.Duration, fault func(*node) healFunc) {
 		w.after(d, func() {
 			for _, n := range s.nodes {
 				if !over {
@@ -414,7 +414,7 @@ func (s *site) restoreStore(backup *stored, inPlace bool) {
 }
 
 // rebuild replaces a cluster with a new one of the same name, which has only what users apply.
-func (s *site) rebuild() mend {
+func (s *site) rebuild() healFunc {
 	revive := s.kill()
 	s.loseStore()
 	s.history = nil
@@ -430,7 +430,7 @@ func (s *site) rebuild() mend {
 
 // order places an operator's order in this cluster.
 func (s *site) order(req order.Request) error {
-	r := s.speaker()
+	r := s.leader()
 	if r == nil || r.frozen > 0 || !r.HandlesOrders(r.now()) {
 		return errors.New("the cluster has no leader that takes orders")
 	}
@@ -451,7 +451,7 @@ func (s *site) order(req order.Request) error {
 
 func (s *site) force(voters ...string) error {
 	req := order.Request{Action: order.Force, Cluster: s.name, Voters: voters}
-	if r := s.speaker(); r != nil && r.group() != nil {
+	if r := s.leader(); r != nil && r.group() != nil {
 		req.Term = r.group().Term()
 	}
 	return s.order(req)

@@ -9,8 +9,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
-// The mesh is a model of package mesh. State goes straight from speaker to
-// speaker, whole and in order. Liveness may also pass through a third member,
+// The mesh is a model of package mesh. State goes straight from leader to
+// leader, whole and in order. Liveness may also pass through a third member,
 // so a member can look alive while its state is stale.
 
 const (
@@ -23,14 +23,14 @@ const (
 // mesh looks at every pair of members, for as long as something is unsettled.
 type mesh struct{ review timer }
 
-// published is one version of a speaker's gossip.
+// published is one version of a leader's gossip.
 type published struct {
 	session, version uint64
 	groups           []member.Announcement
 	orders           []order.Directive
 }
 
-// session is one spell of speaking.
+// session is the gossip of one replica, from when it becomes the leader until it steps down.
 type session struct {
 	published *published
 	peers     []remote
@@ -46,7 +46,7 @@ type remote struct {
 func (w *world) meshChanged() { w.mesh.review.soon(w.now + w.between(20*ms, 400*ms)) }
 
 func (r *replica) publish(work *member.Work) {
-	p := &published{session: r.spokeAt, version: r.w.unique(), orders: work.Orders}
+	p := &published{session: r.leaderEpoch, version: r.w.unique(), orders: work.Orders}
 	if r.published != nil && !work.Republish {
 		p.groups = slices.Clone(r.published.groups)
 		if p.orders == nil {
@@ -58,8 +58,8 @@ func (r *replica) publish(work *member.Work) {
 		if a.State == nil {
 			continue
 		}
-		if r.w.thorough {
-			a.State = new(carry(r.w, *a.State))
+		if r.w.encodeAll {
+			a.State = new(roundTrip(r.w, *a.State))
 		}
 		p.groups = append(p.groups, a)
 		r.w.check.announced(r, a.State)
@@ -67,10 +67,10 @@ func (r *replica) publish(work *member.Work) {
 			r.site.history, r.site.historyKey = a.State.History, a.Key
 		}
 	}
-	p.orders, r.published = carry(r.w, member.Orders(p.orders)), p
+	p.orders, r.published = roundTrip(r.w, member.Orders(p.orders)), p
 	for _, s := range r.w.sites {
 		// A witness has no use for groups, and the next review brings it up to date.
-		if to := s.speaker(); to != nil && s != r.site && (!s.witness || work.Orders != nil) {
+		if to := s.leader(); to != nil && s != r.site && (!s.witness || work.Orders != nil) {
 			r.push(to)
 		}
 	}
@@ -92,7 +92,7 @@ func (r *replica) push(to *replica) {
 
 func (r *replica) receive(from *site, p *published) {
 	old := r.peers[from.index].has
-	if old != nil && (old.session == p.session && old.version >= p.version || old.session > p.session && from.speaks(old.session)) {
+	if old != nil && (old.session == p.session && old.version >= p.version || old.session > p.session && from.leadsIn(old.session)) {
 		return
 	}
 	if old != nil && old.session != p.session {
@@ -111,9 +111,9 @@ func (r *replica) receive(from *site, p *published) {
 	r.HearOrders(from.name, p.orders)
 }
 
-func (s *site) speaks(session uint64) bool {
-	r := s.speaker()
-	return r != nil && r.spokeAt == session
+func (s *site) leadsIn(session uint64) bool {
+	r := s.leader()
+	return r != nil && r.leaderEpoch == session
 }
 
 func (p *published) state(key string) *handover.State {
@@ -128,7 +128,7 @@ func (p *published) state(key string) *handover.State {
 func (w *world) reviewMesh() {
 	settled := true
 	for _, s := range w.sites {
-		r := s.speaker()
+		r := s.leader()
 		if r == nil || r.frozen > 0 {
 			continue
 		}
@@ -137,12 +137,12 @@ func (w *world) reviewMesh() {
 			if other == s {
 				continue
 			}
-			alive, sure := r.judge(other)
+			alive, sure := r.checkLiveness(other)
 			if alive != r.Alive(other.name) {
 				r.SetAlive(other.name, alive)
 				changed = true
 			}
-			from := other.speaker()
+			from := other.leader()
 			behind := from != nil && from.frozen == 0 && from.published != r.peers[other.index].has && w.open(from.node, r.node)
 			if behind && from.published != nil {
 				from.push(r)
@@ -158,13 +158,13 @@ func (w *world) reviewMesh() {
 	}
 }
 
-// judge says whether another member looks alive, and whether that will last.
-func (r *replica) judge(other *site) (alive, sure bool) {
+// checkLiveness reports whether another member looks alive, and whether that will last.
+func (r *replica) checkLiveness(other *site) (alive, sure bool) {
 	w, p := r.w, &r.peers[other.index]
-	if to := other.speaker(); to != nil && !w.chance(w.loss) {
+	if to := other.leader(); to != nil && !w.chance(w.loss) {
 		heard := w.talk(r, to)
 		for _, third := range w.sites {
-			if via := third.speaker(); !heard && via != nil && via != r && via != to {
+			if via := third.leader(); !heard && via != nil && via != r && via != to {
 				heard = w.talk(r, via) && w.talk(via, to)
 			}
 		}

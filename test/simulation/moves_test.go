@@ -10,25 +10,25 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
-func TestM1_ACutOffActiveStopsBeforeTheNextStartsAndRejoinsAsAStandby(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestACutOffActiveStopsBeforeTheNextStartsAndRejoinsAsAStandby(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.a.isolate()
 		s.stays("a", s.ttl-2*second)
 		s.becomes("b", hold-s.ttl+4*second)
 		s.stays("b", time.Minute)
-		s.rests("b")
+		s.convergesOn("b")
 		s.moved("b")
 		s.must(s.a.status().History[0].Cause == handover.CauseLost, "a's history is %+v", s.a.status().History)
 	})
 }
 
-func TestM2_TheActiveStaysWhileBothClustersReachTheThird(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		s.b.setPolicy(pick(s.world, builtin, selfish))
-		for _, cut := range []func() mend{
-			func() mend { return s.block(s.a.nodes, s.b.nodes, true) },
-			func() mend { return s.block(s.a.nodes, s.b.nodes, false) },
-			func() mend { return s.block(s.b.nodes, s.a.nodes, false) },
+func TestTheActiveStaysWhileBothClustersReachTheThird(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		s.b.setPolicy(pick(s.world, builtin, prefersSelf))
+		for _, cut := range []func() healFunc{
+			func() healFunc { return s.block(s.a.nodes, s.b.nodes, true) },
+			func() healFunc { return s.block(s.a.nodes, s.b.nodes, false) },
+			func() healFunc { return s.block(s.b.nodes, s.a.nodes, false) },
 		} {
 			end := cut()
 			s.stays("a", 2*hold)
@@ -37,15 +37,15 @@ func TestM2_TheActiveStaysWhileBothClustersReachTheThird(t *testing.T) {
 	})
 }
 
-func TestM3_APairWithNoWitness(t *testing.T) {
+func TestAPairWithNoWitness(t *testing.T) {
 	t.Run("the active stays when the standby dies", func(t *testing.T) {
-		rehearse(t, pair(), func(s *scene) {
+		runScenario(t, pair(), func(s *scenario) {
 			s.b.kill()
 			s.stays("a", 3*hold)
 		})
 	})
 	t.Run("the standby waits for force when the active dies, and says so", func(t *testing.T) {
-		rehearse(t, pair(), func(s *scene) {
+		runScenario(t, pair(), func(s *scenario) {
 			s.a.kill()
 			s.stays("", 3*hold)
 			blocked := s.b.status().Blocked
@@ -53,27 +53,27 @@ func TestM3_APairWithNoWitness(t *testing.T) {
 		})
 	})
 	t.Run("the standby takes over from an active that is unhealthy but talks", func(t *testing.T) {
-		rehearse(t, pair(), func(s *scene) {
-			s.a.sicken()
+		runScenario(t, pair(), func(s *scenario) {
+			s.a.makeUnhealthy()
 			s.becomes("b", s.grace+second)
 		})
 	})
 }
 
-func TestD1_TheActiveStaysWhenEveryClusterIsUnhealthy(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		s.b.sicken()
+func TestTheActiveStaysWhenEveryClusterIsUnhealthy(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		s.b.makeUnhealthy()
 		s.pass(second)
-		s.a.sicken()
+		s.a.makeUnhealthy()
 		s.stays("a", time.Minute)
 		s.blocked(s.a, handover.ReasonNoFitStandby)
 	})
 }
 
-func TestD5_AFlappingActiveCausesOneFailover(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestAFlappingActiveCausesOneFailover(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		for range 6 {
-			well := s.a.sicken()
+			well := s.a.makeUnhealthy()
 			s.pass(30 * second)
 			well()
 			s.pass(30 * second)
@@ -83,7 +83,7 @@ func TestD5_AFlappingActiveCausesOneFailover(t *testing.T) {
 }
 
 // failWhenActive has each cluster's pods never become ready, which its checks notice after a while.
-func (s *scene) failWhenActive(clusters []*site, d time.Duration) {
+func (s *scenario) failWhenActive(clusters []*site, d time.Duration) {
 	since := map[*site]time.Duration{}
 	for end := s.now + d; s.now < end; s.pass(second) {
 		for _, c := range clusters {
@@ -99,16 +99,16 @@ func (s *scene) failWhenActive(clusters []*site, d time.Duration) {
 	}
 }
 
-func TestD6_ATakeoverThatNeverBecomesReady(t *testing.T) {
+func TestATakeoverThatNeverBecomesReady(t *testing.T) {
 	fleet := trio().with(func(s *setup) { s.damping.MinInterval = 15 * second })
 	t.Run("goes on to the next fit cluster, even from the first start", func(t *testing.T) {
-		rehearseFromNothing(t, fleet, func(s *scene) {
+		runScenarioFromStart(t, fleet, func(s *scenario) {
 			s.failWhenActive([]*site{s.a, s.b}, time.Minute)
 			s.moved("abc")
 		})
 	})
 	t.Run("is tried a bounded number of times, until a reset", func(t *testing.T) {
-		rehearseFromNothing(t, fleet, func(s *scene) {
+		runScenarioFromStart(t, fleet, func(s *scenario) {
 			s.failWhenActive(s.clusterSites(), 4*time.Minute)
 			s.moved("abca")
 			s.blocked(s.b, handover.ReasonBudgetSpent)
@@ -118,22 +118,22 @@ func TestD6_ATakeoverThatNeverBecomesReady(t *testing.T) {
 	})
 }
 
-func TestD7_AHandoverThatLosesItsCauseOrItsTarget(t *testing.T) {
+func TestAHandoverThatLosesItsCauseOrItsTarget(t *testing.T) {
 	fleet := witnessed().with(func(s *setup) { s.grace, s.mixed, s.cron = 5*second, true, 10*second })
-	midway := func(s *scene) mend {
-		well := s.a.sicken()
+	midway := func(s *scenario) healFunc {
+		well := s.a.makeUnhealthy()
 		s.await("a to begin", 2*second, func() bool { return s.a.phase() == handover.Stopping })
 		s.pass(s.between(0, 4*second))
 		return well
 	}
 	t.Run("is finished if the old active recovers", func(t *testing.T) {
-		rehearse(t, fleet, func(s *scene) {
+		runScenario(t, fleet, func(s *scenario) {
 			midway(s)()
-			s.rests("b")
+			s.convergesOn("b")
 		})
 	})
 	t.Run("goes back if the new one dies", func(t *testing.T) {
-		rehearse(t, fleet, func(s *scene) {
+		runScenario(t, fleet, func(s *scenario) {
 			midway(s)
 			s.b.kill()
 			s.await("a to run again", 15*second, func() bool { return s.a.phase() == handover.Active && s.a.app.on && s.a.cronJob.on })
@@ -142,16 +142,16 @@ func TestD7_AHandoverThatLosesItsCauseOrItsTarget(t *testing.T) {
 	})
 }
 
-func TestD8_AHandoverSurvivesACrashAtEachStep(t *testing.T) {
+func TestAHandoverSurvivesACrashAtEachStep(t *testing.T) {
 	fleet := witnessed().with(func(s *setup) { s.cron, s.grace = 2*second, 500*ms })
 	for victim := range 3 {
-		for first := 1; first <= 36; first += takes {
-			rehearse(t, fleet, func(s *scene) {
-				s.sites[victim].speakerNode().doom(first + s.take)
-				s.a.sicken()
+		for first := 1; first <= 36; first += seeds {
+			runScenario(t, fleet, func(s *scenario) {
+				s.sites[victim].leaderNode().crashAtStep(first + s.seed)
+				s.a.makeUnhealthy()
 				s.becomes("b", 2*hold)
 				s.pass(5 * second)
-				s.rests("b")
+				s.convergesOn("b")
 				for _, c := range s.clusterSites() {
 					status := c.status()
 					s.must(status.History[0].To == "b" && status.History[0].Cause == handover.CauseUnhealthy && status.AttemptsLeft == 2,
@@ -162,13 +162,13 @@ func TestD8_AHandoverSurvivesACrashAtEachStep(t *testing.T) {
 	}
 }
 
-func TestD9_TwoUnhealthyActivesMoveOneAtATime(t *testing.T) {
+func TestTwoUnhealthyActivesMoveOneAtATime(t *testing.T) {
 	fleet := pair().with(func(s *setup) {
 		s.clusters, s.witnesses, s.maxActive, s.damping.MinInterval = []string{"a", "b", "c", "d"}, []string{"w"}, 2, 0
 	})
-	rehearse(t, fleet, func(s *scene) {
-		s.a.sicken()
-		s.b.sicken()
+	runScenario(t, fleet, func(s *scenario) {
+		s.a.makeUnhealthy()
+		s.b.makeUnhealthy()
 		s.await("both to move", time.Minute, func() bool {
 			s.must(slices.ContainsFunc(s.clusterSites(), func(c *site) bool { return c.app.on }), "both moved at once")
 			return s.active() == "cd"
@@ -176,15 +176,15 @@ func TestD9_TwoUnhealthyActivesMoveOneAtATime(t *testing.T) {
 	})
 }
 
-func TestD10_ClustersThatDisagreeHaveOneActiveAndSaySo(t *testing.T) {
-	for name, differ := range map[string]func(s *scene){
-		"each wants the seat":    func(s *scene) { s.a.setPolicy(selfish); s.b.setPolicy(builtin); s.b.reverseClusters() },
-		"each offers the seat":   func(s *scene) { s.a.setPolicy(modest); s.b.setPolicy(builtin) },
-		"each prefers the other": func(s *scene) { s.a.reverseClusters() },
-		"one wants two actives":  func(s *scene) { s.b.setMaxActive(2); s.check.limit = 1 },
+func TestClustersThatDisagreeHaveOneActiveAndSaySo(t *testing.T) {
+	for name, differ := range map[string]func(s *scenario){
+		"each wants the seat":    func(s *scenario) { s.a.setPolicy(prefersSelf); s.b.setPolicy(builtin); s.b.reverseClusters() },
+		"each offers the seat":   func(s *scenario) { s.a.setPolicy(prefersOthers); s.b.setPolicy(builtin) },
+		"each prefers the other": func(s *scenario) { s.a.reverseClusters() },
+		"one wants two actives":  func(s *scenario) { s.b.setMaxActive(2); s.check.limit = 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			rehearseFromNothing(t, witnessed(), func(s *scene) {
+			runScenarioFromStart(t, witnessed(), func(s *scenario) {
 				differ(s)
 				one := func() bool { return len(s.active()) == 1 }
 				s.await("a first decision", 15*second, one)
@@ -203,8 +203,8 @@ func TestD10_ClustersThatDisagreeHaveOneActiveAndSaySo(t *testing.T) {
 	}
 }
 
-func TestD10_ALowerMaxActiveCountsWhileItsClusterKeepsASeat(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestALowerMaxActiveCountsWhileItsClusterKeepsASeat(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.b.setMaxActive(2)
 		s.check.limit = 1
 		s.block(s.a.nodes, s.b.nodes, true)
@@ -215,19 +215,19 @@ func TestD10_ALowerMaxActiveCountsWhileItsClusterKeepsASeat(t *testing.T) {
 
 // The second seat has had a term, so it no longer needs every voter (C4).
 func TestL3_ALoweredMaxActiveCountsUntilItsClusterMustHaveStopped(t *testing.T) {
-	cut := func(s *scene) { s.block(s.a.nodes, s.b.nodes, true) }
-	isolate := func(s *scene) { s.a.isolate() }
-	restart := func(s *scene) { s.b.kill()() }
+	cut := func(s *scenario) { s.block(s.a.nodes, s.b.nodes, true) }
+	isolate := func(s *scenario) { s.a.isolate() }
+	restart := func(s *scenario) { s.b.kill()() }
 	for name, c := range map[string]struct {
-		faults []func(*scene)
+		faults []func(*scenario)
 		active string
 	}{
-		"the link is cut, and the other restarts": {[]func(*scene){cut, restart}, "a"},
-		"it is cut off":                         {[]func(*scene){isolate}, "b"},
-		"it is cut off, and the other restarts": {[]func(*scene){isolate, restart}, "b"},
+		"the link is cut, and the other restarts": {[]func(*scenario){cut, restart}, "a"},
+		"it is cut off":                         {[]func(*scenario){isolate}, "b"},
+		"it is cut off, and the other restarts": {[]func(*scenario){isolate, restart}, "b"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rehearse(t, witnessed().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scene) {
+			runScenario(t, witnessed().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scenario) {
 				s.a.setMaxActive(1)
 				s.pass(3 * time.Minute)
 				s.stays("a", second)
@@ -243,7 +243,7 @@ func TestL3_ALoweredMaxActiveCountsUntilItsClusterMustHaveStopped(t *testing.T) 
 }
 
 func TestL3_ASecondSeatWaitsForTheHoldOfAClusterThatAllowedOne(t *testing.T) {
-	rehearse(t, trio().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scene) {
+	runScenario(t, trio().with(func(s *setup) { s.maxActive, s.grace = 2, 30*second }), func(s *scenario) {
 		s.a.setMaxActive(1)
 		s.pass(3 * time.Minute)
 		s.check.limit = 1
@@ -256,40 +256,40 @@ func TestL3_ASecondSeatWaitsForTheHoldOfAClusterThatAllowedOne(t *testing.T) {
 
 func TestSeveralSeatsFailOverTogether(t *testing.T) {
 	fleet := pair().with(func(s *setup) { s.clusters, s.witnesses, s.maxActive = []string{"a", "b", "c", "d"}, []string{"w"}, 2 })
-	rehearse(t, fleet, func(s *scene) {
+	runScenario(t, fleet, func(s *scenario) {
 		s.a.isolate()
 		s.b.isolate()
 		s.becomes("cd", hold+10*second)
-		s.rests("cd")
+		s.convergesOn("cd")
 	})
 }
 
 func TestLoweringMaxActiveStopsOneClusterAndNeverTheOther(t *testing.T) {
 	for _, spare := range []string{"a", "b"} {
-		rehearse(t, trio().with(func(s *setup) { s.maxActive = 2 }), func(s *scene) {
-			s.c.sicken()
+		runScenario(t, trio().with(func(s *setup) { s.maxActive = 2 }), func(s *scenario) {
+			s.c.makeUnhealthy()
 			s.pass(second)
-			s.site(spare).sicken()
+			s.site(spare).makeUnhealthy()
 			s.pass(second)
 			for _, c := range s.clusterSites() {
-				c.respec("maxActive 1", func(spec *handover.Spec) { spec.MaxActive = 1 }, nil)
+				c.changeSpec("maxActive 1", func(spec *handover.Spec) { spec.MaxActive = 1 }, nil)
 			}
 			stays := strings.Trim("ab", spare)
 			s.becomes(stays, 5*second)
 			s.stays(stays, 3*hold)
 			s.moved("")
-			s.must(s.site(stays).speaker().Node().View(s.seat(0)).Mine, "%s has not moved to the first seat", stays)
+			s.must(s.site(stays).leader().Node().View(s.seat(0)).Mine, "%s has not moved to the first seat", stays)
 		})
 	}
 }
 
 func TestFailbackWaitsForAnUnbrokenPeriodOfFitness(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.failback, s.damping = 30*second, handover.Damping{Attempts: 3, RefillAfter: second} }), func(s *scene) {
-		well := s.a.sicken()
+	runScenario(t, witnessed().with(func(s *setup) { s.failback, s.damping = 30*second, handover.Damping{Attempts: 3, RefillAfter: second} }), func(s *scenario) {
+		well := s.a.makeUnhealthy()
 		s.becomes("b", 5*second)
 		well()
 		s.stays("b", 25*second)
-		well = s.a.sicken()
+		well = s.a.makeUnhealthy()
 		s.stays("b", second)
 		well()
 		s.stays("b", 28*second)
@@ -300,16 +300,16 @@ func TestFailbackWaitsForAnUnbrokenPeriodOfFitness(t *testing.T) {
 
 func TestTheFirstDecisionGoesToTheClusterThatRunsTheWorkloads(t *testing.T) {
 	for _, seats := range []int{1, 2} {
-		rehearseFromNothing(t, trio().with(func(s *setup) { s.running, s.maxActive = "c", seats }), func(s *scene) {
+		runScenarioFromStart(t, trio().with(func(s *setup) { s.running, s.maxActive = "c", seats }), func(s *scenario) {
 			slow := s.c.followerNode().lagVerdicts(second)
-			s.c.shakeAPI()
+			s.c.makeAPIFlaky()
 			s.await("a decision", time.Minute, func() bool {
 				s.must(s.c.app.on, "the running copy was parked")
 				if s.now > 3*second {
 					slow()
 					s.heal()
 				}
-				return s.unrest() == atRest
+				return s.whyNotConverged() == converged
 			})
 			s.must(strings.Contains(s.active(), "c"), "the app runs in %s", s.active())
 		})
@@ -317,23 +317,23 @@ func TestTheFirstDecisionGoesToTheClusterThatRunsTheWorkloads(t *testing.T) {
 }
 
 func TestAnObservedGroupChangesNothingAndEnforcingItAdoptsWhatRuns(t *testing.T) {
-	rehearseFromNothing(t, witnessed().with(func(s *setup) { s.running, s.observe = "b", true }), func(s *scene) {
+	runScenarioFromStart(t, witnessed().with(func(s *setup) { s.running, s.observe = "b", true }), func(s *scenario) {
 		s.stays("b", 5*second)
-		well := s.b.sicken()
+		well := s.b.makeUnhealthy()
 		s.stays("b", 5*second)
 		s.must(slices.Equal(s.b.status().Active, []string{"a"}), "b reports the actives %v", s.b.status().Active)
 		well()
 		for _, c := range s.clusterSites() {
-			c.respec("the mode Enforce", func(spec *handover.Spec) { spec.Rules.Observe = false }, nil)
+			c.changeSpec("the mode Enforce", func(spec *handover.Spec) { spec.Rules.Observe = false }, nil)
 			s.stays("b", s.between(0, 3*second))
 		}
 		s.stays("b", hold)
-		s.rests("b")
+		s.convergesOn("b")
 	})
 }
 
 func TestEachStrategyThroughASwitchAndAPartition(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.mixed = true }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.mixed = true }), func(s *scenario) {
 		served := func(done func() bool) func() bool {
 			return func() bool {
 				s.must(s.a.ready(s.a.blue) || s.b.ready(s.b.blue), "no CreateBeforeDestroy copy is ready")
@@ -351,13 +351,13 @@ func TestEachStrategyThroughASwitchAndAPartition(t *testing.T) {
 		s.await("a to take over", hold+3*second, served(func() bool { return s.active() == "a" }))
 		s.pass(5 * second)
 		s.must(s.b.blue.on && s.b.spare.on, "b stopped what may run on")
-		s.rests("a")
+		s.convergesOn("a")
 		s.must(s.b.spare.on, "the CreateOnly copy was parked unasked")
 	})
 }
 
 func TestACronSlotRunsExactlyOnceThroughPlannedHandovers(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.cron = 5 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.cron = 5 * second }), func(s *scenario) {
 		for _, to := range []string{"b", "a", "b", "a"} {
 			s.pass(s.between(6*second, 11*second))
 			s.orders(s.a, order.Switch, to)
@@ -371,7 +371,7 @@ func TestACronSlotRunsExactlyOnceThroughPlannedHandovers(t *testing.T) {
 }
 
 func TestACronSlotThatACutOffActiveMayHaveRunIsSkipped(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.cron = 20 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.cron = 20 * second }), func(s *scenario) {
 		s.pass(15*second - s.now)
 		s.a.isolate()
 		s.becomes("b", hold+2*second)
@@ -381,7 +381,7 @@ func TestACronSlotThatACutOffActiveMayHaveRunIsSkipped(t *testing.T) {
 }
 
 func TestACronSlotDoesNotRunAgainIfTheNewActiveForgetsTheLastReport(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.cron = 20 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.cron = 20 * second }), func(s *scenario) {
 		s.pass(21*second - s.now)
 		for _, n := range s.b.nodes {
 			n.lagVerdicts(time.Hour) // b records its move, but marks and restores nothing.

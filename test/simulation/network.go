@@ -13,14 +13,14 @@ type network struct {
 	// cut counts the faults that block each direction, and lag delays it.
 	cut [maxNodes][maxNodes]int8
 	lag [maxNodes][maxNodes]time.Duration
-	weather
+	linkFaults
 	// intercept, if set, sees each call as it leaves and as its reply does. It
 	// returns a further delay, or never.
 	intercept func(c *call) time.Duration
 }
 
-// weather harms messages at random.
-type weather struct {
+// linkFaults disturb messages at random.
+type linkFaults struct {
 	// loss and duplication are in percent.
 	loss, duplication int
 	// jitter is the longest extra delay, which also reorders.
@@ -50,16 +50,16 @@ type call struct {
 	token    uint64
 }
 
-// call sends a request, and says whether the replica's own voter took it in.
+// call sends a request, and reports whether the replica's own voter took it in.
 func (r *replica) call(out *seat.Outgoing) bool {
-	c := &call{from: r, to: r.w.site(out.To).speaker(), out: out}
+	c := &call{from: r, to: r.w.site(out.To).leader(), out: out}
 	if c.to == r {
-		return c.handle()
+		return c.deliver()
 	}
 	if c.to != nil {
 		c.travel(r.node, c.to.node)
 	}
-	r.burn()
+	r.countDownToCrash()
 	return false
 }
 
@@ -79,19 +79,19 @@ func (c *call) travel(from, to *node) {
 	}
 }
 
-func (c *call) happen() {
+func (c *call) handle() {
 	if c.answered && c.from.ready(c) {
 		c.finish()
 		c.from.step()
-	} else if !c.answered && c.to.ready(c) && c.handle() {
+	} else if !c.answered && c.to.ready(c) && c.deliver() {
 		c.to.step()
 	}
 }
 
-func (c *call) handle() bool {
+func (c *call) deliver() bool {
 	r, request := c.to, c.out.Request
-	if r.w.thorough {
-		request = carry(r.w, request)
+	if r.w.encodeAll {
+		request = roundTrip(r.w, request)
 	}
 	c.token = r.w.unique()
 	if r.Handle(r.now(), c.from.site.name, request, c.token) != nil {
@@ -102,7 +102,7 @@ func (c *call) handle() bool {
 	return true
 }
 
-// reply sends a reply, and says whether it was to the replica itself.
+// reply sends a reply, and reports whether it was to the replica itself.
 func (r *replica) reply(reply *member.Reply) bool {
 	for i, c := range r.calls {
 		if c.token != reply.Token {
@@ -111,8 +111,8 @@ func (r *replica) reply(reply *member.Reply) bool {
 		last := len(r.calls) - 1
 		r.calls[i], r.calls = r.calls[last], r.calls[:last]
 		c.reply, c.answered = reply.Reply, true
-		if r.w.thorough {
-			c.reply = carry(r.w, c.reply)
+		if r.w.encodeAll {
+			c.reply = roundTrip(r.w, c.reply)
 		}
 		r.w.check.answered(c)
 		if c.from == r {
@@ -120,7 +120,7 @@ func (r *replica) reply(reply *member.Reply) bool {
 			return true
 		}
 		c.travel(r.node, c.from.node)
-		r.burn()
+		r.countDownToCrash()
 		break
 	}
 	return false
@@ -132,19 +132,19 @@ func (c *call) finish() {
 	}
 }
 
-// exchange is a note to the cluster's other replica, and then its answer.
+// exchange is a SyncMessage to the cluster's other replica, and then its answer.
 type exchange struct {
 	from, to    *replica
 	asked       clock.Time
-	ask, answer member.Note
+	ask, answer member.SyncMessage
 	answered    bool
 }
 
-func (r *replica) ask() {
-	to := r.node.fellow().replica
+func (r *replica) syncReplicas() {
+	to := r.node.otherNode().replica
 	for _, other := range r.others {
 		if to != nil && other.Name == to.name {
-			x := &exchange{from: r, to: to, asked: r.now(), ask: carry(r.w, r.Ask(r.now()))}
+			x := &exchange{from: r, to: to, asked: r.now(), ask: roundTrip(r.w, r.SyncRequest(r.now()))}
 			x.travel(r.node, to.node)
 		}
 	}
@@ -157,20 +157,20 @@ func (x *exchange) travel(from, to *node) {
 	}
 }
 
-func (x *exchange) happen() {
+func (x *exchange) handle() {
 	if x.answered && x.from.ready(x) {
-		x.from.Answered(x.asked, x.ask, x.answer)
+		x.from.SyncReplied(x.asked, x.ask, x.answer)
 		x.from.step()
 	} else if !x.answered && x.to.ready(x) {
-		x.answer, x.answered = carry(x.to.w, x.to.Answer(x.to.now(), x.ask)), true
+		x.answer, x.answered = roundTrip(x.to.w, x.to.HandleSync(x.to.now(), x.ask)), true
 		x.travel(x.to.node, x.from.node)
 		x.to.step()
 	}
 }
 
-// carry passes a message through its encoding, in a thorough run.
-func carry[T member.Message](w *world, message T) T {
-	if !w.thorough {
+// roundTrip passes a message through its encoding, if encodeAll is set.
+func roundTrip[T member.Message](w *world, message T) T {
+	if !w.encodeAll {
 		return message
 	}
 	data, err := member.Encode(message)

@@ -13,7 +13,7 @@ import (
 // are judged from the pods and the stores, and only while no store has been lost.
 
 const (
-	// orderPoll is how often a speaker reports on an order.
+	// orderPoll is how often a leader reports on an order.
 	orderPoll = 100 * ms
 )
 
@@ -45,7 +45,7 @@ func (c *checker) track(r *replica, req order.Request) *placedOrder {
 }
 
 func (c *checker) poll(o *placedOrder) {
-	r := o.in.speaker()
+	r := o.in.leader()
 	if r == nil || r.frozen > 0 || !r.node.reachesAPI() {
 		return
 	}
@@ -77,7 +77,7 @@ func (c *checker) awaitOrders() {
 	}
 }
 
-func (c *checker) judgesOrders() bool { return c.void == "" && !c.storeReplaced }
+func (c *checker) judgesOrders() bool { return c.brokenAssumption == "" && !c.storeReplaced }
 
 func (c *checker) observeOrders() {
 	for _, o := range c.orders {
@@ -87,7 +87,7 @@ func (c *checker) observeOrders() {
 	}
 }
 
-// holds says whether an order's effect holds now.
+// holds reports whether an order's effect holds now.
 func (c *checker) holds(o *placedOrder) bool {
 	w := c.w
 	switch o.Action {
@@ -99,8 +99,8 @@ func (c *checker) holds(o *placedOrder) bool {
 		if s.lacksGroup() || o.in.lacksGroup() {
 			return true
 		}
-		return (!s.hasPods(s.app) || s.unbound) && !slices.ContainsFunc(w.clusterSites(), func(other *site) bool {
-			unaware := other.runs() && !other.unbound && !other.guard.state.Disarmed && other.canWrite() &&
+		return (!s.hasPods(s.app) || s.unleased) && !slices.ContainsFunc(w.clusterSites(), func(other *site) bool {
+			unaware := other.runs() && !other.unleased && !other.guard.state.Disarmed && other.canWrite() &&
 				!inEffect(other.store.doc, order.Drain, o.Cluster) && !inEffect(s.store.doc, order.Drain, o.Cluster)
 			h := handoverIn(other.store.doc)
 			return unaware || h.To == o.Cluster && c.current(h)
@@ -109,17 +109,17 @@ func (c *checker) holds(o *placedOrder) bool {
 		return !slices.ContainsFunc(w.site(o.Cluster).all, func(l *workload) bool { return l.on })
 	case order.Reset:
 		return !slices.ContainsFunc(w.clusterSites(), func(s *site) bool {
-			r := s.speaker()
-			return s.runs() && !s.unbound && r != nil && r.group() != nil && r.group().Status().AttemptsLeft < w.damping.Attempts
+			r := s.leader()
+			return s.runs() && !s.unleased && r != nil && r.group() != nil && r.group().Status().AttemptsLeft < w.damping.Attempts
 		})
 	default:
 		return c.spread(o)
 	}
 }
 
-// spread says whether a Pause or a Resume has held in half of the voters, and in each cluster that could act and is in reach.
+// spread reports whether a Pause or a Resume has held in half of the voters, and in each cluster that could act and is in reach.
 func (c *checker) spread(o *placedOrder) bool {
-	r, voters := o.in.speaker(), 0
+	r, voters := o.in.leader(), 0
 	all := r != nil
 	for _, s := range c.w.sites {
 		doc := s.store.doc
@@ -134,7 +134,7 @@ func (c *checker) spread(o *placedOrder) bool {
 		}
 		switch {
 		case !slices.Contains(o.storedBy, s):
-			all = all && s != o.in && (s.witness || !s.canWrite() || !r.Alive(s.name) || s.speaker().published != r.peers[s.index].has || s.lacksGroup())
+			all = all && s != o.in && (s.witness || !s.canWrite() || !r.Alive(s.name) || s.leader().published != r.peers[s.index].has || s.lacksGroup())
 		case r != nil && slices.Contains(r.seen.config.voters, s.name):
 			voters++
 		}
@@ -145,7 +145,7 @@ func (c *checker) spread(o *placedOrder) bool {
 func (s *site) lacksGroup() bool { return s.config.deleted || s.config.removed }
 
 func (s *site) canWrite() bool {
-	r := s.speaker()
+	r := s.leader()
 	return r != nil && r.Node().Voting(r.now())
 }
 

@@ -21,10 +21,10 @@ type workloads struct {
 	undeletable, cannotStart string
 	// applying says that a GitOps write is on its way.
 	applying bool
-	guard    sidecar
-	// unbound says that the app runs on something other than a lease: it did
+	guard    guardModel
+	// unleased says that the app runs on something other than a lease: it did
 	// before Baton came, or was forced.
-	unbound   bool
+	unleased  bool
 	described []contract.Workload
 	// jobs are the CronJob's, the newest first. resumedAt is when it was last restored, and podSlot is the latest slot that got a pod.
 	jobs               []core.SlotJob
@@ -52,9 +52,9 @@ func (l *workload) mark(t time.Time) {
 
 func (s *site) deploy(running bool) {
 	w := s.w
-	s.workloads = workloads{grace: w.grace, unbound: running}
+	s.workloads = workloads{grace: w.grace, unleased: running}
 	s.soon, s.staleness, s.slot = timer{w: w, fire: s.reconcile}, timer{w: w, fire: s.reconcile}, timer{w: w, fire: s.runSlot}
-	s.guard = sidecar{site: s, clock: w.newClock(), lapse: timer{w: w, fire: s.reconcile}}
+	s.guard = guardModel{site: s, clock: w.newClock(), lapse: timer{w: w, fire: s.reconcile}}
 	add := func(wanted bool, key string, strategy contract.Strategy) *workload {
 		if !wanted || s.witness {
 			return nil
@@ -75,8 +75,8 @@ func (s *site) deploy(running bool) {
 	}
 }
 
-// poke has the cluster look at itself in a moment.
-func (s *site) poke() {
+// reconcileSoon has the cluster look at itself in a moment.
+func (s *site) reconcileSoon() {
 	if !s.witness {
 		s.soon.soon(s.w.now + s.w.between(ms, 30*ms))
 	}
@@ -99,7 +99,7 @@ func (s *site) reconcile() {
 		if e == nil {
 			continue
 		}
-		e.tell()
+		e.sendReport()
 		if s.w.gitops && !s.app.on && e.working() && e.mayStart() && !s.applying {
 			s.applying = true
 			s.w.after(s.w.between(100*ms, s.grace+second), func() { s.reapply(e) })
@@ -114,7 +114,7 @@ func (s *site) reapply(e *enforcer) {
 	if !e.dead && e.working() && e.mayStart() {
 		e.restore(s.app)
 	}
-	s.poke()
+	s.reconcileSoon()
 }
 
 func (s *site) restore(l *workload) {

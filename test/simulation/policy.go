@@ -11,39 +11,39 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// temper is a policy. It travels as the spec's policy digest.
-type temper string
+// policyKind is a policy. It travels as the spec's policy digest.
+type policyKind string
 
 const (
-	builtin temper = "builtin"
-	// selfish always wants the asker, and modest always the others.
-	selfish temper = "selfish"
-	modest  temper = "modest"
-	// fickle answers at random, idle wants nobody, failing fails and mute never answers.
-	fickle  temper = "fickle"
-	idle    temper = "idle"
-	failing temper = "failing"
-	mute    temper = "mute"
+	builtin policyKind = "builtin"
+	// prefersSelf always wants the asker, and prefersOthers always the others.
+	prefersSelf   policyKind = "prefersSelf"
+	prefersOthers policyKind = "prefersOthers"
+	// random answers at random, and the rest do as their names say.
+	random       policyKind = "random"
+	wantsNobody  policyKind = "wantsNobody"
+	failing      policyKind = "failing"
+	neverAnswers policyKind = "neverAnswers"
 )
 
-func (r *replica) consult(q member.Question) {
+func (r *replica) askPolicy(q member.Question) {
 	w := r.w
 	var result placement.Result
 	var err error
-	switch t := temper(r.seen.config.spec.PolicyDigest); t {
+	switch t := policyKind(r.seen.config.spec.PolicyDigest); t {
 	case builtin:
 		result = w.placeByDefault(q.Input)
 	case failing:
 		err = errors.New("the policy fails")
-	case mute:
+	case neverAnswers:
 		return
 	default:
-		result = w.placeBadly(t, q.Input)
+		result = w.placeHostile(t, q.Input)
 	}
 	r.after(w.between(ms/5, 3*ms), func() { r.Placed(q, result, err) })
 }
 
-func (w *world) placeBadly(t temper, in placement.Input) placement.Result {
+func (w *world) placeHostile(t policyKind, in placement.Input) placement.Result {
 	var names []string
 	for _, c := range in.Clusters {
 		if c.Name != in.Self {
@@ -51,15 +51,15 @@ func (w *world) placeBadly(t temper, in placement.Input) placement.Result {
 		}
 	}
 	at, eligible := len(names), len(in.Clusters)
-	if t == selfish {
+	if t == prefersSelf {
 		at = 0
 	}
 	names = slices.Insert(names, at, in.Self)
 	switch t {
-	case fickle:
+	case random:
 		w.rand.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		eligible = w.rand.IntN(len(names) + 1)
-	case idle:
+	case wantsNobody:
 		eligible = 0
 	default:
 	}
@@ -70,15 +70,15 @@ func (w *world) placeBadly(t temper, in placement.Input) placement.Result {
 	return result
 }
 
-// gist is all of an input that the built-in policy's choice depends on. A
-// thorough run checks that claim at each question.
-type gist struct {
+// policyKey is all of an input that the built-in policy's choice depends on. A
+// run with encodeAll checks that claim at each question.
+type policyKey struct {
 	maxActive         int8
 	decided, failback bool
-	clusters          [4]clusterGist
+	clusters          [4]clusterKey
 }
 
-type clusterGist struct {
+type clusterKey struct {
 	name                                         byte
 	live, active, unhealthy, unfit, due, running bool
 	failures                                     int8
@@ -87,13 +87,13 @@ type clusterGist struct {
 // answers remembers the built-in policy's, which each take longer than much of a run.
 var answers = struct {
 	sync.RWMutex
-	to map[gist]placement.Result
-}{to: map[gist]placement.Result{}}
+	to map[policyKey]placement.Result
+}{to: map[policyKey]placement.Result{}}
 
 func (w *world) placeByDefault(in placement.Input) placement.Result {
-	g := gist{maxActive: int8(in.Group.MaxActive), decided: in.Group.Decided, failback: in.Group.FailbackAfter > 0}
+	g := policyKey{maxActive: int8(in.Group.MaxActive), decided: in.Group.Decided, failback: in.Group.FailbackAfter > 0}
 	for i, c := range in.Clusters {
-		g.clusters[i] = clusterGist{
+		g.clusters[i] = clusterKey{
 			name: c.Name[0], live: c.Live, active: c.Active, unhealthy: len(c.Unhealthy) > 0, unfit: len(c.Unfit) > 0,
 			due: c.FitFor >= in.Group.FailbackAfter, running: c.Running > 0 && !g.decided, failures: int8(c.Failures),
 		}
@@ -101,7 +101,7 @@ func (w *world) placeByDefault(in placement.Input) placement.Result {
 	answers.RLock()
 	result, ok := answers.to[g]
 	answers.RUnlock()
-	if ok && !w.thorough {
+	if ok && !w.encodeAll {
 		return result
 	}
 	fresh, err := policy.Default().Place(context.Background(), in)
@@ -109,10 +109,10 @@ func (w *world) placeByDefault(in placement.Input) placement.Result {
 		w.check.fail("the built-in policy failed: %v", err)
 	}
 	for i := range fresh.Ranking {
-		fresh.Ranking[i].Reason = "the built-in policy says so" // The real one quotes more than the gist.
+		fresh.Ranking[i].Reason = "the built-in policy says so" // The real one quotes more than the policyKey has.
 	}
 	if ok && (!slices.Equal(fresh.Active, result.Active) || !slices.Equal(fresh.Ranking, result.Ranking)) {
-		w.check.fail("the built-in policy reads more than the simulation's gist of its input: %+v", in)
+		w.check.fail("the built-in policy reads more than the simulation's policyKey for its input: %+v", in)
 	}
 	answers.Lock()
 	answers.to[g] = fresh

@@ -2,22 +2,22 @@ package simulation
 
 import "time"
 
-type happening interface{ happen() }
+type handler interface{ handle() }
 
 type action func()
 
-func (a action) happen() { a() }
+func (a action) handle() { a() }
 
 type event struct {
 	at time.Duration
-	do happening
+	do handler
 }
 
 // queue is a binary heap. container/heap would allocate for each event, and
 // most of a run's time would go there.
 type queue struct{ events []event }
 
-func (q *queue) push(at time.Duration, do happening) {
+func (q *queue) push(at time.Duration, do handler) {
 	q.events = append(q.events, event{})
 	events := q.events
 	i := len(events) - 1
@@ -68,7 +68,7 @@ func (t *timer) soon(at time.Duration) {
 	}
 }
 
-func (t *timer) happen() {
+func (t *timer) handle() {
 	if t.queued != t.w.now {
 		return
 	}

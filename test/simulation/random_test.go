@@ -54,7 +54,7 @@ func (t *tally) add(w *world) (failures int) {
 	if w.check.forced {
 		t.forced++
 	}
-	if w.check.void != "" {
+	if w.check.brokenAssumption != "" {
 		t.void++
 	}
 	if w.check.err != nil {
@@ -63,8 +63,8 @@ func (t *tally) add(w *world) (failures int) {
 	return t.failures
 }
 
-// survive turns a panic into a failure that names its seed.
-func survive(seed uint64) (w *world) {
+// playRecovering turns a panic into a failure that names its seed.
+func playRecovering(seed uint64) (w *world) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			w = &world{}
@@ -90,7 +90,7 @@ func TestRandomSchedulesKeepThePromisesAndComeToRest(t *testing.T) {
 		workers.Go(func() {
 			for n := taken.Add(1); n <= *schedules; n = taken.Add(1) {
 				seed := *firstSeed + n - 1
-				w := survive(seed)
+				w := playRecovering(seed)
 				if err := w.check.err; err != nil {
 					cause, _, _ := strings.Cut(err.Error(), "\n")
 					t.Errorf("-seed %d: %s", seed, cause)

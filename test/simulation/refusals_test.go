@@ -14,14 +14,14 @@ const quotaTooSmall = "ResourceQuota n/compute has no room for the guards"
 
 func (s *site) refuseNewPods(cause string) {
 	s.cannotStart = cause
-	s.poke()
+	s.reconcileSoon()
 }
 
 func TestAHolderThatCannotStopTakesTheGroupBackAndTheOrderFails(t *testing.T) {
 	for action, cluster := range map[order.Action]string{order.Switch: "b", order.Drain: "a"} {
 		t.Run(string(action), func(t *testing.T) {
-			rehearse(t, trio().with(func(s *setup) { s.cron = 5 * second }), func(s *scene) {
-				in := s.sites[s.take%3]
+			runScenario(t, trio().with(func(s *setup) { s.cron = 5 * second }), func(s *scenario) {
+				in := s.sites[s.seed%3]
 				allow := s.a.refuseDeletions()
 				s.orders(in, action, cluster)
 				s.fails(in, deletionDenied)
@@ -29,7 +29,7 @@ func TestAHolderThatCannotStopTakesTheGroupBackAndTheOrderFails(t *testing.T) {
 				s.stays("a", 2*order.SwitchTimeout)
 				allow()
 				s.stays("a", 2*order.SwitchTimeout)
-				s.rests("a")
+				s.convergesOn("a")
 				s.moved("")
 				move := s.b.status().History[0]
 				s.must(move.From == "a" && move.To == "a" && strings.Contains(move.Message, deletionDenied), "the last move is %+v", move)
@@ -43,8 +43,8 @@ func TestAHolderThatCannotStopTakesTheGroupBackAndTheOrderFails(t *testing.T) {
 }
 
 func TestAHolderThatCannotStopKeepsTheSeatWhileItCannotTakeItBack(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
-		in := s.sites[s.take%3]
+	runScenario(t, trio(), func(s *scenario) {
+		in := s.sites[s.seed%3]
 		s.dropping(isVote)
 		allow := s.a.refuseDeletions()
 		s.orders(in, order.Switch, "b")
@@ -71,7 +71,7 @@ func TestAHolderThatCannotStopKeepsTheSeatWhileItCannotTakeItBack(t *testing.T) 
 }
 
 func TestAHolderThatCannotStopLeavesOnlyOnceForADrainWhoseClusterIsGone(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		s.a.refuseDeletions()
 		s.orders(s.c, order.Drain, "a")
 		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
@@ -83,9 +83,9 @@ func TestAHolderThatCannotStopLeavesOnlyOnceForADrainWhoseClusterIsGone(t *testi
 }
 
 func TestAPauseDoesNotHideThatTheHolderCannotStop(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.a.refuseDeletions()
-		s.a.sicken()
+		s.a.makeUnhealthy()
 		s.blocked(s.b, handover.ReasonCannotStop)
 		s.orders(s.b, order.Pause, "")
 		s.done(s.b)
@@ -94,10 +94,10 @@ func TestAPauseDoesNotHideThatTheHolderCannotStop(t *testing.T) {
 }
 
 func TestASwitchOutlastsAWebhookThatIsDownForAWhile(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.orders(s.b, order.Switch, "b")
 		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
-		n := s.a.speakerNode()
+		n := s.a.leaderNode()
 		n.killWebhook()
 		s.blocked(s.b, handover.ReasonCannotStop)
 		err := s.b.order(order.Request{Action: order.Switch, Cluster: "b", DryRun: true})
@@ -109,14 +109,14 @@ func TestASwitchOutlastsAWebhookThatIsDownForAWhile(t *testing.T) {
 
 func TestAClusterThatCannotStartThePods(t *testing.T) {
 	t.Run("is unfit everywhere, and takes over only from a dead active", func(t *testing.T) {
-		rehearse(t, witnessed(), func(s *scene) {
+		runScenario(t, witnessed(), func(s *scenario) {
 			s.b.refuseNewPods(quotaTooSmall)
 			s.pass(second)
 			for _, in := range []*site{s.a, s.b} {
 				err := in.order(order.Request{Action: order.Switch, Cluster: "b"})
 				s.must(err != nil && strings.Contains(err.Error(), "b is not fit: "+quotaTooSmall), "a switch in %s gave %v", in.name, err)
 			}
-			s.a.sicken()
+			s.a.makeUnhealthy()
 			s.stays("a", 3*time.Minute)
 			s.blocked(s.a, handover.ReasonNoFitStandby)
 			s.a.kill()
@@ -124,18 +124,18 @@ func TestAClusterThatCannotStartThePods(t *testing.T) {
 		})
 	})
 	t.Run("takes over from an unhealthy active once it can", func(t *testing.T) {
-		rehearse(t, witnessed(), func(s *scene) {
+		runScenario(t, witnessed(), func(s *scenario) {
 			s.b.refuseNewPods(quotaTooSmall)
 			s.pass(second)
-			s.a.sicken()
+			s.a.makeUnhealthy()
 			s.stays("a", 10*second)
 			s.b.refuseNewPods("")
 			s.becomes("b", s.grace+3*second)
 		})
 	})
 	t.Run("is not switched to by an order that was accepted before", func(t *testing.T) {
-		rehearse(t, witnessed(), func(s *scene) {
-			n := s.a.speakerNode()
+		runScenario(t, witnessed(), func(s *scenario) {
+			n := s.a.leaderNode()
 			n.killWebhook() // The handover cannot begin without it.
 			s.pass(100 * ms)
 			s.orders(s.b, order.Switch, "b")
@@ -147,7 +147,7 @@ func TestAClusterThatCannotStartThePods(t *testing.T) {
 		})
 	})
 	t.Run("is decided for, and stays active and healthy", func(t *testing.T) {
-		rehearseFromNothing(t, witnessed(), func(s *scene) {
+		runScenarioFromStart(t, witnessed(), func(s *scenario) {
 			s.a.refuseNewPods(quotaTooSmall)
 			s.b.refuseNewPods(quotaTooSmall)
 			s.becomes("a", time.Minute)
@@ -161,8 +161,8 @@ func TestAClusterThatCannotStartThePods(t *testing.T) {
 }
 
 func TestTheVerdictHasTheGroupsClustersAndTheParkOrder(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
-		enforcer := s.b.speakerNode().enforcer
+	runScenario(t, trio(), func(s *scenario) {
+		enforcer := s.b.leaderNode().enforcer
 		s.must(slices.Equal(enforcer.verdict.Clusters, []string{"a", "b", "c"}), "the clusters are %v", enforcer.verdict.Clusters)
 		s.everywhere(func(site *site) { site.apply(func(c *config) { c.spec.Clusters = c.spec.Clusters[:2] }) })
 		s.await("the verdict to drop c", second, func() bool { return slices.Equal(enforcer.verdict.Clusters, []string{"a", "b"}) })
@@ -172,7 +172,7 @@ func TestTheVerdictHasTheGroupsClustersAndTheParkOrder(t *testing.T) {
 			s.orders(s.a, order.Park, "b")
 			s.await("the verdict to have the order", second, func() bool { return enforcer.verdict.ParkOrderedAt.Equal(at) })
 		}
-		s.must(s.c.speakerNode().enforcer.verdict.ParkOrderedAt.IsZero(), "c has b's order")
+		s.must(s.c.leaderNode().enforcer.verdict.ParkOrderedAt.IsZero(), "c has b's order")
 		s.orders(s.a, order.Switch, "b")
 		s.done(s.a)
 		s.await("the order to end", second, func() bool { return enforcer.verdict.ParkOrderedAt.IsZero() })

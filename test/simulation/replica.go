@@ -13,7 +13,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/leader"
 )
 
-// replica is one run of the gossip process: a Member, and the shell around it.
+// replica is one run of the gossip process: a Replica, and the shell around it.
 type replica struct {
 	*member.Replica
 	process
@@ -27,10 +27,10 @@ type replica struct {
 	booted, following, claiming bool
 	seen                        objects
 	others                      []leader.Replica
-	// spokeAt orders the fleet's spells of speaking.
-	spokeAt, claimed, landed uint64
-	storeUID                 string
-	next                     timer
+	// leaderEpoch orders, across the fleet, the times at which replicas became leaders.
+	leaderEpoch, claimed, landed uint64
+	storeUID                     string
+	next                         timer
 	// calls wait for their replies.
 	calls []*call
 
@@ -40,9 +40,9 @@ type replica struct {
 	// lastReport keeps a report from overtaking a later one.
 	lastReport uint64
 	phase      handover.Phase
-	// fuse, if positive, is how many more writes and sends the process lives to make.
-	// One that is negative is lit by the next write.
-	fuse int
+	// crashAfter, if positive, is how many more writes and sends the process lives to make.
+	// A negative count turns positive at the next write.
+	crashAfter int
 	// steps counts those since busySince.
 	steps     int
 	busySince time.Duration
@@ -94,7 +94,7 @@ func (r *replica) do(f func()) {
 
 func (r *replica) after(d time.Duration, f func()) { r.w.after(d, func() { r.do(f) }) }
 
-// see takes in a watch event.
+// see takes a watch event.
 func (r *replica) see(o objects) {
 	old := r.seen
 	r.seen = o
@@ -104,7 +104,7 @@ func (r *replica) see(o objects) {
 			r.DeleteGroup(groupName)
 		} else {
 			r.SetGroup(c.spec, handover.Past{Moves: r.site.historyOf(c.spec)})
-			r.after(r.w.between(10*ms, 200*ms), r.judgeHealth)
+			r.after(r.w.between(10*ms, 200*ms), r.reportHealth)
 		}
 	}
 	if o.store != old.store && r.following {
@@ -117,9 +117,9 @@ func (r *replica) see(o objects) {
 	}
 }
 
-func (r *replica) judgeHealth() { r.SetHealth(groupName, r.site.health()) }
+func (r *replica) reportHealth() { r.SetHealth(groupName, r.site.health()) }
 
-// step does the Member's work. Requests to its own voter need no network.
+// step does the Replica's work. Requests to its own voter need no network.
 func (r *replica) step() {
 	for again := true; again && !r.dead; {
 		if !r.w.check.step(r) {
@@ -129,11 +129,11 @@ func (r *replica) step() {
 		r.next.set(r.node.clock.when(work.Next))
 		again = false
 		if work.Save != nil {
-			if r.fuse < 0 {
-				r.fuse = -r.fuse
+			if r.crashAfter < 0 {
+				r.crashAfter = -r.crashAfter
 			}
 			r.save(work.Save)
-			r.burn()
+			r.countDownToCrash()
 		}
 		for i := range work.Replies {
 			again = !r.dead && r.reply(&work.Replies[i]) || again
@@ -143,10 +143,10 @@ func (r *replica) step() {
 		}
 		if !r.dead && (work.Republish || work.Publish != nil || work.Orders != nil) {
 			r.publish(&work)
-			r.burn()
+			r.countDownToCrash()
 		}
 		if !r.dead && (work.Synced != r.synced || len(work.Verdicts)+len(work.Withdrawn) > 0) {
-			r.show(&work)
+			r.sendVerdicts(&work)
 		}
 		if r.dead {
 			return
@@ -155,23 +155,23 @@ func (r *replica) step() {
 			r.site.guard.hear(r, p)
 		}
 		for _, q := range work.Questions {
-			r.consult(q)
+			r.askPolicy(q)
 		}
-		if work.List != 0 {
-			r.list(work.List)
+		if work.ListReplicas != 0 {
+			r.list(work.ListReplicas)
 		}
-		if work.Ask {
-			r.ask()
+		if work.Sync {
+			r.syncReplicas()
 		}
 	}
 }
 
-// burn counts one write or send, and ends the process if it was its last.
-func (r *replica) burn() {
-	if r.fuse <= 0 || r.dead {
+// countDownToCrash counts one write or send, and ends the process if it was its last.
+func (r *replica) countDownToCrash() {
+	if r.crashAfter <= 0 || r.dead {
 		return
 	}
-	if r.fuse--; r.fuse == 0 {
+	if r.crashAfter--; r.crashAfter == 0 {
 		r.node.killGossip()
 		r.w.after(r.w.between(10*ms, 2*second), r.node.start)
 	}
@@ -179,7 +179,7 @@ func (r *replica) burn() {
 
 func (r *replica) group() *handover.Group { return r.Group(r.seen.config.spec.Key()) }
 
-func (r *replica) show(work *member.Work) {
+func (r *replica) sendVerdicts(work *member.Work) {
 	r.synced = work.Synced
 	if len(work.Withdrawn) > 0 {
 		r.w.logf(r.name, "withdraws its verdict")
@@ -195,7 +195,7 @@ func (r *replica) show(work *member.Work) {
 		}
 	}
 	v := &r.verdict
-	r.site.unbound = r.site.unbound || v.Actions.DestroyBeforeCreate == contract.Run && v.Lease == nil && r.w.check.forced
+	r.site.unleased = r.site.unleased || v.Actions.DestroyBeforeCreate == contract.Run && v.Lease == nil && r.w.check.forced
 	if e := r.node.enforcer; e != nil && e.source == r {
 		e.fetch()
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // finishedMove waits until a cluster's latest move is to the given one and complete, and returns its outcome.
-func (s *scene) finishedMove(in *site, to string) handover.Outcome {
+func (s *scenario) finishedMove(in *site, to string) handover.Outcome {
 	s.t.Helper()
 	s.await("the move to "+to+" to be complete", 2*hold, func() bool {
 		history := in.status().History
@@ -20,11 +20,11 @@ func (s *scene) finishedMove(in *site, to string) handover.Outcome {
 	return in.status().History[0].Outcome
 }
 
-func (s *scene) millis() int64 { return epoch.Add(s.now).UnixMilli() }
+func (s *scenario) millis() int64 { return epoch.Add(s.now).UnixMilli() }
 
 func TestASlotWhoseJobHasNotStartedRunsOnTheNewActiveOrIsReported(t *testing.T) {
 	for state, skipped := range map[core.SlotState]string{core.SlotPodless: "", core.SlotUnstarted: "CronJob/n/cron at 2027-01-15T08:00:30Z"} {
-		rehearse(t, witnessed().with(func(s *setup) { s.cron, s.jobDelay, s.stoppedJobs = 30*second, 5*second, state }), func(s *scene) {
+		runScenario(t, witnessed().with(func(s *setup) { s.cron, s.jobDelay, s.stoppedJobs = 30*second, 5*second, state }), func(s *scenario) {
 			s.pass(31*second - s.now)
 			s.orders(s.a, order.Switch, "b")
 			outcome := s.finishedMove(s.a, "b")
@@ -36,7 +36,7 @@ func TestASlotWhoseJobHasNotStartedRunsOnTheNewActiveOrIsReported(t *testing.T) 
 }
 
 func TestEverySlotOfALongOutageIsReportedButTheOneThatRuns(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.cron = 2 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.cron = 2 * second }), func(s *scenario) {
 		s.a.kill()
 		outcome := s.finishedMove(s.b, "b")
 		s.pass(10 * second)
@@ -46,7 +46,7 @@ func TestEverySlotOfALongOutageIsReportedButTheOneThatRuns(t *testing.T) {
 }
 
 func TestAPlannedMovesOutageBeginsWhenThePodsAreToldToStop(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.grace = 20 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.grace = 20 * second }), func(s *scenario) {
 		s.orders(s.a, order.Switch, "b")
 		s.await("a to park", 5*second, func() bool { return !s.a.app.on })
 		down := s.millis()
@@ -60,8 +60,8 @@ func TestAPlannedMovesOutageBeginsWhenThePodsAreToldToStop(t *testing.T) {
 func near(a, b int64) bool { return max(a-b, b-a) < 700 } // Wall clocks differ by up to 600 ms.
 
 func TestTheOutageOfASilentActiveLiesWithinItsBounds(t *testing.T) {
-	for _, fault := range []func(*site) mend{(*site).kill, (*site).isolate} {
-		rehearse(t, witnessed(), func(s *scene) {
+	for _, fault := range []func(*site) healFunc{(*site).kill, (*site).isolate} {
+		runScenario(t, witnessed(), func(s *scenario) {
 			fault(s.a)
 			s.await("a to stop", hold, func() bool { return !s.a.ready(s.a.app) })
 			down := s.millis()
@@ -72,7 +72,7 @@ func TestTheOutageOfASilentActiveLiesWithinItsBounds(t *testing.T) {
 }
 
 func TestALapseThatEndsWithTheSameActiveIsInEveryClustersHistory(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.grace, s.cron = 30*second, 2*second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.grace, s.cron = 30*second, 2*second }), func(s *scenario) {
 		heal := s.a.isolate()
 		s.await("a to park", hold, func() bool { return !s.a.app.on })
 		down := s.millis()
@@ -88,14 +88,14 @@ func TestALapseThatEndsWithTheSameActiveIsInEveryClustersHistory(t *testing.T) {
 }
 
 func TestAWorkloadThatLosesItsReadyPodsIsAnOutageAndAFaultThatStopsNothingIsNot(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		thaw := s.a.speakerNode().freeze(true)
+	runScenario(t, witnessed(), func(s *scenario) {
+		thaw := s.a.leaderNode().freeze(true)
 		s.stays("a", 2*hold)
 		thaw()
 		s.stays("a", 5*second)
 		for _, broken := range []bool{true, false} {
 			s.a.broken = broken
-			s.a.poke()
+			s.a.reconcileSoon()
 			s.pass(3 * second)
 		}
 		outages := s.b.status().Outages
@@ -104,7 +104,7 @@ func TestAWorkloadThatLosesItsReadyPodsIsAnOutageAndAFaultThatStopsNothingIsNot(
 }
 
 func TestAFailoverIsAnnouncedWithItsTime(t *testing.T) {
-	rehearse(t, witnessed().with(func(s *setup) { s.grace = 30 * second }), func(s *scene) {
+	runScenario(t, witnessed().with(func(s *setup) { s.grace = 30 * second }), func(s *scenario) {
 		s.a.kill()
 		s.await("the announcement", 8*second, func() bool { return s.b.status().Takeover.From == "a" })
 		announced := s.b.status().Takeover
@@ -118,7 +118,7 @@ func TestAFailoverIsAnnouncedWithItsTime(t *testing.T) {
 }
 
 func TestNoFailoverIsAnnouncedForAnActiveThatOnlyTheVotersReach(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.block(s.a.nodes, s.b.nodes, true)
 		for range 300 {
 			s.pass(100 * ms)
@@ -128,7 +128,7 @@ func TestNoFailoverIsAnnouncedForAnActiveThatOnlyTheVotersReach(t *testing.T) {
 }
 
 func TestWithNoQuorumEachSideIsToldWhatItCanKnow(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.a.isolate()
 		s.b.isolate()
 		s.pass(2 * hold)

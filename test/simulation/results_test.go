@@ -12,8 +12,8 @@ import (
 // These scenarios bring about the cases in which an order's result is hardest to tell. The checker judges each result.
 
 func TestASwitchThatTakesOverAMinuteIsDone(t *testing.T) {
-	rehearse(t, trio().with(func(s *setup) { s.grace, s.stopTimeout = 66*second, 2*time.Minute }), func(s *scene) {
-		in := s.sites[s.take%3]
+	runScenario(t, trio().with(func(s *setup) { s.grace, s.stopTimeout = 66*second, 2*time.Minute }), func(s *scenario) {
+		in := s.sites[s.seed%3]
 		s.orders(in, order.Switch, "b")
 		s.pass(s.grace - second)
 		s.waits(in, "b")
@@ -25,15 +25,15 @@ func TestASwitchThatTakesOverAMinuteIsDone(t *testing.T) {
 func TestASwitchWhoseTargetNeverBecomesReadyFails(t *testing.T) {
 	for name, paused := range map[string]bool{"and the group moves on": false, "and a pause keeps the group there": true} {
 		t.Run(name, func(t *testing.T) {
-			rehearse(t, trio(), func(s *scene) {
-				in := s.sites[s.take%3]
+			runScenario(t, trio(), func(s *scenario) {
+				in := s.sites[s.seed%3]
 				if s.b.broken = true; paused {
 					s.orders(in, order.Pause, "")
 				}
 				s.orders(in, order.Switch, "b")
 				s.pass(2 * time.Minute)
 				s.waits(in, "Deployment/n/app")
-				s.b.sicken() // The checks do this after readyTimeout.
+				s.b.makeUnhealthy() // The checks do this after readyTimeout.
 				s.fails(in, "a check fails")
 			})
 		})
@@ -41,7 +41,7 @@ func TestASwitchWhoseTargetNeverBecomesReadyFails(t *testing.T) {
 }
 
 func TestASwitchFailsOnlyOnceTheHolderHasDroppedIt(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		first, other := s.a.nodes[0].crashWebhook(), s.a.nodes[1].crashWebhook() // The handover cannot begin without them.
 		s.pass(100 * ms)
 		s.orders(s.c, order.Switch, "b")
@@ -58,7 +58,7 @@ func TestASwitchFailsOnlyOnceTheHolderHasDroppedIt(t *testing.T) {
 }
 
 func TestASwitchThatALaterOneReplacesFailsAndMovesNothing(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		s.orders(s.b, order.Switch, "b")
 		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
 		s.pass(500 * ms)
@@ -70,7 +70,7 @@ func TestASwitchThatALaterOneReplacesFailsAndMovesNothing(t *testing.T) {
 }
 
 func TestADrainWaitsForAHandoverToItsCluster(t *testing.T) {
-	rehearse(t, trio().with(func(s *setup) { s.grace = 10 * second }), func(s *scene) {
+	runScenario(t, trio().with(func(s *setup) { s.grace = 10 * second }), func(s *scenario) {
 		s.orders(s.b, order.Switch, "c")
 		s.await("a to give the seat up", second, func() bool { return s.a.phase() == handover.Stopping })
 		s.orders(s.a, order.Drain, "c")
@@ -84,7 +84,7 @@ func TestADrainWaitsForAHandoverToItsCluster(t *testing.T) {
 }
 
 func TestADrainInAClusterThatIsCutOffIsNotDone(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		back := s.c.isolate()
 		s.orders(s.c, order.Drain, "a")
 		s.stays("a", 3*hold)
@@ -96,7 +96,7 @@ func TestADrainInAClusterThatIsCutOffIsNotDone(t *testing.T) {
 
 func TestADeadClusterCanBeDrained(t *testing.T) {
 	for _, fleet := range []setup{pair(), trio()} {
-		rehearse(t, fleet, func(s *scene) {
+		runScenario(t, fleet, func(s *scenario) {
 			s.b.kill()
 			s.orders(s.a, order.Drain, "b")
 			s.done(s.a)
@@ -105,7 +105,7 @@ func TestADeadClusterCanBeDrained(t *testing.T) {
 }
 
 func TestAPauseIsDoneOnlyOnceItHasSpread(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		back := s.c.isolate()
 		s.orders(s.c, order.Pause, "")
 		s.pass(time.Minute)
@@ -123,7 +123,7 @@ func TestAPauseIsDoneOnlyOnceItHasSpread(t *testing.T) {
 func TestAResumeThatLosesFails(t *testing.T) {
 	for action, cluster := range map[order.Action]string{order.Pause: "", order.Drain: "c"} {
 		t.Run(string(action), func(t *testing.T) {
-			rehearse(t, trio(), func(s *scene) {
+			runScenario(t, trio(), func(s *scenario) {
 				s.b.skew += time.Minute
 				s.orders(s.b, action, cluster)
 				s.orders(s.a, order.Resume, cluster)
@@ -136,7 +136,7 @@ func TestAResumeThatLosesFails(t *testing.T) {
 }
 
 func TestAResumeEndsAForceThatItHadNotHeardOf(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+	runScenario(t, trio(), func(s *scenario) {
 		s.c.kill()
 		back := s.b.isolate()
 		s.dropping(isVote) // Or b would win the seat as soon as it is back.
@@ -153,7 +153,7 @@ func TestAResumeEndsAForceThatItHadNotHeardOf(t *testing.T) {
 }
 
 func TestAParkIsDoneOnceTheClusterHasParked(t *testing.T) {
-	rehearse(t, trio().with(func(s *setup) { s.mixed = true }), func(s *scene) {
+	runScenario(t, trio().with(func(s *setup) { s.mixed = true }), func(s *scenario) {
 		s.orders(s.b, order.Switch, "b")
 		s.done(s.b)
 		back := s.a.isolate()
@@ -166,8 +166,8 @@ func TestAParkIsDoneOnceTheClusterHasParked(t *testing.T) {
 }
 
 func TestAResetIsDoneOnceTheActiveHasItsAttempts(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
-		well := s.a.sicken()
+	runScenario(t, trio(), func(s *scenario) {
+		well := s.a.makeUnhealthy()
 		s.becomes("b", s.grace+3*second)
 		well()
 		s.pass(second)
@@ -184,16 +184,16 @@ func TestAResetIsDoneOnceTheActiveHasItsAttempts(t *testing.T) {
 func TestAnOrderThatWasNeverStoredFailsAndDoesNothing(t *testing.T) {
 	for action, cluster := range map[order.Action]string{order.Switch: "c", order.Drain: "a", order.Pause: ""} {
 		t.Run(string(action), func(t *testing.T) {
-			rehearse(t, trio(), func(s *scene) {
-				old := s.b.speakerNode()
+			runScenario(t, trio(), func(s *scenario) {
+				old := s.b.leaderNode()
 				back := old.cutFromAPI()
 				s.orders(s.b, action, cluster)
 				s.fails(s.b, "before it had stored")
 				back()
 				s.pass(second)
-				old.fellow().evict()
-				s.await("the old speaker to speak again", 10*second, func() bool { return s.b.speaker() == old.replica })
-				s.rests("a")
+				old.otherNode().evict()
+				s.await("the old leader to lead again", 10*second, func() bool { return s.b.leader() == old.replica })
+				s.convergesOn("a")
 				s.moved("")
 			})
 		})

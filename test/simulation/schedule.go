@@ -16,16 +16,16 @@ import (
 // that must move nothing. The rest have anything, and then heal.
 func play(seed uint64, trace io.Writer) *world {
 	s := drawSetup(seed)
-	gentle := seed%8 == 7
-	if gentle {
+	onlyHarmless := seed%8 == 7
+	if onlyHarmless {
 		s.ttl, s.failback = 10*second, 0
 	}
 	w := newWorld(seed, s, trace)
 	w.logf("SETUP", "%+v", s)
-	if gentle {
-		w.playGently()
+	if onlyHarmless {
+		w.playHarmlessFault()
 	} else {
-		w.playRoughly()
+		w.playAnyFaults()
 	}
 	return w
 }
@@ -36,7 +36,7 @@ func drawSetup(seed uint64) setup {
 		clusters: []string{"a", "b"}, witnesses: []string{"w"}, maxActive: 1, ttl: 3 * second,
 		grace: pick(w, 500*ms, second, second, 3*second), stopTimeout: pick(w, second, 2*second),
 		damping: handover.Damping{MinInterval: pick(w, 0, 2*second), Attempts: 3, RefillAfter: 10 * second},
-		mixed:   w.chance(20), gitops: w.chance(50), noLease: w.chance(2), thorough: seed%2000 == 1,
+		mixed:   w.chance(20), gitops: w.chance(50), noLease: w.chance(2), encodeAll: seed%2000 == 1,
 	}
 	switch shape := w.rand.IntN(100); {
 	case shape < 50:
@@ -68,7 +68,7 @@ func drawSetup(seed uint64) setup {
 	return s
 }
 
-func (w *world) playRoughly() {
+func (w *world) playAnyFaults() {
 	w.check.first = w.running
 	if w.cron == 0 && w.chance(10) {
 		pick(w, w.sites...).skew = w.between(-time.Hour, time.Hour)
@@ -77,12 +77,12 @@ func (w *world) playRoughly() {
 		w.converge(20*second, 0)
 	}
 	// Each schedule draws from a few kinds, so that rare mixtures come up.
-	kinds := make([]trouble, 1+w.rand.IntN(4))
+	kinds := make([]faultKind, 1+w.rand.IntN(4))
 	for i := range kinds {
-		kinds[i] = pick(w, troubles...)
+		kinds[i] = pick(w, faultKinds...)
 	}
 	for acts := pick(w, 1, 1, 1, 2); acts > 0; acts-- {
-		window := w.provoke()
+		window := w.startMove()
 		for range 1 + w.rand.IntN(5) {
 			w.after(w.between(0, pick(w, 200*ms, window, window)), func() {
 				if end := pick(w, kinds...)(w); end != nil {
@@ -103,9 +103,9 @@ func (w *world) playRoughly() {
 	w.check.noSlotIsLost()
 }
 
-// provoke usually sets a move going, as a fleet is easiest to break during one.
+// startMove usually sets a move going, as a fleet is easiest to break during one.
 // It returns how long that needs.
-func (w *world) provoke() time.Duration {
+func (w *world) startMove() time.Duration {
 	lapse := w.longestHold() + w.between(-second, 2*second)
 	how, window := w.rand.IntN(10), w.grace+w.between(second, 3*second)
 	if how < 5 {
@@ -124,17 +124,17 @@ func (w *world) provoke() time.Duration {
 		case 3:
 			w.after(window, s.kill())
 		case 5, 6, 7:
-			w.after(window, s.sicken())
+			w.after(window, s.makeUnhealthy())
 		case 8, 9:
-			w.steer()
+			w.clusterToChange()
 			_ = s.order(order.Request{Action: order.Switch, From: s.name, Cluster: w.clusters[(s.index+1)%len(w.clusters)]})
 		}
 	})
 	return window + 300*ms
 }
 
-// trouble begins one fault, and returns its end if it has one.
-type trouble func(w *world) mend
+// faultKind begins one fault, and returns its end if it has one.
+type faultKind func(w *world) healFunc
 
 // victim favours the sites that run the app.
 func (w *world) victim(among []*site) *site {
@@ -152,7 +152,7 @@ func (w *world) victim(among []*site) *site {
 func (w *world) anySite() *site    { return w.victim(w.sites) }
 func (w *world) anyCluster() *site { return w.victim(w.clusterSites()) }
 
-func (s *site) anyNode() *node { return pick(s.w, s.speakerNode(), s.speakerNode(), s.followerNode()) }
+func (s *site) anyNode() *node { return pick(s.w, s.leaderNode(), s.leaderNode(), s.followerNode()) }
 
 // someNodes returns a site's nodes, or one of them.
 func (w *world) someNodes() []*node {
@@ -162,73 +162,73 @@ func (w *world) someNodes() []*node {
 	return []*node{w.anySite().anyNode()}
 }
 
-// steer returns a cluster for a change that may decide who is first.
-func (w *world) steer() *site {
+// clusterToChange returns a cluster for a change that may decide who is first.
+func (w *world) clusterToChange() *site {
 	w.check.first = ""
 	return w.anyCluster()
 }
 
-var troubles = []trouble{
-	func(w *world) mend { return w.anySite().isolate() },
-	func(w *world) mend { return w.anySite().isolate() },
-	func(w *world) mend { return w.anySite().anyNode().isolate() },
-	func(w *world) mend { return w.block(w.someNodes(), pick(w, w.sites...).nodes, w.chance(50)) },
-	func(w *world) mend { return w.block(pick(w, w.sites...).nodes, w.someNodes(), w.chance(50)) },
-	func(w *world) mend {
+var faultKinds = []faultKind{
+	func(w *world) healFunc { return w.anySite().isolate() },
+	func(w *world) healFunc { return w.anySite().isolate() },
+	func(w *world) healFunc { return w.anySite().anyNode().isolate() },
+	func(w *world) healFunc { return w.block(w.someNodes(), pick(w, w.sites...).nodes, w.chance(50)) },
+	func(w *world) healFunc { return w.block(pick(w, w.sites...).nodes, w.someNodes(), w.chance(50)) },
+	func(w *world) healFunc {
 		s := w.anySite()
 		if w.chance(50) {
 			return w.block(s.nodes, s.outside(), false)
 		}
 		return w.block(s.outside(), s.nodes, false)
 	},
-	func(w *world) mend { return w.delay(w.nodes, w.someNodes(), w.between(0, 10*second)) },
-	func(w *world) mend { return w.delay(w.someNodes(), w.nodes, w.between(0, 10*second)) },
-	func(w *world) mend {
-		return w.storm(weather{loss: pick(w, 0, 20, 50, 80), duplication: pick(w, 0, 30), jitter: pick(w, 0, second, 8*second)})
+	func(w *world) healFunc { return w.delay(w.nodes, w.someNodes(), w.between(0, 10*second)) },
+	func(w *world) healFunc { return w.delay(w.someNodes(), w.nodes, w.between(0, 10*second)) },
+	func(w *world) healFunc {
+		return w.degradeLinks(linkFaults{loss: pick(w, 0, 20, 50, 80), duplication: pick(w, 0, 30), jitter: pick(w, 0, second, 8*second)})
 	},
 
-	func(w *world) mend { return w.anySite().kill() },
-	func(w *world) mend { return w.anySite().anyNode().crash() },
-	func(w *world) mend { return w.anyCluster().anyNode().evict() },
-	func(w *world) mend { return w.anyCluster().anyNode().crashWebhook() },
-	func(w *world) mend { return w.anySite().anyNode().freeze(w.chance(50)) },
-	func(w *world) mend { w.anyCluster().anyNode().roll(); return nil },
-	func(w *world) mend {
-		pick(w, w.sites...).speakerNode().doom(1 + w.rand.IntN(8))
-		return w.anyCluster().sicken()
+	func(w *world) healFunc { return w.anySite().kill() },
+	func(w *world) healFunc { return w.anySite().anyNode().crash() },
+	func(w *world) healFunc { return w.anyCluster().anyNode().evict() },
+	func(w *world) healFunc { return w.anyCluster().anyNode().crashWebhook() },
+	func(w *world) healFunc { return w.anySite().anyNode().freeze(w.chance(50)) },
+	func(w *world) healFunc { w.anyCluster().anyNode().roll(); return nil },
+	func(w *world) healFunc {
+		pick(w, w.sites...).leaderNode().crashAtStep(1 + w.rand.IntN(8))
+		return w.anyCluster().makeUnhealthy()
 	},
 
-	func(w *world) mend { return w.anyCluster().stopAPI() },
-	func(w *world) mend { return w.anySite().shakeAPI() },
-	func(w *world) mend { return w.anyCluster().anyNode().cutFromAPI() },
-	func(w *world) mend { return pick(w, w.sites...).speakerNode().lagWrites(w.between(ms, 10*second)) },
-	func(w *world) mend { return w.anyCluster().followerNode().lagWatch(w.between(0, 10*second)) },
-	func(w *world) mend { return w.anyCluster().anyNode().lagVerdicts(w.between(0, 5*second)) },
+	func(w *world) healFunc { return w.anyCluster().stopAPI() },
+	func(w *world) healFunc { return w.anySite().makeAPIFlaky() },
+	func(w *world) healFunc { return w.anyCluster().anyNode().cutFromAPI() },
+	func(w *world) healFunc { return pick(w, w.sites...).leaderNode().lagWrites(w.between(ms, 10*second)) },
+	func(w *world) healFunc { return w.anyCluster().followerNode().lagWatch(w.between(0, 10*second)) },
+	func(w *world) healFunc { return w.anyCluster().anyNode().lagVerdicts(w.between(0, 5*second)) },
 
-	func(w *world) mend { return w.anyCluster().sicken() },
-	func(w *world) mend { return w.anyCluster().sicken() },
-	func(w *world) mend { w.anyCluster().setGrace(w.between(500*ms, 6*second)); return nil },
-	func(w *world) mend {
-		return w.steer().setPolicy(pick(w, selfish, modest, fickle, fickle, idle, failing, mute))
+	func(w *world) healFunc { return w.anyCluster().makeUnhealthy() },
+	func(w *world) healFunc { return w.anyCluster().makeUnhealthy() },
+	func(w *world) healFunc { w.anyCluster().setGrace(w.between(500*ms, 6*second)); return nil },
+	func(w *world) healFunc {
+		return w.clusterToChange().setPolicy(pick(w, prefersSelf, prefersOthers, random, random, wantsNobody, failing, neverAnswers))
 	},
-	func(w *world) mend { return w.steer().setTTL(pick(w, 3*second, 5*second, 8*second)) },
-	func(w *world) mend {
+	func(w *world) healFunc { return w.clusterToChange().setTTL(pick(w, 3*second, 5*second, 8*second)) },
+	func(w *world) healFunc {
 		if w.failback == 0 { // With failback, each would prefer itself or the other for ever.
-			w.steer().reverseClusters()
+			w.clusterToChange().reverseClusters()
 		}
 		return nil
 	},
-	func(w *world) mend { return w.steer().deleteGroup() },
-	func(w *world) mend { return w.steer().uninstall() },
+	func(w *world) healFunc { return w.clusterToChange().deleteGroup() },
+	func(w *world) healFunc { return w.clusterToChange().uninstall() },
 	(*world).changeMaxActive,
 	(*world).changeVoters,
 	(*world).changeVoters,
-	(*world).harmStore,
+	(*world).damageStore,
 	(*world).placeOrder,
 	(*world).placeOrder,
 	(*world).placeOrder,
-	func(w *world) mend {
-		s := w.steer()
+	func(w *world) healFunc {
+		s := w.clusterToChange()
 		end := s.refuseDeletions()
 		move := pick(w, order.Request{Action: order.Drain, Cluster: s.name}, order.Request{Action: order.Switch, From: s.name, Cluster: pick(w, w.clusters...)})
 		_ = pick(w, w.clusterSites()...).order(move)
@@ -236,12 +236,12 @@ var troubles = []trouble{
 	},
 }
 
-func (w *world) changeMaxActive() mend {
+func (w *world) changeMaxActive() healFunc {
 	n := 1 + w.rand.IntN(len(w.clusters))
 	if w.chance(50) {
-		return w.steer().setMaxActive(n)
+		return w.clusterToChange().setMaxActive(n)
 	}
-	w.steer()
+	w.clusterToChange()
 	w.maxActive = n
 	for _, s := range w.clusterSites() {
 		s.setMaxActive(n)
@@ -250,7 +250,7 @@ func (w *world) changeMaxActive() mend {
 }
 
 // changeVoters applies a new Fleet to some of the members. The last goes to all at the end.
-func (w *world) changeVoters() mend {
+func (w *world) changeVoters() healFunc {
 	var voters []string
 	// Before the first decision, two Fleets with no voter in common are two fleets.
 	for len(voters) == 0 || w.check.moves == 0 && 2*len(voters) <= len(w.sites) {
@@ -270,17 +270,17 @@ func (w *world) changeVoters() mend {
 	return nil
 }
 
-// harmStore loses or restores a store, but never every member's.
-func (w *world) harmStore() mend {
+// damageStore loses or restores a store, but never every member's.
+func (w *world) damageStore() healFunc {
 	s := w.anySite()
-	w.steer()
-	if !slices.Contains(w.harmed, s) {
-		if len(w.harmed) == min(2, len(w.sites)-1) {
+	w.clusterToChange()
+	if !slices.Contains(w.damaged, s) {
+		if len(w.damaged) == min(2, len(w.sites)-1) {
 			return nil
 		}
-		w.harmed = append(w.harmed, s)
+		w.damaged = append(w.damaged, s)
 	}
-	var end mend
+	var end healFunc
 	switch how := w.rand.IntN(4); {
 	case how == 0:
 		return s.rebuild()
@@ -295,8 +295,8 @@ func (w *world) harmStore() mend {
 	return end
 }
 
-func (w *world) placeOrder() mend {
-	s, req := pick(w, w.clusterSites()...), order.Request{Cluster: w.steer().name}
+func (w *world) placeOrder() healFunc {
+	s, req := pick(w, w.clusterSites()...), order.Request{Cluster: w.clusterToChange().name}
 	switch req.Action = pick(w, order.Switch, order.Switch, order.Switch, order.Drain, order.Pause, order.Resume, order.Park, order.Reset, order.Force); req.Action {
 	case order.Switch:
 		req.Cluster = pick(w, w.clusters...)
@@ -315,8 +315,8 @@ func (w *world) placeOrder() mend {
 	return nil
 }
 
-// playGently has one fault under which nothing may stop or start.
-func (w *world) playGently() {
+// playHarmlessFault has one fault under which nothing may stop or start.
+func (w *world) playHarmlessFault() {
 	w.check.first = w.running
 	w.converge(20*second, 500*ms)
 	var active, standby []*site
@@ -330,14 +330,14 @@ func (w *world) playGently() {
 	if w.check.err != nil {
 		return
 	}
-	w.check.still = "a fault that promises none"
+	w.check.noMoveUnder = "a fault that promises none"
 	pick(w, harmless...)(w, pick(w, active...), pick(w, standby...))
 	w.run(w.between(second, w.ttl+3*second))
 	w.heal()
 	w.converge(time.Minute, second)
 }
 
-// harmless are the faults of the second promise. other is a standby or a witness.
+// harmless are the faults under which nothing may move. other is a standby or a witness.
 var harmless = []func(w *world, active, other *site){
 	func(_ *world, _, other *site) { other.kill() },
 	func(w *world, _, other *site) {
@@ -350,19 +350,19 @@ var harmless = []func(w *world, active, other *site){
 	func(w *world, active, other *site) { w.block(active.nodes, other.nodes, w.chance(50)) },
 	func(w *world, active, other *site) { w.block(other.nodes, active.nodes, false) },
 	func(_ *world, active, _ *site) { active.stopAPI() },
-	func(_ *world, active, _ *site) { active.shakeAPI() },
+	func(_ *world, active, _ *site) { active.makeAPIFlaky() },
 	func(_ *world, active, _ *site) { active.anyNode().crash() },
 	func(_ *world, active, _ *site) { active.anyNode().evict() },
 	func(_ *world, active, _ *site) { active.anyNode().crashWebhook() },
 	func(_ *world, active, _ *site) { active.anyNode().cutFromAPI() },
 	func(_ *world, active, _ *site) { active.anyNode().isolate() },
 	func(w *world, active, _ *site) { active.anyNode().freeze(w.chance(50)) },
-	func(w *world, _, _ *site) { w.storm(weather{loss: 5, duplication: 30, jitter: second}) },
+	func(w *world, _, _ *site) { w.degradeLinks(linkFaults{loss: 5, duplication: 30, jitter: second}) },
 	func(w *world, _, _ *site) {
 		for _, s := range w.clusterSites() {
 			first := s.anyNode()
 			w.after(w.between(0, 500*ms), first.roll)
-			w.after(w.between(3*second, 4*second), first.fellow().roll)
+			w.after(w.between(3*second, 4*second), first.otherNode().roll)
 		}
 	},
 	func(w *world, active, other *site) {

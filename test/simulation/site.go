@@ -19,7 +19,7 @@ type site struct {
 	nodes   []*node
 	// skew is how far its wall clock is ahead.
 	skew time.Duration
-	api
+	apiServer
 	workloads
 	unhealthy bool
 	// lastOrder is the latest that it accepted.
@@ -30,7 +30,7 @@ type site struct {
 type config struct {
 	voters []string
 	spec   handover.Spec
-	// deleted is said of the group, and removed of Baton.
+	// deleted says that the group is deleted, and removed that Baton is being removed.
 	deleted, removed bool
 }
 
@@ -38,7 +38,7 @@ type config struct {
 type node struct {
 	site  *site
 	index int
-	clock drifting
+	clock driftingClock
 	pod   string
 	// Each is nil while that process is down.
 	replica  *replica
@@ -101,33 +101,33 @@ func (s *site) health() placement.Health {
 func (s *site) healthChanged() {
 	for _, n := range s.nodes {
 		if r := n.replica; r != nil {
-			r.after(s.w.between(ms, 300*ms), r.judgeHealth)
+			r.after(s.w.between(ms, 300*ms), r.reportHealth)
 		}
 	}
 }
 
-// speaker returns a replica that believes that it speaks, or nil.
-func (s *site) speaker() *replica {
+// leader returns a replica that believes that it leads, or nil.
+func (s *site) leader() *replica {
 	var found *replica
 	for _, n := range s.nodes {
-		if r := n.replica; r != nil && r.Leading() && (found == nil || r.spokeAt > found.spokeAt) {
+		if r := n.replica; r != nil && r.Leading() && (found == nil || r.leaderEpoch > found.leaderEpoch) {
 			found = r
 		}
 	}
 	return found
 }
 
-// speakerNode returns the node that speaks, or else the first.
-func (s *site) speakerNode() *node {
-	if r := s.speaker(); r != nil {
+// leaderNode returns the node that leads, or else the first.
+func (s *site) leaderNode() *node {
+	if r := s.leader(); r != nil {
 		return r.node
 	}
 	return s.nodes[0]
 }
 
-func (s *site) followerNode() *node { return s.speakerNode().fellow() }
+func (s *site) followerNode() *node { return s.leaderNode().otherNode() }
 
-func (n *node) fellow() *node {
+func (n *node) otherNode() *node {
 	if nodes := n.site.nodes; nodes[0] == n {
 		return nodes[len(nodes)-1]
 	}
@@ -155,7 +155,7 @@ func (n *node) killGossip() {
 		n.site.w.logf(n.pod, "gossip ends")
 		r.dead, n.replica = true, nil
 		n.site.w.meshChanged()
-		n.site.poke()
+		n.site.reconcileSoon()
 	}
 }
 
@@ -164,7 +164,7 @@ func (n *node) killWebhook() {
 		n.site.w.logf(n.pod, "the webhook ends")
 		n.enforcer.dead, n.enforcer = true, nil
 		n.connect()
-		n.site.poke()
+		n.site.reconcileSoon()
 	}
 }
 
@@ -193,11 +193,11 @@ func (n *node) connect() {
 type process struct {
 	dead    bool
 	frozen  int
-	backlog []happening
+	backlog []handler
 }
 
-// ready says whether the process can take an event now. A frozen one takes it later.
-func (p *process) ready(h happening) bool {
+// ready reports whether the process can take an event now. A frozen one takes it later.
+func (p *process) ready(h handler) bool {
 	if p.frozen > 0 && !p.dead {
 		p.backlog = append(p.backlog, h)
 	}

@@ -46,10 +46,10 @@ type setup struct {
 	stoppedJobs core.SlotState
 	// gitops has a tool undo each parking through any webhook that lets it.
 	gitops bool
-	// noLease starts without the speakers' Leases, which costs four seconds.
+	// noLease starts without the leaders' Leases, which costs four seconds.
 	noLease bool
-	// thorough sends every message through its encoding, and every question to the policy itself.
-	thorough bool
+	// encodeAll sends every message through its encoding, and every question to the policy itself.
+	encodeAll bool
 }
 
 // world is one fleet, and all that happens to it. Its time is the true time.
@@ -69,8 +69,8 @@ type world struct {
 	// undo ends the faults that are still in force.
 	undo   []func()
 	faults int
-	// harmed are the members that lost a store, or had one restored.
-	harmed []*site
+	// damaged are the members that lost a store, or had one restored.
+	damaged []*site
 }
 
 func newWorld(seed uint64, s setup, trace io.Writer) *world {
@@ -125,7 +125,7 @@ func (w *world) run(d time.Duration) {
 	for w.check.err == nil && len(w.queue.events) > 0 && w.queue.events[0].at <= until {
 		e := w.queue.pop()
 		w.now = e.at
-		e.do.happen()
+		e.do.handle()
 	}
 	if w.check.err == nil {
 		w.now = until
@@ -154,19 +154,21 @@ func (w *world) logf(who, format string, args ...any) {
 	}
 }
 
-// drifting is a monotonic clock that runs up to 1% fast or slow.
-type drifting struct {
+// driftingClock is a monotonic clock that runs up to 1% fast or slow.
+type driftingClock struct {
 	offset clock.Time
 	rate   float64
 }
 
-func (w *world) newClock() drifting {
-	return drifting{offset: clock.Time(w.between(time.Hour, 100*time.Hour)), rate: pick(w, 0.99, 1.01, 0.99+w.rand.Float64()/50)}
+func (w *world) newClock() driftingClock {
+	return driftingClock{offset: clock.Time(w.between(time.Hour, 100*time.Hour)), rate: pick(w, 0.99, 1.01, 0.99+w.rand.Float64()/50)}
 }
 
-func (c drifting) at(t time.Duration) clock.Time { return c.offset + clock.Time(float64(t)*c.rate) }
+func (c driftingClock) at(t time.Duration) clock.Time {
+	return c.offset + clock.Time(float64(t)*c.rate)
+}
 
 // when returns the true time at which the clock has reached t.
-func (c drifting) when(t clock.Time) time.Duration {
+func (c driftingClock) when(t clock.Time) time.Duration {
 	return time.Duration(float64(t-c.offset)/c.rate) + 2
 }

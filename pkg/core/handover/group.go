@@ -250,7 +250,7 @@ func (g *Group) Finished() bool {
 
 // VotersSettled reports whether the group's seats have the voters that the Fleet wants.
 func (g *Group) VotersSettled() bool {
-	return !slices.ContainsFunc(g.seats.allowed(), func(s seatState) bool { return s.Base.Term > 0 && !g.node.Wanted(s.Base.Sets) })
+	return !slices.ContainsFunc(g.seats.allowed(), func(s seatState) bool { return s.Base.Term > 0 && !g.node.HasWantedVoters(s.Base.Sets) })
 }
 
 // TakesPart reports whether the other clusters need this one's gossip about the group: it may run

@@ -24,7 +24,7 @@ type leaver struct {
 	unwanted, beyondLimit, yielding stopwatch
 }
 
-// reason says whether the holder should give its seat up, why, and to whom (L1). Damping may still forbid it.
+// reason reports whether the holder should give its seat up, why, and to whom (L1). Damping may still forbid it.
 func (l *leaver) reason(v *view, p *plan, recheck *recheck) (h Handover, leave bool, blocked Block) {
 	orders, seats := &v.env.Orders, &v.seats
 	if v.deleted {

@@ -23,7 +23,7 @@ type local struct {
 	dns string
 }
 
-// reported says whether the enforcers have reported yet.
+// reported reports whether the enforcers have reported yet.
 func (l *local) reported() bool { return l.report.Group != "" }
 
 // setHealth also makes a cluster that cannot start the group's pods unfit. As that is gossiped

@@ -123,7 +123,7 @@ func (o OrderView) MustConfirm() (must, others []string) {
 	return must, others
 }
 
-// Occupies says whether a cluster runs the group or is about to, or may be for all that is known here.
+// Occupies reports whether a cluster runs the group or is about to, or may be for all that is known here.
 // detail, unless empty, adds to that for the operator.
 func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 	state, live := o.stateOf(cluster)
@@ -134,19 +134,25 @@ func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 		}
 		has = has || s.holder == cluster && s.renewing || s.winner() == cluster && o.env.Now < s.FreeAt
 	}
+	// Without a quorum, this cluster cannot tell who has taken a vacant seat.
+	unknown := o.seats.won && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit
+	var last string
+	if unknown {
+		last = o.seats.lastWinner()
+	}
 	switch {
 	case has, !o.seats.won && live && countRunning(state.Workloads) > 0 && !o.dnsOnly():
 		return true, o.blocked().Message
-	case o.seats.won && !live && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit:
+	case unknown && !live:
 		return true, "it may, as neither it nor a quorum answers"
-	case o.seats.won && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit && o.seats.lastWinner() != o.self && !o.peers.get(o.seats.lastWinner()).live():
-		return true, "it may be being handed the group, as neither " + o.seats.lastWinner() + " nor a quorum answers"
+	case unknown && last != o.self && !o.peers.get(last).live():
+		return true, "it may be being handed the group, as neither " + last + " nor a quorum answers"
 	default:
 		return false, ""
 	}
 }
 
-// Leaving says whether a cluster holds a seat, and whether it has given one up on an order that nobody has taken yet.
+// Leaving reports whether a cluster holds a seat, and whether it has given one up on an order that nobody has taken yet.
 func (o OrderView) Leaving(cluster string) (holds, ordered bool) {
 	for _, s := range o.seats.all {
 		if s.winner() == cluster {

@@ -44,7 +44,7 @@ func (r *releaser) needsProof(replicas Replicas, t Tenure, stored uint64) bool {
 	return r.proofSeq == 0 && replicas.Confirmed(t, r.write)
 }
 
-// decide says whether and how the tenure ends, and notes the progress in h. parkSeq numbers the first Park verdict.
+// decide reports whether and how the tenure ends, and notes the progress in h. parkSeq numbers the first Park verdict.
 func (r *releaser) decide(v *view, report *contract.Report, parkSeq uint64, h *Handover) (d decision) {
 	parked := parkSeq != 0 && report.Seq >= parkSeq && v.env.Enforcing
 	stopped := parked && report.Stopped

@@ -111,7 +111,7 @@ func (v *view) readSeat(index int, shown seat.View, last *Handover) seatState {
 		// The holder's gossip counts only while the voters do not contradict it.
 		ttl := v.longestTTL(name)
 		renewed := s.RenewedAt != 0 && v.env.Now.Sub(s.RenewedAt) < ttl
-		s.renewing = renewed || other.live() && other.claims(s.Base) && s.Silence() < ttl
+		s.renewing = renewed || other.live() && other.claims(s.Base) && s.UnrenewedFor() < ttl
 	}
 	return s
 }

@@ -59,7 +59,7 @@ func (g *Group) Step(env Env) {
 
 func (g *Group) refreshSeats() {
 	g.readSeats(func(i int) seat.View { return g.node.View(g.seat(i)) }, &g.memory.Handover)
-	g.seats.missingVoters = g.node.Missing(g.env.Now, g.seat(g.seats.next()))
+	g.seats.missingVoters = g.node.MissingVoters(g.env.Now, g.seat(g.seats.next()))
 	switch {
 	case g.spec.NoFleet:
 		g.unready = "it has no Fleet"
@@ -147,7 +147,7 @@ func (g *Group) recordMove() {
 			g.history.addMove(m)
 			m.Input = ""
 			g.memory.Move = m
-			g.node.Touch()
+			g.node.RequestWrite()
 		}
 		return
 	}
@@ -214,9 +214,9 @@ func (g *Group) requestLeases(d decision) {
 		if f := g.env.Orders.Force; g.forced() && f.Seat == i {
 			want.Force, want.Voters = true, f.Voters
 		}
-		g.node.Want(g.seat(i), want)
+		g.node.SetSpec(g.seat(i), want)
 		if g.released&(1<<i) != 0 && !s.Ended {
-			g.node.Expect(g.env.Now, g.seat(i))
+			g.node.ExpectRelease(g.env.Now, g.seat(i))
 		}
 	}
 	g.released = 0

@@ -14,7 +14,7 @@ type taker struct {
 	plan *plan
 }
 
-// decide also says whether this cluster asks a holder for its seat (L1). askedBefore is whether it did at the last step.
+// decide also reports whether this cluster asks a holder for its seat (L1). askedBefore is whether it did at the last step.
 func (t taker) decide(recheck *recheck, askedBefore bool) decision {
 	if t.forced() {
 		return campaignFor(t.env.Orders.Force.Seat)

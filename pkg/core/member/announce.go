@@ -15,8 +15,8 @@ import (
 const (
 	workloadTime = 100 * time.Microsecond
 	// listBurst is the delay that is ignored, so that short lists never wait. None waits longer than maxListDelay.
-	listSlack = 10 * time.Millisecond
-	listDelay = time.Second
+	listBurst    = 10 * time.Millisecond
+	maxListDelay = time.Second
 )
 
 // Announcement is one group's gossip. A nil State withdraws it.
@@ -27,10 +27,10 @@ type Announcement struct {
 
 // announcer decides when a group's state is gossiped.
 type announcer struct {
-	// listsAt is the earliest time at which the rate limit allows another list.
-	listsAt clock.Time
+	// nextListAt is the earliest time at which the rate limit allows another list.
+	nextListAt clock.Time
 	// throttled says that the limit applies in this step, and withholding that some group's list waits.
-	paced, withholding bool
+	throttled, withholding bool
 	// partners is shared with the mesh, so it is replaced and never changed.
 	partners map[string]bool
 }
@@ -40,13 +40,13 @@ func (m *Replica) Partners() map[string]bool { return m.partners }
 
 // resumeLists marks the groups whose lists were withheld, once the rate limit allows them.
 func (m *Replica) resumeLists(now clock.Time) {
-	if m.paced = m.listsAt.Sub(now) > listSlack; m.paced || !m.withholding {
+	if m.throttled = m.nextListAt.Sub(now) > listBurst; m.throttled || !m.withholding {
 		return
 	}
 	m.withholding = false
 	for _, g := range m.sorted {
 		if g.withheld {
-			m.mark(g)
+			m.markDirty(g)
 		}
 	}
 }
@@ -60,12 +60,12 @@ func (m *Replica) announce(now clock.Time, g *group, w *Work) {
 		}
 		g.announced, g.withheld = nil, false
 	case g.announced != nil && !changed && !g.withheld:
-	case g.announced != nil && m.paced && state.OnlyProgressed(*g.announced):
+	case g.announced != nil && m.throttled && state.OnlyProgressed(*g.announced):
 		g.withheld, m.withholding = true, true
 	default:
 		g.announced, g.withheld = new(state), false
 		w.Publish = append(w.Publish, Announcement{Key: g.key, State: g.announced})
-		m.listsAt = min(max(m.listsAt, now).Add(workloadTime*time.Duration(len(state.Workloads))), now.Add(listDelay))
+		m.nextListAt = min(max(m.nextListAt, now).Add(workloadTime*time.Duration(len(state.Workloads))), now.Add(maxListDelay))
 		m.addPartners(g)
 	}
 }

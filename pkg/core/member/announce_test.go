@@ -12,8 +12,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
-// told steps once, and returns what that gossips about a group.
-func (r *rig) told(key string) (state *handover.State, said bool) {
+// stepAndGossip steps once, and returns what that gossips about a group.
+func (r *rig) stepAndGossip(key string) (state *handover.State, said bool) {
 	for _, a := range r.Step(r.now, time.Unix(1_800_000_100, 0)).Publish {
 		if a.Key == key {
 			state, said = a.State, true
@@ -31,11 +31,11 @@ func (r *rig) reportReady(total, ready int) {
 }
 
 func TestALongListIsGossipedOnceASecondAndOtherNewsAtOnce(t *testing.T) {
-	r, sent := speaking(t), 0
+	r, sent := newLeader(t), 0
 	for ready := range 100 {
 		r.now = r.now.Add(20 * time.Millisecond)
 		r.reportReady(10_000, ready)
-		if _, said := r.told("mail"); said {
+		if _, said := r.stepAndGossip("mail"); said {
 			sent++
 		}
 	}
@@ -43,30 +43,30 @@ func TestALongListIsGossipedOnceASecondAndOtherNewsAtOnce(t *testing.T) {
 		t.Errorf("100 reports in 2 s were gossiped %d times", sent)
 	}
 	r.SetHealth("mail", placement.Health{Unfit: []string{"it is"}})
-	if state, _ := r.told("mail"); state == nil || !state.Workloads[98].Ready {
+	if state, _ := r.stepAndGossip("mail"); state == nil || !state.Workloads[98].Ready {
 		t.Fatal("ill health did not go at once, with the latest list")
 	}
 	r.reportReady(10_000, 500)
-	if _, said := r.told("mail"); said {
+	if _, said := r.stepAndGossip("mail"); said {
 		t.Fatal("the next list did not wait")
 	}
-	r.now = r.now.Add(listDelay)
-	if state, _ := r.told("mail"); state == nil || !state.Workloads[499].Ready {
+	r.now = r.now.Add(maxListDelay)
+	if state, _ := r.stepAndGossip("mail"); state == nil || !state.Workloads[499].Ready {
 		t.Error("the list that waited never went")
 	}
 }
 
 func TestAShortListNeverWaits(t *testing.T) {
-	r := speaking(t)
+	r := newLeader(t)
 	for ready := range 5 {
 		r.reportReady(10, ready)
-		if _, said := r.told("mail"); !said {
+		if _, said := r.stepAndGossip("mail"); !said {
 			t.Errorf("report %d waited", ready)
 		}
 	}
 }
 
-func elsewhere(clusters ...string) handover.Spec {
+func farSpec(clusters ...string) handover.Spec {
 	spec := handover.Spec{Name: "far", MaxActive: 1, TTL: 3 * time.Second, Digest: "same"}
 	for _, name := range clusters {
 		spec.Clusters = append(spec.Clusters, handover.Cluster{Name: name})
@@ -75,7 +75,7 @@ func elsewhere(clusters ...string) handover.Spec {
 }
 
 func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
-	r := speaking(t)
+	r := newLeader(t)
 	hear := func(digest string) {
 		r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Summary: handover.Summary{MaxActive: 1, Digest: digest}}})
 	}
@@ -84,22 +84,22 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 		do      func()
 		gossips bool
 	}{
-		{"it is not listed", func() { r.SetGroup(elsewhere("us"), handover.Past{}); hear("same") }, false},
+		{"it is not listed", func() { r.SetGroup(farSpec("us"), handover.Past{}); hear("same") }, false},
 		{"another cluster has another spec", func() { hear("other") }, true},
 		{"the specs agree again", func() { hear("same") }, false},
 		{"it has a workload", func() { r.SetReport(contract.Report{Group: "far", Workloads: []contract.Workload{{Key: "Job/n/j"}}}) }, true},
 		{"the workload is gone", func() { r.SetReport(contract.Report{Group: "far"}) }, false},
-		{"it is listed", func() { r.SetGroup(elsewhere("us", "eu"), handover.Past{}) }, true},
+		{"it is listed", func() { r.SetGroup(farSpec("us", "eu"), handover.Past{}) }, true},
 	} {
 		step.do()
-		if state, _ := r.told("far"); (state != nil) != step.gossips || (r.groups["far"].announced != nil) != step.gossips {
+		if state, _ := r.stepAndGossip("far"); (state != nil) != step.gossips || (r.groups["far"].announced != nil) != step.gossips {
 			t.Errorf("when %s, it gossips %+v", step.what, state)
 		}
 	}
 }
 
 func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
-	r, spec := speaking(t), elsewhere("eu", "us")
+	r, spec := newLeader(t), farSpec("eu", "us")
 	spec.OverLimit = true
 	r.SetGroup(spec, handover.Past{})
 	r.SetHealth("far", placement.Health{})
@@ -118,12 +118,12 @@ func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
 	}
 }
 
-// holding is a fleet of one that runs the group far.
-func holding(t *testing.T) *rig {
+// newHolder is a fleet of one that runs the group far.
+func newHolder(t *testing.T) *rig {
 	t.Helper()
 	r := newRig(t)
 	r.SetFleet(Fleet{Members: []string{"eu"}, Voters: []string{"eu"}})
-	r.SetGroup(elsewhere("eu"), handover.Past{})
+	r.SetGroup(farSpec("eu"), handover.Past{})
 	r.SetHealth("far", placement.Health{})
 	r.lead(Document{})
 	if r.pass(10 * time.Second); !r.Group("far").Serving(r.now) {
@@ -133,7 +133,7 @@ func holding(t *testing.T) *rig {
 }
 
 func TestAHolderKeepsItsSeatPastALimit(t *testing.T) {
-	r, spec := holding(t), elsewhere("eu")
+	r, spec := newHolder(t), farSpec("eu")
 	spec.OverLimit = true
 	r.SetGroup(spec, handover.Past{})
 	r.pass(20 * time.Second)
@@ -143,7 +143,7 @@ func TestAHolderKeepsItsSeatPastALimit(t *testing.T) {
 }
 
 func TestALapseIsCountedOnce(t *testing.T) {
-	r, lapses := holding(t), 0
+	r, lapses := newHolder(t), 0
 	for range 10 { // No request is answered.
 		r.now = r.now.Add(time.Second)
 		lapses += r.Step(r.now, time.Time{}).Lapses
@@ -154,7 +154,7 @@ func TestALapseIsCountedOnce(t *testing.T) {
 }
 
 func TestAGroupOf200ClustersKeepsItsGossipSmall(t *testing.T) {
-	r, spec := speaking(t), elsewhere("eu")
+	r, spec := newLeader(t), farSpec("eu")
 	for i := range 199 {
 		spec.Clusters = append(spec.Clusters, handover.Cluster{Name: fmt.Sprint("c", i)})
 	}
@@ -163,7 +163,7 @@ func TestAGroupOf200ClustersKeepsItsGossipSmall(t *testing.T) {
 		history = append(history, handover.Move{Number: i + 1, Term: i + 1, To: "c1", Input: string(slices.Repeat([]byte("x"), 30<<10))})
 	}
 	r.SetGroup(spec, handover.Past{Moves: history})
-	state, _ := r.told("far")
+	state, _ := r.stepAndGossip("far")
 	if size := len(encoded(t, *state)); len(state.History) != 10 || size > 2<<10 {
 		t.Errorf("it gossips %d moves in %d bytes", len(state.History), size)
 	}

@@ -19,8 +19,8 @@ const (
 
 	// A member updates its diagnostics diagnosticsGap apart, or diagnosticsGapPerMember for each member if that is
 	// longer, as each member tells every other of a third's death.
-	vitalsGap     = seat.Round / 2
-	vitalsGapEach = 50 * time.Millisecond
+	diagnosticsGap          = seat.Round / 2
+	diagnosticsGapPerMember = 50 * time.Millisecond
 	// callWindow is how long a member may go without calling a voter, which it does each round.
 	callWindow = 5 * time.Second
 )
@@ -91,9 +91,9 @@ type Links func(name string) (ok bool, cause string)
 
 // diagnostics is what is known of the members only so that it can be shown to people.
 type diagnostics struct {
-	// vitals is by member, this one included. Its values are never changed in place.
-	vitals       map[string]Vitals
-	nextVitalsAt clock.Time
+	// byMember is by member, this one included. Its values are never changed in place.
+	byMember          map[string]Vitals
+	nextDiagnosticsAt clock.Time
 	// missingGroups are as the enforcers last reported them.
 	missingGroups []contract.MissingGroup
 	fleetDigests  map[string]string
@@ -101,9 +101,9 @@ type diagnostics struct {
 	calledAt map[string]clock.Time
 }
 
-// HearVitals takes a member's diagnostics.
-func (m *Replica) HearVitals(from string, v Vitals) {
-	m.vitals[from] = v
+// HearDiagnostics takes a member's diagnostics.
+func (m *Replica) HearDiagnostics(from string, v Vitals) {
+	m.byMember[from] = v
 	m.advance()
 }
 
@@ -112,7 +112,7 @@ func (m *Replica) HearFleetDigest(from, digest string) { m.fleetDigests[from] = 
 
 // Vitals returns a member's latest diagnostics, if it gave any.
 func (m *Replica) Vitals(name string) (Vitals, bool) {
-	v, ok := m.vitals[name]
+	v, ok := m.byMember[name]
 	return v, ok
 }
 
@@ -132,7 +132,7 @@ func (m *Replica) Peers(now clock.Time, links Links) []Peer {
 		}
 		p.Uncalled = expectsCalls && now.Sub(max(m.calledAt[name], m.leadingSince)) > callWindow
 		p.Differs = m.fleetDigests[name] != "" && m.fleetDigests[name] != m.fleet.Digest
-		if v, ok := m.vitals[name]; ok {
+		if v, ok := m.byMember[name]; ok {
 			p.Vitals = &v
 		}
 		peers = append(peers, p)
@@ -140,15 +140,15 @@ func (m *Replica) Peers(now clock.Time, links Links) []Peer {
 	return peers
 }
 
-// VitalsDue reports whether the caller should call UpdateDiagnostics now.
-func (m *Replica) VitalsDue(now clock.Time) bool {
-	return m.leading && len(m.fleet.Members) > 0 && now >= m.nextVitalsAt
+// DiagnosticsDue reports whether the caller should call UpdateDiagnostics now.
+func (m *Replica) DiagnosticsDue(now clock.Time) bool {
+	return m.leading && len(m.fleet.Members) > 0 && now >= m.nextDiagnosticsAt
 }
 
 // UpdateDiagnostics returns this member's own diagnostics, and whether they have changed. expires is when its certificate does.
 func (m *Replica) UpdateDiagnostics(now clock.Time, expires time.Time, links Links) (Vitals, bool) {
-	m.nextVitalsAt = now.Add(max(vitalsGap, vitalsGapEach*time.Duration(len(m.alive))))
-	old, v := m.vitals[m.name], Vitals{Expires: expires.Unix(), MissingGroups: m.missingGroups}
+	m.nextDiagnosticsAt = now.Add(max(diagnosticsGap, diagnosticsGapPerMember*time.Duration(len(m.alive))))
+	old, v := m.byMember[m.name], Vitals{Expires: expires.Unix(), MissingGroups: m.missingGroups}
 	for _, p := range m.Peers(now, links) {
 		if p.Reachable || len(v.Unreached) == MaxUnreached {
 			continue
@@ -161,7 +161,7 @@ func (m *Replica) UpdateDiagnostics(now clock.Time, expires time.Time, links Lin
 	}
 	changed := v.Expires != old.Expires || !slices.Equal(v.Unreached, old.Unreached) || !slices.Equal(v.MissingGroups, old.MissingGroups)
 	if changed {
-		m.HearVitals(m.name, v)
+		m.HearDiagnostics(m.name, v)
 	}
 	return v, changed
 }

@@ -60,7 +60,7 @@ func FuzzDocument(f *testing.F) {
 func FuzzRequest(f *testing.F) {
 	mail := seat.Seat{Group: "mail", Index: 1}
 	fuzz(f, func(t *testing.T, request seat.Request) *rig {
-		r := speaking(t)
+		r := newLeader(t)
 		_ = r.Handle(r.now, request.From.Name(), request, 0)
 		return r
 	}, seat.Request{From: usBase.Holder, Seen: seat.Memory{Member: "eu/0a1b2c3d4e5f", Mark: seat.Mark{Run: 9, Writes: 12}}, Ops: []seat.Op{
@@ -73,7 +73,7 @@ func FuzzRequest(f *testing.F) {
 
 func FuzzReply(f *testing.F) {
 	fuzz(f, func(t *testing.T, reply seat.Reply) *rig {
-		r := speaking(t)
+		r := newLeader(t)
 		for _, out := range r.outside {
 			fitted := reply
 			for n := len(out.Request.Ops); len(reply.Answers) > 0 && len(fitted.Answers) != n; {
@@ -89,7 +89,7 @@ func FuzzReply(f *testing.F) {
 
 func FuzzState(f *testing.F) {
 	fuzz(f, func(t *testing.T, state handover.State) *rig {
-		r := speaking(t)
+		r := newLeader(t)
 		for _, key := range []string{"payments", "mail", "reports"} {
 			r.Hear(Heard{From: "us", Key: key, State: &state})
 		}
@@ -101,34 +101,34 @@ func FuzzOrders(f *testing.F) {
 	orders := decoded[Document](f, golden(f)).Orders
 	orders[0].Ended, orders[0].Stamp = false, orders[0].Stamp+1
 	fuzz(f, func(t *testing.T, orders Orders) *rig {
-		r := speaking(t)
+		r := newLeader(t)
 		r.HearOrders("b", orders)
 		return r
 	}, orders)
 }
 
-func FuzzVitals(f *testing.F) {
-	fuzz(f, func(t *testing.T, vitals Vitals) *rig {
-		r := speaking(t)
-		r.HearVitals("us", vitals)
+func FuzzDiagnostics(f *testing.F) {
+	fuzz(f, func(t *testing.T, d Vitals) *rig {
+		r := newLeader(t)
+		r.HearDiagnostics("us", d)
 		return r
 	}, Vitals{Expires: 1_800_000_000, Unreached: []Unreached{{Name: "ap", Cause: "no answer"}}})
 }
 
-func FuzzNote(f *testing.F) {
+func FuzzSyncMessage(f *testing.F) {
 	payments := seat.Seat{Group: "payments"}
-	fuzz(f, func(t *testing.T, note Note) *rig {
-		speaker := speaking(t)
-		speaker.Answer(speaker.now, note)
-		speaker.exercise()
+	fuzz(f, func(t *testing.T, note SyncMessage) *rig {
+		leader := newLeader(t)
+		leader.HandleSync(leader.now, note)
+		leader.exercise()
 		r := newRig(t)
 		r.Follow(r.now, "store-uid", decoded[Document](t, golden(t)))
-		r.Answered(r.now, r.Ask(r.now), note)
+		r.SyncReplied(r.now, r.SyncRequest(r.now), note)
 		return r
-	}, Note{
-		Replica: "two", Dropped: []handover.Tenure{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4}}, Short: []seat.Seat{payments},
-		Loans: []seat.LeaseRemaining{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4, Run: time.Second, Stop: time.Minute}},
-		Have:  Cursor{Run: 1, N: 1}, UpTo: Cursor{Run: 1, N: 2}, Alive: map[string]bool{"us": true},
+	}, SyncMessage{
+		Replica: "two", Dropped: []handover.Tenure{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4}}, Unrenewed: []seat.Seat{payments},
+		Leases: []seat.LeaseRemaining{{Seat: payments, Holder: "eu/0a1b2c3d4e5f", Since: 4, Run: time.Second, Stop: time.Minute}},
+		Have:   Cursor{Run: 1, N: 1}, UpTo: Cursor{Run: 1, N: 2}, Alive: map[string]bool{"us": true},
 		Heard: []Heard{{From: "us", Key: "mail", State: &usState}, {From: "us", Key: "payments"}},
 	})
 }

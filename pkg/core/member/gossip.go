@@ -25,7 +25,7 @@ type Heard struct {
 	at uint64
 }
 
-// Hear takes in gossip that the connection proved to be from its sender.
+// Hear takes gossip that the connection proved to be from its sender.
 func (m *Replica) Hear(h Heard) {
 	if h.From == m.name {
 		return
@@ -41,7 +41,7 @@ func (m *Replica) Hear(h Heard) {
 	m.heard[h.Key][h.From] = &h
 	if g := m.groups[h.Key]; g != nil {
 		g.SetPeer(h.From, h.State, m.alive[h.From])
-		m.mark(g)
+		m.markDirty(g)
 	}
 }
 
@@ -74,23 +74,23 @@ func (m *Replica) setAlive(name string, alive bool) {
 	m.advance()
 	for _, g := range m.sorted {
 		if g.SetAlive(name, alive) {
-			m.mark(g)
+			m.markDirty(g)
 		}
 	}
 }
 
-// Alive says whether another member is alive.
+// Alive reports whether another member is alive.
 func (m *Replica) Alive(name string) bool { return m.alive[name] }
 
 // advance notes a change that the other replica must be told of.
 func (m *Replica) advance() {
 	m.position.N++
-	m.news = true
-	m.ask = m.ask || m.leading
+	m.statusChanged = true
+	m.due = m.due || m.leading
 }
 
-// Overheard describes each group from the clusters' gossip alone, for a witness.
-func (m *Replica) Overheard() []handover.Status {
+// StatusesFromGossip describes each group from the clusters' gossip alone, for a witness.
+func (m *Replica) StatusesFromGossip() []handover.Status {
 	var all []handover.Status
 	for _, key := range slices.Sorted(maps.Keys(m.heard)) {
 		states := map[string]handover.State{}

@@ -14,7 +14,7 @@ type Election struct {
 	ValidUntil clock.Time
 }
 
-// leadership says whether this replica votes and writes for its member. Being elected is not
+// leadership reports whether this replica votes and writes for its member. Being elected is not
 // enough: the replica must then claim the store, so that no earlier leader's write can land (S2).
 type leadership struct {
 	election Election
@@ -62,10 +62,10 @@ func (m *Replica) Claimed(now clock.Time, epoch uint64, uid string, d Document) 
 	if epoch != m.election.Epoch || !m.Elected(now) {
 		return false
 	}
-	m.node.Speak(now, uid, d.Seats)
+	m.node.Lead(now, uid, d.Seats)
 	m.node.SetLease(m.election.ValidUntil)
 	m.leading, m.leadingSince, m.lastRead = true, now, &storeContent{uid, d}
-	m.publishAll, m.ordersUnsaved, m.nextVitalsAt = true, true, 0
+	m.publishAll, m.ordersUnsaved, m.nextDiagnosticsAt = true, true, 0
 	m.position = Cursor{Run: m.rand.Uint64()>>12 | 1, N: m.position.N}
 	m.forgetReplicas()
 	for _, g := range m.sorted {
@@ -78,10 +78,10 @@ func (m *Replica) Claimed(now clock.Time, epoch uint64, uid string, d Document) 
 // StepDown makes the leader a follower of the store as it was last read. Call it when a write
 // shows that the store is no longer this replica's. Replies that wait for a write are never sent.
 func (m *Replica) StepDown(now clock.Time) {
-	m.leading, m.held = false, nil
-	m.node.Silence()
+	m.leading, m.pendingReplies = false, nil
+	m.node.StepDown()
 	m.forgetUnstored()
-	m.markAll()
+	m.markAllDirty()
 	if m.lastRead != nil {
 		m.follow(now, *m.lastRead)
 	}
@@ -101,7 +101,7 @@ func (m *Replica) Follow(now clock.Time, uid string, d Document) {
 func (m *Replica) StoreUnreadable(now clock.Time) {
 	switch {
 	case m.leading:
-		m.node.Touch() // The write will fail, and end this replica's voting.
+		m.node.RequestWrite() // The write will fail, and end this replica's voting.
 	case m.lastRead == nil:
 		m.follow(now, storeContent{}) // With no proof of a seat, the enforcers must hear that there is none.
 	}

@@ -28,7 +28,7 @@ func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
 	if !m.HandlesOrders(now) {
 		return order.Result{}
 	}
-	if r.DryRun { // It is not stored, so this may not be the speaker that validated it.
+	if r.DryRun { // It is not stored, so this may not be the leader that validated it.
 		if err := m.Order(time.Time{}, r); err != nil {
 			return result(order.Failed, "%v", err)
 		}
@@ -47,7 +47,7 @@ func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
 	}
 	var latest []order.Directive
 	for _, subject := range subjects {
-		if d, known := m.book.Latest(subject); known {
+		if d, known := m.directives.Latest(subject); known {
 			latest = append(latest, d)
 		}
 	}
@@ -88,10 +88,10 @@ func (m *Replica) unconfirmed(members []string, directives ...order.Directive) [
 	})
 }
 
-// spread returns the members that must store the directives before they count as in effect, and the clusters
+// awaitedMembers returns the members that must store the directives before they count as in effect, and the clusters
 // that lack them but need not be waited for. Every majority meets any half of the voters, so no cluster can
 // then win a seat without reaching a member that has them.
-func (m *Replica) spread(group string, directives ...order.Directive) (awaited, absent []string) {
+func (m *Replica) awaitedMembers(group string, directives ...order.Directive) (awaited, absent []string) {
 	must, others := map[string]bool{}, map[string]bool{}
 	for _, g := range m.sorted {
 		if g.Deleted() || group != "" && g.Name() != group {
@@ -111,7 +111,7 @@ func (m *Replica) spread(group string, directives ...order.Directive) (awaited, 
 		}
 	}
 	awaited = slices.Collect(maps.Keys(must))
-	if voters := m.node.Voters(); 2*len(m.unconfirmed(voters, directives...)) > len(voters) {
+	if voters := m.fleet.Voters; 2*len(m.unconfirmed(voters, directives...)) > len(voters) {
 		awaited = append(awaited, voters...)
 	}
 	return m.unconfirmed(awaited, directives...), m.unconfirmed(slices.Collect(maps.Keys(others)), directives...)
@@ -123,7 +123,7 @@ func awaiting(self string, members []string) order.Result {
 
 // pauseProgress is for Pause and Resume, which only set what is in effect.
 func (m *Replica) pauseProgress(r order.Request, latest []order.Directive) order.Result {
-	awaited, absent := m.spread(r.Group, latest...)
+	awaited, absent := m.awaitedMembers(r.Group, latest...)
 	if len(awaited) > 0 {
 		return awaiting(m.name, awaited)
 	}
@@ -152,7 +152,7 @@ func (m *Replica) resetProgress(r order.Request, g *group) order.Result {
 	if g == nil {
 		return result(order.Running, groupDeleted, r.Group)
 	}
-	m.reset(g) // A reset is not stored, so an earlier speaker's may be lost.
+	m.reset(g) // A reset is not stored, so an earlier leader's may be lost.
 	if holders := g.Orders().HoldersWithUsedAttempts(); len(holders) > 0 {
 		return result(order.Running, "waiting for confirmation from %s", handover.Some(holders))
 	}
@@ -236,7 +236,7 @@ func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result
 		}
 	}
 	if !d.Ended && (takenBack == "" || d.ID != r.ID) {
-		return m.drained(d, append(left, m.runsUnknown(r.Cluster)...))
+		return m.activeDrainProgress(d, append(left, m.unknownGroupsOf(r.Cluster)...))
 	}
 	if m.alive[r.Cluster] {
 		deciders = []string{r.Cluster}
@@ -255,19 +255,19 @@ func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result
 	}
 }
 
-// drained is the result of a drain that is in effect, given the groups that its cluster has left.
-func (m *Replica) drained(d order.Directive, left []string) order.Result {
+// activeDrainProgress is the result of a drain that is in effect, given the groups that its cluster has left.
+func (m *Replica) activeDrainProgress(d order.Directive, left []string) order.Result {
 	if len(left) > 0 {
 		return result(order.Running, "%s still runs %s", d.Cluster, handover.Some(left))
 	}
-	if awaited, _ := m.spread("", d); len(awaited) > 0 {
+	if awaited, _ := m.awaitedMembers("", d); len(awaited) > 0 {
 		return awaiting(m.name, awaited)
 	}
 	return result(order.Done, "%s runs no group", d.Cluster)
 }
 
-// runsUnknown names the groups that this cluster lacks, and that another says it runs or is about to.
-func (m *Replica) runsUnknown(cluster string) (keys []string) {
+// unknownGroupsOf names the groups that this cluster lacks, and that another says it runs or is about to.
+func (m *Replica) unknownGroupsOf(cluster string) (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(m.heard)) {
 		if m.groups[key] != nil {
 			continue

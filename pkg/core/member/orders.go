@@ -13,8 +13,8 @@ import (
 
 // orders is this replica's copy of the fleet's directives.
 type orders struct {
-	book     order.Book
-	receipts order.Receipts
+	directives order.Book
+	receipts   order.Receipts
 	// storedOrders are those in the store, as last read or written. Only they are gossiped (O1).
 	storedOrders []order.Directive
 	// A change of the directives is first unsaved, then being saved, and then unpublished.
@@ -59,12 +59,12 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 	case order.Resume:
 		m.resume(d)
 	case order.Switch, order.Drain, order.Pause, order.Park, order.Force:
-		if err := m.book.Room(d); err != nil {
+		if err := m.directives.CheckLimit(d); err != nil {
 			return err
 		}
-		m.book.Place(d)
+		m.directives.Place(d)
 	}
-	m.ordered()
+	m.ordersChanged()
 	return nil
 }
 
@@ -81,18 +81,18 @@ func (m *Replica) resume(d order.Directive) {
 	for _, subject := range resumable(d.Group, d.Cluster) {
 		ended := d
 		ended.Action, ended.Ended = subject.Action, true
-		if old, known := m.book.Latest(subject); known {
+		if old, known := m.directives.Latest(subject); known {
 			ended.Cluster = old.Cluster
 		}
-		if m.book.Room(ended) == nil {
-			m.book.Place(ended)
+		if m.directives.CheckLimit(ended) == nil {
+			m.directives.Place(ended)
 		}
 	}
 }
 
 func (m *Replica) reset(g *group) {
 	if g.ResetAttempts() {
-		m.mark(g)
+		m.markDirty(g)
 	}
 }
 
@@ -106,27 +106,27 @@ func (m *Replica) existing(name string) *group {
 	return nil
 }
 
-// HearOrders takes in the directives that another member has stored.
+// HearOrders takes the directives that another member has stored.
 func (m *Replica) HearOrders(from string, directives []order.Directive) {
 	if len(directives) == 0 {
 		return
 	}
-	m.receipts.Note(from, directives)
-	if m.news = true; m.book.Merge(directives...) {
-		m.ordered()
+	m.receipts.Record(from, directives)
+	if m.statusChanged = true; m.directives.Merge(directives...) {
+		m.ordersChanged()
 	}
 }
 
-// ordered has a change of the directives stored, and acted on.
-func (m *Replica) ordered() {
+// ordersChanged has a change of the directives stored, and acted on.
+func (m *Replica) ordersChanged() {
 	m.ordersUnsaved = true
-	m.markAll()
-	m.node.Touch()
+	m.markAllDirty()
+	m.node.RequestWrite()
 }
 
 func (m *Replica) end(d order.Directive) {
-	m.book.End(d)
-	m.ordered()
+	m.directives.End(d)
+	m.ordersChanged()
 }
 
 // finishOrders ends the directives that have had their effect on a group.

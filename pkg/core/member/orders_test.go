@@ -11,9 +11,9 @@ import (
 
 var wall = time.Unix(1_800_000_100, 0)
 
-// withNewGroup is a speaker that has been given the group "new", and has not stepped it.
+// withNewGroup is a leader that has been given the group "new", and has not stepped it.
 func withNewGroup(t *testing.T) *rig {
-	r := speaking(t)
+	r := newLeader(t)
 	r.SetGroup(handover.Spec{Name: "new", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "eu"}}}, handover.Past{})
 	return r
 }
@@ -36,7 +36,7 @@ func TestAnOrderIsRefusedBeforeItsGroupsFirstStep(t *testing.T) {
 }
 
 func TestO1_AnOrderIsGossipedOnlyOnceItIsStored(t *testing.T) {
-	r := speaking(t)
+	r := newLeader(t)
 	r.pass(3 * time.Second)
 	has := func(w Work) bool {
 		return slices.ContainsFunc(w.Orders, func(d order.Directive) bool { return d.ID == "drain" })
@@ -51,5 +51,18 @@ func TestO1_AnOrderIsGossipedOnlyOnceItIsStored(t *testing.T) {
 	}
 	if r.Saved(w.Save); !has(r.Step(r.now, wall)) {
 		t.Fatal("it was not gossiped after the write")
+	}
+}
+
+func TestOrdersNeedASettledLeaderAndMembersOfTheFleet(t *testing.T) {
+	r, drain := newLeader(t), order.Request{ID: "1", Action: order.Drain, Cluster: "us"}
+	if r.HandlesOrders(r.now) || !r.HandlesOrders(r.now.Add(settleTime)) {
+		t.Error("a new leader does not wait exactly until it has settled")
+	}
+	if err := r.Order(wall, order.Request{ID: "2", Action: order.Drain, Cluster: "mars"}); err == nil || err.Error() != "the Fleet has no member mars" {
+		t.Errorf("an order for an unknown cluster gave %v", err)
+	}
+	if r.StepDown(r.now); r.Order(wall, drain) == nil {
+		t.Error("a follower accepted an order")
 	}
 }

@@ -63,13 +63,15 @@ type Replica struct {
 	voting bool
 	// loadedAt is when the store was first read, or zero.
 	loadedAt clock.Time
-	// These are pending for the next Work, or hold for every Work from now on.
-	synced, publishAll, fleetUnpublished, news bool
-	// held are the replies that wait for a write.
-	held []Reply
-	// nextSweep is when every group is next stepped. sweeps counts those times, as idle groups take turns.
-	nextSweep clock.Time
-	sweeps    int
+	// synced says that verdicts may be sent.
+	synced bool
+	// Each of these is pending for the next Work.
+	publishAll, fleetUnpublished, statusChanged bool
+	// pendingReplies are the replies that wait for a write.
+	pendingReplies []Reply
+	// nextResync is when every group is next stepped. resyncs counts those times, as idle groups take turns.
+	nextResync clock.Time
+	resyncs    int
 	// changedSeats is a buffer.
 	changedSeats []seat.Seat
 
@@ -78,7 +80,7 @@ type Replica struct {
 	gossip
 	diagnostics
 	announcer
-	fellows
+	replicaSync
 }
 
 // group is a handover.Group with what the replica has passed on about it.
@@ -89,11 +91,11 @@ type group struct {
 	// announced is the state that peers have, or nil. withheld says that a later one waits.
 	announced *handover.State
 	withheld  bool
-	// shown says that the enforcers have its verdict.
-	shown bool
+	// verdictSent says that the enforcers have its verdict.
+	verdictSent bool
 	// permit, recheck and dropped are as last put into a Work.
 	permit  contract.Permit
-	look    uint64
+	recheck uint64
 	dropped handover.Tenure
 	// lapsedAt is the end of the last lease that was counted as lapsed.
 	lapsedAt clock.Time
@@ -105,8 +107,8 @@ func New(c Config) *Replica {
 		name: c.Name, replica: c.Replica, rand: c.Rand, seq: c.FirstSeq, node: seat.NewNode(c.Name, c.Rand),
 		groups:      map[string]*group{},
 		gossip:      gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
-		diagnostics: diagnostics{vitals: map[string]Vitals{}, fleetDigests: map[string]string{}, calledAt: map[string]clock.Time{}},
-		fellows:     fellows{dropped: map[string][]handover.Tenure{}},
+		diagnostics: diagnostics{byMember: map[string]Vitals{}, fleetDigests: map[string]string{}, calledAt: map[string]clock.Time{}},
+		replicaSync: replicaSync{dropped: map[string][]handover.Tenure{}},
 	}
 }
 
@@ -121,14 +123,14 @@ func (m *Replica) Group(key string) *handover.Group {
 	return nil
 }
 
-// Current reports whether a group has been stepped, and its policy has answered, since it last changed.
-func (m *Replica) Current(key string) bool {
+// UpToDate reports whether a group has been stepped, and its policy has answered, since it last changed.
+func (m *Replica) UpToDate(key string) bool {
 	g := m.groups[key]
 	return g != nil && !g.dirty && !g.AwaitsPolicy()
 }
 
-// Unsettled names the groups whose seats do not have the voters that the Fleet wants.
-func (m *Replica) Unsettled() []string {
+// GroupsChangingVoters names the groups whose seats do not have the voters that the Fleet wants.
+func (m *Replica) GroupsChangingVoters() []string {
 	var names []string
 	for _, g := range m.sorted {
 		if !g.Deleted() && !g.VotersSettled() {
@@ -142,7 +144,7 @@ func (m *Replica) Unsettled() []string {
 func (m *Replica) SetFleet(f Fleet) {
 	m.fleet, m.fleetUnpublished = f, true
 	m.node.SetVoters(f.Voters)
-	m.markAll()
+	m.markAllDirty()
 }
 
 // SetGroup adds or changes a group. history is what its status holds.
@@ -151,30 +153,30 @@ func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
 	for old := range m.named(spec.Name) {
 		if old != g && !old.Deleted() {
 			g.Replace(old.Group)
-			m.mark(old)
+			m.markDirty(old)
 		}
 	}
 	if g.Deleted() {
 		g.MergeHistory(history)
 	}
 	g.SetSpec(spec)
-	m.mark(g)
+	m.markDirty(g)
 }
 
-// Recall takes in the history that a group's status holds.
-func (m *Replica) Recall(key string, history handover.Past) {
+// MergeHistory takes the history that a group's status holds.
+func (m *Replica) MergeHistory(key string, history handover.Past) {
 	if g := m.groups[key]; g != nil {
 		g.MergeHistory(history)
-		m.mark(g)
+		m.markDirty(g)
 	}
 }
 
 // DeleteGroup says that a group's object is gone.
-func (m *Replica) DeleteGroup(name string) { m.tell(name, (*handover.Group).Delete) }
+func (m *Replica) DeleteGroup(name string) { m.updateGroups(name, (*handover.Group).Delete) }
 
-// SetHealth takes in the result of a group's checks in this cluster.
+// SetHealth takes the result of a group's checks in this cluster.
 func (m *Replica) SetHealth(name string, h placement.Health) {
-	m.tell(name, func(g *handover.Group) { g.SetHealth(h) })
+	m.updateGroups(name, func(g *handover.Group) { g.SetHealth(h) })
 }
 
 // SetReport takes a report from this replica's enforcers. One that names no group is about the whole cluster.
@@ -182,25 +184,27 @@ func (m *Replica) SetReport(r contract.Report) {
 	if r.Group == "" {
 		m.missingGroups = r.MissingGroups
 	}
-	m.tell(r.Group, func(g *handover.Group) { g.SetReport(r) })
+	m.updateGroups(r.Group, func(g *handover.Group) { g.SetReport(r) })
 }
 
-// SetDNS takes in the id that a group's URL leads to.
-func (m *Replica) SetDNS(name, id string) { m.tell(name, func(g *handover.Group) { g.SetDNS(id) }) }
+// SetDNS takes the id that a group's URL leads to.
+func (m *Replica) SetDNS(name, id string) {
+	m.updateGroups(name, func(g *handover.Group) { g.SetDNS(id) })
+}
 
-// SetEnforcing says whether this replica's enforcers are connected.
+// SetEnforcing sets whether this replica's enforcers are connected.
 func (m *Replica) SetEnforcing(enforcing bool) {
 	if enforcing != m.enforcing {
 		m.enforcing = enforcing
-		m.markAll()
+		m.markAllDirty()
 	}
 }
 
-// SetRemoved says whether Baton is being removed from this cluster. Delete the groups too.
+// SetRemoved sets whether Baton is being removed from this cluster. Delete the groups too.
 func (m *Replica) SetRemoved(removed bool) {
 	if removed != m.removed {
 		m.removed = removed
-		m.markAll()
+		m.markAllDirty()
 	}
 }
 
@@ -219,20 +223,20 @@ func (m *Replica) ReadyToExit() (ready, pinned bool) {
 	return ready, pinned
 }
 
-// Placed takes in the answer to one of Work's questions.
+// Placed takes the answer to one of Work's questions.
 func (m *Replica) Placed(q Question, result placement.Result, err error) {
 	if g := m.groups[q.Key]; g == q.group {
 		g.SetAnswer(q.Number, result, err)
-		m.news = true
-		m.mark(g)
+		m.statusChanged = true
+		m.markDirty(g)
 	}
 }
 
-// tell applies f to the groups of a name, and marks them for a step.
-func (m *Replica) tell(name string, f func(*handover.Group)) {
+// updateGroups applies f to the groups of a name, and marks them for a step.
+func (m *Replica) updateGroups(name string, f func(*handover.Group)) {
 	for g := range m.named(name) {
 		f(g.Group)
-		m.mark(g)
+		m.markDirty(g)
 	}
 }
 
@@ -262,16 +266,16 @@ func (m *Replica) group(key string) *group {
 	return g
 }
 
-// mark makes the next step visit a group.
-func (m *Replica) mark(g *group) {
+// markDirty makes the next step visit a group.
+func (m *Replica) markDirty(g *group) {
 	if !g.dirty {
 		g.dirty = true
 		m.dirty = append(m.dirty, g)
 	}
 }
 
-func (m *Replica) markAll() {
+func (m *Replica) markAllDirty() {
 	for _, g := range m.sorted {
-		m.mark(g)
+		m.markDirty(g)
 	}
 }

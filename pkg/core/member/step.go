@@ -36,24 +36,24 @@ type Work struct {
 	// Permits go to the guards.
 	Permits []contract.Permit
 
-	// Gaps has, for each lease that was extended, how long ago the renewal before
+	// RenewalGaps has, for each lease that was extended, how long ago the renewal before
 	// was sent. Lapses counts the leases that ran out while their seat was held.
-	Gaps   []time.Duration
-	Lapses int
+	RenewalGaps []time.Duration
+	Lapses      int
 
 	// Questions go to the groups' policies. Call Placed with each answer.
 	Questions []Question
 
-	// Looks ask groups' checks to run once more. The answer comes with SetHealth.
-	Looks []Look
+	// Rechecks ask groups' checks to run once more. The answer comes with SetHealth.
+	Rechecks []Recheck
 
-	// Ask says to exchange a SyncMessage with each other replica.
-	Ask bool
-	// List, if not zero, says to read the other replicas from the API server, and call Listed with it.
-	List uint64
+	// Sync says to exchange a SyncMessage with each other replica.
+	Sync bool
+	// ListReplicas, if not zero, says to read the other replicas from the API server, and call SetReplicas with it.
+	ListReplicas uint64
 
-	// News says that some group's status has probably changed.
-	News bool
+	// StatusChanged says that some group's status has probably changed.
+	StatusChanged bool
 
 	// Next is when to call Step again, if nothing happens before.
 	Next clock.Time
@@ -66,8 +66,8 @@ type Question struct {
 	group *group
 }
 
-// Look asks that one group's checks run once more. A zero Number withdraws the request.
-type Look struct {
+// Recheck asks that one group's checks run once more. A zero Number withdraws the request.
+type Recheck struct {
 	Group  string
 	Number uint64
 }
@@ -79,13 +79,13 @@ func (m *Replica) Step(now clock.Time, wall time.Time) Work {
 		w.Next = now.Add(seat.Round)
 		return w
 	}
-	resync := now >= m.nextSweep
+	resync := now >= m.nextResync
 	if voting := m.node.Voting(now); voting != m.voting {
 		m.voting = voting
-		m.markAll()
+		m.markAllDirty()
 	}
 	if resync {
-		m.sweep(now)
+		m.resync(now)
 	}
 	m.resumeLists(now)
 	m.markChangedSeats()
@@ -96,32 +96,32 @@ func (m *Replica) Step(now clock.Time, wall time.Time) Work {
 	m.checkSynced(now)
 	m.collect(now, &w)
 	w.Requests, w.Next = m.node.Tick(now)
-	w.Next = min(w.Next, m.nextSweep)
+	w.Next = min(w.Next, m.nextResync)
 	if m.withholding {
-		w.Next = min(w.Next, m.listsAt)
+		w.Next = min(w.Next, m.nextListAt)
 	}
 	if !m.synced {
 		w.Next = min(w.Next, m.loadedAt.Add(startGrace))
 	}
 	m.releaseReplies(&w)
-	w.News, m.news = m.news || len(w.Publish) > 0, false
+	w.StatusChanged, m.statusChanged = m.statusChanged || len(w.Publish) > 0, false
 	if state, ok := m.node.Snapshot(now); ok {
 		w.Save = m.document(state)
 	}
-	m.consultFellows(now, resync, &w)
+	m.planSync(now, resync, &w)
 	return w
 }
 
-// idleSweeps is how many resyncs apart an idle group is stepped.
-const idleSweeps = 10
+// idleResyncs is how many resyncs apart an idle group is stepped.
+const idleResyncs = 10
 
-// sweep marks the groups for a step, so that they see time pass.
-func (m *Replica) sweep(now clock.Time) {
-	m.nextSweep = now.Add(seat.Round)
-	m.sweeps++
+// resync marks the groups for a step, so that they see time pass.
+func (m *Replica) resync(now clock.Time) {
+	m.nextResync = now.Add(seat.Round)
+	m.resyncs++
 	for i, g := range m.sorted {
-		if !g.idle || (i+m.sweeps)%idleSweeps == 0 {
-			m.mark(g)
+		if !g.idle || (i+m.resyncs)%idleResyncs == 0 {
+			m.markDirty(g)
 		}
 	}
 }
@@ -131,26 +131,26 @@ func (m *Replica) markChangedSeats() {
 	for _, s := range m.changedSeats {
 		if g := m.groups[s.Group]; g != nil {
 			g.SeatChanged(s.Index)
-			m.mark(g)
+			m.markDirty(g)
 		}
 	}
 }
 
 func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
-	orders := m.book.Effect(g.Name(), m.name)
-	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.fellows})
+	orders := m.directives.Effect(g.Name(), m.name)
+	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.replicaSync})
 	g.idle = g.Idle()
 	if q, ok := g.Question(); ok {
 		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
 	}
-	if look := g.Recheck(); look != g.look {
-		g.look = look
-		w.Looks = append(w.Looks, Look{Group: g.Name(), Number: look})
+	if number := g.Recheck(); number != g.recheck {
+		g.recheck = number
+		w.Rechecks = append(w.Rechecks, Recheck{Group: g.Name(), Number: number})
 	}
 	if t := g.Dropped(); t != g.dropped {
 		g.dropped = t
-		m.ask = m.ask || !m.leading
+		m.due = m.due || !m.leading
 	}
 	if m.leading && !g.Deleted() {
 		m.finishOrders(g, orders)
@@ -174,10 +174,10 @@ func (m *Replica) collect(now clock.Time, w *Work) {
 	w.Synced = m.synced
 	for _, g := range m.dirty {
 		if m.synced {
-			m.show(g, w)
+			m.sendVerdict(g, w)
 		}
 		if p, ok := g.Permit(); ok {
-			if g.timeLease(now, p, w); p != g.permit {
+			if g.countRenewal(now, p, w); p != g.permit {
 				g.permit = p
 				w.Permits = append(w.Permits, p)
 			}
@@ -201,8 +201,8 @@ func (m *Replica) collect(now clock.Time, w *Work) {
 	m.ordersUnpublished, m.fleetUnpublished, m.publishAll = false, false, false
 }
 
-// timeLease counts a lapse or a renewal of the last permit's lease, given the next permit.
-func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
+// countRenewal counts a lapse or a renewal of the last permit's lease, given the next permit.
+func (g *group) countRenewal(now clock.Time, next contract.Permit, w *Work) {
 	last := g.permit
 	until := last.Lease.RunUntil
 	if until == 0 || last.Claim.Holder == "" || last.Pinned {
@@ -213,28 +213,28 @@ func (g *group) timeLease(now clock.Time, next contract.Permit, w *Work) {
 		w.Lapses++
 	}
 	if next.Lease.RunUntil > until && next.Claim.Holder != "" {
-		w.Gaps = append(w.Gaps, now.Sub(until)+last.TTL)
+		w.RenewalGaps = append(w.RenewalGaps, now.Sub(until)+last.TTL)
 	}
 }
 
-// show adds a group's verdict to the work, if the enforcers lack it. They get one verdict for each name.
-func (m *Replica) show(g *group, w *Work) {
+// sendVerdict adds a group's verdict to the work, if the enforcers lack it. They get one verdict for each name.
+func (m *Replica) sendVerdict(g *group, w *Work) {
 	v, changed := g.Verdict(), g.VerdictChanged()
 	switch {
-	case v == nil && g.shown:
-		g.shown = false
+	case v == nil && g.verdictSent:
+		g.verdictSent = false
 		w.Withdrawn = append(w.Withdrawn, g.Name())
 		for other := range m.named(g.Name()) {
 			if other != g {
-				m.show(other, w)
+				m.sendVerdict(other, w)
 			}
 		}
-	case v != nil && (changed || !g.shown):
+	case v != nil && (changed || !g.verdictSent):
 		for other := range m.named(g.Name()) {
-			if other != g && other.shown && v.Rules.Observe {
+			if other != g && other.verdictSent && v.Rules.Observe {
 				return // The enforced group comes first.
 			}
-			other.shown = other == g
+			other.verdictSent = other == g
 		}
 		w.Withdrawn = slices.DeleteFunc(w.Withdrawn, func(name string) bool { return name == v.Name })
 		w.Verdicts = append(w.Verdicts, *v)

@@ -17,7 +17,7 @@ type Document struct {
 }
 
 func (m *Replica) document(state seat.State) *Document {
-	d := &Document{Seats: state, Orders: m.book.All()}
+	d := &Document{Seats: state, Orders: m.directives.All()}
 	m.ordersSaving, m.ordersUnsaved = m.ordersUnsaved, false
 	for _, g := range m.sorted {
 		if memory, ok := g.Memory(); ok {
@@ -48,36 +48,36 @@ func (m *Replica) load(now clock.Time, d Document) {
 	m.storedOrders = nil
 	if d.Seats.Self == m.node.Self() {
 		m.storedOrders = d.Orders
-		m.receipts.Note(m.name, d.Orders)
+		m.receipts.Record(m.name, d.Orders)
 		for _, memory := range d.Groups {
 			m.group(memory.Key).SetMemory(memory)
 		}
 	}
 	m.forgetUnstored()
-	m.markAll()
+	m.markAllDirty()
 }
 
 // Saved says that Work.Save is stored.
 func (m *Replica) Saved(d *Document) {
 	m.node.Saved(d.Seats)
-	m.news = true
+	m.statusChanged = true
 	if m.leading && m.ordersSaving {
 		m.storedOrders, m.ordersUnpublished = d.Orders, true
-		m.receipts.Note(m.name, d.Orders)
-		m.receipts.Prune(&m.book)
+		m.receipts.Record(m.name, d.Orders)
+		m.receipts.Prune(&m.directives)
 	}
 }
 
 // forgetUnstored merges the stored orders, and drops those that no member has
-// stored: the next speaker reports them as failed, so they must never act (O1).
+// stored: the next leader reports them as failed, so they must never act (O1).
 // It also drops a Force onto this cluster that is not in this store. Nothing would
 // end that one, and this replica's enforcers would have no lease for ever.
 func (m *Replica) forgetUnstored() {
-	known := slices.DeleteFunc(m.book.All(), func(d order.Directive) bool { return d.Action == order.Force && d.By == m.name && !d.Ended })
-	known = slices.DeleteFunc(known, func(d order.Directive) bool { return !m.receipts.Anywhere(d) })
-	m.book = order.Book{}
-	m.book.Merge(known...)
-	m.book.Merge(m.storedOrders...)
+	known := slices.DeleteFunc(m.directives.All(), func(d order.Directive) bool { return d.Action == order.Force && d.By == m.name && !d.Ended })
+	known = slices.DeleteFunc(known, func(d order.Directive) bool { return !m.receipts.AnyHas(d) })
+	m.directives = order.Book{}
+	m.directives.Merge(known...)
+	m.directives.Merge(m.storedOrders...)
 }
 
 // Reply is a voter's reply that may now leave.
@@ -88,32 +88,32 @@ type Reply struct {
 	write uint64
 }
 
-// Handle takes in a request from the member that the connection proved to be. The
+// Handle takes a request from the member that the connection proved to be. The
 // reply comes out of a Step, once all that it rests on is stored (V4).
 func (m *Replica) Handle(now clock.Time, from string, req seat.Request, token uint64) error {
 	m.calledAt[from] = now
 	reply, write, err := m.node.Handle(now, from, req)
 	if err == nil {
-		m.held = append(m.held, Reply{Token: token, Reply: reply, write: write})
+		m.pendingReplies = append(m.pendingReplies, Reply{Token: token, Reply: reply, write: write})
 	}
 	return err
 }
 
-// Replied takes in the reply to one of Work's requests.
+// Replied takes the reply to one of Work's requests.
 func (m *Replica) Replied(now clock.Time, out seat.Outgoing, reply seat.Reply) error {
 	return m.node.Replied(now, out, reply)
 }
 
 // releaseReplies adds the replies whose write has landed to the work.
 func (m *Replica) releaseReplies(w *Work) {
-	m.held = slices.DeleteFunc(m.held, func(r Reply) bool {
+	m.pendingReplies = slices.DeleteFunc(m.pendingReplies, func(r Reply) bool {
 		switch {
 		case r.Reply.From != m.node.Self():
 			return true // The store has turned out to be restored, and that voter is gone (C5).
 		case r.write > m.node.Stored():
 			return false
 		}
-		r.Reply = m.node.Seal(r.Reply)
+		r.Reply = m.node.Stamp(r.Reply)
 		w.Replies = append(w.Replies, r)
 		return true
 	})

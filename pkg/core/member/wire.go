@@ -16,7 +16,7 @@ const Version = 1
 
 // Message is anything that is stored or sent.
 type Message interface {
-	Document | seat.Request | seat.Reply | handover.State | Orders | Vitals | Note
+	Document | seat.Request | seat.Reply | handover.State | Orders | Vitals | SyncMessage
 	Validate() error
 }
 
@@ -69,7 +69,7 @@ func (d Document) Validate() error {
 func (o Orders) Validate() error { return order.Validate(o) }
 
 // Validate checks a message from another replica.
-func (n Note) Validate() error {
+func (n SyncMessage) Validate() error {
 	for _, h := range n.Heard {
 		if h.State != nil {
 			if err := h.State.Validate(); err != nil {
@@ -77,7 +77,7 @@ func (n Note) Validate() error {
 			}
 		}
 	}
-	for _, v := range n.Vitals {
+	for _, v := range n.Diagnostics {
 		if err := v.Validate(); err != nil {
 			return err
 		}

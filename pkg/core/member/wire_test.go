@@ -78,7 +78,7 @@ func (r *rig) lead(d Document) {
 	r.SetAlive("us", true)
 }
 
-func speaking(t testing.TB) *rig {
+func newLeader(t testing.TB) *rig {
 	r := newRig(t)
 	r.lead(decoded[Document](t, golden(t)))
 	r.pass(time.Second)
@@ -117,7 +117,7 @@ func (r *rig) pass(d time.Duration) {
 // exercise uses all that reads a Replica's state.
 func (r *rig) exercise() {
 	r.pass(5 * time.Second)
-	r.Answer(r.now, r.Ask(r.now))
+	r.HandleSync(r.now, r.SyncRequest(r.now))
 	for _, g := range r.sorted {
 		g.Status()
 		for _, action := range []order.Action{order.Switch, order.Force, order.Drain, order.Reset} {
@@ -136,7 +136,7 @@ func TestAStoreOfFormat1StillOpens(t *testing.T) {
 		t.Errorf("a field was lost or added: %s", encoded(t, d))
 	}
 
-	r := speaking(t)
+	r := newLeader(t)
 	r.pass(3 * time.Second)
 	payments := r.verdicts["payments"]
 	if r.Node().Self() != "eu/0a1b2c3d4e5f" || payments.Term != 5 || payments.Actions.DestroyBeforeCreate != contract.Park || !strings.Contains(payments.Reason, "switched it to us") {
@@ -168,7 +168,7 @@ func TestADamagedStoreIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestV4_AReplyLeavesOnlyOnceItsVoteIsStored(t *testing.T) {
-	r := speaking(t)
+	r := newLeader(t)
 	vote := seat.Op{Seat: seat.Seat{Group: "new"}, Kind: seat.Vote, Term: 1, Sets: "us/1"}
 	if err := r.Handle(r.now, "us", seat.Request{From: "us/1", Ops: []seat.Op{vote}}, 99); err != nil {
 		t.Fatal(err)
@@ -192,19 +192,30 @@ func TestV4_AReplyLeavesOnlyOnceItsVoteIsStored(t *testing.T) {
 }
 
 func TestH5_OnlyAListReadAfterTheWriteSaysWhoMustConfirm(t *testing.T) {
-	r := speaking(t)
+	r := newLeader(t)
 	tenure, write := handover.Tenure{Holder: "eu/1", Since: 1}, r.Node().Stored()
-	r.Listed(write-1, nil)
+	r.SetReplicas(write-1, nil)
 	if r.Confirmed(tenure, write) {
 		t.Fatal("a replica may have registered, and read the store, since that list")
 	}
-	r.Listed(write, []string{"two"})
-	r.Answer(r.now, Note{Replica: "two", Dropped: []handover.Tenure{{Holder: "eu/1", Since: 2}}})
+	r.SetReplicas(write, []string{"two"})
+	r.HandleSync(r.now, SyncMessage{Replica: "two", Dropped: []handover.Tenure{{Holder: "eu/1", Since: 2}}})
 	if r.Confirmed(tenure, write) {
 		t.Fatal("another tenure was confirmed")
 	}
-	r.Answer(r.now, Note{Replica: "two", Dropped: []handover.Tenure{tenure}})
+	r.HandleSync(r.now, SyncMessage{Replica: "two", Dropped: []handover.Tenure{tenure}})
 	if !r.Confirmed(tenure, write) {
 		t.Fatal("it is not confirmed")
+	}
+}
+
+// The release before this one adds "reads" to a call, and switches to a binary format if the other side does too.
+func TestACallThatOffersAnotherFormatIsReadAndTheOfferIsNotReturned(t *testing.T) {
+	request := decoded[seat.Request](t, []byte(`{"version":1,"reads":2,"body":{"from":"us/1"}}`))
+	if got := string(encoded(t, request)); got != `{"version":1,"body":{"from":"us/1"}}` {
+		t.Errorf("it is written as %s", got)
+	}
+	if _, err := Decode[seat.Request]([]byte("\x02\x00\x04us/1")); err == nil {
+		t.Error("a binary call was not refused, so its sender would not fall back")
 	}
 }

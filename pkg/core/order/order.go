@@ -36,7 +36,7 @@ const SwitchTimeout = time.Minute
 const (
 	// MaxLasting is how many directives that are never forgotten a member accepts.
 	MaxLasting = 5000
-	// MaxPassing is how many of the others it keeps.
+	// MaxPassing is how many of the others, which may be evicted, it keeps.
 	MaxPassing = 2000
 	// maxDirectives bounds a book that is read from a store or a peer. Members that accept orders while apart may pass MaxLasting together.
 	maxDirectives = 20000
@@ -78,6 +78,7 @@ type Directive struct {
 	Stamp int64 `json:"stamp"`
 }
 
+// subject is what a directive is about. Of two with the same subject, only the later counts.
 type subject struct {
 	action         Action
 	group, cluster string
@@ -93,9 +94,9 @@ func (d Directive) subject() subject {
 	return subject{d.Action, d.Group, ""}
 }
 
-// passing says that d may be forgotten. An older copy could then return, which
+// evictable reports whether d may be forgotten. An older copy could then return, which
 // must never happen to a Force. A Switch is stale by then, and a Park carried out.
-func (d Directive) passing() bool {
+func (d Directive) evictable() bool {
 	return d.Action == Switch || d.Action == Park || d.Ended && d.Action != Force
 }
 
@@ -129,9 +130,9 @@ type Book struct {
 	drained []string
 }
 
-// Merge takes in directives, and says whether any was news.
+// Merge takes directives, and reports whether any changed the book.
 func (b *Book) Merge(directives ...Directive) bool {
-	var news []subject
+	var changed []subject
 	for _, d := range directives {
 		if old, ok := b.latest[d.subject()]; ok && !d.outranks(old) {
 			continue
@@ -139,7 +140,7 @@ func (b *Book) Merge(directives ...Directive) bool {
 		if b.latest == nil {
 			b.latest = map[subject]Directive{}
 		}
-		b.latest[d.subject()], news = d, append(news, d.subject())
+		b.latest[d.subject()], changed = d, append(changed, d.subject())
 		if d.Action == Drain {
 			b.drained = slices.DeleteFunc(slices.Clone(b.drained), func(c string) bool { return c == d.Cluster })
 			if !d.Ended {
@@ -147,33 +148,33 @@ func (b *Book) Merge(directives ...Directive) bool {
 			}
 		}
 	}
-	if news == nil {
+	if changed == nil {
 		return false
 	}
-	b.forgetOldest()
-	return slices.ContainsFunc(news, func(s subject) bool { return b.latest[s].Action != "" })
+	b.evictOldest()
+	return slices.ContainsFunc(changed, func(s subject) bool { return b.latest[s].Action != "" })
 }
 
-// forgetOldest keeps the same directives in every member, so none is news for ever.
-func (b *Book) forgetOldest() {
+// evictOldest keeps the same directives in every member, so that gossip does not bring an evicted one back for ever.
+func (b *Book) evictOldest() {
 	if len(b.latest) <= MaxPassing {
 		return
 	}
-	passing := slices.DeleteFunc(slices.Collect(maps.Values(b.latest)), func(d Directive) bool { return !d.passing() })
-	slices.SortFunc(passing, func(a, b Directive) int { return cmp.Or(cmp.Compare(b.Stamp, a.Stamp), compareSubjects(a, b)) })
-	for _, d := range passing[min(len(passing), MaxPassing):] {
+	evictable := slices.DeleteFunc(slices.Collect(maps.Values(b.latest)), func(d Directive) bool { return !d.evictable() })
+	slices.SortFunc(evictable, func(a, b Directive) int { return cmp.Or(cmp.Compare(b.Stamp, a.Stamp), compareSubjects(a, b)) })
+	for _, d := range evictable[min(len(evictable), MaxPassing):] {
 		delete(b.latest, d.subject())
 	}
 }
 
-// Room returns an error if d would be one lasting directive too many.
-func (b *Book) Room(d Directive) error {
-	if old, known := b.latest[d.subject()]; d.passing() || known && !old.passing() {
+// CheckLimit returns an error if d would be one lasting directive too many.
+func (b *Book) CheckLimit(d Directive) error {
+	if old, known := b.latest[d.subject()]; d.evictable() || known && !old.evictable() {
 		return nil
 	}
 	lasting := 0
 	for _, other := range b.latest {
-		if !other.passing() {
+		if !other.evictable() {
 			lasting++
 		}
 	}
@@ -203,12 +204,7 @@ func (b *Book) Latest(like Directive) (Directive, bool) {
 
 // All returns the directives, in a fixed order.
 func (b *Book) All() []Directive {
-	all := make([]Directive, 0, len(b.latest))
-	for _, d := range b.latest {
-		all = append(all, d)
-	}
-	slices.SortFunc(all, compareSubjects)
-	return all
+	return slices.SortedFunc(maps.Values(b.latest), compareSubjects)
 }
 
 // Effect is what the orders mean for one group in one cluster. Nil means no such order.

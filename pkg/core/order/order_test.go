@@ -43,7 +43,7 @@ func TestBooksAgreeWhateverTheOrderOfArrival(t *testing.T) {
 		for i := range books {
 			books[i].Merge(rapid.Permutation(sent).Draw(t, "arrival")...)
 			if books[i].Merge(sent...) {
-				t.Fatal("old news changed the book")
+				t.Fatal("old directives changed the book")
 			}
 			if !reflect.DeepEqual(books[i].All(), books[0].All()) {
 				t.Fatalf("the books differ: %v and %v", books[i].All(), books[0].All())
@@ -88,7 +88,7 @@ func about(action Action, group int) Directive {
 	return Directive{Action: action, Group: strconv.Itoa(group), By: "a", At: noon, Stamp: int64(group)}
 }
 
-func TestABookForgetsOnlyTheOldestPassingDirectives(t *testing.T) {
+func TestABookForgetsOnlyTheOldestEvictableDirectives(t *testing.T) {
 	force, ended, pause := about(Force, 0), about(Force, 0), about(Pause, 0)
 	ended.Ended = true
 	all := []Directive{ended, pause}
@@ -105,7 +105,7 @@ func TestABookForgetsOnlyTheOldestPassingDirectives(t *testing.T) {
 		t.Fatalf("the books hold %d and %d directives, or differ", len(forwards.All()), len(backwards.All()))
 	}
 	if forwards.Merge(append(all, force)...) {
-		t.Error("what was forgotten or ended is news again")
+		t.Error("what was forgotten or ended came back")
 	}
 	if e := forwards.Effect("0", "a"); e.Force != nil || e.Switch != nil || e.Pause == nil || forwards.Effect("100", "a").Switch == nil {
 		t.Errorf("the oldest group has %+v, or a newer switch is gone", e)
@@ -119,14 +119,14 @@ func TestAFullBookRefusesOnlyANewLastingDirective(t *testing.T) {
 		pauses = append(pauses, about(Pause, i))
 	}
 	b.Merge(pauses...)
-	if err := b.Room(about(Pause, -1)); err == nil || !strings.Contains(err.Error(), "limit of 5000") {
+	if err := b.CheckLimit(about(Pause, -1)); err == nil || !strings.Contains(err.Error(), "limit of 5000") {
 		t.Errorf("one more pause gave %v", err)
 	}
-	if err := errors.Join(b.Room(about(Pause, 0)), b.Room(about(Switch, -1))); err != nil {
+	if err := errors.Join(b.CheckLimit(about(Pause, 0)), b.CheckLimit(about(Switch, -1))); err != nil {
 		t.Error(err)
 	}
 	b.End(pauses[0])
-	if err := b.Room(about(Force, -1)); err != nil {
+	if err := b.CheckLimit(about(Force, -1)); err != nil {
 		t.Errorf("after a resume: %v", err)
 	}
 }

@@ -16,12 +16,12 @@ type Receipts struct {
 
 type receipt struct {
 	directive Directive
-	// storedBy is by member's index.
+	// storedBy is indexed by the member's number.
 	storedBy []bool
 }
 
-// Note records that a member has stored the directives.
-func (r *Receipts) Note(member string, directives []Directive) {
+// Record records that a member has stored the directives.
+func (r *Receipts) Record(member string, directives []Directive) {
 	if r.index == nil {
 		r.index, r.latest = map[string]int{}, map[subject]*receipt{}
 	}
@@ -45,15 +45,15 @@ func (r *Receipts) Note(member string, directives []Directive) {
 	}
 }
 
-// Has says whether a member has stored d, or a directive that outranks it.
+// Has reports whether a member has stored d, or a directive that outranks it.
 func (r *Receipts) Has(member string, d Directive) bool {
 	i, known := r.index[member]
 	storedBy := r.storedBy(d)
 	return known && i < len(storedBy) && storedBy[i]
 }
 
-// Anywhere says whether any member has.
-func (r *Receipts) Anywhere(d Directive) bool { return slices.Contains(r.storedBy(d), true) }
+// AnyHas reports whether any member has stored d, or a directive that outranks it.
+func (r *Receipts) AnyHas(d Directive) bool { return slices.Contains(r.storedBy(d), true) }
 
 func (r *Receipts) storedBy(d Directive) []bool {
 	if latest := r.latest[d.subject()]; latest != nil && !d.outranks(latest.directive) {

@@ -76,7 +76,7 @@ type Rank struct {
 	Reason   string `json:"reason"`
 }
 
-// Health is one cluster's judgement of itself for one group. It is gossiped, so
+// Health is the result of one cluster's checks for one group. It is gossiped, so
 // it changes only when a result does, not with each new value.
 type Health struct {
 	Unhealthy []string `json:"unhealthy,omitempty"`
@@ -84,11 +84,11 @@ type Health struct {
 	Checks    []Check  `json:"checks,omitempty"`
 	// Pending says that the first results are not in yet.
 	Pending bool `json:"pending,omitempty"`
-	// Look numbers the second look that this answers: every check has run since it
+	// Look numbers the recheck that this answers: every check has run since it
 	// was asked for. Recovering then says that the last run of each failed check passed.
 	Look       uint64 `json:"-"`
 	Recovering bool   `json:"-"`
-	// Error says why the policy could not judge. The cluster is then unfit, not unhealthy.
+	// Error says why the policy could not evaluate the checks. The cluster is then unfit, not unhealthy.
 	Error string `json:"error,omitempty"`
 }
 

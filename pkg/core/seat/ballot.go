@@ -11,28 +11,31 @@ import (
 
 // ballot is one Op sent to several voters at one moment, and its tally.
 type ballot struct {
-	claim *claim
-	op    Op
-	from  MemberID
-	sent  clock.Time
+	seat *seatState
+	op   Op
+	from MemberID
+	sent clock.Time
 	// ttl and stop are the values that a renewal's hold was made from.
 	ttl, stop time.Duration
 	// since is the tenure that a vote would extend, or 0 for a new one.
 	since uint64
 	// retake says that the new tenure follows one that this member is leaving.
 	retake bool
-	// quorum are the sets that count. Each voter of everyone must grant too.
+	// quorum has the sets whose grants count. In addition, every voter in everyone must grant.
 	quorum   Sets
 	everyone Set
 
+	// heard has the voters that answered, and granted those of them that agreed.
 	granted, heard []MemberID
-	longestHold    time.Duration
-	decided        bool
+	// longestHold is the longest hold that a granting voter reported.
+	longestHold time.Duration
+	// decided says that the result has been acted on, so that later answers change nothing.
+	decided bool
 }
 
 // send queues a ballot's Op for each of its voters that has not answered.
 func (n *Node) send(now clock.Time, b *ballot) {
-	b.from, b.op.Seat = n.self, b.claim.seat
+	b.from, b.op.Seat = n.self, b.seat.seat
 	if b.sent == 0 {
 		b.sent = now
 	}
@@ -48,6 +51,7 @@ func (n *Node) send(now clock.Time, b *ballot) {
 	}
 }
 
+// outgoing returns the request that is being assembled for a voter (H7).
 func (n *Node) outgoing(to string) *Outgoing {
 	for i := range n.outbox {
 		if n.outbox[i].To == to {
@@ -61,7 +65,7 @@ func (n *Node) outgoing(to string) *Outgoing {
 	return &n.outbox[len(n.outbox)-1]
 }
 
-// Replied takes in the reply to a request that Tick returned.
+// Replied takes the reply to a request that Tick returned.
 func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 	if reply.From.Name() != out.To {
 		return fmt.Errorf("%w: %s answered as %s", ErrImpostor, out.To, reply.From.Name())
@@ -69,16 +73,16 @@ func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 	if len(reply.Answers) != len(out.ballots) {
 		return errors.New("the reply does not answer the request")
 	}
-	if !n.remember(now, out, reply) {
+	if !n.recordReply(now, out, reply) {
 		return nil
 	}
-	n.compare(now, out.To, reply.Seen)
+	n.checkStore(now, out.To, reply.Seen)
 	for i, b := range out.ballots {
 		a := reply.Answers[i]
-		n.recognise(now, b.claim, a.Record.Base)
-		n.observe(now, b.claim, a)
+		n.checkBase(now, b.seat, a.Record.Base)
+		n.observe(now, b.seat, a)
 		if out.To != n.name {
-			b.claim.lookedAt = max(b.claim.lookedAt, b.sent)
+			b.seat.lookedAt = max(b.seat.lookedAt, b.sent)
 		}
 		if b.from != n.self || slices.Contains(b.heard, reply.From) {
 			continue
@@ -88,7 +92,7 @@ func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 			b.granted = append(b.granted, reply.From)
 			b.longestHold = max(b.longestHold, a.Record.Hold)
 		} else if b.op.Probe && a.Left > 0 && a.Left < Round {
-			n.wake(b.claim, now.Add(a.Left+a.Left/50+time.Millisecond))
+			n.scheduleAt(b.seat, now.Add(a.Left+a.Left/50+time.Millisecond))
 		}
 		switch b.op.Kind {
 		case Vote:
@@ -101,13 +105,14 @@ func (n *Node) Replied(now clock.Time, out Outgoing, reply Reply) error {
 	return nil
 }
 
-// majority applies C3 if this replica is running, from this ballot's replies alone.
+// majority reports whether the ballot has won. A running holder may count half of a set as its
+// majority, if a reply to this very ballot shows that a voter of that set was replaced (C3).
 func (b *ballot) majority(now clock.Time) bool {
 	var heard []MemberID
-	if now < b.claim.runUntil {
+	if now < b.seat.runUntil {
 		heard = b.heard
 	}
-	if b.retake { // An earlier speaker may have released the seat, and then no hold backs the validity.
+	if b.retake { // An earlier leader may have released the seat, and then no hold backs the lease.
 		heard = nil
 	}
 	return b.quorum.majority(b.granted, heard) && b.everyone.unanimous(b.granted)

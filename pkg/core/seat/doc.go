@@ -5,7 +5,7 @@
 // messages and writes out; it starts no goroutine and reads no clock. Every
 // member is both a voter (voter.go) and a possible holder (campaign.go wins a
 // term, holder.go keeps it). quorum.go has the arithmetic, state.go what is
-// stored, and lineage.go notices a store that went back in time.
+// stored, and rollback.go notices a store that went back in time.
 //
 // Comments cite the rules of docs/protocol.md by their names, such as V2 or H3.
 // They assume that clocks run within 1% of the true rate, and that members fail

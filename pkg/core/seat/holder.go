@@ -7,7 +7,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
-// Pin is how far a holder has got in making its seat outlast it (P1).
+// Pin is how far a holder has got in pinning its seat, so that the seat never lapses (P1).
 type Pin int
 
 // The stages of a pin.
@@ -31,72 +31,75 @@ type Holding struct {
 	Pin     Pin  `json:"pin,omitempty"`
 }
 
-// tenure is this replica's hold on a seat. Validity belongs to the tenure that
-// earned it, and goes with it.
+// tenure is this replica's hold on a seat. A lease belongs to the tenure that
+// renewed it, and ends with that tenure.
 type tenure struct {
-	// held is the holding as it should be stored, and durable as it was. Both are
-	// nil without a tenure, and durable until its first write.
-	held, durable    *Holding
+	// held is the holding as it should be stored, and durable as it last was. Both are
+	// nil without a tenure, and durable is nil until the first write.
+	held, durable *Holding
+	// runUntil is when the lease ends, and stopBy when the pods must then be gone.
 	runUntil, stopBy clock.Time
-	// renewNow skips H4's probe, as a quorum has only just answered.
+	// renewNow skips the probe that a holder without a lease makes first (H4), as a quorum has only just answered.
 	renewNow bool
 	// abandoned is the term that was pinned with no write, or zero (P3).
 	abandoned uint64
-	// settledAt is when the older sets can no longer let anyone run (C2).
-	settledAt     clock.Time
+	// jointUntil is when the older sets can no longer let anyone run (C2).
+	jointUntil clock.Time
+	// fromRenewedAt and fromEnded describe the tenure before this one. See View.
 	fromRenewedAt clock.Time
 	fromEnded     bool
 }
 
-// adjust brings a holding in line with the wish.
-func (n *Node) adjust(c *claim) {
-	if c.held == nil || !n.speaking {
+// applySpec brings a holding in line with the spec.
+func (n *Node) applySpec(c *seatState) {
+	if c.held == nil || !n.leading {
 		return
 	}
 	before := *c.held
-	if c.wish.TTL > 0 {
-		c.held.TTL, c.held.Stop = c.wish.TTL, c.wish.Stop
+	if c.spec.TTL > 0 {
+		c.held.TTL, c.held.Stop = c.spec.TTL, c.spec.Stop
 	}
-	if c.wish.Pin && c.held.Pin == Unpinned {
+	if c.spec.Pin && c.held.Pin == Unpinned {
 		c.held.Pin = PinAsked
 	}
 	if *c.held != before {
-		n.Touch()
-		n.wake(c, 0)
+		n.RequestWrite()
+		n.scheduleAt(c, 0)
 	}
 }
 
-// keep renews a held seat, or probes while it has no validity (H4).
-func (n *Node) keep(now clock.Time, c *claim) {
-	if c.durable == nil || c.held.Pin == PinGranted && c.wish.TTL == 0 {
+// renew renews a held seat, or probes while it has no valid lease (H4).
+func (n *Node) renew(now clock.Time, c *seatState) {
+	if c.durable == nil || c.held.Pin == PinGranted && c.spec.TTL == 0 {
 		return
 	}
-	b := &ballot{claim: c, ttl: c.held.TTL, stop: c.held.Stop, quorum: c.durable.Base.Sets}
+	b := &ballot{seat: c, ttl: c.held.TTL, stop: c.held.Stop, quorum: c.durable.Base.Sets}
 	b.op = Op{
 		Kind: Renew, Probe: now >= c.runUntil && !c.renewNow,
-		Base: c.durable.Base, Hold: Hold(b.ttl, b.stop), Pin: c.durable.Pin != Unpinned || c.wish.Abandon,
+		Base: c.durable.Base, Hold: Hold(b.ttl, b.stop), Pin: c.durable.Pin != Unpinned || c.spec.Abandon,
 	}
 	c.renewNow = false
 	n.send(now, b)
 }
 
+// tallyRenewal acts on one answer to a renewal or its probe.
 func (n *Node) tallyRenewal(now clock.Time, b *ballot, a Answer) {
-	c := b.claim
+	c := b.seat
 	if c.durable == nil || c.durable.Base.Since != b.op.Base.Since {
 		return
 	}
 	current := b.op.Base == c.held.Base
 	wouldVote := a.Left == 0 || a.Record.Holder == n.self && a.Record.Floor > b.op.Base.Term
-	if !a.Granted && current && wouldVote { // H6
+	if !a.Granted && current && wouldVote { // H6: this voter would grant a higher term.
 		c.refusedUntil = now.Add(2 * Round)
 	}
-	if !b.op.Probe && current && c.settledAt == 0 && b.quorum.Joint() && b.majority(now) { // C2
-		c.settledAt = now.Add(b.longestHold)
+	if !b.op.Probe && current && c.jointUntil == 0 && b.quorum.Joint() && b.majority(now) { // C2: the wait for the old sets' holds begins.
+		c.jointUntil = now.Add(b.longestHold)
 	}
 	// P3: this member's own voter counts, as it votes for no other before it is gone.
-	if b.op.Pin && !b.op.Probe && current && c.wish.Abandon && c.abandoned != b.op.Base.Term && b.quorum.half(append(slices.Clip(b.granted), n.self)) {
+	if b.op.Pin && !b.op.Probe && current && c.spec.Abandon && c.abandoned != b.op.Base.Term && b.quorum.half(append(slices.Clip(b.granted), n.self)) {
 		c.abandoned = b.op.Base.Term
-		n.note(c)
+		n.markChanged(c)
 	}
 	if b.decided || !b.quorum.half(b.granted) {
 		return
@@ -105,30 +108,30 @@ func (n *Node) tallyRenewal(now clock.Time, b *ballot, a Answer) {
 	if b.op.Probe {
 		if now >= c.runUntil && now.Sub(b.sent) < b.ttl {
 			c.renewNow = true
-			n.wake(c, now)
+			n.scheduleAt(c, now)
 		}
 		return
 	}
-	n.extend(c, b.sent.Add(b.ttl), b.sent.Add(b.ttl+b.stop)) // H3
-	if b.op.Pin && current && n.speaking && c.held.Pin == PinAsked {
+	n.extend(c, b.sent.Add(b.ttl), b.sent.Add(b.ttl+b.stop)) // H3: the lease counts from when the renewal was sent.
+	if b.op.Pin && current && n.leading && c.held.Pin == PinAsked {
 		c.held.Pin = PinGranted
-		n.Touch()
+		n.RequestWrite()
 	}
 }
 
-func (n *Node) extend(c *claim, runUntil, stopBy clock.Time) {
+func (n *Node) extend(c *seatState, runUntil, stopBy clock.Time) {
 	if runUntil > c.runUntil || stopBy > c.stopBy {
 		c.runUntil, c.stopBy = max(c.runUntil, runUntil), max(c.stopBy, stopBy)
-		n.note(c)
+		n.markChanged(c)
 	}
 }
 
 // Leave gives a held seat up. Renewals go on while the pods stop, and the View
 // shows Leaving once that is stored.
 func (n *Node) Leave(s Seat) {
-	if c := n.claims[s]; c != nil && c.held != nil && n.speaking && !c.held.Leaving {
+	if c := n.seats[s]; c != nil && c.held != nil && n.leading && !c.held.Leaving {
 		c.held.Leaving = true
-		n.Touch()
+		n.RequestWrite()
 	}
 }
 
@@ -141,12 +144,12 @@ func (n *Node) Release(now clock.Time, s Seat) { n.end(now, s, Release) }
 func (n *Node) Revoke(now clock.Time, s Seat) { n.end(now, s, Revoke) }
 
 func (n *Node) end(now clock.Time, s Seat, kind Kind) {
-	c := n.claims[s]
-	if c == nil || c.durable == nil || !c.durable.Leaving || !n.speaking {
+	c := n.seats[s]
+	if c == nil || c.durable == nil || !c.durable.Leaving || !n.leading {
 		return
 	}
 	c.ending = &ballot{
-		claim: c, quorum: c.held.Base.Sets.Union(c.durable.Base.Sets), longestHold: Hold(c.held.TTL, c.held.Stop),
+		seat: c, quorum: c.held.Base.Sets.Union(c.durable.Base.Sets), longestHold: Hold(c.held.TTL, c.held.Stop),
 		op: Op{Kind: kind, Term: c.held.Base.Term},
 	}
 	n.send(now, c.ending)
@@ -156,8 +159,8 @@ func (n *Node) end(now clock.Time, s Seat, kind Kind) {
 	}
 }
 
-// finish repeats a release until every voter has it, or has surely let the seat lapse.
-func (n *Node) finish(now clock.Time, c *claim) {
+// resendEnd repeats a release until every voter has it, or has surely let the seat lapse.
+func (n *Node) resendEnd(now clock.Time, c *seatState) {
 	b := c.ending
 	if b == nil {
 		return
@@ -170,15 +173,15 @@ func (n *Node) finish(now clock.Time, c *claim) {
 	n.send(now, b)
 }
 
-func (n *Node) drop(c *claim) {
+func (n *Node) drop(c *seatState) {
 	if c.held != nil {
-		c.tenure, c.poll = tenure{}, nil
-		n.Touch()
-		n.note(c)
+		c.tenure, c.pendingVote = tenure{}, nil
+		n.RequestWrite()
+		n.markChanged(c)
 	}
 }
 
-// LeaseRemaining is validity that one replica reports to another that asked (S4).
+// LeaseRemaining is the time left on a lease, as one replica reports it to another that asked (S4).
 type LeaseRemaining struct {
 	Seat   Seat     `json:"seat"`
 	Holder MemberID `json:"holder"`
@@ -188,10 +191,10 @@ type LeaseRemaining struct {
 	Stop time.Duration `json:"stop"`
 }
 
-// Short returns the held seats whose renewals are not getting through.
-func (n *Node) Short(now clock.Time) []Seat {
+// Unrenewed returns the held seats whose renewals are not getting through.
+func (n *Node) Unrenewed(now clock.Time) []Seat {
 	var seats []Seat
-	for _, c := range n.order {
+	for _, c := range n.sorted {
 		if c.durable != nil && c.held.Pin != PinGranted && c.runUntil.Sub(now) < c.held.TTL-Round*5/4 {
 			seats = append(seats, c.seat)
 		}
@@ -199,21 +202,21 @@ func (n *Node) Short(now clock.Time) []Seat {
 	return seats
 }
 
-// Lend answers the other replica's question about seats.
-func (n *Node) Lend(now clock.Time, seats []Seat) []LeaseRemaining {
-	var loans []LeaseRemaining
+// RemainingLeases answers the other replica's question about seats.
+func (n *Node) RemainingLeases(now clock.Time, seats []Seat) []LeaseRemaining {
+	var leases []LeaseRemaining
 	for _, s := range seats {
-		if c := n.claims[s]; c != nil && c.durable != nil && now < c.runUntil {
-			loans = append(loans, LeaseRemaining{Seat: s, Holder: n.self, Since: c.durable.Base.Since, Run: c.runUntil.Sub(now), Stop: c.stopBy.Sub(now)})
+		if c := n.seats[s]; c != nil && c.durable != nil && now < c.runUntil {
+			leases = append(leases, LeaseRemaining{Seat: s, Holder: n.self, Since: c.durable.Base.Since, Run: c.runUntil.Sub(now), Stop: c.stopBy.Sub(now)})
 		}
 	}
-	return loans
+	return leases
 }
 
-// Borrow takes in the answer to a question that left at the given time.
-func (n *Node) Borrow(asked clock.Time, loans []LeaseRemaining) {
-	for _, l := range loans {
-		if c := n.claims[l.Seat]; c != nil && c.durable != nil && l.Holder == n.self && l.Since == c.durable.Base.Since {
+// ExtendLeases takes the answer to a question that left at the given time.
+func (n *Node) ExtendLeases(asked clock.Time, leases []LeaseRemaining) {
+	for _, l := range leases {
+		if c := n.seats[l.Seat]; c != nil && c.durable != nil && l.Holder == n.self && l.Since == c.durable.Base.Since {
 			n.extend(c, clock.Deadline(asked, l.Run), clock.Deadline(asked, l.Stop))
 		}
 	}

@@ -13,7 +13,7 @@ const ttl = 10 * time.Second
 
 var campaign = LeaseSpec{TTL: ttl, Watch: true, Campaign: true}
 
-// fleet is a few speakers with one clock, and a network that takes no time.
+// fleet is a few leaders with one clock, and a network that takes no time.
 // Package simulation has the rest.
 type fleet struct {
 	t      *testing.T
@@ -22,7 +22,7 @@ type fleet struct {
 	nodes  map[string]*Node
 	stores map[string]State
 	// down members neither send nor answer, and jammed ones store nothing.
-	down, jammed map[string]bool
+	down, cannotWrite map[string]bool
 	// sent has each request that left, answered or not.
 	sent []Outgoing
 }
@@ -30,7 +30,7 @@ type fleet struct {
 func newFleet(t *testing.T, names ...string) *fleet {
 	f := &fleet{
 		t: t, now: clock.Time(time.Hour), names: names,
-		nodes: map[string]*Node{}, stores: map[string]State{}, down: map[string]bool{}, jammed: map[string]bool{},
+		nodes: map[string]*Node{}, stores: map[string]State{}, down: map[string]bool{}, cannotWrite: map[string]bool{},
 	}
 	for _, name := range names {
 		f.wipe(name)
@@ -42,7 +42,7 @@ func newFleet(t *testing.T, names ...string) *fleet {
 // decided is a fleet whose first member runs.
 func decided(t *testing.T, names ...string) *fleet {
 	f := newFleet(t, names...)
-	f.nodes[names[0]].Want(first, campaign)
+	f.nodes[names[0]].SetSpec(first, campaign)
 	f.pass(Round)
 	f.expect(names[0], true)
 	return f
@@ -51,13 +51,13 @@ func decided(t *testing.T, names ...string) *fleet {
 func (f *fleet) wipe(name string) {
 	n := NewNode(name, rand.New(rand.NewPCG(uint64(f.now), uint64(name[0]))))
 	n.SetVoters(f.names)
-	n.Speak(f.now, "uid", State{})
+	n.Lead(f.now, "uid", State{})
 	n.SetLease(never)
 	f.nodes[name] = n
 }
 
 func (f *fleet) save(name string) {
-	if f.jammed[name] {
+	if f.cannotWrite[name] {
 		return
 	}
 	if s, ok := f.nodes[name].Snapshot(f.now); ok {
@@ -85,7 +85,7 @@ func (f *fleet) deliver(from *Node, out Outgoing) {
 	to := f.nodes[out.To]
 	reply, write, err := to.Handle(f.now, from.name, out.Request)
 	if f.save(out.To); err == nil && write <= to.Stored() {
-		err = from.Replied(f.now, out, to.Seal(reply))
+		err = from.Replied(f.now, out, to.Stamp(reply))
 	}
 	if err != nil {
 		f.t.Fatal(err)
@@ -112,7 +112,7 @@ func TestH1_HalfOfTheVotersKeepASeatAndDoNotWinOne(t *testing.T) {
 	f.expect("a", true)
 
 	f.down = map[string]bool{"a": true, "b": true}
-	f.nodes["c"].Want(first, campaign)
+	f.nodes["c"].SetSpec(first, campaign)
 	f.sent = nil
 	f.pass(3 * ttl)
 	f.expect("c", false)
@@ -126,13 +126,13 @@ func TestH1_HalfOfTheVotersKeepASeatAndDoNotWinOne(t *testing.T) {
 
 func TestH1_AWinIsNotUsedUntilItIsStored(t *testing.T) {
 	f := decided(t, "a", "b", "c", "d", "e")
-	f.down["a"], f.jammed["b"] = true, true
-	f.nodes["b"].Want(first, campaign)
+	f.down["a"], f.cannotWrite["b"] = true, true
+	f.nodes["b"].SetSpec(first, campaign)
 	f.pass(3 * ttl)
 	if f.expect("b", false); !f.view("b").Winning || f.asked(func(op Op) bool { return op.Kind == Renew && op.Base.Holder.Name() == "b" }) {
 		t.Fatalf("b has not won, or has renewed: %+v", f.view("b"))
 	}
-	f.jammed["b"] = false
+	f.cannotWrite["b"] = false
 	f.pass(Round)
 	f.expect("b", true)
 }
@@ -149,7 +149,7 @@ func TestH3_ValidityCountsFromTheSendingWithTheStopTimeThatWasSent(t *testing.T)
 	n := f.nodes["a"]
 	sent := f.now.Add(Round)
 	requests, _ := n.Tick(sent)
-	n.Want(first, LeaseSpec{TTL: ttl, Stop: time.Minute})
+	n.SetSpec(first, LeaseSpec{TTL: ttl, Stop: time.Minute})
 	f.now = sent.Add(5 * time.Second)
 	for _, out := range requests {
 		f.deliver(n, out)
@@ -178,18 +178,18 @@ func TestH4_AHolderWithNoValidityOnlyProbesAndYieldsToANewerBase(t *testing.T) {
 func TestH5_NothingIsReleasedUntilGivingItUpIsStored(t *testing.T) {
 	f := decided(t, "a", "b", "c")
 	n, release := f.nodes["a"], func(op Op) bool { return op.Kind == Release }
-	n.Want(first, LeaseSpec{TTL: ttl})
-	f.jammed["a"] = true
+	n.SetSpec(first, LeaseSpec{TTL: ttl})
+	f.cannotWrite["a"] = true
 	n.Leave(first)
 	n.Release(f.now, first)
 	if f.pass(Round); f.asked(release) {
 		t.Fatal("a crash now would bring back a holder that has released its seat")
 	}
-	f.jammed["a"] = false
+	f.cannotWrite["a"] = false
 	f.pass(2 * ttl)
 	f.expect("a", true) // Renewals go on while the pods stop.
 	n.Release(f.now, first)
-	f.nodes["b"].Want(first, campaign)
+	f.nodes["b"].SetSpec(first, campaign)
 	f.pass(Round)
 	f.expect("a", false)
 	f.expect("b", true)
@@ -199,15 +199,15 @@ func TestH8_ALeavingHolderRunsAgainOnlyUnderANewTenure(t *testing.T) {
 	f := decided(t, "a", "b", "c")
 	n, old := f.nodes["a"], f.view("a").Base
 	n.Leave(first)
-	f.nodes["b"].Want(first, campaign)
+	f.nodes["b"].SetSpec(first, campaign)
 	f.pass(2 * ttl)
-	f.jammed["a"] = true
-	n.Want(first, LeaseSpec{TTL: ttl, Retake: true})
+	f.cannotWrite["a"] = true
+	n.SetSpec(first, LeaseSpec{TTL: ttl, Retake: true})
 	f.pass(Round)
 	if v := f.view("a"); !v.Winning || v.RunUntil != 0 {
-		t.Fatalf("an earlier speaker may have released the seat, and a kept that tenure's validity: %+v", v)
+		t.Fatalf("an earlier leader may have released the seat, and a kept that tenure's validity: %+v", v)
 	}
-	f.jammed["a"] = false
+	f.cannotWrite["a"] = false
 	f.pass(2 * ttl)
 	f.expect("a", true)
 	f.expect("b", false)
@@ -221,7 +221,7 @@ func TestH8_HalfOfTheVotersDoNotGiveASeatBack(t *testing.T) {
 	f.nodes["a"].Leave(first)
 	f.pass(Round)
 	f.wipe("b")
-	f.nodes["a"].Want(first, LeaseSpec{TTL: ttl, Retake: true})
+	f.nodes["a"].SetSpec(first, LeaseSpec{TTL: ttl, Retake: true})
 	f.pass(ttl)
 	if v := f.view("a"); !v.Holding.Leaving {
 		t.Fatalf("a took the seat back on its own vote: %+v", v)
@@ -248,7 +248,7 @@ func TestH6_AHolderThatAVoterRefusesWinsAHigherTermWithoutABreak(t *testing.T) {
 func TestH7_OneRequestToEachVoterCarriesEverySeat(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
 	for _, group := range []string{"x", "y", "z"} {
-		f.nodes["a"].Want(Seat{Group: group}, campaign)
+		f.nodes["a"].SetSpec(Seat{Group: group}, campaign)
 	}
 	f.pass(2 * Round)
 	f.sent = nil
@@ -259,28 +259,28 @@ func TestH7_OneRequestToEachVoterCarriesEverySeat(t *testing.T) {
 	}
 }
 
-func TestS4_ALoanCountsFromTheQuestionLessDriftAndOnlyForItsTenure(t *testing.T) {
+func TestS4_ARemainingLeaseCountsFromTheQuestionLessDriftAndOnlyForItsTenure(t *testing.T) {
 	f := decided(t, "a", "b")
 	follower := NewNode("a", rand.New(rand.NewPCG(1, 1)))
 	follower.Follow("uid", f.stores["a"])
-	loans := f.nodes["a"].Lend(f.now, follower.Short(f.now))
-	if len(loans) != 1 {
-		t.Fatalf("got the loans %v", loans)
+	leases := f.nodes["a"].RemainingLeases(f.now, follower.Unrenewed(f.now))
+	if len(leases) != 1 {
+		t.Fatalf("got the leases %v", leases)
 	}
 	const asked = clock.Time(time.Minute)
 	follower.Tick(asked.Add(20 * time.Second))
-	other := loans[0]
+	other := leases[0]
 	other.Since, other.Run = other.Since+1, time.Hour
-	follower.Borrow(asked, append(loans, other))
-	if got, want := follower.View(first).RunUntil.Sub(asked), loans[0].Run*98/100; got != want {
-		t.Fatalf("it borrowed %v of %v, want %v", got, loans[0].Run, want)
+	follower.ExtendLeases(asked, append(leases, other))
+	if got, want := follower.View(first).RunUntil.Sub(asked), leases[0].Run*98/100; got != want {
+		t.Fatalf("it took %v of %v, want %v", got, leases[0].Run, want)
 	}
 }
 
 func TestC3_OnlyARunningHolderCountsAReplacedVoterAsGone(t *testing.T) {
 	f := decided(t, "a", "b")
 	f.wipe("a")
-	f.nodes["b"].Want(first, campaign)
+	f.nodes["b"].SetSpec(first, campaign)
 	f.pass(5 * ttl)
 	f.expect("b", false)
 
@@ -295,10 +295,10 @@ func TestC3_OnlyARunningHolderCountsAReplacedVoterAsGone(t *testing.T) {
 func TestC4_TheFirstTermNeedsEveryVoter(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
 	f.down["c"] = true
-	f.nodes["a"].Want(first, campaign)
+	f.nodes["a"].SetSpec(first, campaign)
 	f.pass(ttl)
-	if f.expect("a", false); !slices.Equal(f.nodes["a"].Missing(f.now, first), []string{"c"}) {
-		t.Fatalf("it misses %v", f.nodes["a"].Missing(f.now, first))
+	if f.expect("a", false); !slices.Equal(f.nodes["a"].MissingVoters(f.now, first), []string{"c"}) {
+		t.Fatalf("it misses %v", f.nodes["a"].MissingVoters(f.now, first))
 	}
 }
 

@@ -24,48 +24,52 @@ type Node struct {
 	self MemberID
 	uid  string
 	runs []run
-	// speaking says that this replica owns the store, and leaseUntil how long it may answer (S1).
-	speaking   bool
+	// leading says that this replica owns the store, and leaseUntil how long it may answer (S1).
+	leading    bool
 	leaseUntil clock.Time
-	// warmUntil is when a starting voter stops waiting for the others to check its store.
-	warmUntil clock.Time
+	// warmUpUntil is when a starting voter stops waiting for the others to check its store.
+	warmUpUntil clock.Time
 	// issued numbers the latest write handed out, stored the latest known durable,
-	// and firstWrite the one that began this run as speaker.
+	// and firstWrite the one that began this run as leader.
 	issued, stored, firstWrite uint64
-	dirty                      bool
+	// dirty says that there is something to write.
+	dirty bool
 	// watched is the write that Follow last saw. watching says that it was called
-	// during this run as speaker, and unseen for how many rounds it has been behind.
-	watched  uint64
-	watching bool
-	unseen   int
+	// during this run as leader, and roundsBehind counts the rounds for which it has lagged.
+	watched      uint64
+	watching     bool
+	roundsBehind int
 
 	voters []string
 	// wantedSet caches the voters' ids. It is cleared when one of them changes.
 	wantedSet Set
-	// strangers are named by a force order, and must be asked for their ids.
-	strangers []string
-	limits    map[string]int
-	// records counts the claims for which this voter has a record.
+	// unidentified are members that a Force order names, and that must be asked for their ids.
+	unidentified []string
+	// limits has each group's maxActive (V8).
+	limits map[string]int
+	// records counts the seats for which this voter has a record.
 	records int
 	peers   map[string]*peer
-	claims  map[Seat]*claim
-	// order has the claims sorted by seat, so that the same inputs give the same outputs.
-	order []*claim
-	// changed has the claims whose View changed since Changed was last called.
-	changed []*claim
+	seats   map[Seat]*seatState
+	// sorted has the seats in a fixed order, so that the same inputs give the same outputs.
+	sorted []*seatState
+	// changed has the seats whose View changed since Changed was last called.
+	changed []*seatState
 
+	// nextRound is when every seat is next visited, and next when any is.
 	nextRound, next clock.Time
 	outbox          []Outgoing
 }
 
-// claim is all that this replica knows of one seat.
-type claim struct {
+// seatState is all that this replica knows of one seat.
+type seatState struct {
 	seat Seat
-	wish LeaseSpec
+	spec LeaseSpec
 	vote vote
-	sighting
+	observed
 	tenure
 	candidacy
+	// ending is the release or revocation that is being repeated, or nil.
 	ending  *ballot
 	changed bool
 }
@@ -93,7 +97,7 @@ type LeaseSpec struct {
 
 // NewNode returns the node of the named member. Its randomness comes only from r.
 func NewNode(name string, r *rand.Rand) *Node {
-	return &Node{name: name, rand: r, limits: map[string]int{}, peers: map[string]*peer{}, claims: map[Seat]*claim{}}
+	return &Node{name: name, rand: r, limits: map[string]int{}, peers: map[string]*peer{}, seats: map[Seat]*seatState{}}
 }
 
 // Self is this member's identity, or empty before a store has been read.
@@ -105,9 +109,6 @@ func (n *Node) SetVoters(names []string) {
 	n.nextRound, n.next = 0, 0
 }
 
-// Voters names the voters that this member's Fleet wants. The caller must not change them.
-func (n *Node) Voters() []string { return n.voters }
-
 // SetLimit makes this voter refuse to fill more than the given number of a
 // group's seats (V8). Zero lifts the limit.
 func (n *Node) SetLimit(group string, seats int) {
@@ -118,33 +119,33 @@ func (n *Node) SetLimit(group string, seats int) {
 	n.limits[group] = seats
 }
 
-// SetLease says until when this replica's speaker Lease is valid.
+// SetLease says until when this replica's leader Lease is valid.
 func (n *Node) SetLease(until clock.Time) { n.leaseUntil = until }
 
-// Voting says whether this replica may vote, campaign and write now (S1).
-func (n *Node) Voting(now clock.Time) bool { return n.speaking && now < n.leaseUntil }
+// Voting reports whether this replica may vote, campaign and write now (S1).
+func (n *Node) Voting(now clock.Time) bool { return n.leading && now < n.leaseUntil }
 
-// Want replaces the wish for a seat.
-func (n *Node) Want(s Seat, w LeaseSpec) {
-	c := n.claim(s)
-	if w.Campaign && !c.wish.Campaign || w.Retake && !c.wish.Retake || w.Force && !c.wish.Force || w.Abandon && !c.wish.Abandon {
-		n.wake(c, 0)
+// SetSpec replaces the spec for a seat.
+func (n *Node) SetSpec(s Seat, w LeaseSpec) {
+	c := n.seatState(s)
+	if w.Campaign && !c.spec.Campaign || w.Retake && !c.spec.Retake || w.Force && !c.spec.Force || w.Abandon && !c.spec.Abandon {
+		n.scheduleAt(c, 0)
 	}
 	for _, name := range w.Voters {
-		if n.peer(name).Member == "" && !slices.Contains(n.strangers, name) {
-			n.strangers = append(n.strangers, name)
+		if n.peer(name).Member == "" && !slices.Contains(n.unidentified, name) {
+			n.unidentified = append(n.unidentified, name)
 		}
 	}
-	c.wish = w
-	n.adjust(c)
+	c.spec = w
+	n.applySpec(c)
 }
 
-// Expect says that a seat's holder has just released it. A candidate that is not
+// ExpectRelease says that a seat's holder has just released it. A candidate that is not
 // one of its voters would otherwise find out only with the next round.
-func (n *Node) Expect(now clock.Time, s Seat) {
-	c := n.claim(s)
-	if c.releasedAt = now; c.wish.Campaign {
-		n.wake(c, now)
+func (n *Node) ExpectRelease(now clock.Time, s Seat) {
+	c := n.seatState(s)
+	if c.releasedAt = now; c.spec.Campaign {
+		n.scheduleAt(c, now)
 	}
 }
 
@@ -158,19 +159,15 @@ func (n *Node) Tick(now clock.Time) ([]Outgoing, clock.Time) {
 		round := now >= n.nextRound
 		if round {
 			n.nextRound = now.Add(Round)
-			n.doubtStore()
-			for _, name := range n.voters {
+			n.checkWatch()
+			for _, name := range slices.Concat(n.voters, n.unidentified, []string{n.name}) {
 				n.outgoing(name)
 			}
-			for _, name := range n.strangers {
-				n.outgoing(name)
-			}
-			n.strangers = nil
-			n.outgoing(n.name)
+			n.unidentified = nil
 		}
 		n.next = n.nextRound
-		for _, c := range n.order {
-			n.tend(now, c, round)
+		for _, c := range n.sorted {
+			n.tickSeat(now, c, round)
 		}
 	}
 	out := n.outbox
@@ -178,19 +175,20 @@ func (n *Node) Tick(now clock.Time) ([]Outgoing, clock.Time) {
 	return out, n.next
 }
 
-func (n *Node) tend(now clock.Time, c *claim, round bool) {
+// tickSeat sends what is due for one seat. round says that a new round begins.
+func (n *Node) tickSeat(now clock.Time, c *seatState, round bool) {
 	due := c.due <= now
 	if due {
 		c.due = never
 	}
 	if round || due {
-		n.keep(now, c)
+		n.renew(now, c)
 		asked := n.campaign(now, c)
 		if round {
-			n.finish(now, c)
+			n.resendEnd(now, c)
 		}
 		if round && !asked {
-			n.watch(now, c)
+			n.query(now, c)
 		}
 	}
 	n.next = min(n.next, c.due)
@@ -198,8 +196,8 @@ func (n *Node) tend(now clock.Time, c *claim, round bool) {
 
 const never = clock.Time(1<<63 - 1)
 
-// wake makes Tick tend a seat at the given time, ahead of the next round.
-func (n *Node) wake(c *claim, at clock.Time) {
+// scheduleAt makes Tick visit a seat at the given time, ahead of the next round.
+func (n *Node) scheduleAt(c *seatState, at clock.Time) {
 	c.due = min(c.due, at)
 	n.next = min(n.next, at)
 }
@@ -214,21 +212,22 @@ func (n *Node) Changed(seats []Seat) []Seat {
 	return seats
 }
 
-func (n *Node) note(c *claim) {
+func (n *Node) markChanged(c *seatState) {
 	if !c.changed {
 		c.changed = true
 		n.changed = append(n.changed, c)
 	}
 }
 
-func (n *Node) claim(s Seat) *claim {
-	c := n.claims[s]
+// seatState returns the state of a seat, which it creates if need be.
+func (n *Node) seatState(s Seat) *seatState {
+	c := n.seats[s]
 	if c == nil {
-		c = &claim{seat: s}
+		c = &seatState{seat: s}
 		c.due = never
-		n.claims[s] = c
-		i, _ := slices.BinarySearchFunc(n.order, s, func(c *claim, s Seat) int { return c.seat.compare(s) })
-		n.order = slices.Insert(n.order, i, c)
+		n.seats[s] = c
+		i, _ := slices.BinarySearchFunc(n.sorted, s, func(c *seatState, s Seat) int { return c.seat.compare(s) })
+		n.sorted = slices.Insert(n.sorted, i, c)
 	}
 	return c
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // MemberID is "name/store": a member's name and the random id of its store. A
-// member with a new store is a new Member, and inherits nothing.
+// member with a new store is a new voter, and inherits nothing.
 type MemberID string
 
 // Name is the member's name in the Fleet.
@@ -24,16 +24,16 @@ type Set string
 func NewSet(members ...MemberID) Set { return Set(join(members, ",")) }
 
 // Members yields the voters.
-func (s Set) Members() iter.Seq[MemberID] { return split[MemberID](string(s), ',') }
+func (s Set) Members() iter.Seq[MemberID] { return split[MemberID](string(s), ",") }
 
 // Sets are the voters of a term: one set, or more while the voters change.
 // They are sorted and joined by spaces.
 type Sets string
 
 // All yields each set.
-func (s Sets) All() iter.Seq[Set] { return split[Set](string(s), ' ') }
+func (s Sets) All() iter.Seq[Set] { return split[Set](string(s), " ") }
 
-// Has says whether set is one of s.
+// Has reports whether set is one of s.
 func (s Sets) Has(set Set) bool {
 	for have := range s.All() {
 		if have == set {
@@ -43,7 +43,7 @@ func (s Sets) Has(set Set) bool {
 	return false
 }
 
-// Covers says whether s has every set of other.
+// Covers reports whether s has every set of other.
 func (s Sets) Covers(other Sets) bool {
 	for set := range other.All() {
 		if !s.Has(set) {
@@ -61,7 +61,7 @@ func (s Sets) Union(other Sets) Sets {
 	return Sets(join(slices.AppendSeq(slices.Collect(s.All()), other.All()), " "))
 }
 
-// Joint says whether there are several sets, as while the voters change.
+// Joint reports whether there are several sets, as while the voters change.
 func (s Sets) Joint() bool { return strings.Contains(string(s), " ") }
 
 // Members yields the voters of each set, so some more than once.
@@ -77,17 +77,7 @@ func (s Sets) Members() iter.Seq[MemberID] {
 	}
 }
 
-// Names returns the voters' names, sorted.
-func (s Sets) Names() []string {
-	var names []string
-	for m := range s.Members() {
-		names = append(names, m.Name())
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// half says whether granted has half of each set, rounded up (H2). Every strict
+// half reports whether granted has half of each set, rounded up (H2). Every strict
 // majority meets every half.
 func (s Sets) half(granted []MemberID) bool {
 	for set := range s.All() {
@@ -98,7 +88,7 @@ func (s Sets) half(granted []MemberID) bool {
 	return s != ""
 }
 
-// majority says whether granted has a strict majority of each set (H1). Where a
+// majority reports whether granted has a strict majority of each set (H1). Where a
 // set has a voter that one of heard has replaced, half of it is enough (C3).
 // Only a running holder may pass heard.
 func (s Sets) majority(granted, heard []MemberID) bool {
@@ -111,7 +101,7 @@ func (s Sets) majority(granted, heard []MemberID) bool {
 	return s != ""
 }
 
-// unanimous says whether granted has every voter (C4).
+// unanimous reports whether granted has every voter (C4).
 func (s Set) unanimous(granted []MemberID) bool {
 	yes, size := s.count(granted)
 	return yes == size
@@ -127,6 +117,7 @@ func (s Set) count(granted []MemberID) (yes, size int) {
 	return yes, size
 }
 
+// replacedBy reports whether one of heard is a voter of the set with a new store.
 func (s Set) replacedBy(heard []MemberID) bool {
 	for m := range s.Members() {
 		for _, h := range heard {
@@ -138,6 +129,7 @@ func (s Set) replacedBy(heard []MemberID) bool {
 	return false
 }
 
+// join sorts the items, drops duplicates and joins the rest.
 func join[T ~string](items []T, sep string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
@@ -147,18 +139,25 @@ func join[T ~string](items []T, sep string) string {
 	return strings.Join(slices.Compact(parts), sep)
 }
 
-func split[T ~string](s string, sep byte) iter.Seq[T] {
+// split is like strings.SplitSeq, but yields nothing for "".
+func split[T ~string](s string, sep string) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for rest := s; rest != ""; {
-			item := rest
-			if i := strings.IndexByte(rest, sep); i >= 0 {
-				item, rest = rest[:i], rest[i+1:]
-			} else {
-				rest = ""
-			}
+			var item string
+			item, rest, _ = strings.Cut(rest, sep)
 			if !yield(T(item)) {
 				return
 			}
 		}
 	}
+}
+
+// allHeard reports whether every voter of every set is in heard.
+func (s Sets) allHeard(heard []MemberID) bool {
+	for set := range s.All() {
+		if !set.unanimous(heard) {
+			return false
+		}
+	}
+	return true
 }

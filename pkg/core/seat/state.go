@@ -27,38 +27,38 @@ type StoredRecord struct {
 	Record Record `json:"record"`
 }
 
-// own says whether the state is this member's, in the store that it was written to.
+// own reports whether the state is this member's, in the store that it was written to.
 func (s State) own(name, uid string) bool { return s.UID == uid && s.Self.Name() == name }
 
-// Speak makes this replica the speaker, from the state that it found on claiming
+// Lead makes this replica the leader, from the state that it found on claiming
 // the store (S2). The state of a new store is the zero State.
-func (n *Node) Speak(now clock.Time, uid string, s State) {
+func (n *Node) Lead(now clock.Time, uid string, s State) {
 	wentBack := s.Self == n.self && s.Writes < n.stored
-	n.Silence()
+	n.StepDown()
 	n.load(uid, s)
-	n.speaking, n.warmUntil = true, now.Add(warmUp)
+	n.leading, n.warmUpUntil = true, now.Add(warmUp)
 	n.nextRound, n.next = 0, 0
 	for _, p := range n.peers {
-		p.compared = false
+		p.checkedUs = false
 	}
 	if !s.own(n.name, uid) || wentBack {
-		n.becomeNew()
+		n.resetIdentity()
 		return
 	}
 	n.beginRun()
 	n.records = len(s.Records)
 	for _, r := range s.Records {
-		c := n.claim(r.Seat)
-		c.vote = vote{Record: r.Record, expiry: now.Add(r.Record.Hold), renewedAt: now} // V5
+		c := n.seatState(r.Seat)
+		c.vote = vote{Record: r.Record, expiry: now.Add(r.Record.Hold), renewedAt: now} // V5: each stored hold is waited out in full.
 		n.observe(now, c, c.vote.answer(now, false))
 	}
 }
 
-// Silence ends this replica's time as speaker. It keeps only what is stored.
-func (n *Node) Silence() {
-	n.speaking, n.watching, n.dirty, n.leaseUntil, n.records = false, false, false, 0, 0
-	for _, c := range n.order {
-		c.vote, c.poll = vote{}, nil
+// StepDown ends this replica's time as leader. It keeps only what is stored.
+func (n *Node) StepDown() {
+	n.leading, n.watching, n.dirty, n.leaseUntil, n.records = false, false, false, 0, 0
+	for _, c := range n.sorted {
+		c.vote, c.pendingVote = vote{}, nil
 		if c.durable == nil {
 			c.tenure = tenure{}
 		} else {
@@ -67,34 +67,35 @@ func (n *Node) Silence() {
 	}
 }
 
-// Follow takes in a state that the speaker stored, so that this replica renews
-// the same terms (S3). It says whether the state was new enough to use.
+// Follow takes a state that the leader stored, so that this replica renews
+// the same terms (S3). It reports whether the state was new enough to use.
 //
-// Give a speaker each version of the store too. Renewals write nothing, so it
+// Give a leader each version of the store too. Renewals write nothing, so it
 // would otherwise never find out that its store was deleted or restored.
 func (n *Node) Follow(uid string, s State) bool {
-	if n.speaking && (uid != n.uid || s.Writes < n.watched || s.Self != n.self && s.Writes >= n.firstWrite) {
-		n.Touch() // The write fails if the store is no longer this speaker's.
+	if n.leading && (uid != n.uid || s.Writes < n.watched || s.Self != n.self && s.Writes >= n.firstWrite) {
+		n.RequestWrite() // The write fails if the store is no longer this leader's.
 	}
-	n.watched, n.watching = s.Writes, n.speaking
-	if n.speaking || s.Self == n.self && s.UID == uid && s.Writes < n.stored {
+	n.watched, n.watching = s.Writes, n.leading
+	if n.leading || s.Self == n.self && s.UID == uid && s.Writes < n.stored {
 		return false
 	}
 	n.load(uid, s)
 	return true
 }
 
-// doubtStore asks for a write if the watch stays behind the last one. A watch may
+// checkWatch asks for a write if the watch stays behind the last one. A watch may
 // skip versions, and then a store that went back looks like a watch that lags.
-func (n *Node) doubtStore() {
+func (n *Node) checkWatch() {
 	const patience = 10
 	if !n.watching || n.watched >= n.stored {
-		n.unseen = 0
-	} else if n.unseen++; n.unseen%patience == 0 {
-		n.Touch()
+		n.roundsBehind = 0
+	} else if n.roundsBehind++; n.roundsBehind%patience == 0 {
+		n.RequestWrite()
 	}
 }
 
+// load replaces the holdings with those of a stored state.
 func (n *Node) load(uid string, s State) {
 	n.uid, n.issued, n.stored, n.runs = uid, s.Writes, s.Writes, s.Runs
 	for _, m := range s.Peers {
@@ -108,13 +109,13 @@ func (n *Node) load(uid string, s State) {
 		n.self = s.Self
 		for _, h := range s.Holdings {
 			holdings[h.Seat] = h
-			n.claim(h.Seat)
+			n.seatState(h.Seat)
 		}
 	}
 	for _, r := range s.Records {
-		n.learn(n.claim(r.Seat), r.Record.Base)
+		n.learn(n.seatState(r.Seat), r.Record.Base)
 	}
-	for _, c := range n.order {
+	for _, c := range n.sorted {
 		h, ok := holdings[c.seat]
 		if !ok || superseded(h.Base, c.base) {
 			n.drop(c)
@@ -125,27 +126,27 @@ func (n *Node) load(uid string, s State) {
 		}
 		held := h
 		c.held = &held
-		n.settle(c, h)
+		n.markDurable(c, h)
 	}
 }
 
-// settle notes that a holding is stored, and renews a new term at once.
-func (n *Node) settle(c *claim, h Holding) {
+// markDurable notes that a holding is stored, and renews a new term at once.
+func (n *Node) markDurable(c *seatState, h Holding) {
 	if c.durable != nil && *c.durable == h {
 		return
 	}
 	if c.durable == nil || c.durable.Base != h.Base || c.durable.Pin != h.Pin {
-		c.settledAt = 0
-		n.wake(c, 0)
+		c.jointUntil = 0
+		n.scheduleAt(c, 0)
 	}
 	c.durable = &h
 	n.learn(c, h.Base)
-	n.note(c)
+	n.markChanged(c)
 }
 
-// Touch asks for a write, and returns its number.
-func (n *Node) Touch() uint64 {
-	n.dirty = n.speaking
+// RequestWrite asks for a write, and returns its number.
+func (n *Node) RequestWrite() uint64 {
+	n.dirty = n.leading
 	return n.issued + 1
 }
 
@@ -153,7 +154,7 @@ func (n *Node) Touch() uint64 {
 func (n *Node) Stored() uint64 { return n.stored }
 
 // Snapshot returns the state to store, if a write is needed and none is under
-// way. Retry the write until it lands and call Saved, or call Silence.
+// way. Retry the write until it lands and call Saved, or call StepDown.
 func (n *Node) Snapshot(now clock.Time) (State, bool) {
 	if !n.dirty || n.issued != n.stored || !n.Voting(now) {
 		return State{}, false
@@ -168,7 +169,7 @@ func (n *Node) Snapshot(now clock.Time) (State, bool) {
 		}
 	}
 	slices.SortFunc(s.Peers, func(a, b Memory) int { return cmp.Compare(a.Member, b.Member) })
-	for _, c := range n.order {
+	for _, c := range n.sorted {
 		if c.vote.Record != (Record{}) {
 			s.Records = append(s.Records, StoredRecord{Seat: c.seat, Record: c.vote.Record})
 		}
@@ -181,7 +182,7 @@ func (n *Node) Snapshot(now clock.Time) (State, bool) {
 
 // Saved says that a state from Snapshot is durable.
 func (n *Node) Saved(s State) {
-	if !n.speaking || s.Writes != n.issued {
+	if !n.leading || s.Writes != n.issued {
 		return
 	}
 	n.stored = s.Writes
@@ -189,9 +190,9 @@ func (n *Node) Saved(s State) {
 		n.nextRound, n.next = 0, 0
 	}
 	for _, h := range s.Holdings {
-		if c := n.claims[h.Seat]; c.held != nil && c.held.Base.Holder == h.Base.Holder && c.held.Base.Since == h.Base.Since {
+		if c := n.seats[h.Seat]; c.held != nil && c.held.Base.Holder == h.Base.Holder && c.held.Base.Since == h.Base.Since {
 			c.renewNow = c.renewNow || c.durable == nil || c.durable.Base != h.Base
-			n.settle(c, h)
+			n.markDurable(c, h)
 		}
 	}
 }

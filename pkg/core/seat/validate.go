@@ -29,127 +29,129 @@ var (
 	setsPattern   = regexp.MustCompile(`^` + memberForm + `([, ]` + memberForm + `)*$`)
 )
 
-// checker keeps the first fault that it finds. Most seats of a message share
+// validator keeps the first fault that it finds. Most seats of a message share
 // their holder and sets, so it matches each only when it changes.
-type checker struct {
-	err      error
-	goodOne  MemberID
-	goodSets Sets
+type validator struct {
+	err        error
+	lastMember MemberID
+	lastSets   Sets
 }
 
-func (c *checker) must(ok bool, fault string) {
-	if !ok && c.err == nil {
-		c.err = errors.New(fault)
+func (v *validator) require(ok bool, fault string) {
+	if !ok && v.err == nil {
+		v.err = errors.New(fault)
 	}
 }
 
-func (c *checker) member(m MemberID) {
-	if m != "" && m != c.goodOne {
-		c.must(memberPattern.MatchString(string(m)), "a member's id is malformed")
-		c.goodOne = m
+func (v *validator) member(m MemberID) {
+	if m != "" && m != v.lastMember {
+		v.require(memberPattern.MatchString(string(m)), "a member's id is malformed")
+		v.lastMember = m
 	}
 }
 
-func (c *checker) sets(s Sets) {
-	if s != "" && s != c.goodSets {
-		c.must(len(s) <= maxSets && setsPattern.MatchString(string(s)), "a set of voters is malformed")
-		c.goodSets = s
+func (v *validator) sets(s Sets) {
+	if s != "" && s != v.lastSets {
+		v.require(len(s) <= maxSets && setsPattern.MatchString(string(s)), "a set of voters is malformed")
+		v.lastSets = s
 	}
 }
 
-func (c *checker) seat(s Seat) {
-	c.must(s.Group != "" && len(s.Group) <= maxGroup && s.Index >= 0 && s.Index < MaxSeats, "a seat's name or number is out of range")
+func (v *validator) seat(s Seat) {
+	v.require(s.Group != "" && len(s.Group) <= maxGroup && s.Index >= 0 && s.Index < MaxSeats, "a seat's name or number is out of range")
 }
 
-func (c *checker) hold(d time.Duration) { c.must(d >= 0 && d <= maxHold, "a duration is out of range") }
-
-func (c *checker) base(b Base) {
-	c.must(b == Base{} || b.Term < maxTerm && b.Since > 0 && b.Since <= b.Term && b.Holder != "" && b.Sets != "", "a won term is incomplete")
-	c.member(b.Holder)
-	c.sets(b.Sets)
+func (v *validator) hold(d time.Duration) {
+	v.require(d >= 0 && d <= maxHold, "a duration is out of range")
 }
 
-func (c *checker) record(r Record) {
-	c.must(r.Term < maxTerm && r.Floor <= maxTerm && r.Base.Term <= r.Term, "a record's terms are out of order")
-	c.member(r.Holder)
-	c.hold(r.Hold)
-	c.base(r.Base)
-	c.sets(r.Tried)
+func (v *validator) base(b Base) {
+	v.require(b == Base{} || b.Term < maxTerm && b.Since > 0 && b.Since <= b.Term && b.Holder != "" && b.Sets != "", "a won term is incomplete")
+	v.member(b.Holder)
+	v.sets(b.Sets)
 }
 
-func (c *checker) memory(m Memory) {
-	c.member(m.Member)
-	c.sets(Sets(m.Retired))
+func (v *validator) record(r Record) {
+	v.require(r.Term < maxTerm && r.Floor <= maxTerm && r.Base.Term <= r.Term, "a record's terms are out of order")
+	v.member(r.Holder)
+	v.hold(r.Hold)
+	v.base(r.Base)
+	v.sets(r.Tried)
+}
+
+func (v *validator) memory(m Memory) {
+	v.member(m.Member)
+	v.sets(Sets(m.Retired))
 }
 
 // Validate checks a base that came from outside.
 func (b Base) Validate() error {
-	var c checker
-	c.base(b)
-	return c.err
+	var v validator
+	v.base(b)
+	return v.err
 }
 
 // Validate checks a request that came from outside.
 func (r Request) Validate() error {
-	var c checker
-	c.must(r.From != "", "it names no sender")
-	c.must(len(r.Ops) <= MaxOps, "it has too many seats")
-	c.member(r.From)
-	c.memory(r.Seen)
+	var v validator
+	v.require(r.From != "", "it names no sender")
+	v.require(len(r.Ops) <= MaxOps, "it has too many seats")
+	v.member(r.From)
+	v.memory(r.Seen)
 	for _, op := range r.Ops {
-		c.seat(op.Seat)
-		c.must(op.Term < maxTerm, "a term is out of range")
-		c.base(op.Base)
-		c.sets(op.Sets)
-		c.hold(op.Hold)
+		v.seat(op.Seat)
+		v.require(op.Term < maxTerm, "a term is out of range")
+		v.base(op.Base)
+		v.sets(op.Sets)
+		v.hold(op.Hold)
 		switch op.Kind {
 		case Look, Release, Revoke:
 		case Vote:
-			c.must(op.Sets != "", "a vote names no voters")
+			v.require(op.Sets != "", "a vote names no voters")
 		case Renew:
-			c.must(op.Base.Holder == r.From && op.Hold > 0, "a renewal is not the sender's own")
+			v.require(op.Base.Holder == r.From && op.Hold > 0, "a renewal is not the sender's own")
 		default:
 			return fmt.Errorf("unknown operation %.20q", op.Kind)
 		}
 	}
-	return c.err
+	return v.err
 }
 
 // Validate checks a reply that came from outside.
 func (r Reply) Validate() error {
-	var c checker
-	c.must(r.From != "", "it names no sender")
-	c.member(r.From)
-	c.memory(r.Seen)
+	var v validator
+	v.require(r.From != "", "it names no sender")
+	v.member(r.From)
+	v.memory(r.Seen)
 	for _, a := range r.Answers {
-		c.record(a.Record)
-		c.hold(a.Left)
-		c.must(a.Idle >= 0, "a duration is out of range")
+		v.record(a.Record)
+		v.hold(a.Left)
+		v.require(a.Idle >= 0, "a duration is out of range")
 	}
-	return c.err
+	return v.err
 }
 
 // Validate checks a state that was read from a store.
 func (s State) Validate() error {
-	var c checker
-	c.must(s.Self != "" && s.UID != "" && len(s.Runs) > 0, "it does not say whose it is")
-	c.member(s.Self)
+	var v validator
+	v.require(s.Self != "" && s.UID != "" && len(s.Runs) > 0, "it does not say whose it is")
+	v.member(s.Self)
 	for _, m := range s.Peers {
-		c.must(m.Member != "", "a peer has no id")
-		c.memory(m)
+		v.require(m.Member != "", "a peer has no id")
+		v.memory(m)
 	}
 	for _, r := range s.Records {
-		c.seat(r.Seat)
-		c.record(r.Record)
+		v.seat(r.Seat)
+		v.record(r.Record)
 	}
 	for _, h := range s.Holdings {
-		c.seat(h.Seat)
-		c.base(h.Base)
-		c.member(h.From)
-		c.must(h.Base.Holder == s.Self, "it holds another member's seat")
-		c.must(h.TTL > 0 && h.Pin >= Unpinned && h.Pin <= PinGranted, "a held seat is incomplete")
-		c.hold(h.TTL)
-		c.hold(h.Stop)
+		v.seat(h.Seat)
+		v.base(h.Base)
+		v.member(h.From)
+		v.require(h.Base.Holder == s.Self, "it holds another member's seat")
+		v.require(h.TTL > 0 && h.Pin >= Unpinned && h.Pin <= PinGranted, "a held seat is incomplete")
+		v.hold(h.TTL)
+		v.hold(h.Stop)
 	}
-	return c.err
+	return v.err
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
-// sighting is what the voters have shown of a seat. Safety rests only on base;
+// observed is what the voters have shown of a seat. Safety rests only on base;
 // the rest tells the caller when a campaign is worth trying.
-type sighting struct {
+type observed struct {
 	base    Base
 	topTerm uint64
 	tried   Sets
@@ -34,9 +34,9 @@ type View struct {
 	// below are set only then.
 	Mine    bool
 	Holding Holding
-	// Abandoned says that the wish to abandon the seat has been granted (P3).
+	// Abandoned says that the request to abandon the seat has been granted (P3).
 	Abandoned bool
-	// RunUntil is when the validity ends, and StopBy when the pods must be gone.
+	// RunUntil is when the lease ends, and StopBy when the pods must be gone.
 	// Both are zero until a renewal is granted: a win alone lets nothing run (H3).
 	RunUntil, StopBy clock.Time
 	// FromRenewedAt is when the holder before last renewed, or zero if unknown.
@@ -50,7 +50,7 @@ type View struct {
 
 // View returns what is known of a seat.
 func (n *Node) View(s Seat) View {
-	c := n.claims[s]
+	c := n.seats[s]
 	if c == nil {
 		return View{}
 	}
@@ -59,21 +59,21 @@ func (n *Node) View(s Seat) View {
 		Ended: c.ended, Pinned: c.pinned && !c.ended, Winning: c.held != nil && c.durable == nil,
 	}
 	if c.durable != nil {
-		v.Mine, v.Holding, v.Abandoned = true, *c.durable, c.wish.Abandon && c.abandoned == c.durable.Base.Term
+		v.Mine, v.Holding, v.Abandoned = true, *c.durable, c.spec.Abandon && c.abandoned == c.durable.Base.Term
 		v.RunUntil, v.StopBy, v.FromRenewedAt, v.FromEnded = c.runUntil, c.stopBy, c.fromRenewedAt, c.fromEnded
 	}
 	return v
 }
 
-// Learn takes in a won term that gossip reported. A holder drops its term on
+// Learn takes a won term that gossip reported. A holder drops its term on
 // hearing of a newer one that is not its own (H4).
 func (n *Node) Learn(s Seat, b Base) {
 	if b.Term > 0 {
-		n.learn(n.claim(s), b)
+		n.learn(n.seatState(s), b)
 	}
 }
 
-func (n *Node) learn(c *claim, b Base) {
+func (n *Node) learn(c *seatState, b Base) {
 	if b.Term <= c.base.Term {
 		return
 	}
@@ -81,19 +81,19 @@ func (n *Node) learn(c *claim, b Base) {
 		c.renewedAt, c.lookedAt = 0, 0
 	}
 	c.base, c.topTerm, c.ended, c.pinned, c.tried = b, max(c.topTerm, b.Term), false, false, ""
-	n.note(c)
+	n.markChanged(c)
 	if c.held != nil && superseded(c.held.Base, b) {
 		n.drop(c)
 	}
 }
 
-// superseded says whether another tenure has followed mine.
+// superseded reports whether another tenure has followed mine.
 func superseded(mine, heard Base) bool {
 	return heard.Term > mine.Term && (heard.Holder != mine.Holder || heard.Since != mine.Since)
 }
 
-// observe takes in one voter's answer.
-func (n *Node) observe(now clock.Time, c *claim, a Answer) {
+// observe takes one voter's answer.
+func (n *Node) observe(now clock.Time, c *seatState, a Answer) {
 	r := a.Record
 	c.topTerm = max(c.topTerm, r.Term)
 	n.learn(c, r.Base)
@@ -111,31 +111,31 @@ func (n *Node) observe(now clock.Time, c *claim, a Answer) {
 	}
 	if r.Holder == r.Base.Holder && r.Floor > r.Base.Term && !c.ended {
 		c.ended, c.pinned, c.freeAt = true, false, now.Add(a.Left)
-		n.note(c)
+		n.markChanged(c)
 		if a.Left == 0 {
 			c.releasedAt = now
 		}
-		if c.wish.Campaign {
-			n.wake(c, now)
+		if c.spec.Campaign {
+			n.scheduleAt(c, now)
 		}
 	}
 	if !c.ended {
-		if a.Left > 0 { // Otherwise each look would put the time off, and nobody's turn would come (L2).
+		if a.Left > 0 { // Otherwise each query would delay the time, and nobody's turn would come (L2).
 			c.freeAt = max(c.freeAt, now.Add(a.Left))
 		}
 		if r.Pinned && !c.pinned {
 			c.pinned = true
-			n.note(c)
+			n.markChanged(c)
 		}
 	}
 }
 
-// watch asks the voters about a seat that this member's own voter has not seen renewed.
-func (n *Node) watch(now clock.Time, c *claim) {
-	if !c.wish.Watch || c.held != nil || !n.speaking || c.renewedAt != 0 && now.Sub(c.renewedAt) < Round*3/2 {
+// query asks the voters about a seat that this member's own voter has not seen renewed.
+func (n *Node) query(now clock.Time, c *seatState) {
+	if !c.spec.Watch || c.held != nil || !n.leading || c.renewedAt != 0 && now.Sub(c.renewedAt) < Round*3/2 {
 		return
 	}
-	b := &ballot{claim: c, op: Op{Kind: Look}, quorum: c.base.Sets}
+	b := &ballot{seat: c, op: Op{Kind: Look}, quorum: c.base.Sets}
 	if b.quorum == "" {
 		// The Fleet may no longer want the voters of an earlier try, and nothing else would ask them (C4).
 		b.quorum = Sets(NewSet(n.reached(now)...)).Union(c.tried)
@@ -143,10 +143,10 @@ func (n *Node) watch(now clock.Time, c *claim) {
 	n.send(now, b)
 }
 
-// Wanted says whether a term's voters are the ones that the Fleet wants.
-func (n *Node) Wanted(sets Sets) bool { return sets == Sets(n.wanted()) }
+// HasWantedVoters reports whether a term's voters are the ones that the Fleet wants.
+func (n *Node) HasWantedVoters(sets Sets) bool { return sets == Sets(n.wanted()) }
 
-// Reaches says whether the named member answered this replica lately.
+// Reaches reports whether the named member answered this replica lately.
 func (n *Node) Reaches(now clock.Time, name string) bool { return n.peers[name].answers(now) }
 
 func (p *peer) answers(now clock.Time) bool {
@@ -165,11 +165,11 @@ func (n *Node) Reach(now clock.Time) int {
 	return count
 }
 
-// Missing returns nil if this member reaches enough voters to win the seat, and
+// MissingVoters returns nil if this member reaches enough voters to win the seat, and
 // otherwise the names of those that it lacks. A voter with a new store is one.
-func (n *Node) Missing(now clock.Time, s Seat) []string {
+func (n *Node) MissingVoters(now clock.Time, s Seat) []string {
 	var missing []string
-	c := n.claims[s]
+	c := n.seats[s]
 	if c == nil || c.base.Term == 0 {
 		for _, name := range n.voters {
 			if !n.Reaches(now, name) {
@@ -199,5 +199,5 @@ func (n *Node) Missing(now clock.Time, s Seat) []string {
 	return missing
 }
 
-// Silence is how long the voters are known not to have renewed the seat.
-func (v View) Silence() time.Duration { return v.LookedAt.Sub(v.RenewedAt) }
+// UnrenewedFor is how long the voters are known not to have renewed the seat.
+func (v View) UnrenewedFor() time.Duration { return v.LookedAt.Sub(v.RenewedAt) }

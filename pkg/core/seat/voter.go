@@ -8,8 +8,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
-// ErrNotSpeaking means that this replica may not answer as a voter now (S1).
-var ErrNotSpeaking = errors.New("the replica of Baton that answered does not vote for its cluster, or cannot reach its API server")
+// ErrNotLeader means that this replica may not answer as a voter now (S1).
+var ErrNotLeader = errors.New("the replica of Baton that answered does not vote for its cluster, or cannot reach its API server")
 
 // ErrImpostor means that a message names another member than its connection proved.
 var ErrImpostor = errors.New("the message is in another member's name")
@@ -25,29 +25,29 @@ type vote struct {
 }
 
 // Handle answers a request from the named member. The reply must not leave
-// until Stored has reached the returned write (V4); pass it through Seal then.
+// until Stored has reached the returned write (V4); pass it through Stamp then.
 func (n *Node) Handle(now clock.Time, from string, req Request) (reply Reply, write uint64, err error) {
 	if req.From.Name() != from {
 		return Reply{}, 0, fmt.Errorf("%w: %s spoke as %s", ErrImpostor, from, req.From.Name())
 	}
 	if !n.Voting(now) {
-		return Reply{}, 0, ErrNotSpeaking
+		return Reply{}, 0, ErrNotLeader
 	}
-	n.compare(now, from, req.Seen)
+	n.checkStore(now, from, req.Seen)
 	reply = Reply{From: n.self, Seen: n.peer(from).Memory, Answers: make([]Answer, len(req.Ops))}
 	write = n.firstWrite
 	for i, op := range req.Ops {
-		c := n.claims[op.Seat]
+		c := n.seats[op.Seat]
 		if c == nil {
 			if op.Kind == Look {
 				continue
 			}
-			c = n.claim(op.Seat)
+			c = n.seatState(op.Seat)
 		}
 		before := c.vote.Record
 		granted := n.allowed(now, c, req.From, op) && c.vote.apply(now, req.From, op)
 		if c.vote.Record != before {
-			if c.vote.write = n.Touch(); before == (Record{}) {
+			if c.vote.write = n.RequestWrite(); before == (Record{}) {
 				n.records++
 			}
 		}
@@ -57,39 +57,39 @@ func (n *Node) Handle(now clock.Time, from string, req Request) (reply Reply, wr
 		reply.Answers[i] = c.vote.answer(now, granted)
 		n.observe(now, c, reply.Answers[i])
 		if !granted {
-			reply.Answers[i].Left = max(reply.Answers[i].Left, n.warmUntil.Sub(now))
+			reply.Answers[i].Left = max(reply.Answers[i].Left, n.warmUpUntil.Sub(now))
 		}
 	}
 	return reply, write, nil
 }
 
-// Full says that this voter takes on no more seats (V9).
+// Full reports whether this voter takes on no more seats (V9).
 func (n *Node) Full() bool { return n.records >= MaxRecords }
 
-// Seal stamps a reply with the store's write count as it leaves.
-func (n *Node) Seal(reply Reply) Reply {
+// Stamp adds the store's latest write to a reply, as that leaves.
+func (n *Node) Stamp(reply Reply) Reply {
 	reply.Mark = Mark{Run: n.runs[len(n.runs)-1].Run, Writes: n.stored}
 	return reply
 }
 
 // allowed applies the refusals that do not depend on the seat's record.
-func (n *Node) allowed(now clock.Time, c *claim, from MemberID, op Op) bool {
-	if now < n.warmUntil && (op.Kind == Vote || op.Probe) {
-		return false // C5: nobody starts to run on the word of a store that may have been restored.
+func (n *Node) allowed(now clock.Time, c *seatState, from MemberID, op Op) bool {
+	if now < n.warmUpUntil && (op.Kind == Vote || op.Probe) {
+		return false // C5: no cluster may start on the grant of a store that may have been restored.
 	}
 	if n.Full() && c.vote.Record == (Record{}) {
-		return false // V9
+		return false // V9: a full voter takes no new seat.
 	}
-	if op.Kind == Vote && c.wish.Abandon && c.held != nil && from != n.self && !op.Force {
-		return false // P3
+	if op.Kind == Vote && c.spec.Abandon && c.held != nil && from != n.self && !op.Force {
+		return false // P3: a member that is being removed keeps its seat pinned.
 	}
 	if limit := n.limits[op.Seat.Group]; op.Kind == Vote && limit > 0 && op.Seat.Index >= limit {
-		return from == c.vote.Base.Holder && c.vote.Floor <= c.vote.Base.Term && now < c.vote.expiry // V8
+		return from == c.vote.Base.Holder && c.vote.Floor <= c.vote.Base.Term && now < c.vote.expiry // V8: beyond maxActive, only a holder that still renews gets a vote.
 	}
 	return true
 }
 
-// apply says whether op is granted, and carries it out unless it is a probe.
+// apply reports whether op is granted, and carries it out unless it is a probe.
 func (v *vote) apply(now clock.Time, from MemberID, op Op) bool {
 	switch op.Kind {
 	case Vote:
@@ -103,7 +103,7 @@ func (v *vote) apply(now clock.Time, from MemberID, op Op) bool {
 	}
 }
 
-// elect is V1. A probe asks about whichever term comes next.
+// elect decides on a vote (V1). A probe asks about whichever term comes next.
 func (v *vote) elect(now clock.Time, from MemberID, op Op) bool {
 	first := op.Base.Term == 0
 	// A voter may have missed the higher term that ended the pin (P2). The pinned
@@ -116,7 +116,7 @@ func (v *vote) elect(now clock.Time, from MemberID, op Op) bool {
 		return false
 	case from != v.Holder && (now < v.expiry || pinned):
 		return false
-	case first && !op.Force && !op.Sets.Covers(v.Tried): // C4
+	case first && !op.Force && !op.Sets.Covers(v.Tried): // C4: a first vote must name every set that was tried.
 		return false
 	case op.Probe:
 		return true
@@ -131,7 +131,7 @@ func (v *vote) elect(now clock.Time, from MemberID, op Op) bool {
 	return true
 }
 
-// renew is V2.
+// renew decides on a renewal (V2).
 func (v *vote) renew(now clock.Time, from MemberID, op Op) bool {
 	term, same := op.Base.Term, from == v.Holder
 	switch {
@@ -153,7 +153,7 @@ func (v *vote) renew(now clock.Time, from MemberID, op Op) bool {
 	return true
 }
 
-// end is V3 and V7.
+// end decides on a release (V3) or a revocation (V7).
 func (v *vote) end(now clock.Time, from MemberID, op Op) bool {
 	if from != v.Holder || op.Term < v.Floor {
 		return false

@@ -18,8 +18,8 @@ const (
 
 var first = Seat{Group: "g"}
 
-// lone is one voter, whose store takes each write at once.
-type lone struct {
+// testVoter is one voter, whose store takes each write at once.
+type testVoter struct {
 	*Node
 	t     *testing.T
 	now   clock.Time
@@ -27,30 +27,30 @@ type lone struct {
 	seat  Seat
 }
 
-func newLone(t *testing.T) *lone {
-	v := &lone{t: t, now: clock.Time(time.Hour), seat: first}
+func newTestVoter(t *testing.T) *testVoter {
+	v := &testVoter{t: t, now: clock.Time(time.Hour), seat: first}
 	v.start("uid")
 	v.wait(warmUp)
 	return v
 }
 
-func (v *lone) start(uid string) {
+func (v *testVoter) start(uid string) {
 	v.Node = NewNode("v", rand.New(rand.NewPCG(uint64(v.now), v.store.Writes)))
-	v.Speak(v.now, uid, v.store)
+	v.Lead(v.now, uid, v.store)
 	v.SetLease(never)
 	v.save()
 }
 
-func (v *lone) save() {
+func (v *testVoter) save() {
 	if s, ok := v.Snapshot(v.now); ok {
 		v.store = s
 		v.Saved(s)
 	}
 }
 
-func (v *lone) wait(d time.Duration) { v.now = v.now.Add(d) }
+func (v *testVoter) wait(d time.Duration) { v.now = v.now.Add(d) }
 
-func (v *lone) ask(from MemberID, op Op) Answer {
+func (v *testVoter) ask(from MemberID, op Op) Answer {
 	v.t.Helper()
 	op.Seat = v.seat
 	reply, _, err := v.Handle(v.now, from.Name(), Request{From: from, Ops: []Op{op}})
@@ -61,14 +61,14 @@ func (v *lone) ask(from MemberID, op Op) Answer {
 	return reply.Answers[0]
 }
 
-func (v *lone) grants(from MemberID, op Op) {
+func (v *testVoter) grants(from MemberID, op Op) {
 	v.t.Helper()
 	if answer := v.ask(from, op); !answer.Granted {
 		v.t.Fatalf("%s was refused %+v: %+v", from, op, answer)
 	}
 }
 
-func (v *lone) refuses(from MemberID, op Op) {
+func (v *testVoter) refuses(from MemberID, op Op) {
 	v.t.Helper()
 	if answer := v.ask(from, op); answer.Granted {
 		v.t.Fatalf("%s was granted %+v: %+v", from, op, answer)
@@ -93,14 +93,14 @@ func probe(op Op) Op {
 }
 
 // held is a voter that has just renewed a's term 2.
-func held(t *testing.T) *lone {
-	v := newLone(t)
+func held(t *testing.T) *testVoter {
+	v := newTestVoter(t)
 	v.grants(a, renewal(a, 2))
 	return v
 }
 
 func TestV1_ATermGetsOneVoteWhichReservesNoTime(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.grants(a, voteFor(1, Base{}))
 	v.refuses(b, voteFor(1, Base{}))
 	v.grants(b, voteFor(2, Base{}))
@@ -131,7 +131,7 @@ func TestV2_ANewHolderRenewsOnlyAfterTheHoldAndAtNoOlderTerm(t *testing.T) {
 }
 
 func TestV2_AVoterThatBackedTheLoserRenewsTheWinner(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.grants(b, voteFor(1, Base{}))
 	v.grants(a, renewal(a, 1))
 }
@@ -163,7 +163,7 @@ func TestV3_AReleaseFreesTheSeatAndEndsTheTermForGood(t *testing.T) {
 }
 
 func TestV4_AGrantWaitsForItsWriteAndAPlainRenewalHasNone(t *testing.T) {
-	v, op := newLone(t), renewal(a, 1)
+	v, op := newTestVoter(t), renewal(a, 1)
 	op.Seat = first
 	request := Request{From: a, Ops: []Op{op}}
 	for range 2 { // The second changes nothing, but rests on the first one's write.
@@ -209,7 +209,7 @@ func TestV7_ARevokedTermEndsButItsHoldRunsOut(t *testing.T) {
 }
 
 func TestV8_AVoterFillsNoSeatBeyondItsMaxActiveButEvictsNobody(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.seat.Index = 1
 	v.grants(a, renewal(a, 1))
 	v.SetLimit("g", 1)
@@ -222,7 +222,7 @@ func TestV8_AVoterFillsNoSeatBeyondItsMaxActiveButEvictsNobody(t *testing.T) {
 }
 
 func TestV9_AFullVoterTakesOnNoSeatAndServesThoseThatItHas(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.grants(a, renewal(a, 1))
 	fill := Request{From: b}
 	for i := range MaxRecords + 5 {
@@ -244,7 +244,7 @@ func TestV9_AFullVoterTakesOnNoSeatAndServesThoseThatItHas(t *testing.T) {
 }
 
 func TestC4_AFirstVoteMustNameEverySetTriedBefore(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.grants(a, Op{Kind: Vote, Term: 1, Sets: "a/1,v/1"})
 	v.refuses(b, Op{Kind: Vote, Term: 2, Sets: "b/1,v/1"})
 	v.grants(b, Op{Kind: Vote, Term: 2, Sets: "a/1,v/1 b/1,v/1"})
@@ -261,18 +261,18 @@ func TestP1_APinOutlastsTheHoldARestartAndALateRenewal(t *testing.T) {
 	v.grants(b, force)
 }
 
-func TestS1_OnlyASpeakerWithAValidLeaseAnswersOrWrites(t *testing.T) {
-	v := newLone(t)
-	v.Touch()
+func TestS1_OnlyALeaderWithAValidLeaseAnswersOrWrites(t *testing.T) {
+	v := newTestVoter(t)
+	v.RequestWrite()
 	v.SetLease(v.now)
 	_, _, err := v.Handle(v.now, "a", Request{From: a})
-	if _, wrote := v.Snapshot(v.now); !errors.Is(err, ErrNotSpeaking) || wrote {
+	if _, wrote := v.Snapshot(v.now); !errors.Is(err, ErrNotLeader) || wrote {
 		t.Fatalf("it answered with %v, and wrote: %t", err, wrote)
 	}
 }
 
 func TestARequestInAnothersNameIsRefused(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	if _, _, err := v.Handle(v.now, "b", Request{From: a}); !errors.Is(err, ErrImpostor) {
 		t.Fatalf("got %v", err)
 	}
@@ -281,39 +281,39 @@ func TestARequestInAnothersNameIsRefused(t *testing.T) {
 func TestC5_AStoreThatWentBackBecomesANewVoter(t *testing.T) {
 	// Each case starts from a snapshot, after which the store made the write that is seen.
 	for name, c := range map[string]struct {
-		happen func(v *lone, seen Memory)
+		happen func(v *testVoter, seen Memory)
 		isNew  bool
 	}{
-		"it is shown a write that it lacks": {isNew: true, happen: func(v *lone, seen Memory) {
+		"it is shown a write that it lacks": {isNew: true, happen: func(v *testVoter, seen Memory) {
 			v.start("uid")
 			v.show(seen)
 		}},
-		"it has since written past that count": {isNew: true, happen: func(v *lone, seen Memory) {
+		"it has since written past that count": {isNew: true, happen: func(v *testVoter, seen Memory) {
 			v.start("uid")
 			for range 5 {
-				v.Touch()
+				v.RequestWrite()
 				v.save()
 			}
 			v.show(seen)
 		}},
-		"it is shown that its id was retired": {isNew: true, happen: func(v *lone, seen Memory) {
+		"it is shown that its id was retired": {isNew: true, happen: func(v *testVoter, seen Memory) {
 			v.start("uid")
 			v.show(Memory{Member: "v/2", Retired: Set(seen.Member)})
 		}},
-		"it is a copy in a new object":        {isNew: true, happen: func(v *lone, _ Memory) { v.start("another") }},
-		"its speaker remembers a later write": {isNew: true, happen: func(v *lone, _ Memory) { v.Speak(v.now, "uid", v.store) }},
-		"but not if it has the write": {happen: func(v *lone, seen Memory) {
-			v.Touch()
+		"it is a copy in a new object":       {isNew: true, happen: func(v *testVoter, _ Memory) { v.start("another") }},
+		"its leader remembers a later write": {isNew: true, happen: func(v *testVoter, _ Memory) { v.Lead(v.now, "uid", v.store) }},
+		"but not if it has the write": {happen: func(v *testVoter, seen Memory) {
+			v.RequestWrite()
 			v.save()
 			v.start("uid")
 			v.show(seen)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			v := newLone(t)
+			v := newTestVoter(t)
 			snapshot := v.store
 			v.grants(a, renewal(a, 1))
-			seen := Memory{Member: v.Self(), Mark: v.Seal(Reply{}).Mark}
+			seen := Memory{Member: v.Self(), Mark: v.Stamp(Reply{}).Mark}
 			v.store = snapshot
 			c.happen(v, seen)
 			if isNew := v.Self() != seen.Member; isNew != c.isNew {
@@ -323,7 +323,7 @@ func TestC5_AStoreThatWentBackBecomesANewVoter(t *testing.T) {
 	}
 }
 
-func (v *lone) show(seen Memory) {
+func (v *testVoter) show(seen Memory) {
 	v.t.Helper()
 	if _, _, err := v.Handle(v.now, "a", Request{From: a, Seen: seen}); err != nil {
 		v.t.Fatal(err)
@@ -331,9 +331,9 @@ func (v *lone) show(seen Memory) {
 }
 
 func TestC5_AStartingVoterLetsNobodyBeginUntilOthersCouldCheckItsStore(t *testing.T) {
-	v := newLone(t)
+	v := newTestVoter(t)
 	v.SetVoters([]string{"a", "b", "v"})
-	v.Speak(v.now, "uid", v.store)
+	v.Lead(v.now, "uid", v.store)
 	v.SetLease(never)
 	v.refuses(b, voteFor(1, Base{}))
 	v.refuses(b, probe(renewal(b, 1)))

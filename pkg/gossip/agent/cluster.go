@@ -52,19 +52,19 @@ type Config struct {
 // Cluster is one replica of a member that runs workloads.
 type Cluster struct {
 	*engine
-	namespace string
-	kube      kubernetes.Interface
-	metadata  metadata.Interface
-	votes     *store.Kubernetes
-	elector   *leader.Speaker
-	cache     cache.Cache
-	writer    status.Writer
-	policies  *policy.Registry
-	monitor   *health.Monitor
-	follower  *dns.Follower
-	verdicts  *verdictrpc.Server
-	guards    *guards
-	leases    leaseMetrics
+	namespace   string
+	kube        kubernetes.Interface
+	metadata    metadata.Interface
+	configMap   *store.Kubernetes
+	elector     *leader.Speaker
+	cache       cache.Cache
+	writer      status.Writer
+	policies    *policy.Registry
+	monitor     *health.Monitor
+	dnsFollower *dns.Follower
+	verdicts    *verdictrpc.Server
+	guards      *guardServer
+	leases      leaseMetrics
 	// quota is used by applyResources alone.
 	quota fleet.Quota
 	// accepted is used by syncOrders alone.
@@ -94,7 +94,7 @@ func NewCluster(config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		namespace: config.Namespace, kube: kube, votes: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
+		namespace: config.Namespace, kube: kube, configMap: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
 		registered: make(chan struct{}),
 		groups:     map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
@@ -104,11 +104,11 @@ func NewCluster(config Config) (*Cluster, error) {
 	c.engine, err = newEngine(config.Replica, mesh.Config{
 		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Resolver: config.Resolver,
 		Logger: config.Logger, Registerer: config.Registerer,
-	}, c.votes)
+	}, c.configMap)
 	if err != nil {
 		return nil, err
 	}
-	if c.guards, err = newGuards(c.mesh.Name(), config); err != nil {
+	if c.guards, err = newGuardServer(c.mesh.Name(), config); err != nil {
 		return nil, err
 	}
 	c.beforeStep, c.afterStep = c.prepare, c.dispatch
@@ -116,11 +116,11 @@ func NewCluster(config Config) (*Cluster, error) {
 	c.jobs.handlers[ordersJob] = c.writeJob("cannot carry out an order", c.syncOrders)
 	c.jobs.handlers[statusJob] = c.writeJob("cannot write status", c.syncStatus)
 	c.verdicts = verdictrpc.NewServer(c.onReports)
-	c.follower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
+	c.dnsFollower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
 	c.elector = leader.New(leader.Config{
 		Client: kube, Namespace: config.Namespace, Replica: config.Replica, PodUID: config.PodUID, Address: config.Address, Logger: c.log,
 		OnChange: func(s leader.State) {
-			c.guards.follow(s)
+			c.guards.setReplicas(s)
 			if c.onElection(s); s.Registered {
 				c.markRegistered()
 			}
@@ -139,7 +139,7 @@ func NewCluster(config Config) (*Cluster, error) {
 	return c, config.Registerer.Register(status.Collector(c.collect))
 }
 
-// Run takes part in the fleet until ctx ends. It then hands the speaker's Lease
+// Run takes part in the fleet until ctx ends. It then hands the leader's Lease
 // over before it stops anything else.
 func (c *Cluster) Run(ctx context.Context) error {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -149,7 +149,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	run(c.mesh.Run)
 	run(c.cache.Start)
 	run(c.monitor.Run)
-	run(c.follower.Run)
+	run(c.dnsFollower.Run)
 	run(c.watchRemoval)
 	run(func(life context.Context) error { return c.guards.Serve(life, c.guards.conn) })
 	run(func(life context.Context) error {
@@ -176,11 +176,11 @@ func (c *Cluster) Run(ctx context.Context) error {
 }
 
 // followStore reads the store only once this replica is registered, so that a
-// speaker that does not list it knows that it starts from a newer store (H5).
+// leader that does not list it knows that it starts from a newer store (H5).
 func (c *Cluster) followStore(ctx context.Context) error {
 	select {
 	case <-c.registered:
-		c.votes.Watch(ctx, c.onStore)
+		c.configMap.Watch(ctx, c.onStore)
 	case <-ctx.Done():
 	}
 	return nil
@@ -192,7 +192,7 @@ func (c *Cluster) Name() string { return c.mesh.Name() }
 // Verdicts serves this replica's webhook process.
 func (c *Cluster) Verdicts() http.Handler { return c.verdicts }
 
-// Ready says whether this replica has verdicts to give. It never depends on peers.
+// Ready reports whether this replica has verdicts to give. It never depends on peers.
 func (c *Cluster) Ready() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -202,11 +202,11 @@ func (c *Cluster) Ready() error {
 	return nil
 }
 
-// Serving says whether traffic for a group should come to this cluster.
+// Serving reports whether traffic for a group should come to this cluster.
 func (c *Cluster) Serving(name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := c.core(name)
+	g := c.coreGroup(name)
 	return g != nil && g.Serving(clock.Now())
 }
 
@@ -239,13 +239,13 @@ func (c *Cluster) dispatch(ctx context.Context, w member.Work) {
 	for _, q := range w.Questions {
 		c.askPolicy(q)
 	}
-	for _, look := range w.Looks {
+	for _, look := range w.Rechecks {
 		c.monitor.SetLook(look.Group, look.Number)
 	}
-	if w.List != 0 {
-		go c.listReplicas(ctx, w.List)
+	if w.ListReplicas != 0 {
+		go c.listReplicas(ctx, w.ListReplicas)
 	}
-	if w.News {
+	if w.StatusChanged {
 		c.jobs.add(statusJob)
 		c.jobs.add(ordersJob)
 	}
@@ -263,7 +263,7 @@ func (c *Cluster) listReplicas(ctx context.Context, write uint64) {
 	for i, r := range replicas {
 		names[i] = r.Name
 	}
-	c.update(func(clock.Time) { c.member.Listed(write, names) })
+	c.update(func(clock.Time) { c.member.SetReplicas(write, names) })
 }
 
 func (c *Cluster) onReports(reports []contract.Report) {

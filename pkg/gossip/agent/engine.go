@@ -47,7 +47,7 @@ type engine struct {
 	// wake prompts a step. Steps have a goroutine of their own, so that no job can delay a renewal.
 	wake chan struct{}
 	// saved is what this replica last wrote, so that the watch need not decode it.
-	saved atomic.Pointer[written]
+	saved atomic.Pointer[savedDocument]
 
 	// mu guards all that follows, and a Cluster's fields too. It is never held
 	// across a network call, so that nothing can delay a renewal.
@@ -163,7 +163,7 @@ func (e *engine) step(ctx context.Context) (next clock.Time) {
 		e.jobs.add(storeJob)
 	}
 	e.fillOutbox(now, w)
-	if w.Ask {
+	if w.Sync {
 		for _, other := range e.election.Others {
 			e.jobs.addKey(replicaJob, other.Address)
 		}

@@ -40,7 +40,7 @@ func (e *engine) fillOutbox(now clock.Time, w member.Work) {
 		e.outbox = outbox{whole: true}
 	}
 	o := &e.outbox
-	if e.member.VitalsDue(now) {
+	if e.member.DiagnosticsDue(now) {
 		if d, changed := e.member.UpdateDiagnostics(now, e.mesh.Expiry(), e.links()); changed || o.whole || !e.published[diagnosticsKey] {
 			o.diagnostics = &d
 		}
@@ -195,7 +195,7 @@ func (e *engine) onState(from string, changed map[string][]byte) {
 			e.member.HearFleetDigest(from, string(digest))
 		}
 		if diagnostics != nil {
-			e.member.HearVitals(from, *diagnostics)
+			e.member.HearDiagnostics(from, *diagnostics)
 		}
 		e.member.HearOrders(from, orders)
 		for _, h := range heard {

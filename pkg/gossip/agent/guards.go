@@ -28,14 +28,14 @@ const (
 	// guardKeySecret is Baton's own copy of the key that signs the answers to guards. Guards accept no other key for as long
 	// as their pods live, and cert-manager makes a new one if its Secret is deleted. So that Secret only supplies the first key.
 	guardKeySecret = "baton-guard-key" //nolint:gosec // It is a name.
-	// guardKeyPatience is how long a starting replica tries to read the copy.
-	guardKeyPatience = 5 * time.Second
-	// guardKeyCheck is how often a replica sees that the copy still exists.
-	guardKeyCheck = time.Minute
+	// guardKeyTimeout is how long a starting replica tries to read the copy.
+	guardKeyTimeout = 5 * time.Second
+	// guardKeyInterval is how often a replica sees that the copy still exists.
+	guardKeyInterval = time.Minute
 )
 
-// guards is the UDP server that answers the guards in this cluster's pods.
-type guards struct {
+// guardServer is the UDP server that answers the guards in this cluster's pods.
+type guardServer struct {
 	*server.Server
 	conn *net.UDPConn
 	// private is the key as PEM, and key the public one, as guards are given it. Both are final before the first step.
@@ -45,8 +45,8 @@ type guards struct {
 	self string
 }
 
-func newGuards(cluster string, config Config) (*guards, error) {
-	g := &guards{Server: server.New(cluster), self: config.Address}
+func newGuardServer(cluster string, config Config) (*guardServer, error) {
+	g := &guardServer{Server: server.New(cluster), self: config.Address}
 	issued, err := os.ReadFile(filepath.Join(config.GuardDir, corev1.TLSPrivateKeyKey))
 	if err == nil {
 		err = g.useKey(issued)
@@ -62,7 +62,7 @@ func newGuards(cluster string, config Config) (*guards, error) {
 	return g, err
 }
 
-func (g *guards) useKey(text []byte) error {
+func (g *guardServer) useKey(text []byte) error {
 	parsed, _ := keyutil.ParsePrivateKeyPEM(text)
 	private, ok := parsed.(*ecdsa.PrivateKey)
 	if !ok {
@@ -98,7 +98,7 @@ func (c *Cluster) storeGuardKey(ctx context.Context) ([]byte, error) {
 func (c *Cluster) loadGuardKey(ctx context.Context) {
 	var stored []byte
 	var err error
-	_ = wait.PollUntilContextTimeout(ctx, storeRetry, guardKeyPatience, true, func(ctx context.Context) (bool, error) { // err has the cause.
+	_ = wait.PollUntilContextTimeout(ctx, storeRetry, guardKeyTimeout, true, func(ctx context.Context) (bool, error) { // err has the cause.
 		stored, err = c.storeGuardKey(ctx)
 		return err == nil || apierrors.IsForbidden(err), nil
 	})
@@ -112,12 +112,12 @@ func (c *Cluster) loadGuardKey(ctx context.Context) {
 
 // keepGuardKey stores the key again if its copy is deleted.
 func (c *Cluster) keepGuardKey(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = c.storeGuardKey(ctx) }, guardKeyCheck) // It tries again.
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _, _ = c.storeGuardKey(ctx) }, guardKeyInterval) // It tries again.
 	return nil
 }
 
-// follow tells guards where the replicas are. All listen on the same port.
-func (g *guards) follow(s leader.State) {
+// setReplicas tells guards where the replicas are. All listen on the same port.
+func (g *guardServer) setReplicas(s leader.State) {
 	listening, _ := g.conn.LocalAddr().(*net.UDPAddr)
 	var addresses []string
 	for _, r := range append([]leader.Replica{{Address: g.self}}, s.Others...) {

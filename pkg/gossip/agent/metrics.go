@@ -27,7 +27,7 @@ func newLeaseMetrics(registerer prometheus.Registerer) leaseMetrics {
 }
 
 func (l leaseMetrics) observe(w member.Work) {
-	for _, gap := range w.Gaps {
+	for _, gap := range w.RenewalGaps {
 		l.gaps.Observe(gap.Seconds())
 	}
 	l.lapses.Add(float64(w.Lapses))

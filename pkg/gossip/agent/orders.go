@@ -25,8 +25,8 @@ const acceptedAnnotation = "baton.dev/accepted"
 const (
 	// orderWriteTimeout bounds one write to an order, which an admission webhook may hold up.
 	orderWriteTimeout = 3 * time.Second
-	// markPatience is how long an order that cannot be marked keeps the later ones waiting, if the cause may pass.
-	markPatience = 5 * time.Second
+	// markTimeout is how long an order that cannot be marked keeps the later ones waiting, if the cause may pass.
+	markTimeout = 5 * time.Second
 )
 
 // acceptance is what became of this replica's attempt to accept an order.
@@ -64,7 +64,7 @@ func (c *Cluster) syncOrders(ctx context.Context) error {
 		failed = c.accept(ctx, &orders[i])
 	}
 	var writes errgroup.Group
-	writes.SetLimit(writers)
+	writes.SetLimit(maxWriters)
 	for i := range orders {
 		if result := c.progress(&orders[i]); result.Phase != "" {
 			writes.Go(func() error {
@@ -92,7 +92,7 @@ func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) er
 		a.given = true
 		c.update(func(clock.Time) { a.refusal = c.member.Order(time.Now(), request(object)) })
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), errors.Is(err, errMarkRemoved),
-		clock.Now().Sub(a.firstTried) >= markPatience:
+		clock.Now().Sub(a.firstTried) >= markTimeout:
 		a.markError = err
 	default:
 		return err

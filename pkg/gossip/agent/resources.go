@@ -39,14 +39,14 @@ type group struct {
 	// overLimit says which of the cluster's limits it is past.
 	overLimit error
 	// reported is what its status was last made from. It is next written after quietUntil.
-	reported   basis
+	reported   statusInputs
 	quietUntil time.Time
 	// historyClaim is the value of engine.claims when the history in its status was last read.
 	historyClaim uint64
 }
 
-// core returns the Replica's side of a group, or nil. It needs mu.
-func (c *Cluster) core(name string) *handover.Group {
+// coreGroup returns the Replica's side of a group, or nil. It needs mu.
+func (c *Cluster) coreGroup(name string) *handover.Group {
 	if g := c.groups[name]; g != nil {
 		return c.member.Group(g.key)
 	}
@@ -65,7 +65,7 @@ func (c *Cluster) connect(config *rest.Config) error {
 	}
 	var err error
 	watching := rest.CopyConfig(config)
-	watching.Dial = dialPatiently
+	watching.Dial = dialWithRetry
 	c.cache, err = cache.New(watching, cache.Options{
 		Scheme: scheme, Mapper: mapper, DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true),
 	})
@@ -83,9 +83,9 @@ func (c *Cluster) connect(config *rest.Config) error {
 	return err
 }
 
-// dialPatiently retries until an outage of the API server is over. An informer that saw each
+// dialWithRetry retries until an outage of the API server is over. An informer that saw each
 // failure would back off, and miss orders for a minute and more after it ended.
-func dialPatiently(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func dialWithRetry(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	dialer := net.Dialer{Timeout: 5 * time.Second}
 	_ = wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
 		conn, err = dialer.DialContext(ctx, network, address)
@@ -108,7 +108,7 @@ func (c *Cluster) watchResources(ctx context.Context) error {
 		see := func(any) { c.jobs.add(onSpec) }
 		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: see, DeleteFunc: see, UpdateFunc: func(old, fresh any) {
 			c.jobs.add(onStatus)
-			if changed(old.(client.Object), fresh.(client.Object)) { //nolint:errcheck // The cache holds nothing else.
+			if specChanged(old.(client.Object), fresh.(client.Object)) { //nolint:errcheck // The cache holds nothing else.
 				c.jobs.add(onSpec)
 			}
 		}}
@@ -151,7 +151,7 @@ func byAge(a, b client.Object) int {
 }
 
 // specChanged reports whether an object was replaced, or its spec was edited.
-func changed(old, fresh client.Object) bool {
+func specChanged(old, fresh client.Object) bool {
 	return old.GetUID() != fresh.GetUID() || old.GetGeneration() != fresh.GetGeneration()
 }
 
@@ -164,7 +164,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 	c.compile(r.policies.Items)
 	over := c.quota.Allocate(r.groups.Items)
 	c.update(func(clock.Time) {
-		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || changed(c.fleet, &r.fleets.Items[0]))
+		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || specChanged(c.fleet, &r.fleets.Items[0]))
 		if newFleet {
 			c.setFleet(r.fleets.Items[0].DeepCopy())
 			if self := fleet.Member(c.fleet, c.Name()); self != nil {
@@ -184,7 +184,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 				delete(c.groups, name)
 				c.member.DeleteGroup(name)
 				c.monitor.RemoveGroup(name)
-				c.follower.Set(name, nil)
+				c.dnsFollower.Set(name, nil)
 			}
 		}
 	})
@@ -195,7 +195,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, overLimit error) {
 	p, _ := c.policies.Get(object.Spec.Policy) // The error comes out when the policy is asked.
 	g := c.groups[object.Name]
-	if g != nil && !newFleet && !changed(g.object, object) && g.policy == p && errors.Is(g.overLimit, overLimit) {
+	if g != nil && !newFleet && !specChanged(g.object, object) && g.policy == p && errors.Is(g.overLimit, overLimit) {
 		return
 	}
 	added := g == nil
@@ -214,10 +214,10 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	c.monitor.SetGroup(object)
 	// A group that was deleted may have kept its verdict and its report, and the Monitor has ignored both since.
-	if core := c.core(object.Name); added {
+	if core := c.coreGroup(object.Name); added {
 		c.monitor.SetWorkloads(object.Name, core.Workloads())
 		v := core.Verdict()
 		c.monitor.SetActive(object.Name, v != nil && v.Actions.DestroyBeforeCreate == contract.Run)
 	}
-	c.follower.Set(object.Name, object.Spec.FollowDNS)
+	c.dnsFollower.Set(object.Name, object.Spec.FollowDNS)
 }

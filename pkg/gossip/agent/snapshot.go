@@ -20,8 +20,8 @@ func (w *Witness) Snapshot() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var groups []v1alpha1.FailoverGroup
-	for _, s := range w.member.Overheard() {
-		groups = append(groups, status.Group{Status: s}.Hearsay())
+	for _, s := range w.member.StatusesFromGossip() {
+		groups = append(groups, status.Group{Status: s}.FromGossip())
 	}
 	return w.fleetSnapshot(), groups
 }

@@ -26,7 +26,7 @@ const (
 	// While a group stays in one phase, its writes are workloadGap apart for each of its
 	// workloads, up to a second, and leave the API server to the webhook.
 	workloadGap = 10 * time.Millisecond
-	writers     = 4
+	maxWriters  = 4
 )
 
 // writeJob returns a job that calls write whenever it is added and each second, while this replica
@@ -70,10 +70,10 @@ func (c *Cluster) syncStatus(ctx context.Context) error {
 		return err
 	}
 	var writes errgroup.Group
-	writes.SetLimit(writers)
+	writes.SetLimit(maxWriters)
 	for i := range r.fleets.Items {
 		object := &r.fleets.Items[i]
-		s := status.Unused(object, r.fleets.Items[0].Name)
+		s := status.UnusedFleet(object, r.fleets.Items[0].Name)
 		if i == 0 {
 			c.mu.Lock()
 			s = c.fleetStatus().Render(object)
@@ -103,8 +103,8 @@ func (c *Cluster) syncStatus(ctx context.Context) error {
 	return writes.Wait()
 }
 
-// basis is all that a group's status is made from.
-type basis struct {
+// statusInputs is all that a group's status is made from.
+type statusInputs struct {
 	handover.StatusFingerprint
 	version, dnsError string
 	enforcing         bool
@@ -116,19 +116,19 @@ func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, wri
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[object.Name]
-	if g == nil || changed(g.object, object) || !c.member.Elected(clock.Now()) {
+	if g == nil || specChanged(g.object, object) || !c.member.Elected(clock.Now()) {
 		return s, nil
 	}
-	if g.historyClaim != c.claims { // Gossip may not repeat all that the last speaker wrote.
+	if g.historyClaim != c.claims { // Gossip may not repeat all that the last leader wrote.
 		g.historyClaim = c.claims
-		c.member.Recall(g.key, status.History(object))
+		c.member.MergeHistory(g.key, status.History(object))
 		c.requestStep()
 		c.jobs.add(statusJob)
 	}
-	if !c.member.Current(g.key) {
+	if !c.member.UpToDate(g.key) {
 		return s, nil
 	}
-	now := basis{c.member.Group(g.key).StatusFingerprint(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
+	now := statusInputs{c.member.Group(g.key).StatusFingerprint(), object.ResourceVersion, g.dnsError, c.verdicts.Connected()}
 	if now == g.reported {
 		return s, nil
 	}
@@ -146,7 +146,7 @@ func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, wri
 
 func (c *Cluster) groupStatus(g *group) status.Group {
 	return status.Group{
-		Status: c.member.Group(g.key).Status(), SpecError: status.Text(g.specError), DNSError: g.dnsError, Enforcing: c.verdicts.Connected(),
+		Status: c.member.Group(g.key).Status(), SpecError: status.ErrorText(g.specError), DNSError: g.dnsError, Enforcing: c.verdicts.Connected(),
 		WantsGuard: g.object.Spec.Guard == nil || *g.object.Spec.Guard, FollowsDNS: g.object.Spec.FollowDNS != nil,
 	}
 }
@@ -157,7 +157,7 @@ func (c *Cluster) collect() (status.Fleet, []status.Group) {
 	f := c.fleetStatus()
 	c.mu.Unlock()
 	var groups []status.Group
-	if f.Speaking {
+	if f.Leader {
 		c.eachGroup(func(_ *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g) })
 	}
 	return f, groups
@@ -185,12 +185,12 @@ func (c *Cluster) eachGroup(visit func(*v1alpha1.FailoverGroup, status.Group)) {
 // fleetStatus needs mu.
 func (e *engine) fleetStatus() status.Fleet {
 	s := status.Fleet{
-		Self: e.mesh.Name(), Replica: e.replica, Speaking: e.member.Leading(), SpecError: status.Text(e.fleetError), StoreError: status.Text(e.storeError),
+		Self: e.mesh.Name(), Replica: e.replica, Leader: e.member.Leading(), SpecError: status.ErrorText(e.fleetError), StoreError: status.ErrorText(e.storeError),
 	}
 	if e.fleet == nil {
 		return s
 	}
-	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.Unsettled()
+	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.GroupsChangingVoters()
 	s.Peers = e.member.Peers(e.now(), e.links())
 	if d, ok := e.member.Vitals(s.Self); ok {
 		s.Vitals = &d

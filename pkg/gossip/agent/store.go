@@ -20,8 +20,8 @@ const (
 	storeRetry   = 250 * time.Millisecond
 )
 
-// written is a document with the checksum of its bytes.
-type written struct {
+// savedDocument is a document with the checksum of its bytes.
+type savedDocument struct {
 	sum      [sha256.Size]byte
 	document member.Document
 }
@@ -97,7 +97,7 @@ func (e *engine) onStore(s store.Snapshot, err error) {
 
 // setStoreError logs an error that differs from the last. It needs mu.
 func (e *engine) setStoreError(err error) {
-	if err != nil && err.Error() != status.Text(e.storeError) {
+	if err != nil && err.Error() != status.ErrorText(e.storeError) {
 		e.log.Error("cannot use the store of votes", "error", err)
 	}
 	e.storeError = err
@@ -173,6 +173,6 @@ func (e *engine) write(ctx context.Context, d member.Document) error {
 	if err != nil {
 		return err
 	}
-	e.saved.Store(&written{sha256.Sum256(data), d})
+	e.saved.Store(&savedDocument{sha256.Sum256(data), d})
 	return e.store.Save(ctx, data)
 }

@@ -17,7 +17,7 @@ func (e *engine) syncReplica(ctx context.Context, address string) time.Duration 
 	defer cancel()
 	e.mu.Lock()
 	sentAt := e.now()
-	request := e.member.Ask(sentAt)
+	request := e.member.SyncRequest(sentAt)
 	e.mu.Unlock()
 	body, err := member.Encode(request)
 	if err == nil {
@@ -26,8 +26,8 @@ func (e *engine) syncReplica(ctx context.Context, address string) time.Duration 
 	if err != nil {
 		return 0
 	}
-	if reply, err := member.Decode[member.Note](body); err == nil {
-		e.update(func(clock.Time) { e.member.Answered(sentAt, request, reply) })
+	if reply, err := member.Decode[member.SyncMessage](body); err == nil {
+		e.update(func(clock.Time) { e.member.SyncReplied(sentAt, request, reply) })
 	}
 	return 0
 }
@@ -37,10 +37,10 @@ func (e *engine) onSync(_ context.Context, kind string, body []byte) ([]byte, er
 	if kind != syncCall {
 		return nil, fmt.Errorf("unknown call %.20q", kind)
 	}
-	message, err := member.Decode[member.Note](body)
+	message, err := member.Decode[member.SyncMessage](body)
 	if err != nil {
 		return nil, err
 	}
-	e.update(func(now clock.Time) { message = e.member.Answer(now, message) })
+	e.update(func(now clock.Time) { message = e.member.HandleSync(now, message) })
 	return member.Encode(message)
 }

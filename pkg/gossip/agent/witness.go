@@ -62,7 +62,7 @@ func (w *Witness) Run(ctx context.Context) (err error) {
 	return w.Lone.Run(ctx)
 }
 
-// Ready says whether the witness can vote.
+// Ready reports whether the witness can vote.
 func (w *Witness) Ready() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -78,7 +78,7 @@ func (w *Witness) reloadFleet(context.Context) {
 	if err != nil && err.Error() != w.lastFleetError {
 		w.log.Error("keeping the last good Fleet", "error", plain.Text(err.Error()))
 	}
-	w.lastFleetError = status.Text(err)
+	w.lastFleetError = status.ErrorText(err)
 	w.update(func(clock.Time) {
 		if err == nil && !reflect.DeepEqual(f.Spec, w.fleet.Spec) {
 			w.log.Info("the Fleet changed")

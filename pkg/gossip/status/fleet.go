@@ -13,13 +13,13 @@ import (
 
 // The conditions of a Fleet, beside SpecValid and InSync, and of a FailoverPolicy.
 const (
-	// Quorum: this cluster reaches a majority of the wanted voters.
+	// Quorum means that this cluster reaches a majority of the wanted voters.
 	Quorum = "Quorum"
-	// VotersSettled: every group's seat has the voters that the Fleet wants.
+	// VotersSettled means that every group's seat has the voters that the Fleet wants.
 	VotersSettled = "VotersSettled"
-	// StoreValid: the store of votes can be read and written.
+	// StoreValid means that the store of votes can be read and written.
 	StoreValid = "StoreValid"
-	// Compiled: the policy compiles.
+	// Compiled means that the policy compiles.
 	Compiled = "Compiled"
 )
 
@@ -32,10 +32,10 @@ type Fleet struct {
 	Name          string
 	Self, Replica string
 	// Vitals are this member's own, or nil.
-	Vitals   *member.Vitals
-	Speaking bool
-	Peers    []Peer
-	// SelfVotes says whether the Fleet wants this member's vote.
+	Vitals *member.Vitals
+	Leader bool
+	Peers  []Peer
+	// SelfVotes reports whether the Fleet wants this member's vote.
 	SelfVotes bool
 	// Unsettled names the groups whose voters are not yet the wanted ones.
 	Unsettled             []string
@@ -45,14 +45,14 @@ type Fleet struct {
 // Peer is another member.
 type Peer = member.Peer
 
-// describe adds a member's vitals. current says that they still hold, and complete that it knows of every member.
-func describe(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool) {
+// addDiagnostics adds a member's diagnostics. current says that they still hold, and complete that it knows of every member.
+func addDiagnostics(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool) {
 	if v == nil {
 		return
 	}
 	if m.CertificateExpires = new(metav1.Unix(v.Expires, 0)); current {
 		for _, u := range v.Unreached {
-			m.Unreached = append(m.Unreached, v1alpha1.Unreached{Name: u.Name, Cause: clip(u.Cause)})
+			m.Unreached = append(m.Unreached, v1alpha1.Unreached{Name: u.Name, Cause: cleanMessage(u.Cause)})
 		}
 		for _, g := range v.MissingGroups {
 			m.MissingGroups = append(m.MissingGroups, v1alpha1.MissingGroup(g))
@@ -61,7 +61,7 @@ func describe(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool
 	}
 }
 
-// cutOff says that this replica reaches nobody, and so cannot tell who is down.
+// cutOff reports whether this replica reaches nobody, and so cannot tell who is down.
 func (f Fleet) cutOff() bool {
 	return len(f.Peers) > 0 && !slices.ContainsFunc(f.Peers, func(p Peer) bool { return p.Reachable })
 }
@@ -85,10 +85,10 @@ func (f Fleet) voters() (reached, all int) {
 func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 	s := v1alpha1.FleetStatus{Self: f.Self, Speaker: f.Replica, Conditions: slices.Clone(object.Status.Conditions)}
 	s.Members = []v1alpha1.MemberStatus{{Name: f.Self, State: "Reachable", Voter: f.SelfVotes}}
-	describe(&s.Members[0], f.Vitals, true, true)
+	addDiagnostics(&s.Members[0], f.Vitals, true, true)
 	var differing []string
 	for _, p := range f.Peers {
-		m := v1alpha1.MemberStatus{Name: p.Name, Voter: p.Voter, Message: clip(p.Error)}
+		m := v1alpha1.MemberStatus{Name: p.Name, Voter: p.Voter, Message: cleanMessage(p.Error)}
 		switch {
 		case p.Reachable:
 			m.State, m.Message = "Reachable", ""
@@ -99,12 +99,12 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 		default:
 			m.State = "Down"
 		}
-		describe(&m, p.Vitals, p.Alive && !p.Uncalled, !p.Differs)
+		addDiagnostics(&m, p.Vitals, p.Alive && !p.Uncalled, !p.Differs)
 		if p.Uncalled && p.Reachable {
 			m.Unreached = []v1alpha1.Unreached{{Name: f.Self, Cause: "its calls do not arrive"}}
 		}
 		for _, old := range object.Status.Members {
-			if old.Name == m.Name && old.State == m.State && object.Generation == observed(object) {
+			if old.Name == m.Name && old.State == m.State && object.Generation == observedGeneration(object) {
 				m.Message = member.StableCause(old.Message, m.Message)
 			}
 		}
@@ -117,13 +117,13 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 		unsettled = "keep the old voters running, as they still count for " + handover.Some(f.Unsettled)
 	}
 	setConditions(&s.Conditions, object.Generation, []condition{
-		f.quorum(), faultless(SpecValid, "Invalid", f.SpecError), faultless(InSync, "Differs", handover.Some(differing)),
-		faultless(VotersSettled, "Changing", unsettled), faultless(StoreValid, "StoreError", f.StoreError),
+		f.quorum(), trueUnless(SpecValid, "Invalid", f.SpecError), trueUnless(InSync, "Differs", handover.Some(differing)),
+		trueUnless(VotersSettled, "Changing", unsettled), trueUnless(StoreValid, "StoreError", f.StoreError),
 	})
 	return s
 }
 
-func observed(object *v1alpha1.Fleet) int64 {
+func observedGeneration(object *v1alpha1.Fleet) int64 {
 	if len(object.Status.Conditions) == 0 {
 		return 0
 	}
@@ -145,8 +145,8 @@ func (f Fleet) quorum() condition {
 	}
 }
 
-// Unused returns the status of a Fleet that an older one overrides.
-func Unused(object *v1alpha1.Fleet, used string) v1alpha1.FleetStatus {
+// UnusedFleet returns the status of a Fleet that an older one overrides.
+func UnusedFleet(object *v1alpha1.Fleet, used string) v1alpha1.FleetStatus {
 	s := v1alpha1.FleetStatus{Conditions: slices.Clone(object.Status.Conditions)}
 	setConditions(&s.Conditions, object.Generation, []condition{{SpecValid, false, "Unused", "a cluster uses one Fleet, and " + used + " is older"}})
 	return s
@@ -155,12 +155,12 @@ func Unused(object *v1alpha1.Fleet, used string) v1alpha1.FleetStatus {
 // Policy returns the status of a policy, given the error from compiling it.
 func Policy(object *v1alpha1.FailoverPolicy, err error) v1alpha1.FailoverPolicyStatus {
 	s := v1alpha1.FailoverPolicyStatus{Conditions: slices.Clone(object.Status.Conditions)}
-	setConditions(&s.Conditions, object.Generation, []condition{faultless(Compiled, "CompileError", Text(err))})
+	setConditions(&s.Conditions, object.Generation, []condition{trueUnless(Compiled, "CompileError", ErrorText(err))})
 	return s
 }
 
-// Text is an error's message, or "" for none.
-func Text(err error) string {
+// ErrorText is an error's message, or "" for none.
+func ErrorText(err error) string {
 	if err == nil {
 		return ""
 	}

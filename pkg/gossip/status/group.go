@@ -1,57 +1,20 @@
 // Package status tells people what Baton knows. It renders the status of each
-// resource (group.go, fleet.go), writes it and records events (writer.go), and
+// resource (group.go, conditions.go, fleet.go), writes it and records events (writer.go), and
 // serves the same facts as metrics (metrics.go). Nothing else writes any of them.
 package status
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/plain"
-)
-
-// The conditions of a FailoverGroup. Each is True when all is well.
-const (
-	// Available: the seats are filled, and the actives' workloads are ready.
-	Available = "Available"
-	// Healthy: no active is unhealthy.
-	Healthy = "Healthy"
-	// FailoverReady: the group could move now if it had to.
-	FailoverReady = "FailoverReady"
-	// PolicyValid: the policy exists and evaluates.
-	PolicyValid = "PolicyValid"
-	// SpecValid: all of the spec could be used. A Fleet has it too.
-	SpecValid = "SpecValid"
-	// InSync: the other clusters have the same spec and policy. A Fleet has it too.
-	InSync = "InSync"
-	// WorkloadsMatch: every cluster has all of the active's workloads.
-	WorkloadsMatch = "WorkloadsMatch"
-	// Enforced: this cluster can park and restore all of the group's workloads.
-	Enforced = "Enforced"
-	// Guarded: this cluster's DestroyBeforeCreate pods have a guard, and new ones will.
-	Guarded = "Guarded"
-	// DNSAnswering: the last poll of followDNS.url succeeded.
-	DNSAnswering = "DNSAnswering"
-)
-
-// ReasonStopped leaves Available True: the workloads are stopped on purpose, and none but schedules runs.
-const ReasonStopped = "StoppedOnPurpose"
-
-// Reasons of the condition Guarded.
-const (
-	// ReasonUnguardedPods makes it False: some pods lack their guard.
-	ReasonUnguardedPods = "UnguardedPods"
-	// ReasonPodsFailing leaves it True: some guarded pods keep failing, which the guard may have caused.
-	ReasonPodsFailing = "GuardedPodsFailing"
 )
 
 const (
@@ -75,11 +38,11 @@ type Group struct {
 
 // Render returns the status that the object should have.
 func (g Group) Render(object *v1alpha1.FailoverGroup) v1alpha1.FailoverGroupStatus {
-	return g.render(object, g.notable())
+	return g.render(object, g.listedClusters())
 }
 
-// notable returns at most maxClusters of the clusters, in their order.
-func (g Group) notable() []handover.ClusterStatus {
+// listedClusters returns at most maxClusters of the clusters, in their order.
+func (g Group) listedClusters() []handover.ClusterStatus {
 	if len(g.Clusters) <= maxClusters {
 		return g.Clusters
 	}
@@ -110,10 +73,10 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	s := v1alpha1.FailoverGroupStatus{
 		ObservedGeneration: object.Generation, Mode: object.Spec.Mode,
 		Active: g.Active, ActiveNames: strings.Join(g.Active, ","), Phase: string(g.Phase), Term: int64(g.Term), //nolint:gosec // Terms are below 2^53.
-		Seats: count(g.Seats), Blocked: clip(g.Blocked.Message), Workloads: g.workloads(), Conditions: slices.Clone(object.Status.Conditions),
+		Seats: toInt32(g.Seats), Blocked: cleanMessage(g.Blocked.Message), Workloads: g.workloads(), Conditions: slices.Clone(object.Status.Conditions),
 	}
 	if !g.DNSOnly {
-		s.AttemptsLeft = new(count(g.AttemptsLeft))
+		s.AttemptsLeft = new(toInt32(g.AttemptsLeft))
 	}
 	for _, m := range g.History {
 		s.History = append(s.History, toMove(m))
@@ -124,14 +87,14 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	if t := g.Takeover; t.From != "" {
 		s.Takeover = &v1alpha1.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: metav1.NewTime(t.RenewedAt), At: metav1.NewTime(t.At)}
 	}
-	s.Since, s.Reason = g.why(object.Status, s.History)
+	s.Since, s.Reason = g.sinceAndReason(object.Status, s.History)
 	for _, c := range clusters {
 		cluster := v1alpha1.ClusterStatus{
-			Name: c.Name, Phase: string(c.Phase), Rank: count(c.Rank), Reason: c.Reason, Unhealthy: c.Unhealthy, Unfit: c.Unfit, Silent: c.Silent, Report: report(c),
+			Name: c.Name, Phase: string(c.Phase), Rank: toInt32(c.Rank), Reason: c.Reason, Unhealthy: c.Unhealthy, Unfit: c.Unfit, Silent: c.Silent, Report: clusterReport(c),
 		}
 		cluster.LeftRunning = c.LeftRunning[:min(len(c.LeftRunning), maxListed)]
 		for _, check := range c.Checks {
-			cluster.Checks = append(cluster.Checks, v1alpha1.CheckStatus{Name: check.Name, Result: check.Result, Message: clip(check.Message)})
+			cluster.Checks = append(cluster.Checks, v1alpha1.CheckStatus{Name: check.Name, Result: check.Result, Message: cleanMessage(check.Message)})
 		}
 		s.Clusters = append(s.Clusters, cluster)
 	}
@@ -139,7 +102,7 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	return s
 }
 
-// Snapshot returns the object with a status that lists every cluster, and owes nothing to the one that it has.
+// Snapshot returns the object with a status that lists every cluster, and does not depend on the stored status.
 func (g Group) Snapshot(object v1alpha1.FailoverGroup) v1alpha1.FailoverGroup {
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	if object.Status = g.render(&object, g.Clusters); !g.moved() {
@@ -148,13 +111,13 @@ func (g Group) Snapshot(object v1alpha1.FailoverGroup) v1alpha1.FailoverGroup {
 	return object
 }
 
-// moved says that the latest move explains who is active.
+// moved reports whether the latest move explains who is active.
 func (g Group) moved() bool {
 	return g.Why == "" && len(g.History) > 0 && slices.Contains(g.Active, g.History[0].To)
 }
 
-// Hearsay returns a group as a witness knows it, with no spec and only what gossip can show.
-func (g Group) Hearsay() v1alpha1.FailoverGroup {
+// FromGossip returns a group as a witness knows it, with no spec and only what gossip can show.
+func (g Group) FromGossip() v1alpha1.FailoverGroup {
 	object := v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: g.Name}}
 	if g.Observe {
 		object.Spec.Mode = v1alpha1.ModeObserve
@@ -164,19 +127,19 @@ func (g Group) Hearsay() v1alpha1.FailoverGroup {
 	return object
 }
 
-func report(c handover.ClusterStatus) *v1alpha1.ClusterReport {
+func clusterReport(c handover.ClusterStatus) *v1alpha1.ClusterReport {
 	if !c.Reported {
 		return nil
 	}
 	r := &v1alpha1.ClusterReport{
-		Total: count(len(c.Workloads)), UnguardedPods: count(c.Unguarded), StopTime: metav1.Duration{Duration: c.StopTime}, Problem: clip(c.Problem),
+		Total: toInt32(len(c.Workloads)), UnguardedPods: toInt32(c.Unguarded), StopTime: metav1.Duration{Duration: c.StopTime}, Problem: cleanMessage(c.Problem),
 		GuardFault: c.GuardFault,
 	}
 	for _, w := range c.Workloads {
 		if w.Running {
-			r.Running, r.Ready, r.Exclusive = r.Running+1, r.Ready+count(bit(w.Ready)), r.Exclusive+count(bit(exclusive(w)))
+			r.Running, r.Ready, r.Exclusive = r.Running+1, r.Ready+toInt32(boolToInt(w.Ready)), r.Exclusive+toInt32(boolToInt(exclusive(w)))
 		}
-		r.Schedules, r.Halted = r.Schedules+count(bit(w.Running && w.Ready && w.Scheduled)), r.Halted+count(bit(w.Halted))
+		r.Schedules, r.Halted = r.Schedules+toInt32(boolToInt(w.Running && w.Ready && w.Scheduled)), r.Halted+toInt32(boolToInt(w.Halted))
 	}
 	if c.Phase == handover.Starting || c.Phase == handover.Active || c.Phase == handover.Forced {
 		r.NotRunning = notRunning(c.Workloads)
@@ -188,7 +151,7 @@ func report(c handover.ClusterStatus) *v1alpha1.ClusterReport {
 func notRunning(workloads []contract.Workload) []v1alpha1.WorkloadState {
 	var down, degraded, halted []v1alpha1.WorkloadState
 	for _, w := range workloads {
-		switch s := (v1alpha1.WorkloadState{Key: w.Key, Cause: clip(w.Cause), HaltedIn: w.HaltedIn}); {
+		switch s := (v1alpha1.WorkloadState{Key: w.Key, Cause: cleanMessage(w.Cause), HaltedIn: w.HaltedIn}); {
 		case w.Halted:
 			s.State = v1alpha1.WorkloadHalted
 			halted = append(halted, s)
@@ -204,27 +167,13 @@ func notRunning(workloads []contract.Workload) []v1alpha1.WorkloadState {
 	return all[:min(len(all), maxListed)]
 }
 
-// exclusive says that a workload runs, and must do so only in an active cluster.
+// exclusive reports whether a workload runs, and must do so only in an active cluster.
 func exclusive(w contract.Workload) bool {
 	return w.Running && w.Strategy == contract.DestroyBeforeCreate
 }
 
-func (g Group) conditions() []condition {
-	conditions := []condition{g.available(), g.enforced(), faultless(SpecValid, "Invalid", g.SpecError)}
-	if !g.DNSOnly {
-		conditions = append(conditions, g.healthy(), g.failoverReady(), faultless(PolicyValid, "PolicyError", g.PolicyError),
-			faultless(InSync, "Differs", handover.Some(g.Differences)), faultless(WorkloadsMatch, "Missing", strings.Join(g.Missing, "; ")))
-	}
-	if !g.DNSOnly && !g.Observe && g.WantsGuard {
-		conditions = append(conditions, g.guarded())
-	}
-	if g.FollowsDNS {
-		conditions = append(conditions, faultless(DNSAnswering, "PollFailed", g.DNSError))
-	}
-	return conditions
-}
-
-func (g Group) why(old v1alpha1.FailoverGroupStatus, history []v1alpha1.Move) (*metav1.Time, string) {
+// sinceAndReason returns since when, and why, the actives are what they are.
+func (g Group) sinceAndReason(old v1alpha1.FailoverGroupStatus, history []v1alpha1.Move) (*metav1.Time, string) {
 	reason := g.Why
 	switch {
 	case g.moved():
@@ -248,8 +197,8 @@ func (g Group) workloads() *v1alpha1.WorkloadsStatus {
 	if g.Report.Group == "" {
 		return nil
 	}
-	w := &v1alpha1.WorkloadsStatus{Total: count(len(g.Report.Workloads)), WouldPark: g.Report.WouldPark[:min(len(g.Report.WouldPark), maxListed)]}
-	w.UnguardedPods, w.RollablePods = count(g.Report.Guards.Unguarded), g.Report.Guards.Rollable
+	w := &v1alpha1.WorkloadsStatus{Total: toInt32(len(g.Report.Workloads)), WouldPark: g.Report.WouldPark[:min(len(g.Report.WouldPark), maxListed)]}
+	w.UnguardedPods, w.RollablePods = toInt32(g.Report.Guards.Unguarded), g.Report.Guards.Rollable
 	seatless := g.Phase == handover.Standby || g.Phase == handover.Waiting || g.Phase == handover.Lapsed
 	for _, workload := range g.Report.Workloads {
 		if workload.Ready {
@@ -266,135 +215,8 @@ func (g Group) workloads() *v1alpha1.WorkloadsStatus {
 	return w
 }
 
-func (g Group) available() condition {
-	if len(g.Active) == 0 {
-		if g.Phase == handover.Undecided {
-			return condition{Available, false, "Undecided", cmp.Or(g.Blocked.Message, "the group has not been decided yet")}
-		}
-		return condition{Available, false, "NoActive", cmp.Or(g.Blocked.Message, "no cluster is active")}
-	}
-	runs, halted := false, false
-	for _, c := range g.Clusters {
-		if !slices.Contains(g.Active, c.Name) {
-			continue
-		}
-		switch unready := handover.NotReady(c.Workloads); {
-		case c.Phase == "":
-			return condition{Available, false, "Unheard", c.Name + " is active, but does not answer"}
-		case c.Phase == handover.Stopping:
-			return condition{Available, false, "NotReady", c.Name + " is handing the group over"}
-		case unready != "":
-			return condition{Available, false, "NotReady", c.Name + " is active, but these are not ready: " + unready}
-		case c.Phase != handover.Active && c.Phase != handover.Forced:
-			return condition{Available, false, "NotReady", c.Name + " is active, but has not started its workloads yet"}
-		}
-		for _, w := range c.Workloads {
-			runs, halted = runs || w.Running && !w.Scheduled, halted || w.Halted && !w.Scheduled
-		}
-		// A group that has only schedules runs for as long as one of them does.
-		halted = halted || !slices.ContainsFunc(c.Workloads, func(w contract.Workload) bool { return w.Running }) &&
-			slices.ContainsFunc(c.Workloads, func(w contract.Workload) bool { return w.Halted })
-	}
-	if halted && !runs {
-		return condition{Available, true, ReasonStopped, "active in " + strings.Join(g.Active, ", ") + ", where its workloads are stopped on purpose"}
-	}
-	return condition{Available, true, "Running", "active in " + strings.Join(g.Active, ", ")}
-}
-
-func (g Group) healthy() condition {
-	var faults []string
-	for _, c := range g.Clusters {
-		if slices.Contains(g.Active, c.Name) && len(c.Unhealthy) > 0 {
-			faults = append(faults, c.Name+": "+strings.Join(c.Unhealthy, "; "))
-		}
-	}
-	return faultless(Healthy, "Unhealthy", strings.Join(faults, "; "))
-}
-
-func (g Group) failoverReady() condition {
-	if g.Blocked.Reason != "" {
-		return condition{FailoverReady, false, string(g.Blocked.Reason), g.Blocked.Message}
-	}
-	if standbys := g.fitStandbys(); len(standbys) > 0 {
-		return condition{FailoverReady, true, "FitStandby", handover.Some(standbys) + " could take over"}
-	}
-	return condition{FailoverReady, false, string(handover.ReasonNoFitStandby), "no other cluster is live, healthy and fit"}
-}
-
-func (g Group) fitStandbys() []string {
-	var names []string
-	for _, c := range g.Clusters {
-		if c.Fit() && !slices.Contains(g.Active, c.Name) {
-			names = append(names, c.Name)
-		}
-	}
-	return names
-}
-
-func (g Group) enforced() condition {
-	switch {
-	case !g.Enforcing:
-		return condition{Enforced, false, "WebhookDown", "Baton's container webhook is down, or not ready"}
-	case len(g.Report.Problems) > 0:
-		messages := make([]string, len(g.Report.Problems))
-		for i, p := range g.Report.Problems {
-			messages[i] = p.Message
-		}
-		return condition{Enforced, false, g.Report.Problems[0].Reason, strings.Join(messages, "; ")}
-	case g.Observe:
-		return condition{Enforced, false, "Observing", fmt.Sprintf("the mode is Observe; Enforce would park %d workloads here", len(g.Report.WouldPark))}
-	default:
-		return faultless(Enforced, "", "")
-	}
-}
-
-func (g Group) guarded() condition {
-	guards := g.Report.Guards
-	causes := slices.Concat(guards.Faults, guards.Hints)
-	switch {
-	case guards.Unguarded > 0:
-	case len(guards.Faults) > 0:
-		return condition{Guarded, false, "CannotGuard", strings.Join(causes, "; ")}
-	case len(guards.Hints) > 0:
-		return condition{Guarded, true, ReasonPodsFailing, strings.Join(causes, "; ")}
-	default:
-		return faultless(Guarded, "", "")
-	}
-	if len(guards.Rollable) > 0 {
-		causes = append([]string{"kubectl baton roll " + g.Name + " replaces those that can have one"}, causes...)
-	}
-	return condition{Guarded, false, ReasonUnguardedPods, strings.Join(append([]string{fmt.Sprintf("pods with no guard: %d", guards.Unguarded)}, causes...), "; ")}
-}
-
-type condition struct {
-	kind            string
-	ok              bool
-	reason, message string
-}
-
-// faultless is True if fault is empty.
-func faultless(kind, reason, fault string) condition {
-	if fault == "" {
-		return condition{kind, true, "OK", ""}
-	}
-	return condition{kind, false, reason, fault}
-}
-
-// setConditions makes list hold exactly the given conditions, and keeps the times of those that stay the same.
-func setConditions(list *[]metav1.Condition, generation int64, conditions []condition) {
-	*list = slices.DeleteFunc(*list, func(old metav1.Condition) bool {
-		return !slices.ContainsFunc(conditions, func(c condition) bool { return c.kind == old.Type })
-	})
-	for _, c := range conditions {
-		status := metav1.ConditionFalse
-		if c.ok {
-			status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(list, metav1.Condition{Type: c.kind, Status: status, Reason: c.reason, Message: clip(c.message), ObservedGeneration: generation})
-	}
-}
-
-func clip(message string) string {
+// cleanMessage rewords a message for people, and puts it on one line of bounded length.
+func cleanMessage(message string) string {
 	message = strings.ReplaceAll(plain.Text(message), "\n", "; ")
 	if len(message) > maxMessage {
 		return strings.ToValidUTF8(message[:maxMessage], "") + "…"
@@ -402,4 +224,4 @@ func clip(message string) string {
 	return message
 }
 
-func count(n int) int32 { return int32(n) } //nolint:gosec // Counts are far below 2^31.
+func toInt32(n int) int32 { return int32(n) } //nolint:gosec // Counts are far below 2^31.

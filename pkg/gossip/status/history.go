@@ -39,17 +39,17 @@ func History(g *v1alpha1.FailoverGroup) (past handover.Past) {
 
 func toOutage(o handover.Outage) v1alpha1.Outage {
 	return v1alpha1.Outage{
-		Cluster: o.Cluster, After: int64(o.After), Cause: string(o.Cause), Message: clip(o.Message), //nolint:gosec // Numbers are below 2^53.
+		Cluster: o.Cluster, After: int64(o.After), Cause: string(o.Cause), Message: cleanMessage(o.Message), //nolint:gosec // Numbers are below 2^53.
 		BeganAt: metav1.NewMicroTime(time.UnixMilli(o.BeganAt)), EndedAt: metav1.NewMicroTime(time.UnixMilli(o.EndedAt)),
-		BeganEarlier: o.BeganEarlier, Skipped: clip(o.Skipped),
+		BeganEarlier: o.BeganEarlier, Skipped: cleanMessage(o.Skipped),
 	}
 }
 
 //nolint:gosec // Numbers and terms are below 2^53.
 func toMove(m handover.Move) v1alpha1.Move {
 	move := v1alpha1.Move{
-		Number: int64(m.Number), Seat: count(m.Seat), Term: int64(m.Term), At: metav1.Unix(m.At, 0), From: m.From, To: m.To,
-		Cause: string(m.Cause), Message: clip(m.Message), Settled: m.Settled, Input: m.Input, Outcome: toOutcome(m.Outcome),
+		Number: int64(m.Number), Seat: toInt32(m.Seat), Term: int64(m.Term), At: metav1.Unix(m.At, 0), From: m.From, To: m.To,
+		Cause: string(m.Cause), Message: cleanMessage(m.Message), Settled: m.Settled, Input: m.Input, Outcome: toOutcome(m.Outcome),
 	}
 	if m.UnknownUntil != 0 {
 		move.UnknownUntil = new(metav1.NewTime(time.Unix(m.UnknownUntil, 0)))

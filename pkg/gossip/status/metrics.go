@@ -15,7 +15,7 @@ func newDesc(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	speakerDesc = newDesc("baton_speaker", "1 if this replica speaks for its member.", "replica")
+	leaderDesc  = newDesc("baton_speaker", "1 if this replica speaks for its member.", "replica")
 	peerDesc    = newDesc("baton_peer_reachable", "1 if this replica reaches the peer and, if that is a voter, gets its votes. A replica that does not speak tries only voters.", "replica", "peer")
 	cutOffDesc  = newDesc("baton_replica_cut_off", "1 if this replica reaches no other member.", "replica")
 	votersDesc  = newDesc("baton_voters", "How many voters the Fleet has.")
@@ -36,11 +36,11 @@ var (
 	standbyDesc   = newDesc("baton_group_fit_standbys", "How many clusters could take the group over.", "group")
 	attemptsDesc  = newDesc("baton_group_attempts_left", "How many more moves ill health may cause.", "group")
 	policyDesc    = newDesc("baton_group_policy_error", "1 if the group's policy is missing or fails.", "group")
-	bareDesc      = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
+	unguardedDesc = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
 	blockedDesc   = newDesc("baton_group_blocked", "1 for what blocks the group from moving, if anything does.", "group", "reason")
 )
 
-// Collector serves metrics from what it returns at each scrape. Only the speaker
+// Collector serves metrics from what it returns at each scrape. Only the leader
 // returns groups, so that each cluster has one series for each.
 type Collector func() (Fleet, []Group)
 
@@ -51,21 +51,21 @@ func (Collector) Describe(chan<- *prometheus.Desc) {}
 func (c Collector) Collect(out chan<- prometheus.Metric) {
 	f, groups := c()
 	s := scrape{out, f.Name, f.Self}
-	s.gauge(speakerDesc, bit(f.Speaking), f.Replica)
-	s.gauge(cutOffDesc, bit(f.cutOff()), f.Replica)
+	s.gauge(leaderDesc, boolToInt(f.Leader), f.Replica)
+	s.gauge(cutOffDesc, boolToInt(f.cutOff()), f.Replica)
 	if reached, all := f.voters(); all > 0 {
 		s.gauge(votersDesc, all)
 		s.gauge(marginDesc, reached-all/2-1)
 	}
 	for _, p := range f.Peers {
-		if p.Voter || f.Speaking {
-			s.gauge(peerDesc, bit(p.Reachable), f.Replica, p.Name)
+		if p.Voter || f.Leader {
+			s.gauge(peerDesc, boolToInt(p.Reachable), f.Replica, p.Name)
 		}
-		if p.Vitals != nil && f.Speaking {
+		if p.Vitals != nil && f.Leader {
 			s.add(expiryDesc, prometheus.GaugeValue, float64(p.Vitals.Expires), p.Name)
 		}
 	}
-	if f.Speaking && f.Vitals != nil {
+	if f.Leader && f.Vitals != nil {
 		workloads := 0
 		for _, g := range f.Vitals.MissingGroups {
 			workloads += int(g.Count)
@@ -94,9 +94,9 @@ func (s scrape) group(g Group) {
 	s.gauge(phaseDesc, 1, g.Name, string(g.Phase))
 	s.gauge(activeDesc, len(g.Active), g.Name)
 	s.gauge(seatsDesc, g.Seats, g.Name)
-	s.gauge(runningDesc, bit(slices.ContainsFunc(g.Report.Workloads, exclusive)), g.Name)
+	s.gauge(runningDesc, boolToInt(slices.ContainsFunc(g.Report.Workloads, exclusive)), g.Name)
 	for _, c := range g.conditions() {
-		s.gauge(conditionDesc, bit(c.ok), g.Name, c.kind, c.reason)
+		s.gauge(conditionDesc, boolToInt(c.ok), g.Name, c.kind, c.reason)
 	}
 	skipped := time.Unix(0, 0)
 	for _, slot := range g.Report.Skipped {
@@ -110,16 +110,16 @@ func (s scrape) group(g Group) {
 	}
 	runners := 0
 	for _, c := range g.Clusters {
-		runners += bit(!c.Silent && slices.ContainsFunc(c.Workloads, exclusive))
+		runners += boolToInt(!c.Silent && slices.ContainsFunc(c.Workloads, exclusive))
 	}
 	s.gauge(runnersDesc, runners, g.Name)
 	s.add(termDesc, prometheus.GaugeValue, float64(g.Term), g.Name)
 	s.add(movesDesc, prometheus.CounterValue, moves(g.History), g.Name)
-	s.gauge(healthyDesc, bit(g.healthy().ok), g.Name)
+	s.gauge(healthyDesc, boolToInt(g.healthy().ok), g.Name)
 	s.gauge(standbyDesc, len(g.fitStandbys()), g.Name)
 	s.gauge(attemptsDesc, g.AttemptsLeft, g.Name)
-	s.gauge(policyDesc, bit(g.PolicyError != ""), g.Name)
-	s.gauge(bareDesc, g.Report.Guards.Unguarded, g.Name)
+	s.gauge(policyDesc, boolToInt(g.PolicyError != ""), g.Name)
+	s.gauge(unguardedDesc, g.Report.Guards.Unguarded, g.Name)
 	if g.Blocked.Reason != "" {
 		s.gauge(blockedDesc, 1, g.Name, string(g.Blocked.Reason))
 	}
@@ -132,7 +132,7 @@ func moves(history []handover.Move) float64 {
 	return float64(history[0].Number)
 }
 
-func bit(b bool) int {
+func boolToInt(b bool) int {
 	if b {
 		return 1
 	}

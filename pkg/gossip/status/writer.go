@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,11 +57,7 @@ func (w Writer) Fleet(ctx context.Context, old *v1alpha1.Fleet, s v1alpha1.Fleet
 	}
 	object := old.DeepCopy()
 	object.Status = s
-	if err := w.Client.Status().Update(ctx, object); err != nil {
-		return err
-	}
-	w.transitions(object, old.Status.Conditions, s.Conditions)
-	return nil
+	return w.update(ctx, object, old.Status.Conditions, s.Conditions)
 }
 
 // Policy writes a policy's status.
@@ -72,16 +67,20 @@ func (w Writer) Policy(ctx context.Context, old *v1alpha1.FailoverPolicy, s v1al
 	}
 	object := old.DeepCopy()
 	object.Status = s
-	if err := w.Client.Status().Update(ctx, object); err != nil {
-		return err
+	return w.update(ctx, object, old.Status.Conditions, s.Conditions)
+}
+
+func (w Writer) update(ctx context.Context, object client.Object, before, after []metav1.Condition) error {
+	err := w.Client.Status().Update(ctx, object)
+	if err == nil {
+		w.transitions(object, before, after)
 	}
-	w.transitions(object, old.Status.Conditions, s.Conditions)
-	return nil
+	return err
 }
 
 // Order writes an order's status.
 func (w Writer) Order(ctx context.Context, old *v1alpha1.FailoverOrder, s v1alpha1.FailoverOrderStatus) error {
-	if s.Message = clip(s.Message); old.Status == s {
+	if s.Message = cleanMessage(s.Message); old.Status == s {
 		return nil
 	}
 	object := old.DeepCopy()
@@ -96,7 +95,7 @@ func (w Writer) Order(ctx context.Context, old *v1alpha1.FailoverOrder, s v1alph
 }
 
 // transitions records each condition that went wrong, or wrong in a new way, or came right again.
-func (w Writer) transitions(object named, before, after []metav1.Condition) {
+func (w Writer) transitions(object client.Object, before, after []metav1.Condition) {
 	for _, c := range after {
 		ok := c.Status == metav1.ConditionTrue
 		switch i := slices.IndexFunc(before, func(old metav1.Condition) bool { return old.Type == c.Type }); {
@@ -108,12 +107,7 @@ func (w Writer) transitions(object named, before, after []metav1.Condition) {
 	}
 }
 
-type named interface {
-	runtime.Object
-	GetName() string
-}
-
-func (w Writer) event(object named, normal bool, reason, message string) {
+func (w Writer) event(object client.Object, normal bool, reason, message string) {
 	kind, level := corev1.EventTypeWarning, slog.LevelWarn
 	if normal {
 		kind, level = corev1.EventTypeNormal, slog.LevelInfo

@@ -19,15 +19,15 @@ const (
 	warmUp = time.Second
 )
 
-// Mark is a point in a store's life. The count alone would not do: a restored
-// store writes on, and soon passes the count that the others remember.
+// Mark names one write of a store. The count alone would not do: a restored
+// store goes on writing, and soon passes the count that the others remember.
 type Mark struct {
-	// Run is drawn at random each time that a speaker starts.
+	// Run is drawn at random each time that a leader starts.
 	Run    uint32 `json:"run"`
 	Writes uint64 `json:"writes"`
 }
 
-// run is the writes that one speaker made.
+// run is the writes that one leader made.
 type run struct {
 	Run   uint32 `json:"run"`
 	First uint64 `json:"first"`
@@ -42,11 +42,12 @@ type Memory struct {
 	Retired Set `json:"retired,omitempty"`
 }
 
+// peer is another member, or this one as its own voter.
 type peer struct {
 	Memory
 	heardAt clock.Time
-	// compared says that it has checked our store since we began to speak.
-	compared bool
+	// checkedUs says that the member has checked this store since this replica began to lead.
+	checkedUs bool
 }
 
 func (n *Node) peer(name string) *peer {
@@ -59,18 +60,14 @@ func (n *Node) peer(name string) *peer {
 }
 
 func (m Memory) retired(id MemberID) bool {
-	for old := range m.Retired.Members() {
-		if old == id {
-			return true
-		}
-	}
-	return false
+	yes, _ := m.Retired.count([]MemberID{id})
+	return yes > 0
 }
 
-// remember notes which store answered, and says whether its answers count. It
+// recordReply notes which store answered, and reports whether its answers count. It
 // learns only from replies, because the request showed that store what was
 // remembered of it, and gave it the chance to notice.
-func (n *Node) remember(now clock.Time, out Outgoing, reply Reply) bool {
+func (n *Node) recordReply(now clock.Time, out Outgoing, reply Reply) bool {
 	p, seen := n.peer(out.To), out.Request.Seen
 	switch {
 	case p.Member == reply.From:
@@ -82,17 +79,18 @@ func (n *Node) remember(now clock.Time, out Outgoing, reply Reply) bool {
 	default:
 		p.Memory = Memory{Member: reply.From, Mark: reply.Mark, Retired: retire(p.Retired, p.Member)}
 		n.wantedSet = ""
-		n.Touch()
+		n.RequestWrite()
 	}
 	if !p.answers(now) {
-		for _, c := range n.order {
-			n.note(c)
+		for _, c := range n.sorted {
+			n.markChanged(c)
 		}
 	}
 	p.heardAt = now
 	return true
 }
 
+// retire appends a store's id to a list, which is kept in order of age and so is not made by NewSet.
 func retire(retired Set, id MemberID) Set {
 	if id == "" {
 		return retired
@@ -106,26 +104,26 @@ func retire(retired Set, id MemberID) Set {
 	return list
 }
 
-// compare checks this store against what the named member remembers of it. Once
-// its Lease has lapsed a replica cannot: later writes may be its successor's.
-func (n *Node) compare(now clock.Time, name string, seen Memory) {
+// checkStore checks this store against what the named member remembers of it. A replica
+// whose Lease has lapsed does not check, as later writes may be its successor's.
+func (n *Node) checkStore(now clock.Time, name string, seen Memory) {
 	if !n.Voting(now) {
 		return
 	}
-	if seen.retired(n.self) || seen.Member == n.self && n.behind(seen.Mark) {
-		n.becomeNew()
+	if seen.retired(n.self) || seen.Member == n.self && n.lacksWrite(seen.Mark) {
+		n.resetIdentity()
 	}
-	if now < n.warmUntil && !n.peer(name).compared {
-		n.peer(name).compared = true
-		if !slices.ContainsFunc(n.voters, func(v string) bool { return v != n.name && !n.peer(v).compared }) {
-			n.warmUntil = now
+	if now < n.warmUpUntil && !n.peer(name).checkedUs {
+		n.peer(name).checkedUs = true
+		if !slices.ContainsFunc(n.voters, func(v string) bool { return v != n.name && !n.peer(v).checkedUs }) {
+			n.warmUpUntil = now
 			n.nextRound, n.next = 0, 0
 		}
 	}
 }
 
-// behind says whether a mark lies on a branch of the past that this store has lost.
-func (n *Node) behind(m Mark) bool {
+// lacksWrite reports whether a mark names a write that this store has lost in a restore.
+func (n *Node) lacksWrite(m Mark) bool {
 	for _, r := range n.runs {
 		if r.Run == m.Run {
 			return m.Writes > r.Last
@@ -134,28 +132,28 @@ func (n *Node) behind(m Mark) bool {
 	return m.Writes >= n.runs[0].First
 }
 
-// recognise checks this store against a base that a voter has. A win is stored
+// checkBase checks this store against a base that a voter has. A win is stored
 // before it is used, so a higher term of its own tenure is one that it has lost.
-func (n *Node) recognise(now clock.Time, c *claim, b Base) {
+func (n *Node) checkBase(now clock.Time, c *seatState, b Base) {
 	if n.Voting(now) && c.held != nil && b.Holder == n.self && b.Since == c.held.Base.Since && b.Term > c.held.Base.Term {
-		n.becomeNew()
+		n.resetIdentity()
 	}
 }
 
-// becomeNew makes this a new store, which has promised nothing and holds nothing.
-func (n *Node) becomeNew() {
+// resetIdentity makes this a new store, which has promised nothing and holds nothing.
+func (n *Node) resetIdentity() {
 	n.self = MemberID(fmt.Sprintf("%s/%012x", n.name, n.rand.Uint64()>>16))
 	n.runs, n.records = nil, 0
 	n.beginRun()
-	for _, c := range n.order {
-		c.vote, c.poll = vote{}, nil
+	for _, c := range n.sorted {
+		c.vote, c.pendingVote = vote{}, nil
 		n.drop(c)
 	}
 	n.outbox = nil
 }
 
 func (n *Node) beginRun() {
-	n.firstWrite = n.Touch()
+	n.firstWrite = n.RequestWrite()
 	n.runs = append(slices.Clone(n.runs[max(0, len(n.runs)-keptRuns+1):]), run{Run: n.rand.Uint32(), First: n.firstWrite})
 }
 

@@ -13,8 +13,8 @@ import (
 // apiTimeout is how long a client waits for the API server.
 const apiTimeout = 3 * second
 
-// api is a site's API server. A witness has only the store, which is its file.
-type api struct {
+// apiServer is a site's API server. A witness has only the store, which is its file.
+type apiServer struct {
 	objects
 	leaseAt time.Duration
 	// history is what the group's status holds, and historyKey says from which mode.
@@ -85,19 +85,19 @@ func (s *site) notify(except *replica) {
 	}
 }
 
-// watched is a watch event on its way.
-type watched struct {
+// watchEvent is a watch event on its way.
+type watchEvent struct {
 	to *replica
 	objects
 }
 
 func (r *replica) watch() {
 	if r.booted && r.node.reachesAPI() {
-		r.w.queue.push(r.w.now+r.w.between(ms, 10*ms)+r.node.watchLag, &watched{r, r.site.objects})
+		r.w.queue.push(r.w.now+r.w.between(ms, 10*ms)+r.node.watchLag, &watchEvent{r, r.site.objects})
 	}
 }
 
-func (e *watched) happen() {
+func (e *watchEvent) handle() {
 	if r := e.to; r.ready(e) && e.version >= r.seen.version {
 		r.see(e.objects)
 	}
@@ -145,11 +145,11 @@ func (r *replica) save(doc *member.Document) {
 		deposed = s.store.uid != uid || s.store.claim != claim || s.store.write < landed
 		if !deposed && s.store.write < attempt {
 			next := stored{uid: s.store.uid, doc: doc, claim: claim, write: attempt}
-			if r.w.thorough {
-				next.doc = new(carry(r.w, *doc))
+			if r.w.encodeAll {
+				next.doc = new(roundTrip(r.w, *doc))
 			}
 			s.setStore(next)
-			r.burn()
+			r.countDownToCrash()
 		}
 	}
 	late := r.node.writeLag > 0
@@ -208,7 +208,7 @@ func (r *replica) list(write uint64) {
 		}
 	}, func(ok bool) {
 		if ok {
-			r.Listed(write, others)
+			r.SetReplicas(write, others)
 		}
 	})
 }

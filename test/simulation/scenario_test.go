@@ -12,8 +12,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/seat"
 )
 
-// takes is how many seeds each scenario is played with. They differ in timing and drift.
-const takes = 12
+// seeds is how many seeds each scenario is played with. They differ in timing and drift.
+const seeds = 12
 
 // hold is the voters' wait under the usual setups.
 var hold = seat.Hold(10*second, 2*second)
@@ -36,64 +36,64 @@ func (s setup) with(change func(*setup)) setup {
 	return s
 }
 
-// scene is one take of a scenario. The checker watches it as it does a random schedule.
-type scene struct {
+// scenario is one run of a scripted test, with one seed. The checker watches it as it does a random schedule.
+type scenario struct {
 	*world
-	t     *testing.T
-	take  int
-	story *strings.Builder
+	t    *testing.T
+	seed int
+	log  *strings.Builder
 	// c is the third member, whether a cluster or the witness.
 	a, b, c *site
 }
 
-// rehearse plays a scenario from a fleet at rest, in which the first clusters are active.
-func rehearse(t *testing.T, fleet setup, script func(s *scene)) {
+// runScenario plays a scenario from a fleet at rest, in which the first clusters are active.
+func runScenario(t *testing.T, fleet setup, script func(s *scenario)) {
 	t.Helper()
-	rehearseFromNothing(t, fleet, func(s *scene) {
-		s.rests(strings.Join(fleet.clusters[:fleet.maxActive], ""))
+	runScenarioFromStart(t, fleet, func(s *scenario) {
+		s.convergesOn(strings.Join(fleet.clusters[:fleet.maxActive], ""))
 		s.pass(s.between(0, 2*second))
 		s.check.starts = nil
 		script(s)
 	})
 }
 
-func rehearseFromNothing(t *testing.T, fleet setup, script func(s *scene)) {
+func runScenarioFromStart(t *testing.T, fleet setup, script func(s *scenario)) {
 	t.Helper()
-	for take := range takes {
-		fleet.thorough = take == 0
-		s := &scene{t: t, take: take, story: &strings.Builder{}}
-		s.world = newWorld(uint64(take), fleet, s.story)
+	for seed := range seeds {
+		fleet.encodeAll = seed == 0
+		s := &scenario{t: t, seed: seed, log: &strings.Builder{}}
+		s.world = newWorld(uint64(seed), fleet, s.log)
 		s.a, s.b, s.c = s.sites[0], s.sites[1], s.sites[min(2, len(s.sites)-1)]
 		s.check.strict = true
 		script(s)
-		s.sound()
+		s.requireNoViolation()
 	}
 }
 
-func (s *scene) must(ok bool, format string, args ...any) {
+func (s *scenario) must(ok bool, format string, args ...any) {
 	s.t.Helper()
 	if !ok {
-		lines := strings.SplitAfter(s.story.String(), "\n")
-		s.t.Fatalf("take %d, at %v: %s\n%s%s", s.take, s.now, fmt.Sprintf(format, args...), s.standings(), strings.Join(lines[max(0, len(lines)-80):], ""))
+		lines := strings.SplitAfter(s.log.String(), "\n")
+		s.t.Fatalf("seed %d, at %v: %s\n%s%s", s.seed, s.now, fmt.Sprintf(format, args...), s.describeReplicas(), strings.Join(lines[max(0, len(lines)-80):], ""))
 	}
 }
 
-func (s *scene) sound() {
+func (s *scenario) requireNoViolation() {
 	s.t.Helper()
 	s.must(s.check.err == nil, "%v", s.check.err)
 }
 
-func (s *scene) pass(d time.Duration) {
+func (s *scenario) pass(d time.Duration) {
 	s.t.Helper()
 	s.run(d)
-	s.sound()
+	s.requireNoViolation()
 }
 
-// await lets time pass until something is so, and returns how long that took.
-func (s *scene) await(what string, limit time.Duration, so func() bool) time.Duration {
+// await lets time pass until a condition holds, and returns how long that took.
+func (s *scenario) await(what string, limit time.Duration, condition func() bool) time.Duration {
 	s.t.Helper()
 	start := s.now
-	for !so() {
+	for !condition() {
 		s.must(s.now-start < limit, "waited %v for %s", limit, what)
 		s.pass(20 * ms)
 	}
@@ -101,42 +101,42 @@ func (s *scene) await(what string, limit time.Duration, so func() bool) time.Dur
 }
 
 // becomes waits until exactly the named clusters have the app's pods.
-func (s *scene) becomes(active string, limit time.Duration) time.Duration {
+func (s *scenario) becomes(active string, limit time.Duration) time.Duration {
 	s.t.Helper()
 	return s.await("the app to run in "+active, limit, func() bool { return s.active() == active })
 }
 
 // stays requires that nothing stops or starts for a while.
-func (s *scene) stays(active string, d time.Duration) {
+func (s *scenario) stays(active string, d time.Duration) {
 	s.t.Helper()
 	s.must(s.active() == active, "the app runs in %q, not in %q", s.active(), active)
-	s.check.still = "a fault that promises none"
+	s.check.noMoveUnder = "a fault that promises none"
 	s.pass(d)
-	s.check.still = ""
+	s.check.noMoveUnder = ""
 }
 
-// rests heals every fault, and requires that the fleet comes to rest with no operator.
-func (s *scene) rests(active ...string) {
+// convergesOn heals every fault, and requires that the fleet comes to rest with no operator.
+func (s *scenario) convergesOn(active ...string) {
 	s.t.Helper()
 	s.heal()
-	s.await("rest", 2*time.Minute, func() bool { return s.unrest() == atRest })
+	s.await("rest", 2*time.Minute, func() bool { return s.whyNotConverged() == converged })
 	s.must(slices.Contains(active, s.active()), "it came to rest in %q, not in %q", s.active(), active)
 	s.stays(s.active(), 3*second)
 }
 
-func (s *scene) blocked(in *site, reason handover.Reason) {
+func (s *scenario) blocked(in *site, reason handover.Reason) {
 	s.t.Helper()
 	s.await(in.name+" to report "+string(reason), 20*second, func() bool { return in.status().Blocked.Reason == reason })
 }
 
-func (s *scene) orders(in *site, action order.Action, cluster string) {
+func (s *scenario) orders(in *site, action order.Action, cluster string) {
 	s.t.Helper()
 	err := in.order(order.Request{Action: action, Cluster: cluster})
 	s.must(err == nil, "%s was refused: %v", action, err)
 }
 
 // done waits until a cluster reports that its last order has been carried out.
-func (s *scene) done(in *site) {
+func (s *scenario) done(in *site) {
 	s.t.Helper()
 	s.await("the order to be done", 10*second, func() bool {
 		s.must(in.lastOrder.Phase != order.Failed, "the order failed: %s", in.lastOrder.Message)
@@ -145,32 +145,32 @@ func (s *scene) done(in *site) {
 }
 
 // fails waits until a cluster reports that its last order has failed, and requires the cause.
-func (s *scene) fails(in *site, cause string) {
+func (s *scenario) fails(in *site, cause string) {
 	s.t.Helper()
 	s.await("the order to end", 10*second, in.lastOrder.finished)
 	s.must(in.lastOrder.Phase == order.Failed && strings.Contains(in.lastOrder.Message, cause), "the order is %+v", in.lastOrder.Result)
 }
 
 // waits requires that a cluster's last order is still running, and what it says.
-func (s *scene) waits(in *site, text string) {
+func (s *scenario) waits(in *site, text string) {
 	s.t.Helper()
 	s.must(in.lastOrder.Phase == order.Running && strings.Contains(in.lastOrder.Message, text), "the order is %+v", in.lastOrder.Result)
 }
 
-func (s *scene) moved(want string) {
+func (s *scenario) moved(want string) {
 	s.t.Helper()
 	got := strings.Join(s.check.starts, "")
 	s.must(got == want, "the app was started in %q, not in %q", got, want)
 }
 
-func (s *scene) everywhere(f func(*site)) {
+func (s *scenario) everywhere(f func(*site)) {
 	for _, site := range s.sites {
 		f(site)
 	}
 }
 
 // dropping loses the calls, or their replies, that match.
-func (s *scene) dropping(match func(c *call, op seat.Op) bool) {
+func (s *scenario) dropping(match func(c *call, op seat.Op) bool) {
 	s.intercept = func(c *call) time.Duration {
 		if slices.ContainsFunc(c.out.Request.Ops, func(op seat.Op) bool { return match(c, op) }) {
 			return never
@@ -182,7 +182,7 @@ func (s *scene) dropping(match func(c *call, op seat.Op) bool) {
 func isVote(_ *call, op seat.Op) bool { return op.Kind == seat.Vote && !op.Probe }
 
 func (s *site) status() handover.Status {
-	if r := s.speaker(); r != nil && r.group() != nil {
+	if r := s.leader(); r != nil && r.group() != nil {
 		return r.group().Status()
 	}
 	return handover.Status{}

@@ -11,12 +11,12 @@ import (
 
 // Each of these breaks a simpler version of the protocol.
 
-func TestTrap_ValidityThatArrivesLateGivesNoExtraTime(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		speaker, follower := s.a.speakerNode(), s.a.followerNode()
+func TestValidityThatArrivesLateGivesNoExtraTime(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		leader, follower := s.a.leaderNode(), s.a.followerNode()
 		s.block([]*node{follower}, s.a.outside(), true)
 		s.pass(3 * second)
-		s.delay([]*node{speaker}, []*node{follower}, 20*second)
+		s.delay([]*node{leader}, []*node{follower}, 20*second)
 		s.pass(3 * second)
 		s.a.isolate()
 		s.becomes("b", hold+2*second)
@@ -24,17 +24,17 @@ func TestTrap_ValidityThatArrivesLateGivesNoExtraTime(t *testing.T) {
 	})
 }
 
-func TestTrap_AnOldSpeakersLateWriteDoesNotLand(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
-		// b's speaker grants a vote for a higher term, and freezes with the write on its way.
-		old := s.b.speakerNode()
+func TestAnOldLeadersLateWriteDoesNotLand(t *testing.T) {
+	runScenario(t, trio(), func(s *scenario) {
+		// b's leader grants a vote for a higher term, and freezes with the write on its way.
+		old := s.b.leaderNode()
 		old.lagWrites(40 * second)
 		s.a.setVoters("a", "b")
 		s.pass(2 * second)
 		thaw := old.freeze(true)
-		s.await("a new speaker", 6*second, func() bool { return s.b.speakerNode() != old })
+		s.await("a new leader", 6*second, func() bool { return s.b.leaderNode() != old })
 		s.a.setVoters("a", "b", "c")
-		s.a.sicken()
+		s.a.makeUnhealthy()
 		s.becomes("b", 10*second)
 		s.stays("b", 40*second)
 		thaw()
@@ -43,9 +43,9 @@ func TestTrap_AnOldSpeakersLateWriteDoesNotLand(t *testing.T) {
 	})
 }
 
-func TestTrap_AFailedCandidateReleasesNothing(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		s.b.setPolicy(selfish)
+func TestAFailedCandidateReleasesNothing(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		s.b.setPolicy(prefersSelf)
 		s.dropping(func(c *call, op seat.Op) bool { return c.answered && op.Kind == seat.Vote && !op.Probe })
 		s.a.setVoters("a", "b")
 		s.stays("a", 20*second)
@@ -54,8 +54,8 @@ func TestTrap_AFailedCandidateReleasesNothing(t *testing.T) {
 	})
 }
 
-func TestTrap_GraceThatGrowsBeforeTheVotersKnowDoesNotCount(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestGraceThatGrowsBeforeTheVotersKnowDoesNotCount(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.delay(s.a.outside(), s.a.nodes, 6*second)
 		s.pass(3 * second)
 		s.block(s.a.nodes, s.a.outside(), false)
@@ -64,21 +64,21 @@ func TestTrap_GraceThatGrowsBeforeTheVotersKnowDoesNotCount(t *testing.T) {
 	})
 }
 
-func TestTrap_DriftDoesNotOutrunALongStopTime(t *testing.T) {
+func TestDriftDoesNotOutrunALongStopTime(t *testing.T) {
 	fleet := witnessed().with(func(s *setup) { s.ttl, s.grace, s.stopTimeout = 300*second, 300*second, 300*second })
-	rehearseFromNothing(t, fleet, func(s *scene) {
+	runScenarioFromStart(t, fleet, func(s *scenario) {
 		for _, n := range s.nodes {
 			if n.clock.rate = 1.01; n.site == s.a {
 				n.clock.rate = 0.99
 			}
 		}
 		s.a.guard.clock.rate = 0.99
-		s.rests("a")
+		s.convergesOn("a")
 		s.a.stopAPI()
 		s.a.isolate()
 		// A guard keeps asking, so its last answer comes as the lease ends on a's slow clock.
 		for range 31 {
-			r := s.a.speakerNode().replica
+			r := s.a.leaderNode().replica
 			permit, _ := r.group().Permit()
 			s.a.guard.hear(r, permit)
 			s.pass(10 * second)
@@ -87,26 +87,26 @@ func TestTrap_DriftDoesNotOutrunALongStopTime(t *testing.T) {
 	})
 }
 
-func TestTrap_ShrinkingTheVotersOrRevertingHalfWayRevivesNoOldTerm(t *testing.T) {
+func TestShrinkingTheVotersOrRevertingHalfWayRevivesNoOldTerm(t *testing.T) {
 	for _, voters := range [][]string{{"a", "b"}, {"a"}} {
-		rehearse(t, witnessed(), func(s *scene) {
+		runScenario(t, witnessed(), func(s *scenario) {
 			s.block(s.a.nodes, s.b.nodes, true) // b hears of a's terms only from the witness.
 			s.a.setVoters(voters...)
-			s.pass(time.Duration(s.take/2) * 4 * second)
-			if s.take%2 == 1 {
+			s.pass(time.Duration(s.seed/2) * 4 * second)
+			if s.seed%2 == 1 {
 				s.a.setVoters("a", "b", "w")
 				s.pass(s.between(0, 2*second))
 			}
 			s.a.isolate()
 			s.pass(3 * hold)
 			s.a.setVoters("a", "b", "w")
-			s.rests("a", "b")
+			s.convergesOn("a", "b")
 		})
 	}
 }
 
-func TestTrap_AStaleHolderCannotRenewThroughAWipedVoter(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestAStaleHolderCannotRenewThroughAWipedVoter(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.block(s.a.nodes, s.b.nodes, true)
 		reconnect := s.block(s.a.nodes, s.c.nodes, true)
 		s.becomes("b", hold+2*second)
@@ -119,21 +119,21 @@ func TestTrap_AStaleHolderCannotRenewThroughAWipedVoter(t *testing.T) {
 	})
 }
 
-func TestTrap_AHolderThatSendsButCannotHearLosesTheSeat(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestAHolderThatSendsButCannotHearLosesTheSeat(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		s.block(s.a.outside(), s.a.nodes, false)
 		s.becomes("b", s.ttl+hold+3*second)
 	})
 }
 
-func TestTrap_AVoterThatBackedTheLoserStillRenewsTheWinner(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+func TestAVoterThatBackedTheLoserStillRenewsTheWinner(t *testing.T) {
+	runScenario(t, trio(), func(s *scenario) {
 		// Both standbys go for the seat. Only c itself hears c's request for votes.
-		s.c.setPolicy(selfish)
+		s.c.setPolicy(prefersSelf)
 		s.dropping(func(c *call, op seat.Op) bool {
 			return op.Kind == seat.Vote && (c.from.site == s.c && !op.Probe || c.from.site == s.b && s.c.record().Holder != s.c.id())
 		})
-		s.a.sicken()
+		s.a.makeUnhealthy()
 		s.becomes("b", 20*second)
 		s.pass(5 * second)
 		s.must(s.c.record().Holder == s.b.id(), "c still refuses the winner: %+v", s.c.record())
@@ -142,8 +142,8 @@ func TestTrap_AVoterThatBackedTheLoserStillRenewsTheWinner(t *testing.T) {
 	})
 }
 
-func TestTrap_WinningAHigherTermKeepsTheOldOneRenewable(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
+func TestWinningAHigherTermKeepsTheOldOneRenewable(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
 		// Every voter grants the higher term, but a never hears, and goes on with the first.
 		s.dropping(func(c *call, op seat.Op) bool { return c.answered && op.Kind == seat.Vote && !op.Probe })
 		s.a.setVoters("a", "w")
@@ -152,8 +152,8 @@ func TestTrap_WinningAHigherTermKeepsTheOldOneRenewable(t *testing.T) {
 	})
 }
 
-func TestTrap_AFlappingAPIServerDoesNotPutAFailoverOff(t *testing.T) {
-	rehearse(t, trio(), func(s *scene) {
+func TestAFlappingAPIServerDoesNotPutAFailoverOff(t *testing.T) {
+	runScenario(t, trio(), func(s *scenario) {
 		s.a.kill()
 		for start := s.now; s.active() == ""; {
 			s.must(s.now-start < 2*hold, "no failover came")
@@ -165,12 +165,12 @@ func TestTrap_AFlappingAPIServerDoesNotPutAFailoverOff(t *testing.T) {
 	})
 }
 
-func TestTrap_ADeposedSpeakerDoesNotTakeItsSuccessorsWritesForARestore(t *testing.T) {
-	rehearse(t, witnessed(), func(s *scene) {
-		old, id := s.a.speakerNode(), s.a.id()
+func TestADeposedLeaderDoesNotTakeItsSuccessorsWritesForARestore(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		old, id := s.a.leaderNode(), s.a.id()
 		old.cutFromAPI()
 		s.stays("a", hold)
-		s.must(s.a.speakerNode() != old, "the other replica did not take over")
-		s.must(old.replica.Node().Self() == id && old.replica.group().Phase() == handover.Active, "the old speaker disowned its store")
+		s.must(s.a.leaderNode() != old, "the other replica did not take over")
+		s.must(old.replica.Node().Self() == id && old.replica.group().Phase() == handover.Active, "the old leader disowned its store")
 	})
 }

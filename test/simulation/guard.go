@@ -8,12 +8,12 @@ import (
 	"github.com/baton-k8s/baton/pkg/guard/server"
 )
 
-// sidecar is the app's guard: the production core, which hears each permit of
+// guardModel is the app's guard: the production core, which hears each permit of
 // either replica. So that it hides no fault of the enforcers, it acts only while
 // none of them can sweep.
-type sidecar struct {
+type guardModel struct {
 	site  *site
-	clock drifting
+	clock driftingClock
 	state guard.State
 	// injected says that the pods have one. Those that ran before Baton came do not, until its first lease.
 	injected, holding, down bool
@@ -22,14 +22,14 @@ type sidecar struct {
 	lapse       timer
 }
 
-func (g *sidecar) allows() bool { return g.state.Allows(g.clock.at(g.site.w.now)) }
+func (g *guardModel) allows() bool { return g.state.Allows(g.clock.at(g.site.w.now)) }
 
 // leased says that it runs on a lease that the voters gave.
-func (g *sidecar) leased() bool {
+func (g *guardModel) leased() bool {
 	return g.injected && g.allows() && !g.state.Disarmed
 }
 
-func (g *sidecar) hear(r *replica, p contract.Permit) {
+func (g *guardModel) hear(r *replica, p contract.Permit) {
 	s := g.site
 	if s.witness {
 		return
@@ -40,7 +40,7 @@ func (g *sidecar) hear(r *replica, p contract.Permit) {
 	}
 	until := g.clock.when(g.state.Lease.RunUntil)
 	if g.injected = true; answer.Run > 0 && p.Claim.Holder == "" {
-		g.forcedUntil, s.unbound = until, true
+		g.forcedUntil, s.unleased = until, true
 	}
 	if until > s.w.now {
 		g.lapse.set(until)
@@ -48,11 +48,11 @@ func (g *sidecar) hear(r *replica, p contract.Permit) {
 	g.resume()
 }
 
-func (g *sidecar) resume() {
+func (g *guardModel) resume() {
 	if s := g.site; g.holding && !g.down {
 		g.holding = false
 		// A Force order asserted that this cluster was stopped for good.
-		s.unbound = s.unbound || g.state.Disarmed && s.w.check.forced
+		s.unleased = s.unleased || g.state.Disarmed && s.w.check.forced
 		if s.app.on {
 			s.restore(s.app)
 		}
@@ -61,11 +61,11 @@ func (g *sidecar) resume() {
 }
 
 // reboot ends the lease, and a disarmed guard stays so.
-func (g *sidecar) reboot() {
+func (g *guardModel) reboot() {
 	g.state.Lease, g.injected, g.holding, g.down = contract.Lease{}, true, true, true
 }
 
-func (g *sidecar) act(swept bool) {
+func (g *guardModel) act(swept bool) {
 	s := g.site
 	if g.allows() {
 		g.resume()

@@ -1,0 +1,44 @@
+package handover
+
+import (
+	"testing"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/core/order"
+)
+
+func TestWhichSeatAStandbyCampaignsFor(t *testing.T) {
+	first := decision{campaign: true, byPolicy: true, asks: true}
+	for name, c := range map[string]struct {
+		given  []change
+		waited time.Duration
+		want   decision
+	}{
+		"the first decision":                             {want: first},
+		"the first decision awaits a cluster":            {given: []change{dead("c")}},
+		"it only asks for a filled seat":                 {given: []change{heldBy(0, "b")}, want: decision{asks: true}},
+		"it takes a lost seat":                           {given: []change{lostBy(0, "b")}, want: first},
+		"not while it is unready":                        {given: []change{lostBy(0, "b"), func(f *fixture) { f.unready = cannotWrite }}},
+		"not while the policy is pending":                {given: []change{lostBy(0, "b"), policyPending}},
+		"a pause stops a failover":                       {given: []change{lostBy(0, "b"), paused}, want: decision{asks: true}},
+		"a pause does not stop a handover":               {given: []change{handedOver("a"), paused}, want: first},
+		"a silent successor gets a turn":                 {given: []change{handedOver("c"), dead("c")}, want: decision{asks: true}},
+		"and only one":                                   {given: []change{handedOver("c"), dead("c")}, waited: turn, want: first},
+		"it leaves a seat to the wanted one":             {given: []change{lostBy(0, "b"), wants("c")}, waited: turn - 1},
+		"until that has neglected it":                    {given: []change{lostBy(0, "b"), wants("c")}, waited: turn, want: decision{campaign: true, byPolicy: true}},
+		"the second choice gets the next seat":           {given: []change{maxActive(2), wants("b", "a")}, want: decision{campaign: true, target: 1, byPolicy: true, asks: true}},
+		"it rechecks before it asks an unhealthy active": {given: []change{heldBy(0, "b"), unhealthy("b"), withChecks}},
+		"it is forced":                                   {given: []change{policyPending, ordered(order.Effect{Force: &order.Directive{Cluster: "a"}})}, want: decision{campaign: true}},
+		"another cluster is forced":                      {given: []change{ordered(order.Effect{Force: &order.Directive{Cluster: "b"}})}},
+		"an unheard holder may allow one seat": {
+			given: []change{maxActive(2), heldBy(0, "b"), wants("b", "a"), func(f *fixture) { f.peers = f.peers[1:] }},
+			want:  decision{blocked: Block{ReasonAwaiting, "b may be running the group, and is not known to allow 2 active clusters"}},
+		},
+	} {
+		f := newFixture(c.given...)
+		f.apply(after(c.waited))
+		if got := (taker{&f.view, &f.plan}).decide(&f.recheck, false); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
