@@ -78,7 +78,7 @@ typedef Holder {
 	unsigned won : 3;      /* the highest term that it won */
 	unsigned released : 3; /* it gave up every term up to this one */
 
-	unsigned bid : 3;      /* the campaign in hand: its term, */
+	unsigned bid : 3;      /* the open campaign: its term, */
 	unsigned bidBase : 3;
 	unsigned bidSets : 2;
 	unsigned votes : 3;    /* and who granted it */

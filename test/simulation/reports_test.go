@@ -110,7 +110,7 @@ func TestAFailoverIsAnnouncedWithItsTime(t *testing.T) {
 		announced := s.b.status().Takeover
 		s.await("b to win", time.Minute, func() bool {
 			now := s.b.status().Takeover
-			s.must(now.From == "" || now.At == announced.At && now.To == "b", "the takeover was %+v, and is %+v", announced, now)
+			s.must(now.From == "" || now.At.Equal(announced.At) && now.To == "b", "the takeover was %+v, and is %+v", announced, now)
 			return s.b.app.on
 		})
 		s.must(s.b.wall().Sub(announced.At).Abs() < 2*second, "it came at %v, and was announced for %v", s.b.wall(), announced.At)

@@ -81,7 +81,7 @@ func (l *local) skippedSince(millis int64) string {
 	var skipped []string
 	for _, s := range l.report.Skipped {
 		if s.At.Unix() >= millis/1000 {
-			skipped = append(skipped, s.Key+" "+s.Slots.String())
+			skipped = append(skipped, s.Key+" "+s.String())
 		}
 	}
 	return Some(skipped)

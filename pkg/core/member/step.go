@@ -41,7 +41,7 @@ type Work struct {
 	RenewalGaps []time.Duration
 	Lapses      int
 
-	// Questions go to the groups' policies. Call Placed with each answer.
+	// Questions go to the groups' policies. Pass each answer back to the Replica.
 	Questions []Question
 
 	// Rechecks ask groups' checks to run once more. The answer comes with SetHealth.
