@@ -120,6 +120,7 @@ func TestP3_TheStoreMayGoWithTheNamespaceBeforeTheSeatIsPinned(t *testing.T) {
 		for _, n := range s.a.nodes {
 			n.cutFromAPI() // A namespace that is being deleted takes no new store.
 		}
+		s.a.leaderNode().evict() // The follower, which goes by its watch alone, must pin the seat.
 		s.stays("a", 3*hold)
 	})
 }
