@@ -47,12 +47,15 @@ func bans(purePackages []string) []ban {
 		reason: "the webhook learns what was decided only from verdicts",
 	}, {
 		from: `cmd/gossip|pkg/gossip/.+`, use: `pkg/webhook/[^#]+`,
-		reason: "gossip changes no workload, so that no amount of sweeping can delay a renewal",
+		reason: "gossip changes no workload, so that no amount of reconciling can delay a renewal",
+	}, {
+		from: `pkg/webhook/(admission|cache|verdicts|registration|writer)`, use: `pkg/webhook/(reconcile|guards)`,
+		reason: "admission reads the cache, so that no controller's work can delay an answer",
 	}, {
 		from: `cmd/(gossip|webhook)`, use: `(html|text)/template`,
 		reason: "a template calls methods by name, so the linker would keep every one, and each replica would map 19 MB more",
 	}, {
-		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|pkg/gossip/mesh/meshtest|testing`,
+		from: `(pkg|cmd)/.+`, direct: true, use: `test/[^#]+|testing`,
 		reason: "test code is not shipped",
 	}}
 }
@@ -63,7 +66,7 @@ func whole(pattern string) *regexp.Regexp { return regexp.MustCompile("^(" + pat
 func (b ban) breaches(s source) (routes []string) {
 	from, use, except := whole(b.from), whole(b.use), whole(b.except)
 	for _, name := range slices.Sorted(maps.Keys(s)) {
-		if !from.MatchString(name) || name == "pkg/gossip/mesh/meshtest" {
+		if !from.MatchString(name) {
 			continue
 		}
 		for used, route := range s.routes(name, !b.direct) {
@@ -102,6 +105,7 @@ func TestEachBanCatchesABreach(t *testing.T) {
 		{"pkg/webhook/admission", `import "` + module + `pkg/gossip/mesh"`, "pkg/webhook/admission -> pkg/gossip/mesh -> github.com/hashicorp/memberlist"},
 		{"pkg/webhook/reconcile", `import "` + module + `pkg/core/seat"`, "cmd/webhook -> pkg/webhook/reconcile -> pkg/core/seat"},
 		{"pkg/gossip/agent", `import "` + module + `pkg/webhook/reconcile"`, "cmd/gossip -> pkg/gossip/agent -> pkg/webhook/reconcile"},
+		{"pkg/webhook/admission", `import "` + module + `pkg/webhook/reconcile"`, "pkg/webhook/admission -> pkg/webhook/reconcile"},
 		{"pkg/view/page", `import "html/template"`, "cmd/gossip -> pkg/view/page -> html/template"},
 		{"pkg/cli", `import "` + module + `test/host"`, "pkg/cli -> test/host"},
 	} {
