@@ -1,5 +1,5 @@
-// Command gossip is Baton's member process. Beside the webhook it speaks for a
-// cluster; as "gossip witness" it only votes, and needs no Kubernetes.
+// Command gossip is the process that takes part in a fleet. In a cluster it runs beside the webhook and
+// decides where groups run. As "gossip witness" it only votes, and needs no Kubernetes.
 package main
 
 import (
@@ -26,7 +26,7 @@ import (
 
 func main() {
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	slog.SetDefault(log) // For net/http.
+	slog.SetDefault(log) // net/http logs through the default logger.
 	klog.SetSlogLogger(log)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	if os.Getenv("GOGC") == "" {
@@ -50,6 +50,9 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 		Use: "gossip", Short: "Take part in the fleet for this cluster", Args: cobra.NoArgs,
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if err := noticeDeadConnections(); err != nil {
+				return err
+			}
 			rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}
 			if config.REST, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
 				return err
@@ -62,11 +65,11 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			public := probes(cluster.Ready)
+			public := probeHandler(cluster.Ready)
 			public.Handle("/", dns.Handler(cluster.Name(), cluster.Serving))
 			defer servePage(log, pageListen, cluster.Snapshot)()
 			return serve(cmd.Context(), cluster.Run,
-				endpoint{verdictListen, cluster.Verdicts()}, endpoint{publicListen, public}, endpoint{metricsListen, operations(cluster.Ready, metrics)})
+				endpoint{verdictListen, cluster.Verdicts()}, endpoint{publicListen, public}, endpoint{metricsListen, metricsHandler(cluster.Ready, metrics)})
 		},
 	}
 	f := cmd.Flags()
@@ -106,7 +109,7 @@ func witnessCommand(log *slog.Logger) *cobra.Command {
 				return err
 			}
 			defer servePage(log, pageListen, witness.Snapshot)()
-			return serve(cmd.Context(), witness.Run, endpoint{config.MetricsListen, operations(witness.Ready, metrics)})
+			return serve(cmd.Context(), witness.Run, endpoint{config.MetricsListen, metricsHandler(witness.Ready, metrics)})
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", "/etc/baton/witness.yaml", "the witness's config file")

@@ -15,7 +15,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/view/page"
 )
 
-// endpoint is off if its address is empty.
+// An endpoint is an HTTP listener. It is disabled if its address is empty.
 type endpoint struct {
 	address string
 	handler http.Handler
@@ -25,7 +25,7 @@ func (e endpoint) server() *http.Server {
 	return &http.Server{Addr: e.address, Handler: e.handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
 }
 
-// servePage only logs a failure, as a member must not stop voting for want of a page.
+// servePage serves the status page. It only logs a failure, because a member must keep voting without it.
 func servePage(log *slog.Logger, address string, source page.Source) (stop func()) {
 	server := endpoint{address, page.Handler(address, source)}.server()
 	if address != "" {
@@ -71,9 +71,9 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
-// probes serves /readyz and /livez. Liveness calls ready too and ignores its
-// answer, so that it hangs, and so fails, if the process is deadlocked.
-func probes(ready func() error) *http.ServeMux {
+// probeHandler serves /readyz and /livez. The liveness probe calls ready too and ignores its result, so that
+// the probe times out if the process is deadlocked.
+func probeHandler(ready func() error) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /livez", func(http.ResponseWriter, *http.Request) { _ = ready() })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -84,8 +84,8 @@ func probes(ready func() error) *http.ServeMux {
 	return mux
 }
 
-func operations(ready func() error, metrics prometheus.Gatherer) http.Handler {
-	mux := probes(ready)
+func metricsHandler(ready func() error, metrics prometheus.Gatherer) http.Handler {
+	mux := probeHandler(ready)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	return mux
 }

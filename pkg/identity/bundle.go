@@ -1,4 +1,4 @@
-// Package identity says who a member is.
+// Package identity loads and verifies the certificates that identify members.
 //
 // A member's certificate has the member's name as its only DNS name, and is signed by one of the
 // CAs that the Fleet pins for that member. [ParseCABundle] reads those CAs, [Load] reads a member's
@@ -20,13 +20,13 @@ import (
 const MaxBundle = 64 << 10
 
 const (
-	bom   = "\ufeff"
-	begin = "-----BEGIN"
+	bom      = "\ufeff"
+	pemBegin = "-----BEGIN"
 )
 
-// encoding/pem silently skips a block that is indented, folded or damaged. Here the first two
-// must work and the last must be an error.
-var block = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END ([A-Z0-9 ]+)-----`)
+// pemBlock is used instead of encoding/pem, which silently skips a block that is indented, folded or damaged.
+// Here the first two must work, and the last must be an error.
+var pemBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END ([A-Z0-9 ]+)-----`)
 
 // ParseCABundle reads one or more CA certificates from PEM, or from base64 of PEM.
 // Line endings, byte order marks, white space and text between blocks make no difference.
@@ -34,20 +34,20 @@ func ParseCABundle(bundle string) ([]*x509.Certificate, error) {
 	if len(bundle) > MaxBundle {
 		return nil, fmt.Errorf("the CA bundle has %d bytes, and the limit is %d", len(bundle), MaxBundle)
 	}
-	if !strings.Contains(bundle, begin) {
+	if !strings.Contains(bundle, pemBegin) {
 		decoded, err := decodeBase64(bundle)
 		if err == nil && len(decoded) == 0 {
 			return nil, errors.New("the CA bundle is empty")
 		}
-		if bundle = string(decoded); err != nil || !strings.Contains(bundle, begin) {
+		if bundle = string(decoded); err != nil || !strings.Contains(bundle, pemBegin) {
 			return nil, errors.New("the CA bundle is neither PEM nor base64 of PEM")
 		}
 	}
 	if strings.Contains(bundle, "PRIVATE KEY") {
 		return nil, errors.New("the CA bundle holds a private key: list only certificates, and replace that key")
 	}
-	blocks := block.FindAllStringSubmatch(bundle, -1)
-	if len(blocks) != strings.Count(bundle, begin) || len(blocks) != strings.Count(bundle, "-----END") {
+	blocks := pemBlock.FindAllStringSubmatch(bundle, -1)
+	if len(blocks) != strings.Count(bundle, pemBegin) || len(blocks) != strings.Count(bundle, "-----END") {
 		return nil, errors.New("the CA bundle has a PEM block that is cut short or damaged")
 	}
 	cas := make([]*x509.Certificate, len(blocks))

@@ -72,7 +72,7 @@ func Verify(chain, cas []*x509.Certificate) error {
 	if len(chain) == 0 {
 		return errors.New("no certificate")
 	}
-	opts := x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(chain[1:]), CurrentTime: time.Now()}
+	opts := x509.VerifyOptions{Roots: certPool(cas), Intermediates: certPool(chain[1:]), CurrentTime: time.Now()}
 	for _, c := range chain {
 		if c.NotBefore.After(opts.CurrentTime) && time.Until(c.NotBefore) <= maxSkew {
 			opts.CurrentTime = c.NotBefore
@@ -92,8 +92,8 @@ func Verify(chain, cas []*x509.Certificate) error {
 	return nil
 }
 
-// pool is never nil, which x509 would take to mean the system's roots.
-func pool(certs []*x509.Certificate) *x509.CertPool {
+// certPool never returns nil, which x509 would take to mean the system's roots.
+func certPool(certs []*x509.Certificate) *x509.CertPool {
 	p := x509.NewCertPool()
 	for _, c := range certs {
 		p.AddCert(c)

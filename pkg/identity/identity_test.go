@@ -56,7 +56,7 @@ func TestABadBundleIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
-func TestLoad(t *testing.T) {
+func TestLoadNeedsExactlyOneDNSNameAndToleratesWindowsFiles(t *testing.T) {
 	ca, dir := meshtest.NewCA("eu"), t.TempDir()
 	load := func(pair meshtest.KeyPair) (*identity.Identity, error) {
 		if err := pair.Write(dir); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
+	"k8s.io/utils/lru"
 
 	"github.com/baton-k8s/baton/policies"
 )
@@ -15,11 +16,11 @@ import (
 // MaxSource is the most bytes that a policy may have.
 const MaxSource = 64 << 10
 
-// userFile names the user's module among the built-in ones.
+// userFile is the file name that distinguishes the user's module from the built-in ones.
 const userFile = "policy"
 
-// question is what one program is asked.
-type question struct {
+// An entryPoint describes one of the two things that a policy decides: health or placement.
+type entryPoint struct {
 	name    string
 	file    string
 	builtin string
@@ -29,12 +30,12 @@ type question struct {
 }
 
 var (
-	healthQuestion = question{
+	healthEntry = entryPoint{
 		name: "health", file: "builtin/health.rego", builtin: policies.Health, schema: policies.HealthSchema,
 		hooks: []string{"unhealthy", "unfit"},
 		query: `answer = [data.builtin.unhealthy, data.builtin.unfit]`,
 	}
-	rankingQuestion = question{
+	rankingEntry = entryPoint{
 		name: "placement", file: "builtin/placement.rego", builtin: policies.Placement, schema: policies.PlacementSchema,
 		hooks: []string{"stop", "manual", "excluded"},
 		query: `answer = [
@@ -53,30 +54,32 @@ func Compile(source string) (*Policy, error) {
 		return nil, err
 	}
 	if !user.Package.Path.Equal(userPackage) {
-		return nil, fmt.Errorf("%sthe package must be baton", at(user.Package.Location))
+		return nil, fmt.Errorf("%sthe package must be baton", locationPrefix(user.Package.Location))
 	}
-	if err := errors.Join(checkNesting(user), describe(hookForms(user))); err != nil {
+	if err := errors.Join(checkNesting(user), describe(checkHookForms(user))); err != nil {
 		return nil, err
 	}
-	whole, err := compileWhole(user)
+	compiled, err := compileAll(user)
 	if err != nil {
 		return nil, err
 	}
 	p := &Policy{
-		digest:   fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthQuestion).String()+builtinModule(rankingQuestion).String()+user.String()))),
-		replaces: slices.ContainsFunc(user.Rules, func(r *ast.Rule) bool { return ruleName(r) == "placement" }),
+		digest:          fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthEntry).String()+builtinModule(rankingEntry).String()+user.String()))),
+		customPlacement: slices.ContainsFunc(user.Rules, func(r *ast.Rule) bool { return ruleName(r) == "placement" }),
+
+		placementCache: lru.New(cacheSize), healthCache: lru.New(cacheSize),
 	}
-	placing := rankingQuestion
-	if p.replaces {
-		placing.hooks, placing.query = []string{"placement"}, `answer = data.baton.placement`
+	placementEntry := rankingEntry
+	if p.customPlacement {
+		placementEntry.hooks, placementEntry.query = []string{"placement"}, `answer = data.baton.placement`
 	}
-	forHealth, forPlacement := reach(whole, healthQuestion.hooks), reach(whole, placing.hooks)
-	if err := describe(vet(whole, user, forHealth, forPlacement)); err != nil {
+	forHealth, forPlacement := reachableRules(compiled, healthEntry.hooks), reachableRules(compiled, placementEntry.hooks)
+	if err := describe(lint(compiled, user, forHealth, forPlacement)); err != nil {
 		return nil, err
 	}
 	var healthErr, placementErr error
-	p.health, healthErr = build(healthQuestion, user, whole, forHealth)
-	p.placement, placementErr = build(placing, user, whole, forPlacement)
+	p.health, healthErr = buildProgram(healthEntry, user, compiled, forHealth)
+	p.placement, placementErr = buildProgram(placementEntry, user, compiled, forPlacement)
 	if err := errors.Join(healthErr, placementErr); err != nil {
 		return nil, err
 	}
@@ -99,8 +102,8 @@ func parse(file, source string) (*ast.Module, error) {
 	return module, err
 }
 
-func builtinModule(q question) *ast.Module {
-	module, err := parse(q.file, q.builtin)
+func builtinModule(entry entryPoint) *ast.Module {
+	module, err := parse(entry.file, entry.builtin)
 	if err != nil {
 		panic(err)
 	}
@@ -111,10 +114,10 @@ func newCompiler() *ast.Compiler {
 	return ast.NewCompiler().WithCapabilities(capabilities())
 }
 
-// compileWhole compiles modules beside all the built-in ones, with no schema.
-func compileWhole(modules ...*ast.Module) (*ast.Compiler, error) {
+// compileAll compiles modules together with all the built-in ones, with no schema.
+func compileAll(modules ...*ast.Module) (*ast.Compiler, error) {
 	all := map[string]*ast.Module{}
-	for _, module := range append(modules, builtinModule(healthQuestion), builtinModule(rankingQuestion)) {
+	for _, module := range append(modules, builtinModule(healthEntry), builtinModule(rankingEntry)) {
 		all[module.Package.Location.File] = module
 	}
 	compiler := newCompiler().WithStrict(true)
@@ -122,9 +125,8 @@ func compileWhole(modules ...*ast.Module) (*ast.Compiler, error) {
 	return compiler, describe(compiler.Errors)
 }
 
-// reach returns the names of the user's rules that the hooks depend on,
-// themselves included.
-func reach(whole *ast.Compiler, hooks []string) map[string]bool {
+// reachableRules returns the names of the user's rules that the hooks depend on, including the hooks.
+func reachableRules(compiled *ast.Compiler, hooks []string) map[string]bool {
 	names, seen := map[string]bool{}, map[*ast.Rule]bool{}
 	var visit func(rule *ast.Rule)
 	visit = func(rule *ast.Rule) {
@@ -136,12 +138,12 @@ func reach(whole *ast.Compiler, hooks []string) map[string]bool {
 			names[ruleName(rule)] = true
 		}
 		visit(rule.Else)
-		for next := range whole.Graph.Dependencies(rule) {
+		for next := range compiled.Graph.Dependencies(rule) {
 			dependency, _ := next.(*ast.Rule)
 			visit(dependency)
 		}
 	}
-	for _, rule := range whole.Modules[userFile].Rules {
+	for _, rule := range compiled.Modules[userFile].Rules {
 		if slices.Contains(hooks, ruleName(rule)) {
 			visit(rule)
 		}
@@ -151,33 +153,33 @@ func reach(whole *ast.Compiler, hooks []string) map[string]bool {
 
 func ruleName(rule *ast.Rule) string { return rule.Head.Ref()[0].String() }
 
-// build compiles the named rules alone, against the schema of the question's input.
-func build(q question, user *ast.Module, whole *ast.Compiler, names map[string]bool) (program, error) {
+// buildProgram compiles only the named rules, against the schema of the entry point's input.
+func buildProgram(entry entryPoint, user *ast.Module, compiled *ast.Compiler, names map[string]bool) (program, error) {
 	unreached := func(rule *ast.Rule) bool { return !names[ruleName(rule)] }
 	module := user.Copy()
 	module.Rules = slices.DeleteFunc(module.Rules, unreached)
-	// In the compiled rules, imports are resolved.
-	rules := slices.DeleteFunc(slices.Clone(whole.Modules[userFile].Rules), unreached)
+	// These rules come from the compiler, because it has resolved their imports.
+	rules := slices.DeleteFunc(slices.Clone(compiled.Modules[userFile].Rules), unreached)
 
-	compiler := newCompiler().WithSchemas(inputSchema(q.schema, rules))
-	compiler.Compile(map[string]*ast.Module{userFile: module, q.file: builtinModule(q)})
+	compiler := newCompiler().WithSchemas(inputSchema(entry.schema, rules))
+	compiler.Compile(map[string]*ast.Module{userFile: module, entry.file: builtinModule(entry)})
 	problems := compiler.Errors
 	for _, problem := range problems {
 		if detail, ok := problem.Details.(*ast.RefErrInvalidDetail); ok && detail.Ref.HasPrefix(ast.InputRootRef) {
-			problem.Message += " in the " + q.name + " input"
+			problem.Message += " in the " + entry.name + " input"
 		}
 	}
 	if len(problems) == 0 {
-		problems = append(danglingRefs(compiler, q, rules), hookTypes(compiler, rules)...)
+		problems = append(danglingRefs(compiler, entry, rules), checkHookTypes(compiler, rules)...)
 	}
 	if err := describe(problems); err != nil {
 		return program{}, err
 	}
-	query, err := compiler.QueryCompiler().Compile(ast.MustParseBody(q.query))
+	query, err := compiler.QueryCompiler().Compile(ast.MustParseBody(entry.query))
 	return program{compiler: compiler, query: query, rules: rules}, err
 }
 
-// describe words the first few problems for the policy's author.
+// describe turns the first few problems into one error for the policy's author, or nil if there are none.
 func describe(problems ast.Errors) error {
 	var lines []string
 	for _, problem := range problems {
@@ -202,7 +204,7 @@ func describe(problems ast.Errors) error {
 		case *ast.ArgErrDetail, *ast.UnificationErrDetail:
 			text += " (" + strings.Join(detail.Lines(), "; ") + ")"
 		}
-		if line := at(problem.Location) + Clip(text); len(lines) < 5 && !slices.Contains(lines, line) {
+		if line := locationPrefix(problem.Location) + Clip(text); len(lines) < 5 && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
@@ -212,14 +214,14 @@ func describe(problems ast.Errors) error {
 	return errors.New(strings.Join(lines, "\n"))
 }
 
-// at starts a message with its place in the source.
-func at(where *ast.Location) string {
+// locationPrefix returns the start of a message about a place in the source.
+func locationPrefix(location *ast.Location) string {
 	switch {
-	case where == nil || where.File == "":
+	case location == nil || location.File == "":
 		return ""
-	case where.File == userFile:
-		return fmt.Sprintf("line %d: ", max(1, where.Row))
+	case location.File == userFile:
+		return fmt.Sprintf("line %d: ", max(1, location.Row))
 	default:
-		return fmt.Sprintf("%s:%d: ", where.File, max(1, where.Row))
+		return fmt.Sprintf("%s:%d: ", location.File, max(1, location.Row))
 	}
 }

@@ -23,7 +23,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
-func TestD11_MistakesAreRefusedWithLineAndCause(t *testing.T) {
+func TestMistakesAreRefusedWithLineAndCause(t *testing.T) {
 	for rule, cause := range map[string]string{
 		`unhealthy contains "x" if input.chekcs.db.value < 1`:                     "input.chekcs.db.value in the health input; the fields there are checks,",
 		`unhealthy contains "x" if input.checks["my-db"].valeu < 1`:               "valeu in the health input; the fields there are age,",
@@ -70,7 +70,7 @@ func TestD11_MistakesAreRefusedWithLineAndCause(t *testing.T) {
 	wantError(t, policy.Validate("package baton\nstop contains json.unmarshal(`1`)"), "must be a string (got number)")
 }
 
-func TestD11_FailuresAtRunTimeAreErrors(t *testing.T) {
+func TestFailuresAtRunTimeAreErrors(t *testing.T) {
 	for rules, cause := range map[string]string{
 		`placement := ["eu", "uss"]`:                        `placement names "uss", which is not one of the group's clusters`,
 		`placement := ["eu", "eu"]`:                         `names "eu" twice`,
@@ -95,7 +95,7 @@ func chain(first, step string, n int) string {
 	return rules + fmt.Sprintf("last := r%d\n", n)
 }
 
-func TestD11_ARunawayPolicyIsStopped(t *testing.T) {
+func TestARunawayPolicyIsStopped(t *testing.T) {
 	const wide = `concat("", ["aaaaaaaaaa" | some _ in numbers.range(1, 10000)])`
 	for name, rules := range map[string]string{
 		"loops":          `last := [1 | r := numbers.range(1, 999); some a in r; some b in r; some c in r; a + b + c < 0]`,
@@ -157,7 +157,7 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 	}
 }
 
-func TestReadsNow(t *testing.T) {
+func TestAPolicyThatReadsTheTimeIsDetected(t *testing.T) {
 	for rules, want := range map[string]bool{
 		``:                                    false,
 		`placement := data.builtin.eligible`:  false,
@@ -174,7 +174,7 @@ func TestReadsNow(t *testing.T) {
 	}
 }
 
-func TestJudge(t *testing.T) {
+func TestHealthCombinesBuiltInAndUserRules(t *testing.T) {
 	p := compile(t, `
 unhealthy contains "slow" if input.checks.latency.value > 1
 unhealthy contains "never" if input.checks.silent.value < 1
@@ -214,7 +214,7 @@ stop contains "never" if not input.group.decided`)
 }
 
 func TestTheRegistryNeverFallsBackToTheDefault(t *testing.T) {
-	var r policy.Registry
+	r := policy.NewRegistry()
 	if p, err := r.Get(""); p != policy.Default() || err != nil {
 		t.Errorf("got %v, %v for no name", p, err)
 	}

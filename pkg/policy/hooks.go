@@ -8,10 +8,10 @@ import (
 	"github.com/open-policy-agent/opa/v1/types"
 )
 
-// hook is a rule of the user's that Baton reads.
+// A hook is a rule that a user may define and that Baton reads.
 type hook struct {
 	kind ast.RuleKind
-	// depth is the length of its head: 1 for a name, 2 for a name and a key.
+	// depth is the length of the rule's head: 1 for a name, 2 for a name and a key.
 	depth int
 	form  string
 }
@@ -25,28 +25,28 @@ var hooks = map[string]hook{
 	"placement": {ast.SingleValue, 1, `placement := ["a cluster", "another"]`},
 }
 
-func problem(where *ast.Location, format string, args ...any) *ast.Error {
-	return ast.NewError(ast.CompileErr, where, format, args...)
+func problem(location *ast.Location, format string, args ...any) *ast.Error {
+	return ast.NewError(ast.CompileErr, location, format, args...)
 }
 
-// hookForms finds hooks that are the wrong kind of rule.
-func hookForms(user *ast.Module) (problems ast.Errors) {
+// checkHookForms finds hooks that are the wrong kind of rule.
+func checkHookForms(user *ast.Module) (problems ast.Errors) {
 	for _, rule := range user.Rules {
 		head := rule.Head
 		h, isHook := hooks[ruleName(rule)]
-		if isHook && (head.RuleKind() != h.kind || len(head.Ref()) != h.depth || len(head.Args) > 0 || notText(head.Key)) {
+		if isHook && (head.RuleKind() != h.kind || len(head.Ref()) != h.depth || len(head.Args) > 0 || isNonStringConstant(head.Key)) {
 			problems = append(problems, problem(rule.Location, "%s must have the form: %s", ruleName(rule), h.form))
 		}
 	}
 	return problems
 }
 
-func notText(term *ast.Term) bool {
+func isNonStringConstant(term *ast.Term) bool {
 	return term != nil && ast.IsConstant(term.Value) && ast.ValueName(term.Value) != "string"
 }
 
-// vet finds valid Rego that cannot do what its author meant.
-func vet(whole *ast.Compiler, user *ast.Module, forHealth, forPlacement map[string]bool) (problems ast.Errors) {
+// lint finds valid Rego that cannot do what its author meant.
+func lint(whole *ast.Compiler, user *ast.Module, forHealth, forPlacement map[string]bool) (problems ast.Errors) {
 	for _, rule := range user.Rules {
 		name := ruleName(rule)
 		_, isHook := hooks[name]
@@ -57,7 +57,8 @@ func vet(whole *ast.Compiler, user *ast.Module, forHealth, forPlacement map[stri
 			problems = append(problems, problem(rule.Location, "nothing uses the rule %s; Baton reads unhealthy, unfit, excluded, stop, manual and placement", name))
 		}
 	}
-	// A misspelt hook leaves its helpers unused too, and is likely to be the last of them.
+	// A misspelt hook leaves its helpers unused too. It usually comes after them, so reversing reports it
+	// first.
 	slices.Reverse(problems)
 	ast.WalkExprs(whole.Modules[userFile], func(expr *ast.Expr) bool {
 		if expr.IsCall() && strings.HasPrefix(expr.Operator().String(), "time.") && mentions(expr, "Local") {
@@ -74,7 +75,7 @@ func vet(whole *ast.Compiler, user *ast.Module, forHealth, forPlacement map[stri
 	return problems
 }
 
-// comparedWithResult returns the word in a comparison of input.checks[name].result with one.
+// comparedWithResult returns the string that expr compares with input.checks[name].result, if there is one.
 func comparedWithResult(expr *ast.Expr) (ast.String, bool) {
 	if !expr.IsCall() || !slices.Contains([]string{"eq", "equal", "neq"}, expr.Operator().String()) || len(expr.Operands()) != 2 {
 		return "", false
@@ -88,13 +89,12 @@ func comparedWithResult(expr *ast.Expr) (ast.String, bool) {
 	return "", false
 }
 
-// danglingRefs finds references into data that lead to no rule. Rego would take
-// them as undefined.
-func danglingRefs(compiler *ast.Compiler, q question, rules []*ast.Rule) (problems ast.Errors) {
+// danglingRefs finds references into data that lead to no rule. Rego would silently treat them as undefined.
+func danglingRefs(compiler *ast.Compiler, entry entryPoint, rules []*ast.Rule) (problems ast.Errors) {
 	for _, rule := range rules {
 		ast.WalkRefs(rule, func(ref ast.Ref) bool {
 			if ref.HasPrefix(ast.DefaultRootRef) && len(compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) == 0 {
-				problems = append(problems, problem(rule.Location, "%s is not a rule that %s can read", ref.GroundPrefix(), q.name))
+				problems = append(problems, problem(rule.Location, "%s is not a rule that %s can read", ref.GroundPrefix(), entry.name))
 			}
 			return false
 		})
@@ -102,8 +102,8 @@ func danglingRefs(compiler *ast.Compiler, q question, rules []*ast.Rule) (proble
 	return problems
 }
 
-// hookTypes finds hooks whose values are known not to be strings.
-func hookTypes(compiler *ast.Compiler, rules []*ast.Rule) (problems ast.Errors) {
+// checkHookTypes finds hooks whose values are known not to be strings.
+func checkHookTypes(compiler *ast.Compiler, rules []*ast.Rule) (problems ast.Errors) {
 	for _, rule := range rules {
 		name := ruleName(rule)
 		h, ok := hooks[name]
@@ -127,6 +127,7 @@ func hookTypes(compiler *ast.Compiler, rules []*ast.Rule) (problems ast.Errors) 
 	return problems
 }
 
+// mentions reports whether node contains one of the words as a string.
 func mentions(node ast.Node, words ...string) (found bool) {
 	ast.WalkTerms(node, func(term *ast.Term) bool {
 		if word, ok := term.Value.(ast.String); ok && slices.Contains(words, string(word)) {
@@ -137,7 +138,7 @@ func mentions(node ast.Node, words ...string) (found bool) {
 	return found
 }
 
-// mayRead says whether rules name one of the fields, or take the input whole.
+// mayRead reports whether rules name one of the fields, or use the input in a way that could read any field.
 func mayRead(rules []*ast.Rule, fields ...string) bool {
 	return slices.ContainsFunc(rules, func(rule *ast.Rule) (found bool) {
 		ast.WalkRefs(rule, func(ref ast.Ref) bool {

@@ -14,15 +14,15 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 )
 
-// Work is counted, not timed, so that a policy gives the same answer on a
-// starved machine as on an idle one. A unit is one value, or bytesPerUnit of text.
+// Work is counted, not timed, so that a policy gives the same answer on an overloaded machine as on an idle
+// one. A unit of work is one value, or bytesPerUnit of text.
 const (
 	maxWork      = 1_000_000
 	maxValue     = 100_000
 	stepWork     = 10
 	bytesPerUnit = 8
-	// workloadsPerShare of a group's workloads earn its health rules the limits once more.
-	workloadsPerShare = 2000
+	// Health rules get one extra budget for every workloadsPerBudget workloads in the group.
+	workloadsPerBudget = 2000
 	// deadline is a backstop for work that the count misjudges.
 	deadline = 20 * time.Second
 )
@@ -32,22 +32,22 @@ var (
 	errDeadline = fmt.Errorf("%w: it did not finish in %s", errLimit, deadline)
 )
 
-// halt ends an evaluation by panic. OPA's own cancellation is only seen between
-// expressions, and one expression is enough to exhaust memory.
+// A halt is a panic value that ends an evaluation. OPA checks for cancellation only between expressions, and
+// one expression is enough to exhaust memory.
 type halt struct{ err error }
 
-// meter sees each expression before it is evaluated, and charges for its
-// operands and for what it is about to build.
+// A meter is a tracer that enforces the limits. It sees each expression before it is evaluated, and charges
+// for its operands and for what it is about to build.
 type meter struct {
 	ctx  context.Context
 	work int
-	// shares is how many more times the limits are allowed, for the size of the input.
-	shares int
-	// where is the latest place in the user's source.
-	where *ast.Location
+	// extraBudgets raises the limits for a large input: they are multiplied by 1+extraBudgets.
+	extraBudgets int
+	// location is the latest position in the user's source.
+	location *ast.Location
 }
 
-func (m *meter) mostValue() int { return maxValue * (1 + m.shares) }
+func (m *meter) valueLimit() int { return maxValue * (1 + m.extraBudgets) }
 
 func (*meter) Enabled() bool               { return true }
 func (*meter) Config() topdown.TraceConfig { return topdown.TraceConfig{} }
@@ -60,7 +60,7 @@ func (m *meter) TraceEvent(event topdown.Event) {
 		panic(halt{context.Cause(m.ctx)})
 	}
 	if event.Location != nil && event.Location.File != "" && !strings.HasPrefix(event.Location.File, "builtin/") {
-		m.where = event.Location
+		m.location = event.Location
 	}
 	m.charge(stepWork)
 	switch node := event.Node.(type) {
@@ -79,22 +79,22 @@ func (m *meter) TraceEvent(event topdown.Event) {
 				operands[i] = event.Plug(operand)
 				m.charge(m.size(operands[i]))
 			}
-			m.charge(int(min(m.growth(node.Operator().String(), operands), float64(m.mostValue()+1))))
+			m.charge(int(min(m.builtinCost(node.Operator().String(), operands), float64(m.valueLimit()+1))))
 		}
 	}
 }
 
 func (m *meter) charge(units int) {
-	if units > m.mostValue() {
-		panic(halt{fmt.Errorf("%s%w: it builds too large a value", at(m.where), errLimit)})
+	if units > m.valueLimit() {
+		panic(halt{fmt.Errorf("%s%w: it builds too large a value", locationPrefix(m.location), errLimit)})
 	}
-	if m.work += units; m.work > maxWork*(1+m.shares) {
-		panic(halt{fmt.Errorf("%s%w: it takes too many steps", at(m.where), errLimit)})
+	if m.work += units; m.work > maxWork*(1+m.extraBudgets) {
+		panic(halt{fmt.Errorf("%s%w: it takes too many steps", locationPrefix(m.location), errLimit)})
 	}
 }
 
-// size measures a value as if written out, and gives up past the limit. Values
-// share their parts, so a small one in memory may be vast to compare or print.
+// size measures a value as if it were written out, and stops counting past the limit. Values share their
+// parts, so one that is small in memory may be huge to compare or print.
 func (m *meter) size(term *ast.Term) int {
 	total := 0
 	var add func(term *ast.Term) bool
@@ -106,7 +106,7 @@ func (m *meter) size(term *ast.Term) int {
 		case ast.Number:
 			// Arithmetic writes exponents out in full.
 			if e := strings.IndexAny(string(v), "eE"); len(v) > 400 || e >= 0 && len(v)-e > len("e-308") {
-				total += m.mostValue()
+				total += m.valueLimit()
 			}
 		case ast.Ref:
 			// Looking into a value costs the same however large it is.
@@ -120,7 +120,7 @@ func (m *meter) size(term *ast.Term) int {
 		case ast.Object:
 			v.Until(func(key, value *ast.Term) bool { return add(key) || add(value) })
 		}
-		return total > m.mostValue()
+		return total > m.valueLimit()
 	}
 	add(term)
 	return total
@@ -132,8 +132,8 @@ var padding = regexp.MustCompile(`%[-+# 0-9.*\[\]]+`)
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-// growth is the cost of the builtins whose work can far exceed their operands.
-func (m *meter) growth(builtin string, operands []*ast.Term) float64 {
+// builtinCost returns the cost of the builtins whose work can far exceed the size of their operands.
+func (m *meter) builtinCost(builtin string, operands []*ast.Term) float64 {
 	text := func(i int) string { s, _ := operands[i].Value.(ast.String); return string(s) }
 	number := func(i int) float64 { n, _ := operands[i].Value.(ast.Number); f, _ := n.Float64(); return f }
 	switch builtin {

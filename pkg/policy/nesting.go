@@ -2,8 +2,7 @@ package policy
 
 import "github.com/open-policy-agent/opa/v1/ast"
 
-// maxDepth is how deep a policy's terms may nest. OPA's compiler takes time
-// that grows with the square of it.
+// maxDepth is how deeply a policy's terms may nest. OPA's compile time grows with the square of the depth.
 const maxDepth = 100
 
 // checkNesting refuses a module that the compiler would never finish. Its type
@@ -41,18 +40,18 @@ func checkNesting(module *ast.Module) error {
 		})
 	}
 	for _, d := range all {
-		if d.scope.weigh(d.term, 0) > maxValue {
+		if d.scope.typeSize(d.term, 0) > maxValue {
 			return describe(ast.Errors{problem(d.term.Location, "%v: a value is too large or too deeply nested", errLimit)})
 		}
 	}
 	return nil
 }
 
-// scope holds what the names of a module or a rule may stand for.
+// A scope holds the terms that each name in a module or a rule may stand for.
 type scope struct {
 	outer       *scope
 	definitions map[string][]definition
-	weights     map[string]int
+	sizes       map[string]int
 }
 
 type definition struct {
@@ -61,7 +60,7 @@ type definition struct {
 }
 
 func newScope(outer *scope) *scope {
-	return &scope{outer: outer, definitions: map[string][]definition{}, weights: map[string]int{}}
+	return &scope{outer: outer, definitions: map[string][]definition{}, sizes: map[string]int{}}
 }
 
 func (s *scope) define(name string, term *ast.Term, in *scope) {
@@ -70,6 +69,7 @@ func (s *scope) define(name string, term *ast.Term, in *scope) {
 	}
 }
 
+// defineIn records the variables that expr binds.
 func (s *scope) defineIn(expr *ast.Expr) {
 	bind := func(pattern, value *ast.Term) {
 		if _, isCall := pattern.Value.(ast.Call); !isCall {
@@ -95,26 +95,26 @@ func (s *scope) defineIn(expr *ast.Expr) {
 	}
 }
 
-// weigh estimates the size of a term's type, and stops counting past maxValue.
-func (s *scope) weigh(term *ast.Term, depth int) int {
+// typeSize estimates the size of a term's type, and stops counting past maxValue.
+func (s *scope) typeSize(term *ast.Term, depth int) int {
 	if depth > maxDepth {
 		return maxValue + 1
 	}
-	weight := 1
-	add := func(part *ast.Term) { weight = min(weight+s.weigh(part, depth+1), maxValue+1) }
+	size := 1
+	add := func(part *ast.Term) { size = min(size+s.typeSize(part, depth+1), maxValue+1) }
 	switch v := term.Value.(type) {
 	case ast.Var:
-		return s.weighName(string(v))
+		return s.typeSizeOfName(string(v))
 	case ast.Ref:
 		if len(v) > 2 && v.HasPrefix(userPackage) {
 			if name, ok := v[2].Value.(ast.String); ok {
-				return s.weighName(string(name))
+				return s.typeSizeOfName(string(name))
 			}
 		}
-		return s.weigh(v[0], depth+1)
+		return s.typeSize(v[0], depth+1)
 	case ast.Call:
 		for _, part := range v {
-			weight = max(weight, s.weigh(part, depth+1))
+			size = max(size, s.typeSize(part, depth+1))
 		}
 	case *ast.Array:
 		v.Foreach(add)
@@ -130,20 +130,20 @@ func (s *scope) weigh(term *ast.Term, depth int) int {
 		add(v.Key)
 		add(v.Value)
 	}
-	return weight
+	return size
 }
 
-func (s *scope) weighName(name string) int {
+func (s *scope) typeSizeOfName(name string) int {
 	if s.definitions[name] == nil && s.outer != nil {
-		return s.outer.weighName(name)
+		return s.outer.typeSizeOfName(name)
 	}
-	if _, known := s.weights[name]; !known {
-		s.weights[name] = 1 // What a name that leads back to itself finds.
+	if _, known := s.sizes[name]; !known {
+		s.sizes[name] = 1 // This ends the recursion if the name refers to itself.
 		total := 0
 		for _, d := range s.definitions[name] {
-			total = min(total+d.scope.weigh(d.term, 0), maxValue+1)
+			total = min(total+d.scope.typeSize(d.term, 0), maxValue+1)
 		}
-		s.weights[name] = max(1, total)
+		s.sizes[name] = max(1, total)
 	}
-	return s.weights[name]
+	return s.sizes[name]
 }

@@ -17,11 +17,11 @@ func (p *Policy) Place(ctx context.Context, in placement.Input) (placement.Resul
 	if len(p.placement.rules) > 0 {
 		return p.place(ctx, in)
 	}
-	return p.rankings.get(builtinView(in), func() (placement.Result, error) { return p.place(ctx, in) })
+	return cached(p.placementCache, placementCacheKey(in), func() (placement.Result, error) { return p.place(ctx, in) })
 }
 
-// builtinView leaves what the built-in ranking reads when no rule of the user's adds to it.
-func builtinView(in placement.Input) placement.Input {
+// placementCacheKey reduces the input to what the built-in ranking reads when the user has added no rules.
+func placementCacheKey(in placement.Input) placement.Input {
 	in.Now, in.Self, in.Group.Name, in.History, in.Clusters = 0, "", "", nil, slices.Clone(in.Clusters)
 	for i := range in.Clusters {
 		c := &in.Clusters[i]
@@ -37,21 +37,14 @@ func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Resul
 	in.History, in.Clusters = orEmpty(in.History), slices.Clone(orEmpty(in.Clusters))
 	for i := range in.Clusters {
 		c := &in.Clusters[i]
-		c.Unhealthy, c.Unfit = orEmpty(c.Unhealthy), orEmpty(c.Unfit)
-		if c.Labels == nil {
-			c.Labels = map[string]string{}
-		}
+		c.Unhealthy, c.Unfit, c.Labels = orEmpty(c.Unhealthy), orEmpty(c.Unfit), orEmptyMap(c.Labels)
 	}
-	input, err := inputTerm(in)
-	if err != nil {
-		return placement.Result{}, err
-	}
-	answer, err := p.placement.eval(ctx, input, 0)
+	answer, err := evalInput(ctx, p.placement, in, 0)
 	if err != nil {
 		return placement.Result{}, err
 	}
 	read := readRanking
-	if p.replaces {
+	if p.customPlacement {
 		read = readPlacement
 	}
 	ranking, err := read(answer, in)
@@ -73,8 +66,8 @@ var (
 	reasonKey   = ast.StringTerm("reason")
 )
 
-// readRanking reads the built-in ranking, which comes with the user's hooks so
-// that a mistake in one cannot pass for its absence.
+// readRanking reads the built-in ranking. The answer also holds the values of the user's hooks, so that a
+// hook with a wrong value is an error and is not silently ignored.
 func readRanking(answer ast.Value, in placement.Input) ([]placement.Rank, error) {
 	parts, ok := answer.(*ast.Array)
 	if !ok {
@@ -87,7 +80,7 @@ func readRanking(answer ast.Value, in placement.Input) ([]placement.Rank, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := inGroup("excluded", excluded, in); err != nil {
+	if err := checkInGroup("excluded", excluded, in); err != nil {
 		return nil, err
 	}
 	ranks, ok := parts.Elem(0).Value.(*ast.Array)
@@ -125,7 +118,7 @@ func readPlacement(answer ast.Value, in placement.Input) ([]placement.Rank, erro
 			return nil, fmt.Errorf("placement names %q twice", Clip(string(name)))
 		}
 		names = append(names, string(name))
-		if err := inGroup("placement", names[i:], in); err != nil {
+		if err := checkInGroup("placement", names[i:], in); err != nil {
 			return nil, err
 		}
 		ranking = append(ranking, placement.Rank{Cluster: string(name), Eligible: true, Reason: fmt.Sprintf("number %d in the policy's placement", i+1)})
@@ -138,7 +131,7 @@ func readPlacement(answer ast.Value, in placement.Input) ([]placement.Rank, erro
 	return ranking, nil
 }
 
-func inGroup(hook string, names []string, in placement.Input) error {
+func checkInGroup(hook string, names []string, in placement.Input) error {
 	for _, name := range names {
 		if !slices.ContainsFunc(in.Clusters, func(c placement.Cluster) bool { return c.Name == name }) {
 			return fmt.Errorf("%s names %q, which is not one of the group's clusters", hook, Clip(name))

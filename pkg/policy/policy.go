@@ -1,14 +1,13 @@
 // Package policy compiles and evaluates Rego.
 //
-// A Policy is the built-in modules of package policies, plus at most one module
-// from a user. It answers two questions, each with an input of its own: Judge
-// says whether this cluster is healthy and fit, and Place ranks all clusters.
+// A Policy is the built-in modules of package policies, plus at most one module from a user. It has two entry
+// points, each with its own input: health.go decides whether this cluster is healthy and fit, and place.go
+// ranks all clusters.
 //
-// compile.go builds one program for each question from the rules that it
-// reaches, so a rule never meets the other's input. hooks.go, schema.go and
-// nesting.go hold what is refused before a policy ever runs. allowlist.go names
-// the builtins that it may call, and meter.go bounds its work. Registry holds
-// policies by name, and Test runs users' Rego tests under the same rules.
+// compile.go builds one program for each entry point from the rules that it depends on, so a rule never sees
+// the other entry point's input. hooks.go, schema.go and nesting.go reject mistakes before a policy ever
+// runs. allowlist.go names the builtins that a policy may call, and meter.go bounds its work. Registry holds
+// policies by name, and Test runs users' Rego tests under the same limits.
 package policy
 
 import (
@@ -25,6 +24,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/topdown"
+	"k8s.io/utils/lru"
 
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
@@ -34,19 +34,17 @@ type Policy struct {
 	digest    string
 	health    program
 	placement program
-	// replaces says that the user's placement rule decides.
-	replaces bool
-	// These serve only a program that is all built in.
-	rankings   memo[placement.Input, placement.Result]
-	judgements memo[HealthInput, Judgement]
+	// customPlacement is true if the user's placement rule replaces the built-in ranking.
+	customPlacement bool
+	// The caches are used only for a program that has none of the user's rules.
+	placementCache, healthCache *lru.Cache
 }
 
-// program answers one question.
+// A program is the compiled form of one entry point.
 type program struct {
 	compiler *ast.Compiler
 	query    ast.Body
-	// rules are the user's rules that the query reaches. With none, the program
-	// is all built in, and needs no meter.
+	// rules are the user's rules that the query depends on. If there are none, the program needs no meter.
 	rules []*ast.Rule
 }
 
@@ -65,35 +63,48 @@ var builtin = sync.OnceValue(func() *Policy {
 // layout do not count.
 func (p *Policy) Digest() string { return p.digest }
 
-// ReadsNow says whether placement may change with time alone, failback aside.
+// ReadsNow reports whether placement may change with time alone, apart from failback.
 func (p *Policy) ReadsNow() bool { return mayRead(p.placement.rules, "now", "fitFor") }
 
-// HealthReadsNow says whether health may change with time alone, the ready
-// timeout aside.
+// HealthReadsNow reports whether health may change with time alone, apart from the ready timeout.
 func (p *Policy) HealthReadsNow() bool { return mayRead(p.health.rules, "now", "age") }
 
 // errType marks an answer of the wrong type.
 var errType = errors.New("wrong type")
 
-// noData is the store behind data. Policies have rules and input only.
-var noData = inmem.New()
+// emptyStore backs Rego's data document. Policies have only rules and input.
+var emptyStore = inmem.New()
 
-// eval returns the value of the query's variable "answer", or nil if it is undefined.
-func (p program) eval(ctx context.Context, input *ast.Term, shares int) (answer ast.Value, err error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+// evalInput runs a program on the JSON form of input. See [program.eval].
+func evalInput[T HealthInput | placement.Input](ctx context.Context, p program, input T, extraBudgets int) (ast.Value, error) {
+	text, err := json.Marshal(input)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the policy's input: %w", err)
 	}
-	txn, err := noData.NewTransaction(ctx, storage.TransactionParams{})
+	value, err := ast.ValueFromReader(bytes.NewReader(text))
 	if err != nil {
 		return nil, err
 	}
-	defer noData.Abort(ctx, txn)
-	query := topdown.NewQuery(p.query).WithCompiler(p.compiler).WithStore(noData).WithTransaction(txn).
+	return p.eval(ctx, ast.NewTerm(value), extraBudgets)
+}
+
+// eval returns the value of the query's variable "answer", or nil if it is undefined. The meter's limits are
+// multiplied by 1+extraBudgets.
+func (p program) eval(ctx context.Context, input *ast.Term, extraBudgets int) (answer ast.Value, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	txn, err := emptyStore.NewTransaction(ctx, storage.TransactionParams{})
+	if err != nil {
+		return nil, err
+	}
+	defer emptyStore.Abort(ctx, txn)
+	query := topdown.NewQuery(p.query).WithCompiler(p.compiler).WithStore(emptyStore).WithTransaction(txn).
 		WithInput(input).WithStrictBuiltinErrors(true)
 	if len(p.rules) > 0 {
 		ctx, cancel := context.WithTimeoutCause(ctx, deadline, errDeadline)
 		defer cancel()
-		query = query.WithQueryTracer(&meter{ctx: ctx, shares: shares})
+		query = query.WithQueryTracer(&meter{ctx: ctx, extraBudgets: extraBudgets})
 	}
 	defer func() {
 		switch r := recover().(type) {
@@ -109,18 +120,9 @@ func (p program) eval(ctx context.Context, input *ast.Term, shares int) (answer 
 		return nil
 	})
 	if failure, ok := errors.AsType[*topdown.Error](err); ok {
-		err = errors.New(at(failure.Location) + Clip(failure.Message))
+		err = errors.New(locationPrefix(failure.Location) + Clip(failure.Message))
 	}
 	return answer, err
-}
-
-func inputTerm[T any](input T) (*ast.Term, error) {
-	text, err := json.Marshal(input)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the policy's input: %w", err)
-	}
-	value, err := ast.ValueFromReader(bytes.NewReader(text))
-	return ast.NewTerm(value), err
 }
 
 // orEmpty keeps null out of the input, where a policy expects a list.
@@ -131,10 +133,18 @@ func orEmpty[T any](list []T) []T {
 	return list
 }
 
+// orEmptyMap keeps null out of the input, where a policy expects an object.
+func orEmptyMap[T any](m map[string]T) map[string]T {
+	if m == nil {
+		return map[string]T{}
+	}
+	return m
+}
+
 // MaxMessage is the most bytes that Clip leaves.
 const MaxMessage = 256
 
-// Clip makes text fit for gossip and status: one line, printable and short.
+// Clip makes text safe for gossip and status: one line, printable and short.
 func Clip(text string) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 	if text = strings.ToValidUTF8(text, "?"); len(text) <= MaxMessage {

@@ -5,8 +5,7 @@ import (
 	"sync"
 )
 
-// Registry holds the FailoverPolicies by name. The zero value is empty, and it
-// is safe for concurrent use.
+// Registry holds the FailoverPolicies by name. It is safe for concurrent use.
 type Registry struct {
 	mu      sync.RWMutex
 	entries map[string]entry
@@ -19,10 +18,10 @@ type entry struct {
 }
 
 // NewRegistry returns a registry that holds only the built-in policy.
-func NewRegistry() *Registry { return &Registry{} }
+func NewRegistry() *Registry { return &Registry{entries: map[string]entry{}} }
 
-// Set compiles a policy, unless its source is unchanged. One that does not
-// compile still replaces the old one, so that a restart changes nothing.
+// Set compiles a policy, unless its source is unchanged. A policy that does not compile still replaces the
+// old one, so that the registry is the same after a restart.
 func (r *Registry) Set(name, source string) error {
 	r.mu.RLock()
 	e, ok := r.entries[name]
@@ -35,9 +34,6 @@ func (r *Registry) Set(name, source string) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.entries == nil {
-		r.entries = map[string]entry{}
-	}
 	r.entries[name] = e
 	return e.err
 }

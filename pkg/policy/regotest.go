@@ -43,11 +43,11 @@ func Test(ctx context.Context, source string, tests []File) ([]TestResult, error
 			return nil, err
 		}
 		if path := module.Package.Path; len(modules) > 0 && (path.HasPrefix(userPackage) || path.HasPrefix(builtinPackage)) {
-			return nil, fmt.Errorf("%stests need a package of their own, such as baton_test", at(module.Package.Location))
+			return nil, fmt.Errorf("%stests need a package of their own, such as baton_test", locationPrefix(module.Package.Location))
 		}
 		modules = append(modules, module)
 	}
-	compiler, err := compileWhole(modules...)
+	compiler, err := compileAll(modules...)
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +62,10 @@ func Test(ctx context.Context, source string, tests []File) ([]TestResult, error
 			ref := module.Package.Path.Append(ast.StringTerm(name))
 			if seen[ref.String()] {
 				// Rego would pass both if either held.
-				return nil, fmt.Errorf("%sanother test is named %s", at(rule.Location), name)
+				return nil, fmt.Errorf("%sanother test is named %s", locationPrefix(rule.Location), name)
 			}
 			seen[ref.String()] = true
-			results = append(results, TestResult{Name: at(rule.Location) + name, Failure: runTest(ctx, compiler, rule, ref)})
+			results = append(results, TestResult{Name: locationPrefix(rule.Location) + name, Failure: runTest(ctx, compiler, rule, ref)})
 		}
 	}
 	return results, nil

@@ -11,9 +11,9 @@ import (
 // anyKey stands for every key of a map that a policy does not name.
 const anyKey = "*"
 
-// inputSchema prepares a schema for OPA's type checker. That ignores
-// additionalProperties, and so would let input.checks.db.valeu pass. Each map
-// is therefore given, as properties, every key that the rules use in a reference.
+// inputSchema prepares a schema for OPA's type checker. The checker ignores additionalProperties, and so
+// would accept a typo such as input.checks.db.valeu. Each map is therefore given, as properties, every key
+// that the rules use in a reference.
 func inputSchema(text string, rules []*ast.Rule) *ast.SchemaSet {
 	var schema map[string]any
 	if err := json.Unmarshal([]byte(text), &schema); err != nil {
@@ -30,16 +30,16 @@ func inputSchema(text string, rules []*ast.Rule) *ast.SchemaSet {
 			return false
 		})
 	}
-	spellOutMaps(schema, keys)
+	expandMaps(schema, keys)
 	set := ast.NewSchemaSet()
 	set.Put(ast.SchemaRootRef, schema)
 	return set
 }
 
-func spellOutMaps(schema map[string]any, keys map[string]bool) {
+func expandMaps(schema map[string]any, keys map[string]bool) {
 	for _, child := range schema {
 		if child, ok := child.(map[string]any); ok {
-			spellOutMaps(child, keys)
+			expandMaps(child, keys)
 		}
 	}
 	if element, ok := schema["additionalProperties"].(map[string]any); ok {

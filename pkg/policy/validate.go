@@ -9,8 +9,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
-// Validate compiles a policy and tries it on sample inputs. It refuses only
-// what would be wrong in any fleet: the samples' names are not the user's.
+// Validate compiles a policy and tries it on sample inputs. It refuses only what would be wrong in any fleet,
+// because the samples do not have the user's cluster names.
 func Validate(source string) error {
 	p, err := Compile(source)
 	if err != nil {
@@ -18,24 +18,25 @@ func Validate(source string) error {
 	}
 	ctx := context.Background()
 	now := time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC).UnixNano()
-	for _, well := range []bool{true, false} {
-		if _, err := p.Judge(ctx, sampleHealth(now, well, p.ChecksRead())); certain(err) {
+	for _, healthy := range []bool{true, false} {
+		if _, err := p.Judge(ctx, sampleHealth(now, healthy, p.ChecksRead())); failsInAnyFleet(err) {
 			return err
 		}
-		if _, err := p.Place(ctx, samplePlacement(now, well)); certain(err) {
+		if _, err := p.Place(ctx, samplePlacement(now, healthy)); failsInAnyFleet(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-func certain(err error) bool {
+// failsInAnyFleet reports whether an error is independent of the names in the sample input.
+func failsInAnyFleet(err error) bool {
 	return errors.Is(err, errType) || errors.Is(err, errLimit) || err != nil && strings.Contains(err.Error(), "unknown time zone")
 }
 
-func sampleHealth(now int64, well bool, checks []string) HealthInput {
+func sampleHealth(now int64, healthy bool, checks []string) HealthInput {
 	check := Check{Result: "Fail", Message: "a sample", OnFailure: "Unhealthy", Value: new(0.0)}
-	if well {
+	if healthy {
 		check.Result, check.Value = "Pass", new(1.0)
 	}
 	in := HealthInput{
@@ -43,7 +44,7 @@ func sampleHealth(now int64, well bool, checks []string) HealthInput {
 		Cluster:   Cluster{Name: "a", Active: true},
 		Group:     Group{Name: "sample", ReadyTimeout: 300},
 		Checks:    map[string]Check{"apiserver": check, "nodes": check, "pods": check},
-		Workloads: []Workload{{Key: "Deployment/sample/sample", Running: true, Ready: well}},
+		Workloads: []Workload{{Key: "Deployment/sample/sample", Running: true, Ready: healthy}},
 	}
 	for _, name := range checks {
 		in.Checks[name] = check
@@ -51,14 +52,14 @@ func sampleHealth(now int64, well bool, checks []string) HealthInput {
 	return in
 }
 
-func samplePlacement(now int64, well bool) placement.Input {
+func samplePlacement(now int64, healthy bool) placement.Input {
 	in := placement.Input{
 		Version: placement.Version, Now: now, Self: "a",
 		Group:    placement.Group{Name: "sample", MaxActive: 1, Decided: true},
 		Clusters: []placement.Cluster{{Name: "a", Live: true, Active: true, Running: 1}, {Name: "b", Live: true, FitFor: 60}, {Name: "c"}},
 		History:  []placement.Move{{At: now, To: "a", Cause: "First"}},
 	}
-	if !well {
+	if !healthy {
 		in.Clusters[0].Unhealthy = []string{"a sample"}
 	}
 	return in

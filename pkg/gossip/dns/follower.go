@@ -1,14 +1,14 @@
 package dns
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 )
@@ -18,14 +18,14 @@ type Config struct {
 	// Resolver looks names up. If it is nil the system's is used.
 	Resolver *net.Resolver
 	Logger   *slog.Logger
-	// OnChange is called from Run whenever a group's Answer changes. It may call Set.
+	// OnChange is called whenever a group's Answer changes, one call at a time. It may call Set.
 	OnChange func(group string, a Answer)
 }
 
-// Answer is where a group's URL leads.
+// Answer says which cluster a group's URL leads to.
 type Answer struct {
-	// ID is the last id that was seen Threshold times in a row, and "" until one
-	// has been. A failed poll breaks the row, and never changes ID.
+	// ID is the last id that was seen Threshold times in a row, or "" if none has been. A failed poll
+	// restarts the count, and never changes ID.
 	ID string
 	// Err is why the last poll failed, or "" if it did not.
 	Err string
@@ -33,13 +33,17 @@ type Answer struct {
 
 // Follower polls the URL of each group that follows DNS.
 type Follower struct {
-	client   *http.Client
-	log      *slog.Logger
-	onChange func(string, Answer)
-	changed  chan struct{}
+	config Config
+	client *http.Client
+	ctx    context.Context // ends when Run does
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
 
-	mu     sync.Mutex         // guards wanted
-	wanted map[string]*target // by group; a change of settings makes a new target
+	// reporting orders the calls of OnChange, and guards every debouncer.
+	reporting sync.Mutex
+
+	mu      sync.Mutex
+	pollers map[string]*poller // by group
 }
 
 type settings struct {
@@ -48,56 +52,49 @@ type settings struct {
 	threshold         int
 }
 
-type target struct {
-	group string
+// A poller polls for one group. It is replaced when the group's settings change.
+type poller struct {
 	settings
-	tally *tally // belongs to Run, and lasts as long as the group is followed
+	group     string
+	debouncer *debouncer // passed on to the group's next poller
+	stop      context.CancelFunc
 }
 
-// tally turns a group's polls into its Answer.
-type tally struct {
-	url    string // that the polls are of
+// A debouncer turns the results of a group's polls into its Answer.
+type debouncer struct {
+	url    string // the URL that was polled
 	answer Answer
-	last   string
-	inARow int
+	lastID string
+	streak int // how many polls in a row gave lastID
 }
 
-type result struct {
-	target *target
-	polled Answer
-}
-
-// NewFollower returns a Follower that polls nothing until Run.
+// NewFollower returns a Follower with no groups. Call Run to have it stopped.
 func NewFollower(c Config) *Follower {
-	return &Follower{
-		client:   newClient(c.Resolver),
-		log:      cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
-		onChange: c.OnChange,
-		changed:  make(chan struct{}, 1),
-		wanted:   map[string]*target{},
-	}
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Follower{config: c, client: newClient(c.Resolver), ctx: ctx, cancel: cancel, pollers: map[string]*poller{}}
 }
 
-// Set starts or changes the polling for a group. A nil spec stops it and forgets
-// the Answer, and a new URL starts again from the zero Answer. Repeating a spec
-// changes nothing. Set never waits, so an OnChange under way may end after it.
+// Set starts or changes the polling for a group. A nil spec stops it and forgets the Answer, and a new
+// URL starts again from the zero Answer. Repeating a spec changes nothing. Set never blocks, so a call
+// of OnChange that is already running may end after it.
 func (f *Follower) Set(group string, spec *v1alpha1.FollowDNS) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch old := f.wanted[group]; {
-	case spec == nil:
-		delete(f.wanted, group)
-	case old == nil:
-		f.wanted[group] = &target{group, settingsOf(spec), &tally{url: spec.URL}}
-	case old.settings != settingsOf(spec):
-		f.wanted[group] = &target{group, settingsOf(spec), old.tally}
-	default:
+	p := &poller{group: group, debouncer: &debouncer{}}
+	if old := f.pollers[group]; old != nil {
+		if spec != nil && old.settings == settingsOf(spec) {
+			return
+		}
+		old.stop()
+		delete(f.pollers, group)
+		p.debouncer = old.debouncer
+	}
+	if spec == nil || f.ctx.Err() != nil {
 		return
 	}
-	select {
-	case f.changed <- struct{}{}:
-	default:
-	}
+	ctx, stop := context.WithCancel(f.ctx)
+	p.settings, p.stop, f.pollers[group] = settingsOf(spec), stop, p
+	f.tasks.Go(func() { f.keepPolling(ctx, p) })
 }
 
 // settingsOf fills in the same defaults as the API server.
@@ -115,89 +112,56 @@ func settingsOf(spec *v1alpha1.FollowDNS) settings {
 	return s
 }
 
-// Run polls until ctx ends. It always returns nil, and may be called once.
+// Run waits until ctx ends, and then stops all polling. It always returns nil.
 func (f *Follower) Run(ctx context.Context) error {
-	var pollers sync.WaitGroup
-	defer pollers.Wait()
-	running := map[*target]context.CancelFunc{}
-	results := make(chan result)
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case r := <-results:
-			if ctx.Err() == nil && f.targets()[r.target.group] == r.target {
-				f.report(r.target, r.target.tally.count(r.polled, r.target.threshold))
-			}
-		case <-f.changed:
-			wanted := f.targets()
-			for t, stop := range running {
-				if wanted[t.group] != t {
-					stop()
-					delete(running, t)
-				}
-			}
-			for _, t := range wanted {
-				if running[t] != nil {
-					continue
-				}
-				if t.tally.url != t.url {
-					f.report(t, Answer{})
-					*t.tally = tally{url: t.url}
-				}
-				polling, stop := context.WithCancel(ctx)
-				running[t] = stop
-				pollers.Go(func() { f.keepPolling(polling, t, results) })
-			}
-		}
-	}
-}
-
-func (f *Follower) targets() map[string]*target {
+	<-ctx.Done()
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	return maps.Clone(f.wanted)
+	f.cancel()
+	f.mu.Unlock()
+	f.tasks.Wait()
+	return nil
 }
 
-func (f *Follower) keepPolling(ctx context.Context, t *target, results chan<- result) {
-	for {
-		next := time.After(t.interval)
-		select {
-		case results <- result{t, poll(ctx, f.client, t.url, t.timeout)}:
-		case <-ctx.Done():
-			return
+func (f *Follower) keepPolling(ctx context.Context, p *poller) {
+	f.update(ctx, p, func(d *debouncer) {
+		if d.url != p.url {
+			*d = debouncer{url: p.url}
 		}
-		select {
-		case <-next:
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
+		polled := poll(ctx, f.client, p.url, p.timeout)
+		f.update(ctx, p, func(d *debouncer) { d.add(polled, p.threshold) })
+	}, p.interval)
 }
 
-// count returns the Answer after one more poll.
-func (t *tally) count(polled Answer, threshold int) Answer {
-	if polled.ID != t.last {
-		t.last, t.inARow = polled.ID, 0
-	}
-	t.inARow++
-	if polled.Err == "" && t.inARow >= threshold {
-		return polled
-	}
-	return Answer{ID: t.answer.ID, Err: polled.Err}
-}
-
-func (f *Follower) report(t *target, answer Answer) {
-	if answer == t.tally.answer {
+// update applies change to the poller's debouncer and reports any new Answer, unless the poller was stopped.
+func (f *Follower) update(ctx context.Context, p *poller, change func(*debouncer)) {
+	f.reporting.Lock()
+	defer f.reporting.Unlock()
+	if ctx.Err() != nil {
 		return
 	}
-	t.tally.answer = answer
-	if answer.Err != "" {
-		f.log.Warn("Cannot tell where DNS leads", "group", t.group, "cause", answer.Err)
-	} else if answer.ID != "" {
-		f.log.Info("DNS leads to a cluster", "group", t.group, "id", answer.ID)
+	before := p.debouncer.answer
+	change(p.debouncer)
+	answer := p.debouncer.answer
+	switch {
+	case answer == before:
+		return
+	case answer.Err != "":
+		f.config.Logger.Warn("Cannot tell where DNS leads", "group", p.group, "cause", answer.Err)
+	case answer.ID != "":
+		f.config.Logger.Info("DNS leads to a cluster", "group", p.group, "id", answer.ID)
 	}
-	if f.onChange != nil {
-		f.onChange(t.group, answer)
+	f.config.OnChange(p.group, answer)
+}
+
+// add updates the Answer with the result of one more poll.
+func (d *debouncer) add(polled Answer, threshold int) {
+	if polled.ID != d.lastID {
+		d.lastID, d.streak = polled.ID, 0
+	}
+	d.streak++
+	if d.answer.Err = polled.Err; polled.Err == "" && d.streak >= threshold {
+		d.answer.ID = polled.ID
 	}
 }

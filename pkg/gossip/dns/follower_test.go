@@ -2,6 +2,7 @@ package dns_test
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,7 +17,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/dns"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -36,14 +37,17 @@ func serveID(t *testing.T, id, address string) *httptest.Server {
 	return server
 }
 
-// follow runs a Follower. The function that it returns wants the next change.
+// follow runs a Follower. The function that it returns asserts what the next change is.
 func follow(t *testing.T, resolver *net.Resolver) (*dns.Follower, func(string, dns.Answer)) {
 	type change struct {
 		group  string
 		answer dns.Answer
 	}
 	changes := make(chan change, 100)
-	f := dns.NewFollower(dns.Config{Resolver: resolver, OnChange: func(group string, a dns.Answer) { changes <- change{group, a} }})
+	f := dns.NewFollower(dns.Config{
+		Resolver: resolver, Logger: slog.New(slog.DiscardHandler),
+		OnChange: func(group string, a dns.Answer) { changes <- change{group, a} },
+	})
 	done := make(chan error)
 	go func() { done <- f.Run(t.Context()) }()
 	t.Cleanup(func() { must(t, <-done) })
@@ -54,14 +58,14 @@ func follow(t *testing.T, resolver *net.Resolver) (*dns.Follower, func(string, d
 			if got != (change{group, want}) {
 				t.Fatalf("got %+v, want %s %+v", got, group, want)
 			}
-		case <-time.After(patience):
+		case <-time.After(testTimeout):
 			t.Fatalf("no change; want %s %+v", group, want)
 		}
 	}
 }
 
 func spec(url string) *v1alpha1.FollowDNS {
-	return &v1alpha1.FollowDNS{URL: url + "/id", Interval: &metav1.Duration{Duration: 10 * time.Millisecond}, Timeout: &metav1.Duration{Duration: patience}}
+	return &v1alpha1.FollowDNS{URL: url + "/id", Interval: &metav1.Duration{Duration: 10 * time.Millisecond}, Timeout: &metav1.Duration{Duration: testTimeout}}
 }
 
 func TestTheAnswerFollowsARecordThatMovesWhileTheOldClusterIsStillUp(t *testing.T) {
@@ -124,7 +128,7 @@ func TestAHangingPollHoldsUpNoOtherGroupAndEndsWhenItsGroupIsStopped(t *testing.
 	f.Set("slow", nil)
 	select {
 	case <-request.Done():
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Error("the poll outlived its group")
 	}
 }

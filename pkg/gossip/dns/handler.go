@@ -1,4 +1,4 @@
-// Package dns joins Baton to DNS failover, in both directions.
+// Package dns connects Baton to DNS failover, in both directions.
 //
 // [Handler] lets traffic follow Baton: a health check on /active/<group> passes
 // only where the group is serving. [Follower] lets Baton follow DNS: it polls a
@@ -11,8 +11,8 @@ import (
 	"net/http"
 )
 
-// identity is the body of /id. Failover Manager serves and reads the same form.
-type identity struct {
+// idResponse is the body of /id. Failover Manager serves and reads the same format.
+type idResponse struct {
 	ID string `json:"id"`
 }
 
@@ -25,7 +25,7 @@ func Handler(id string, serving func(group string) bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /id", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(identity{id})
+		_ = json.NewEncoder(w).Encode(idResponse{id})
 	})
 	active := func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -33,7 +33,7 @@ func Handler(id string, serving func(group string) bool) http.Handler {
 			_, _ = io.WriteString(w, "active\n")
 			return
 		}
-		// It must not contain "active", as some health checks search the body.
+		// The body must not contain "active", as some health checks search it.
 		w.WriteHeader(http.StatusServiceUnavailable)
 		_, _ = io.WriteString(w, "standby\n")
 	}

@@ -23,8 +23,8 @@ const (
 	maxID      = 253
 )
 
-// newClient returns a client that looks the name up and connects anew for each
-// request. A connection that is kept, or a proxy's, would outlive the record.
+// newClient returns a client that resolves the name and connects again for each request. A reused connection,
+// or a proxy's, would keep reaching the old address after the record changes.
 func newClient(resolver *net.Resolver) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
@@ -37,8 +37,8 @@ func newClient(resolver *net.Resolver) *http.Client {
 	}
 }
 
-// poll asks url for its id. It returns that or the cause of the failure, which
-// is the same for the same fault and repeats nothing that the server said.
+// poll asks url for its id, and returns either the id or the cause of the failure. The same failure always
+// has the same text, which never quotes the server.
 func poll(ctx context.Context, client *http.Client, url string, timeout time.Duration) Answer {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -51,7 +51,7 @@ func poll(ctx context.Context, client *http.Client, url string, timeout time.Dur
 	host := request.URL.Host
 	response, err := client.Do(request)
 	if err != nil {
-		return Answer{Err: host + ": " + cause(err, timeout)}
+		return Answer{Err: host + ": " + describeError(err, timeout)}
 	}
 	defer func() { _ = response.Body.Close() }()
 	if code := response.StatusCode; code/100 == 3 {
@@ -61,7 +61,7 @@ func poll(ctx context.Context, client *http.Client, url string, timeout time.Dur
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
 	if err != nil {
-		return Answer{Err: host + ": " + cause(err, timeout)}
+		return Answer{Err: host + ": " + describeError(err, timeout)}
 	}
 	id, err := parseID(body)
 	if err != nil {
@@ -74,7 +74,7 @@ func parseID(body []byte) (string, error) {
 	if len(body) > maxBody {
 		return "", fmt.Errorf("the answer is over %d bytes", maxBody)
 	}
-	var answer identity
+	var answer idResponse
 	if json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &answer) != nil {
 		return "", errors.New(`the answer is not of the form {"id":"..."}; the URL must lead to /id`)
 	}
@@ -88,8 +88,9 @@ func parseID(body []byte) (string, error) {
 	return id, nil
 }
 
-// cause words a transport error without its ports, addresses and times.
-func cause(err error, timeout time.Duration) string {
+// describeError describes a transport error without ports, addresses or times, which would differ on each
+// poll.
+func describeError(err error, timeout time.Duration) string {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		if lookup.IsNotFound {
 			return "the name has no DNS record"

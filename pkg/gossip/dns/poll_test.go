@@ -84,14 +84,14 @@ func TestAnIDCountsAfterThresholdPollsInARowAndFailuresNeverChangeIt(t *testing.
 		{2, "a a b ! b b", "- a a a! a b"},
 		{3, "a a a b b b", "- - a a a b"},
 	} {
-		var counted tally
+		var counted debouncer
 		var got []string
 		for _, p := range strings.Fields(c.polls) {
 			polled := Answer{ID: p}
 			if p == "!" {
 				polled = Answer{Err: p}
 			}
-			counted.answer = counted.count(polled, c.threshold)
+			counted.add(polled, c.threshold)
 			got = append(got, max(counted.answer.ID, "-")+counted.answer.Err)
 		}
 		if !slices.Equal(got, strings.Fields(c.want)) {

@@ -1,6 +1,6 @@
-// Package fleet turns what users write into what the cores use: a Fleet into
-// members and voters (fleet.go), a FailoverGroup into a spec (group.go), and a
-// witness's files into both (witness.go).
+// Package fleet converts what users write into the input of pkg/core: a Fleet into members and voters
+// (fleet.go), a FailoverGroup into a spec (group.go), and a witness's files into its settings and Fleet
+// (witness.go). limits.go bounds what all of a cluster's groups may use together.
 package fleet
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 )
 
-// Voters names the members whose votes the Fleet wants to count.
+// Voters returns the names of the Fleet's voters: those in spec.voters, or every member if that is empty.
 func Voters(f *v1alpha1.Fleet) []string {
 	var names []string
 	for _, m := range f.Spec.Members {
@@ -34,8 +34,8 @@ func Member(f *v1alpha1.Fleet, name string) *v1alpha1.Member {
 	return nil
 }
 
-// Digest is equal in clusters whose Fleets agree. Addresses may differ, as behind
-// NAT, and a wrong address or CA shows as an unreachable member anyway.
+// Digest returns a hash that is equal in clusters whose Fleets agree. It leaves out addresses, which may
+// differ behind NAT, and CAs. A wrong address or CA shows as an unreachable member anyway.
 func Digest(f *v1alpha1.Fleet) string {
 	spec := f.Spec.DeepCopy()
 	for i := range spec.Members {

@@ -14,9 +14,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
-// Spec resolves a group, which has the API server's defaults, against the Fleet,
-// which may be nil. The spec is usable even with an error, which names the parts
-// that were left out of it.
+// Spec resolves a group against the Fleet, which may be nil. The API server must have applied the group's
+// defaults. The spec is usable even with an error, which names the parts that were left out of it.
 func Spec(g *v1alpha1.FailoverGroup, f *v1alpha1.Fleet, self string) (handover.Spec, error) {
 	in := &g.Spec
 	spec := handover.Spec{
@@ -34,11 +33,11 @@ func Spec(g *v1alpha1.FailoverGroup, f *v1alpha1.Fleet, self string) (handover.S
 	if d := in.Damping; d != nil {
 		spec.Damping = handover.Damping{MinInterval: duration(d.MinInterval), Attempts: int(d.Attempts), RefillAfter: duration(d.RefillAfter)}
 	}
-	var faults []error
+	var errs []error
 	for i, o := range in.StrategyOverrides {
 		selector, err := metav1.LabelSelectorAsSelector(&o.Selector)
 		if err != nil {
-			faults = append(faults, fmt.Errorf("spec.strategyOverrides[%d].selector is ignored: %w", i, err))
+			errs = append(errs, fmt.Errorf("spec.strategyOverrides[%d].selector is ignored: %w", i, err))
 			continue
 		}
 		spec.Rules.Overrides = append(spec.Rules.Overrides, contract.Override{Selector: selector.String(), Strategy: contract.Strategy(o.Strategy)})
@@ -46,26 +45,27 @@ func Spec(g *v1alpha1.FailoverGroup, f *v1alpha1.Fleet, self string) (handover.S
 	if !spec.NoFleet {
 		var err error
 		spec.Clusters, err = clusters(in, f)
-		faults = append(faults, err)
+		errs = append(errs, err)
 	}
-	return spec, errors.Join(faults...)
+	return spec, errors.Join(errs...)
 }
 
+// clusters returns the clusters that may run a group, in order of preference.
 func clusters(in *v1alpha1.FailoverGroupSpec, f *v1alpha1.Fleet) ([]handover.Cluster, error) {
 	var found []handover.Cluster
-	var faults []error
+	var errs []error
 	for _, name := range in.Clusters {
 		switch m := Member(f, string(name)); {
 		case m == nil:
-			faults = append(faults, fmt.Errorf("spec.clusters names %s, which is not in the Fleet", name))
+			errs = append(errs, fmt.Errorf("spec.clusters names %s, which is not in the Fleet", name))
 		case m.Witness:
-			faults = append(faults, fmt.Errorf("spec.clusters names %s, which is a witness", name))
+			errs = append(errs, fmt.Errorf("spec.clusters names %s, which is a witness", name))
 		default:
 			found = append(found, handover.Cluster{Name: string(name), Labels: m.Labels})
 		}
 	}
 	if len(in.Clusters) > 0 {
-		return found, errors.Join(faults...)
+		return found, errors.Join(errs...)
 	}
 	selector := labels.Everything()
 	if in.ClusterSelector != nil {

@@ -12,7 +12,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
-// The limits on a cluster's groups together. With v1alpha1.MaxGroups, they keep its store within a ConfigMap.
+// These limits apply to all of a cluster's groups together. With v1alpha1.MaxGroups, they keep the cluster's
+// store within the size of a ConfigMap.
 const (
 	// MaxSeats bounds the sum of maxActive.
 	MaxSeats = 4000
@@ -20,52 +21,58 @@ const (
 	MaxRules = 256 << 10
 )
 
-// Each says which limit a group is past.
+// These errors say which limit a group exceeds.
 var (
 	ErrTooManyGroups = fmt.Errorf("this cluster has its limit of %d groups; merge or delete some", v1alpha1.MaxGroups)
 	ErrTooManySeats  = fmt.Errorf("with this group, maxActive would add up to more than this cluster's limit of %d", MaxSeats)
 	ErrTooManyRules  = fmt.Errorf("with this group, namespaces and strategyOverrides would add up to more than this cluster's limit of %d KiB", MaxRules>>10)
 )
 
-// Quota shares the limits out among a cluster's groups. The zero Ration is ready to use.
+// Quota decides which of a cluster's groups fit within the limits. The zero value is ready to use.
 type Quota struct {
-	// fitted has the generation of each group that was last within them.
-	fitted map[types.UID]int64
+	// admitted has the generation of each group that was within the limits at the last Allocate.
+	admitted map[types.UID]int64
 }
 
-// Allocate returns, by name, why each group that is past a limit is. Those that fitted
-// as they are come first, so that a new or a changed group never displaces one.
-func (r *Quota) Allocate(groups []v1alpha1.FailoverGroup) map[string]error {
-	line, late := make([]*v1alpha1.FailoverGroup, len(groups)), make(map[string]int, len(groups))
+// Allocate returns an error, by name, for each group that exceeds a limit. Groups that were already admitted
+// and have not changed are counted first, so that a new or changed group never displaces one of them.
+func (q *Quota) Allocate(groups []v1alpha1.FailoverGroup) map[string]error {
+	var admitted, others []*v1alpha1.FailoverGroup
 	for i := range groups {
-		if line[i] = &groups[i]; !r.fittedAsItIs(line[i]) {
-			late[groups[i].Name] = 1
+		if g := &groups[i]; q.alreadyAdmitted(g) {
+			admitted = append(admitted, g)
+		} else {
+			others = append(others, g)
 		}
 	}
-	slices.SortFunc(line, func(a, b *v1alpha1.FailoverGroup) int {
-		return cmp.Or(cmp.Compare(late[a.Name], late[b.Name]), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(admitted, oldestFirst)
+	slices.SortFunc(others, oldestFirst)
 	over, seats, rules := map[string]error{}, 0, 0
-	r.fitted = make(map[types.UID]int64, len(groups))
-	for _, g := range line {
+	q.admitted = make(map[types.UID]int64, len(groups))
+	for _, g := range slices.Concat(admitted, others) {
 		switch size := rulesSize(&g.Spec); {
-		case len(r.fitted) >= v1alpha1.MaxGroups:
+		case len(q.admitted) >= v1alpha1.MaxGroups:
 			over[g.Name] = ErrTooManyGroups
 		case seats+int(g.Spec.MaxActive) > MaxSeats:
 			over[g.Name] = ErrTooManySeats
 		case rules+size > MaxRules:
 			over[g.Name] = ErrTooManyRules
 		default:
-			r.fitted[g.UID], seats, rules = g.Generation, seats+int(g.Spec.MaxActive), rules+size
+			q.admitted[g.UID], seats, rules = g.Generation, seats+int(g.Spec.MaxActive), rules+size
 		}
 	}
 	return over
 }
 
-// fittedAsItIs goes by status in a process that has just started.
-func (r *Quota) fittedAsItIs(g *v1alpha1.FailoverGroup) bool {
-	if r.fitted != nil {
-		generation, ok := r.fitted[g.UID]
+func oldestFirst(a, b *v1alpha1.FailoverGroup) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+// alreadyAdmitted reports whether this generation of the group was within the limits. A process that has just
+// started has no record of its own, and reads the group's status instead.
+func (q *Quota) alreadyAdmitted(g *v1alpha1.FailoverGroup) bool {
+	if q.admitted != nil {
+		generation, ok := q.admitted[g.UID]
 		return ok && generation == g.Generation
 	}
 	ready := meta.FindStatusCondition(g.Status.Conditions, "FailoverReady")

@@ -25,7 +25,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 )
 
-// groups are each a second younger than the one before.
+// groups returns groups that were created one second apart.
 func groups(count int, seats int32) []v1alpha1.FailoverGroup {
 	all := make([]v1alpha1.FailoverGroup, count)
 	for i := range all {
@@ -36,7 +36,7 @@ func groups(count int, seats int32) []v1alpha1.FailoverGroup {
 	return all
 }
 
-func only(t *testing.T, over map[string]error, name string, want error) {
+func wantOnly(t *testing.T, over map[string]error, name string, want error) {
 	t.Helper()
 	if len(over) != 1 || !errors.Is(over[name], want) {
 		t.Errorf("got %v, want only %s with %q", over, name, want)
@@ -44,10 +44,10 @@ func only(t *testing.T, over map[string]error, name string, want error) {
 }
 
 func TestTheYoungestGroupIsPastTheLimitUntilAnotherGoes(t *testing.T) {
-	var r fleet.Quota
+	var quota fleet.Quota
 	all := groups(v1alpha1.MaxGroups+1, 1)
-	only(t, r.Allocate(all), all[v1alpha1.MaxGroups].Name, fleet.ErrTooManyGroups)
-	if over := r.Allocate(all[1:]); len(over) > 0 {
+	wantOnly(t, quota.Allocate(all), all[v1alpha1.MaxGroups].Name, fleet.ErrTooManyGroups)
+	if over := quota.Allocate(all[1:]); len(over) > 0 {
 		t.Errorf("with one deleted, %v are still past it", slices.Collect(maps.Keys(over)))
 	}
 }
@@ -57,20 +57,20 @@ func TestAnOldGroupThatGrowsDisplacesNoOtherEvenAfterARestart(t *testing.T) {
 		fleet.ErrTooManySeats: func(s *v1alpha1.FailoverGroupSpec) { s.MaxActive++ },
 		fleet.ErrTooManyRules: func(s *v1alpha1.FailoverGroupSpec) { s.Namespaces = []string{strings.Repeat("n", fleet.MaxRules-100)} },
 	} {
-		var r fleet.Quota
+		var quota fleet.Quota
 		all := groups(fleet.MaxSeats/4, 4)
-		if over := r.Allocate(all); len(over) > 0 {
+		if over := quota.Allocate(all); len(over) > 0 {
 			t.Fatalf("at the limit, %d are past it", len(over))
 		}
 		grow(&all[0].Spec)
 		all[0].Generation++
-		only(t, r.Allocate(all), "g0", want)
+		wantOnly(t, quota.Allocate(all), "g0", want)
 
 		for i := range all {
 			all[i].Status.Conditions = []metav1.Condition{{Type: "FailoverReady", ObservedGeneration: all[i].Generation, Reason: "FitStandby"}}
 		}
 		all[0].Status.Conditions[0].Reason = string(handover.ReasonOverLimit)
-		only(t, new(fleet.Quota).Allocate(all), "g0", want)
+		wantOnly(t, new(fleet.Quota).Allocate(all), "g0", want)
 	}
 }
 
@@ -95,7 +95,7 @@ func (n noise) uid() string {
 }
 
 func TestAStoreAtEveryLimitFits(t *testing.T) {
-	for _, c := range []struct{ names, orders int }{{20, order.MaxLasting + order.MaxPassing}, {63, 500}} { // As docs/limits.md promises.
+	for _, c := range []struct{ names, orders int }{{20, order.MaxLasting + order.MaxPassing}, {63, 500}} { // These are the documented limits.
 		file := store.NewFile(filepath.Join(t.TempDir(), "state"))
 		_, claimed := file.Claim(t.Context())
 		data, err := member.Encode(fullDocument(c.names, c.orders).Terse())
@@ -105,7 +105,8 @@ func TestAStoreAtEveryLimitFits(t *testing.T) {
 	}
 }
 
-// fullDocument has random names of so many characters, and its cluster holds every group.
+// fullDocument returns the stored state of a cluster that holds every group, with random names of the given
+// length.
 func fullDocument(names, orders int) member.Document {
 	n := noise{rand.New(rand.NewPCG(1, 2))}
 	members := make([]seat.MemberID, 256)

@@ -33,8 +33,8 @@ func write(t testing.TB, dir, text string) string {
 	return path
 }
 
-// saved returns a text as editors save it.
-func saved(t *testing.T, text string) map[string]string {
+// encodings returns a text in each of the forms in which editors save it.
+func encodings(t *testing.T, text string) map[string]string {
 	t.Helper()
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
@@ -52,7 +52,7 @@ func TestAConfigReadsTheSameHoweverItIsSaved(t *testing.T) {
 	want := fleet.Witness{
 		Version: 1, Listen: ":7946", IdentityDir: filepath.Join(dir, "identity"), StateFile: "/var/lib/baton/votes", FleetFile: filepath.Join(dir, "fleet.yaml"),
 	}
-	forms := saved(t, config)
+	forms := encodings(t, config)
 	forms["other letter case"] = strings.Replace(config, "stateFile", "StateFile", 1)
 	for form, text := range forms {
 		if got, err := fleet.ReadWitness(write(t, dir, text)); err != nil || got != want {
@@ -67,7 +67,7 @@ func TestAFleetReadsTheSameHoweverItIsSaved(t *testing.T) {
 	if err != nil || !reflect.DeepEqual(fleet.Voters(want), []string{"eu", "tiebreak"}) {
 		t.Fatalf("got %+v, %v", want, err)
 	}
-	for form, text := range saved(t, "kind: FailoverGroup\n---\n"+manifest) {
+	for form, text := range encodings(t, "kind: FailoverGroup\n---\n"+manifest) {
 		if got, err := fleet.ReadFile(write(t, dir, text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", form, got, err)
 		}

@@ -18,11 +18,12 @@ import (
 )
 
 const (
-	// A search for one Ready object mostly ends on a small first page.
-	firstPage, laterPages = 10, 100
-	// startingTime is how long a pod may be unready without that being evidence.
-	startingTime = 5 * time.Minute
+	// The first page is small, because a search for one Ready object usually ends there.
+	firstPageSize, pageSize = 10, 100
+	// startupGrace is how long a new pod may be unready before that counts against the cluster.
+	startupGrace = 5 * time.Minute
 
+	// These are field selectors for pods.
 	unfinished  = "status.phase!=Succeeded,status.phase!=Failed"
 	podNetwork  = "spec.hostNetwork=false," + unfinished
 	hostNetwork = "spec.hostNetwork=true," + unfinished
@@ -39,23 +40,23 @@ func (m *Monitor) probeAPIServer(ctx context.Context) sample {
 	}
 	switch {
 	case err == nil:
-		return outcome(Pass, "ready")
+		return newSample(Pass, "ready")
 	case len(failed) > 0:
-		return outcome(Fail, "/readyz fails on %s", strings.Join(failed, ", "))
+		return newSample(Fail, "/readyz fails on %s", strings.Join(failed, ", "))
 	case apierrors.IsForbidden(err):
-		return outcome(Unknown, "not allowed; add this rule to the ClusterRole baton: {nonResourceURLs: [/readyz], verbs: [get]}")
+		return newSample(Unknown, "not allowed; add this rule to the ClusterRole baton: {nonResourceURLs: [/readyz], verbs: [get]}")
 	}
-	return outcome(Fail, "no answer: %s", cause(err))
+	return newSample(Fail, "no answer: %s", rootCause(err))
 }
 
 func (m *Monitor) probeNodes(ctx context.Context, spec *v1alpha1.NodesCheck) sample {
 	selector, err := m.selector(spec.Selector)
 	if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	anyNode := *spec == v1alpha1.NodesCheck{}
 	var ready, total int32
-	for options := (metav1.ListOptions{LabelSelector: selector, Limit: firstPage}); ; {
+	for options := (metav1.ListOptions{LabelSelector: selector, Limit: firstPageSize}); ; {
 		page, err := m.core.Nodes().List(ctx, options)
 		if err != nil {
 			return cannotRead(err, "list", "", "nodes")
@@ -69,30 +70,31 @@ func (m *Monitor) probeNodes(ctx context.Context, spec *v1alpha1.NodesCheck) sam
 			}
 		}
 		if anyNode && ready > 0 {
-			return outcome(Pass, "a node is Ready")
+			return newSample(Pass, "a node is Ready")
 		}
-		if options.Continue, options.Limit = page.Continue, laterPages; page.Continue == "" {
+		if options.Continue, options.Limit = page.Continue, pageSize; page.Continue == "" {
 			break
 		}
 	}
 	if anyNode {
-		return outcome(Fail, "no node is Ready")
+		return newSample(Fail, "no node is Ready")
 	}
-	return counted("nodes", ready, total, max(1, spec.MinReady, (total*spec.MinPercent+99)/100))
+	return compareReady("nodes", ready, total, max(1, spec.MinReady, (total*spec.MinPercent+99)/100))
 }
 
-func counted(what string, ready, total, least int32) sample {
-	value := measured{value: new(float64(ready))}
+// compareReady passes if at least least objects are Ready.
+func compareReady(what string, ready, total, least int32) sample {
+	value := measurement{value: new(float64(ready))}
 	if ready < least {
-		return outcome(Fail, "%d of %d %s are Ready, and the minimum is %d", ready, total, what, least).with(value)
+		return newSample(Fail, "%d of %d %s are Ready, and the minimum is %d", ready, total, what, least).with(value)
 	}
-	return outcome(Pass, "enough %s are Ready", what).with(value)
+	return newSample(Pass, "enough %s are Ready", what).with(value)
 }
 
 func (m *Monitor) probePods(ctx context.Context, spec *v1alpha1.PodsCheck) sample {
 	selector, err := m.selector(spec.Selector)
 	if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	var ready, total int32
 	_, err = m.findPod(ctx, m.expand(spec.Namespace), metav1.ListOptions{LabelSelector: selector, FieldSelector: podNetwork}, func(pod *corev1.Pod) bool {
@@ -104,49 +106,51 @@ func (m *Monitor) probePods(ctx context.Context, spec *v1alpha1.PodsCheck) sampl
 	if err != nil {
 		return cannotRead(err, "list", "", "pods")
 	}
-	return counted("pods", ready, total, max(1, spec.MinReady))
+	return compareReady("pods", ready, total, max(1, spec.MinReady))
 }
 
-// anyPodProbe shows that the cluster can run a pod. It remembers the one that
-// last proved it, so a run costs one small request however many there are.
+// anyPodProbe checks that the cluster can run a pod. It remembers the last Ready pod that it found, so a run
+// usually costs one small request however many pods there are.
 func (m *Monitor) anyPodProbe() probe {
-	var proof *corev1.Pod
+	var readyPod *corev1.Pod
 	return func(ctx context.Context) sample {
 		var err error
-		if proof != nil {
-			proof, err = m.findPod(ctx, proof.Namespace, metav1.ListOptions{FieldSelector: podNetwork + ",metadata.name=" + proof.Name}, podReady)
+		if readyPod != nil {
+			readyPod, err = m.findPod(ctx, readyPod.Namespace, metav1.ListOptions{FieldSelector: podNetwork + ",metadata.name=" + readyPod.Name}, podReady)
 		}
-		if proof == nil && err == nil {
-			proof, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork + running}, podReady)
+		if readyPod == nil && err == nil {
+			readyPod, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork + running}, podReady)
 		}
 		unready, stuck := 0, false
-		if proof == nil && err == nil {
+		if readyPod == nil && err == nil {
 			_, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: podNetwork}, func(pod *corev1.Pod) bool {
-				unready, stuck = unready+1, time.Since(startingSince(pod)) > startingTime
-				return stuck || unready >= laterPages // If so many are all new, they are soon stuck themselves.
+				unready, stuck = unready+1, time.Since(startingSince(pod)) > startupGrace
+				// The search stops after one page. If that many pods stay unready, they soon count as stuck.
+				return stuck || unready >= pageSize
 			})
 		}
 		var onHost *corev1.Pod
-		if proof == nil && err == nil && unready > 0 {
+		if readyPod == nil && err == nil && unready > 0 {
 			onHost, err = m.findPod(ctx, "", metav1.ListOptions{FieldSelector: hostNetwork + running}, podReady)
 		}
 		switch {
 		case err != nil:
 			return cannotRead(err, "list", "", "pods")
-		case proof == nil && onHost != nil:
-			return outcome(Fail, "only host-network pods are Ready")
-		case proof == nil && stuck:
-			return outcome(Fail, "no pod is Ready")
+		case readyPod == nil && onHost != nil:
+			return newSample(Fail, "only host-network pods are Ready")
+		case readyPod == nil && stuck:
+			return newSample(Fail, "no pod is Ready")
 		}
-		// One message for a busy cluster and an empty one, as pods come and go at rest.
-		return outcome(Pass, "nothing shows that pods cannot run")
+		// A busy cluster and an empty one get the same message, so that it does not change as pods come and
+		// go.
+		return newSample(Pass, "nothing shows that pods cannot run")
 	}
 }
 
 // findPod returns the first pod that matches, or nil. It skips Baton's own pods, those that
 // are terminating and those behind a scheduling gate, and holds one page at a time.
 func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.ListOptions, match func(*corev1.Pod) bool) (*corev1.Pod, error) {
-	for options.Limit = firstPage; ; options.Limit = laterPages {
+	for options.Limit = firstPageSize; ; options.Limit = pageSize {
 		page, err := m.core.Pods(namespace).List(ctx, options)
 		if err != nil {
 			return nil, err
@@ -163,14 +167,15 @@ func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.
 	}
 }
 
-// gated says that a pod has a scheduling gate, or that the scheduler has not looked at it since it had one.
+// gated reports whether a pod has a scheduling gate, or had one when the scheduler last looked at it.
 func gated(pod *corev1.Pod) bool {
 	return len(pod.Spec.SchedulingGates) > 0 || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulingGated
 	})
 }
 
-// startingSince is when a pod got its node, or else when it was created. A pod may have spent days behind a scheduling gate.
+// startingSince returns when a pod was scheduled, or else when it was created. Creation alone would mislead,
+// as a pod may have spent days behind a scheduling gate.
 func startingSince(pod *corev1.Pod) time.Time {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
@@ -206,17 +211,17 @@ func (m *Monitor) selector(spec *metav1.LabelSelector) (string, error) {
 	return selector.String(), nil
 }
 
-// cannotRead is the sample for a failed request to the API server.
+// cannotRead returns the sample for a failed request to the API server.
 func cannotRead(err error, verb, group, resource string) sample {
 	if apierrors.IsForbidden(err) {
-		return outcome(Unknown, "not allowed; grant the ServiceAccount baton this rule: {apiGroups: [%q], resources: [%s], verbs: [%s]}", group, resource, verb)
+		return newSample(Unknown, "not allowed; grant the ServiceAccount baton this rule: {apiGroups: [%q], resources: [%s], verbs: [%s]}", group, resource, verb)
 	}
-	return outcome(Unknown, "cannot %s %s: %s", verb, resource, cause(err))
+	return newSample(Unknown, "cannot %s %s: %s", verb, resource, rootCause(err))
 }
 
-// cause words an error without the URL and the addresses that wrap it, which
-// may hold a secret or differ with each connection.
-func cause(err error) string {
+// rootCause describes an error without the URL and the addresses that wrap it, which may hold a secret or
+// differ with each connection.
+func rootCause(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "timed out"
 	}

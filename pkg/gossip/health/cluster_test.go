@@ -50,7 +50,7 @@ func setPod(t *testing.T, pod *corev1.Pod, ready bool) *corev1.Pod {
 	return pod
 }
 
-// addPod adds a pod of the named application. That of baton is one of Baton's own.
+// addPod adds a pod of the named application. The application "baton" makes it one of Baton's own pods.
 func addPod(t *testing.T, name, application string, hostNetwork, ready bool) *corev1.Pod {
 	t.Helper()
 	pod := &corev1.Pod{
@@ -78,7 +78,7 @@ func TestAnEmptyClusterIsFitAfterOneRunOfTheDefaults(t *testing.T) {
 	m.await("once", "all is well", "apiserver=Pass", "nodes=Pass", "pods=Pass")
 }
 
-func TestD4_NoReadyNodeIsUnhealthy(t *testing.T) {
+func TestNoReadyNodeIsUnhealthy(t *testing.T) {
 	node, m := addNode(t, "a", true), start(t)
 	m.set("g", "checks: [%s]", quickDefaults)
 	m.await("g", "all is well")
@@ -86,7 +86,7 @@ func TestD4_NoReadyNodeIsUnhealthy(t *testing.T) {
 	m.await("g", "unhealthy: check nodes failed: no node is Ready")
 }
 
-func TestD4_OnlyHostNetworkPodsAndBatonsOwnAreNoProof(t *testing.T) {
+func TestOnlyHostNetworkPodsAndBatonsOwnAreNoProof(t *testing.T) {
 	addNode(t, "a", true)
 	addPod(t, "proxy", "proxy", true, true)
 	addPod(t, "baton", "baton", false, true)
@@ -102,7 +102,7 @@ func TestD4_OnlyHostNetworkPodsAndBatonsOwnAreNoProof(t *testing.T) {
 func TestAPodThatIsOnlyStartingIsNoFailure(t *testing.T) {
 	addPod(t, "web", "web", false, false)
 	m := start(t)
-	m.only("g", "pods: {}")
+	m.setOneCheck("g", "pods: {}")
 	m.await("g", "all is well", "it=Pass")
 }
 
@@ -114,7 +114,7 @@ func TestAPodBehindASchedulingGateIsNoEvidence(t *testing.T) {
 	}
 	create(t, pod)
 	m := start(t)
-	m.only("gated", "failureThreshold: 1, pods: {}")
+	m.setOneCheck("gated", "failureThreshold: 1, pods: {}")
 	until(t, "the first result", func() error {
 		if history := m.history("gated"); len(history) == 0 || history[len(history)-1].Pending {
 			return errors.New("the check has not run")
@@ -137,10 +137,10 @@ func TestThePodsCheckReadsOnePodAtRest(t *testing.T) {
 		addPod(t, fmt.Sprintf("web-%02d", i), "web", false, i == 24)
 	}
 	m, clock := start(t), newApp(t)
-	m.only("g", "pods: {}")
+	m.setOneCheck("g", "pods: {}")
 	m.await("g", "it=Pass")
 	before := len(m.requested())
-	m.only("clock", "http: {url: %q}", clock.URL)
+	m.setOneCheck("clock", "http: {url: %q}", clock.URL)
 	for len(m.requested()) < before+3 {
 		clock.awaitHits(t, 1)
 	}
@@ -151,7 +151,7 @@ func TestThePodsCheckReadsOnePodAtRest(t *testing.T) {
 	}
 }
 
-func TestMinimums(t *testing.T) {
+func TestNodeAndPodChecksApplyTheirMinimums(t *testing.T) {
 	for i := range 12 {
 		addNode(t, fmt.Sprint("a", i), i < 8)
 	}
@@ -172,13 +172,13 @@ func TestMinimums(t *testing.T) {
 		"pods: {minReady: 2, selector: {matchLabels: {app.kubernetes.io/name: web}}}": "Fail: 1 of 2 pods are Ready, and the minimum is 2",
 		"pods: {namespace: kube-system}":                                              "Fail: 0 of 0 pods",
 	} {
-		m.only(check, "failureThreshold: 1, %s", check)
+		m.setOneCheck(check, "failureThreshold: 1, %s", check)
 		m.await(check, "it="+want)
 		m.RemoveGroup(check)
 	}
 }
 
-func TestD3_ADeadAPIServerIsUnfitAndNeverUnhealthy(t *testing.T) {
+func TestADeadAPIServerIsUnfitAndNeverUnhealthy(t *testing.T) {
 	addNode(t, "a", true)
 	m := start(t)
 	m.set("g", "checks: [%s]", quickDefaults)

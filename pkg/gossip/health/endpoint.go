@@ -21,25 +21,25 @@ import (
 
 const maxRedirects = 5
 
-// refusal is a request that Baton would not make. It says nothing of the server.
-type refusal string
+// A redirectError is a redirect that Baton does not follow. It says nothing about the server's health.
+type redirectError string
 
-func (r refusal) Error() string { return string(r) }
+func (r redirectError) Error() string { return string(r) }
 
-// endpoint is a server, and how to prove to it who asks. It sends requests to
-// that one origin only, so no redirect can carry credentials elsewhere.
+// An endpoint is a server and the credentials for it. It sends requests to that one origin only, so no
+// redirect can carry the credentials elsewhere.
 type endpoint struct {
 	url    *url.URL
 	header http.Header
-	// transport keeps no connection, so each run tests DNS and the path afresh.
+	// transport reuses no connection, so each run tests DNS and the network path again.
 	transport *http.Transport
 }
 
-// newEndpoint reads the Secret anew, so that rotation needs no restart.
+// newEndpoint reads the Secret on every call, so that rotating it needs no restart.
 func (m *Monitor) newEndpoint(ctx context.Context, spec v1alpha1.Endpoint) (*endpoint, error) {
 	u, err := url.Parse(m.expand(spec.URL))
 	if err != nil {
-		return nil, fmt.Errorf("bad url: %s", cause(err))
+		return nil, fmt.Errorf("bad url: %s", rootCause(err))
 	}
 	if u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
 		return nil, errors.New("bad url: it must be http or https, with a host and no credentials")
@@ -63,7 +63,7 @@ func (m *Monitor) newEndpoint(ctx context.Context, spec v1alpha1.Endpoint) (*end
 		// Baton has no right to Secrets by default, as its namespace holds the keys of its CAs.
 		err = fmt.Errorf(`grant the ServiceAccount baton this rule: {apiGroups: [""], resources: [secrets], resourceNames: [%s], verbs: [get]}`, name)
 	case err != nil:
-		err = errors.New(cause(err))
+		err = errors.New(rootCause(err))
 	case !strings.EqualFold(secret.Labels[v1alpha1.CheckCredentialsLabel], "true"):
 		err = fmt.Errorf("it lacks the label %s=true", v1alpha1.CheckCredentialsLabel)
 	default:
@@ -120,16 +120,16 @@ func origin(u *url.URL) string {
 func (e *endpoint) client() *http.Client {
 	return &http.Client{Transport: e, CheckRedirect: func(_ *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects {
-			return refusal(fmt.Sprintf("redirected more than %d times", maxRedirects))
+			return redirectError(fmt.Sprintf("redirected more than %d times", maxRedirects))
 		}
 		return nil
 	}}
 }
 
-// RoundTrip adds the credentials, and caps the answer.
+// RoundTrip adds the credentials, and limits the size of the response.
 func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	if to := origin(request.URL); to != origin(e.url) {
-		return nil, refusal("redirected to another server, " + to + ", which is not followed")
+		return nil, redirectError("redirected to another server, " + to + ", which is not followed")
 	}
 	request = request.Clone(request.Context())
 	for name, values := range e.header {
@@ -137,21 +137,21 @@ func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response, err := e.transport.RoundTrip(request)
 	if err == nil {
-		response.Body = capped(response.Body)
+		response.Body = limitBody(response.Body)
 	}
 	return response, err
 }
 
 var errTooLarge = fmt.Errorf("the answer is larger than %d KiB", maxResponse>>10)
 
-// capped fails with errTooLarge past maxResponse.
-func capped(body io.ReadCloser) io.ReadCloser {
-	return cappedBody{http.MaxBytesReader(nil, body, maxResponse)}
+// limitBody returns a reader that fails with errTooLarge after maxResponse bytes.
+func limitBody(body io.ReadCloser) io.ReadCloser {
+	return limitedBody{http.MaxBytesReader(nil, body, maxResponse)}
 }
 
-type cappedBody struct{ io.ReadCloser }
+type limitedBody struct{ io.ReadCloser }
 
-func (b cappedBody) Read(p []byte) (int, error) {
+func (b limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		err = errTooLarge

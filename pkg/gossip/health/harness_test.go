@@ -3,6 +3,7 @@ package health_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -37,7 +38,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// quick, in a check, makes it run often and wait long enough for a loaded machine.
+// quick holds the fields that make a check run often and wait long enough for a loaded machine.
 const quick = "interval: 100ms, timeout: 1m"
 
 // noDefaults, in a list of checks, turns off the default ones.
@@ -49,8 +50,8 @@ type monitor struct {
 	t        *testing.T
 	policies *policy.Registry
 
-	mu   sync.Mutex
-	said map[string][]placement.Health
+	mu       sync.Mutex
+	reported map[string][]placement.Health
 	// requests holds each request to the API server.
 	requests []string
 }
@@ -63,7 +64,7 @@ func start(t *testing.T) *monitor { return startWith(t, plane.BatonConfig) }
 
 func startWith(t *testing.T, config *rest.Config) *monitor {
 	t.Helper()
-	m := &monitor{t: t, policies: policy.NewRegistry(), said: map[string][]placement.Health{}}
+	m := &monitor{t: t, policies: policy.NewRegistry(), reported: map[string][]placement.Health{}}
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return transport(func(r *http.Request) (*http.Response, error) {
@@ -75,11 +76,11 @@ func startWith(t *testing.T, config *rest.Config) *monitor {
 	})
 	var err error
 	m.Monitor, err = health.NewMonitor(health.Config{
-		Cluster: "eu", Namespace: controlplane.Namespace, REST: config, Policies: m.policies,
+		Cluster: "eu", Namespace: controlplane.Namespace, REST: config, Policies: m.policies, Logger: slog.New(slog.DiscardHandler),
 		OnChange: func(group string, h placement.Health) {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			m.said[group] = append(m.said[group], h)
+			m.reported[group] = append(m.reported[group], h)
 		},
 	})
 	must(t, err)
@@ -98,8 +99,8 @@ func (m *monitor) set(name, fields string, args ...any) {
 	m.SetGroup(group)
 }
 
-// only gives the Monitor a group with one quick check, named it.
-func (m *monitor) only(name, fields string, args ...any) {
+// setOneCheck gives the Monitor a group with one quick check, whose name is "it".
+func (m *monitor) setOneCheck(name, fields string, args ...any) {
 	m.t.Helper()
 	m.set(name, "checks: [%s, {name: it, %s, %s}]", noDefaults, quick, fmt.Sprintf(fields, args...))
 }
@@ -107,7 +108,7 @@ func (m *monitor) only(name, fields string, args ...any) {
 func (m *monitor) history(group string) []placement.Health {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Clone(m.said[group])
+	return slices.Clone(m.reported[group])
 }
 
 func (m *monitor) requested() []string {

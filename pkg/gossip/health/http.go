@@ -16,17 +16,17 @@ import (
 func (m *Monitor) probeHTTP(ctx context.Context, spec *v1alpha1.HTTPCheck) sample {
 	e, err := m.newEndpoint(ctx, spec.Endpoint)
 	if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.url.String(), nil)
 	if err != nil {
-		return outcome(Unknown, "bad url: %s", cause(err))
+		return newSample(Unknown, "bad url: %s", rootCause(err))
 	}
 	response, err := e.client().Do(request)
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return outcome(Unknown, "%v", refused)
+	if refused, ok := errors.AsType[redirectError](err); ok {
+		return newSample(Unknown, "%v", refused)
 	} else if err != nil {
-		return outcome(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", cause(err))
+		return newSample(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", rootCause(err))
 	}
 	defer response.Body.Close()
 
@@ -34,27 +34,27 @@ func (m *Monitor) probeHTTP(ctx context.Context, spec *v1alpha1.HTTPCheck) sampl
 	message := fmt.Sprintf("answered %d %s", code, http.StatusText(code))
 	switch code {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusTooManyRequests:
-		// These judge the asker, not the application.
-		return outcome(Unknown, "%s", message)
+		// These statuses are about the client, not about the application's health.
+		return newSample(Unknown, "%s", message)
 	}
-	seen := measured{value: new(float64(code))}
+	measurements := measurement{value: new(float64(code))}
 	body, err := io.ReadAll(response.Body)
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	if err == nil && json.Valid(body) {
-		seen.body = body
+		measurements.body = body
 	}
 	if code/100 != 2 {
-		var said struct{ Message string }
-		if json.Unmarshal(seen.body, &said) == nil && said.Message != "" {
-			message += ": " + said.Message
+		var details struct{ Message string }
+		if json.Unmarshal(measurements.body, &details) == nil && details.Message != "" {
+			message += ": " + details.Message
 		}
-		return outcome(Fail, "%s", message).with(seen)
+		return newSample(Fail, "%s", message).with(measurements)
 	}
 	switch {
 	case errors.Is(err, errTooLarge):
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	case err != nil:
-		return outcome(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", cause(err))
+		return newSample(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", rootCause(err))
 	}
-	return outcome(Pass, "%s", message).with(seen)
+	return newSample(Pass, "%s", message).with(measurements)
 }

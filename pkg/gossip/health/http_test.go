@@ -36,8 +36,8 @@ func addSecret(t *testing.T, name string, labelled bool, data map[string]string)
 
 const getSecrets = `{apiGroups: [""], resources: [secrets], verbs: [get]}`
 
-// silent returns a URL at which nothing listens.
-func silent(t *testing.T) string {
+// unusedURL returns a URL at which nothing listens.
+func unusedURL(t *testing.T) string {
 	var port host.Port
 	must(t, host.Claim(&port))
 	return "http://" + port.Addr()
@@ -68,7 +68,7 @@ func TestWhatCountsAsAFailureAndWhatAsUnreachable(t *testing.T) {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 
-	m, dead := start(t), silent(t)
+	m, dead := start(t), unusedURL(t)
 	for _, tc := range []struct{ url, unreachable, want string }{
 		{server.URL + "/${cluster}", "Unknown", "Pass: answered 200 OK"},
 		{server.URL + "/moved", "Unknown", "Pass: answered 204"},
@@ -83,7 +83,7 @@ func TestWhatCountsAsAFailureAndWhatAsUnreachable(t *testing.T) {
 		{dead, "Unknown", "Unknown: unreachable: connection refused"},
 		{dead + "/", "Fail", "Fail: unreachable: connection refused"},
 	} {
-		m.only(tc.url, "failureThreshold: 1, http: {url: %q, unreachable: %s}", tc.url, tc.unreachable)
+		m.setOneCheck(tc.url, "failureThreshold: 1, http: {url: %q, unreachable: %s}", tc.url, tc.unreachable)
 		if h := m.await(tc.url, "it="+tc.want); len(h.Checks[0].Message) > 256 {
 			t.Errorf("%s gives a message of %d bytes", tc.url, len(h.Checks[0].Message))
 		}
@@ -118,9 +118,9 @@ func TestMutualTLSAndARotatedToken(t *testing.T) {
 	secret := addSecret(t, "probe", true, data)
 
 	m := start(t)
-	m.only("no CA", "http: {url: %q}", server.URL)
+	m.setOneCheck("no CA", "http: {url: %q}", server.URL)
 	m.await("no CA", "it=Unknown: unreachable", "unknown authority")
-	m.only("g", "http: {url: %q, secret: probe}", server.URL)
+	m.setOneCheck("g", "http: {url: %q, secret: probe}", server.URL)
 	m.grantAsTold("g")
 	m.await("g", "it=Unknown: answered 401")
 	secret.StringData = map[string]string{"token": "new\r\n"}
@@ -155,7 +155,7 @@ func TestCredentialsGoOnlyWhereTheirSecretSays(t *testing.T) {
 	} {
 		for _, form := range []string{"http: {url: %q, secret: %s, unreachable: Fail}", "prometheus: {url: %q, secret: %s, query: up}"} {
 			check := fmt.Sprintf(form, tc.url, tc.secret)
-			m.only(check, "failureThreshold: 1, %s", check)
+			m.setOneCheck(check, "failureThreshold: 1, %s", check)
 			m.await(check, "it=")
 			until(t, "a first run", func() error {
 				if history := m.history(check); history[len(history)-1].Pending {

@@ -1,16 +1,14 @@
-// Package health runs a cluster's checks, and has each group's policy judge them.
+// Package health runs a cluster's checks, and has each group's policy evaluate their results.
 //
-// A Monitor is told the groups, and calls back when the health of one changes.
-// Each distinct check has a runner (runner.go) that all groups share, so a slow
-// one holds up no other. A runner's probe takes samples: cluster.go, http.go,
-// prometheus.go and resource.go, with credentials from endpoint.go. Each group
-// (group.go) passes samples through its thresholds (tally.go), and is judged in
-// a goroutine of its own. plan.go turns a group's spec into this cluster's checks.
+// A Monitor is given the groups, and calls back when the health of one changes. plan.go turns a group's
+// spec into the checks for this cluster. Identical checks share one runner (runner.go), even across
+// groups. A runner's probe (probe.go) takes samples: see cluster.go, http.go, prometheus.go and
+// resource.go, and endpoint.go for credentials. Each check passes its samples through its own thresholds
+// (debounce.go), and the group's policy then evaluates the results (evaluate.go).
 package health
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -22,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -29,39 +28,39 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// Config is what a Monitor needs. Logger and Registerer may be nil.
+// Config is what a Monitor needs. Registerer may be nil.
 type Config struct {
 	// Cluster is this cluster's name.
 	Cluster string
-	// Namespace is Baton's own.
+	// Namespace is Baton's own namespace.
 	Namespace  string
 	REST       *rest.Config
 	Policies   *policy.Registry
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
-	// OnChange gets a group's first health and each change, one call at a time.
-	// It may call the Monitor. A call under way may outlast RemoveGroup.
+	// OnChange gets a group's first health and each change, one call at a time. It may call the Monitor. A
+	// call that is already running may end after RemoveGroup returns.
 	OnChange func(group string, h placement.Health)
 }
 
-// Monitor judges this cluster's health for each group. Only Run blocks, and the
-// other methods may be called before it.
+// Monitor evaluates this cluster's health for each group. Only Run blocks, and the other methods may be
+// called before it.
 type Monitor struct {
 	config   Config
 	core     corev1.CoreV1Interface
 	runs     *prometheus.CounterVec
 	duration *prometheus.HistogramVec
 
-	// started is closed by Run, and life ends with it.
-	started chan struct{}
-	life    context.Context
-	end     context.CancelFunc
-	tasks   sync.WaitGroup
+	ctx    context.Context // ends when Run does
+	cancel context.CancelFunc
+	// dueRunners holds the runners whose probe should run, and dueGroups the groups to evaluate.
+	dueRunners workqueue.TypedDelayingInterface[*runner]
+	dueGroups  workqueue.TypedDelayingInterface[*group]
 
-	// announcing keeps calls of OnChange apart.
-	announcing sync.Mutex
+	// reporting keeps calls of OnChange from overlapping.
+	reporting sync.Mutex
 
-	// mu guards what follows, and every group and runner.
+	// mu guards the fields below, and every group and runner.
 	mu      sync.Mutex
 	labels  map[string]string
 	groups  map[string]*group
@@ -70,12 +69,6 @@ type Monitor struct {
 
 // NewMonitor returns a Monitor that does nothing until Run.
 func NewMonitor(config Config) (*Monitor, error) {
-	if config.REST == nil || config.Policies == nil || config.OnChange == nil {
-		return nil, errors.New("health: REST, Policies and OnChange are required")
-	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
 	// Intervals already bound the rate, and a shared limiter would let one check delay another.
 	api := rest.CopyConfig(config.REST)
 	api.QPS, api.RateLimiter, api.Timeout, api.WarningHandler = -1, nil, 0, rest.NoWarnings{}
@@ -93,51 +86,61 @@ func NewMonitor(config Config) (*Monitor, error) {
 		duration: metrics.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "baton_check_duration_seconds", Help: "How long a run of a health check took.",
 		}, []string{"type"}),
-		started: make(chan struct{}),
-		groups:  map[string]*group{},
-		runners: map[string]*runner{},
+		dueRunners: workqueue.NewTypedDelayingQueue[*runner](),
+		dueGroups:  workqueue.NewTypedDelayingQueue[*group](),
+		groups:     map[string]*group{},
+		runners:    map[string]*runner{},
 	}
-	m.life, m.end = context.WithCancel(context.Background())
+	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m, nil
 }
 
-// Run checks and judges until ctx ends, and then returns nil. Call it once.
+// Run runs checks and evaluates groups until ctx ends, and then returns nil. Call it once.
 func (m *Monitor) Run(ctx context.Context) error {
-	close(m.started)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { serveQueue(m.dueRunners, m.runProbe) })
+	tasks.Go(func() { serveQueue(m.dueGroups, m.reconcile) })
 	<-ctx.Done()
-	m.mu.Lock()
-	m.end()
-	m.mu.Unlock()
-	m.tasks.Wait()
+	m.cancel()
+	m.dueRunners.ShutDown()
+	m.dueGroups.ShutDown()
+	tasks.Wait()
 	return nil
 }
 
-// spawn runs task once Run has begun, until it is stopped. The caller holds mu.
-func (m *Monitor) spawn(task func(context.Context)) (stop context.CancelFunc) {
-	ctx, stop := context.WithCancel(m.life)
-	if ctx.Err() == nil {
-		m.tasks.Go(func() {
-			select {
-			case <-m.started:
-				task(ctx)
-			case <-ctx.Done():
-			}
+// serveQueue processes items until the queue shuts down. Each item gets its own goroutine, so that a slow
+// one delays no other. The queue never hands out an item that is still being processed.
+func serveQueue[T *runner | *group](queue workqueue.TypedInterface[T], process func(T)) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	for {
+		item, shutdown := queue.Get()
+		if shutdown {
+			return
+		}
+		tasks.Go(func() {
+			defer queue.Done(item)
+			process(item)
 		})
 	}
-	return stop
 }
 
 // SetGroup adds or updates a group. Checks that are unchanged keep their results.
 func (m *Monitor) SetGroup(fg *v1alpha1.FailoverGroup) {
 	p := newPlan(fg.Spec.DeepCopy(), m.config.Cluster)
-	m.add(fg.Name)
-	m.edit(fg.Name, func(g *group) bool {
-		if reflect.DeepEqual(g.plan, p) {
-			return false
-		}
-		g.plan, g.reword = p, true
-		return true
-	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g := m.groups[fg.Name]
+	if g == nil {
+		g = &group{name: fg.Name, checks: map[string]*check{}}
+		g.ctx, g.stop = context.WithCancel(m.ctx)
+		m.groups[g.name] = g
+	}
+	if !reflect.DeepEqual(g.plan, p) {
+		g.plan, g.planChanged = p, true
+		m.setChecks(g, g.wantedChecks())
+		m.dueGroups.Add(g)
+	}
 }
 
 // SetActive says whether this cluster runs the group, or is starting to.
@@ -146,27 +149,18 @@ func (m *Monitor) SetActive(name string, active bool) {
 	m.edit(name, func(g *group) bool { return g.setActive(active, time.Now()) })
 }
 
-// SetWorkloads gives the group's workloads in this cluster.
+// SetWorkloads records the group's workloads in this cluster.
 func (m *Monitor) SetWorkloads(name string, workloads []contract.Workload) {
 	m.edit(name, func(g *group) bool { return g.setWorkloads(workloads, time.Now()) })
 }
 
-func (m *Monitor) add(name string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.groups[name] == nil {
-		g := &group{name: name, wake: make(chan struct{}, 1), checks: map[string]*check{}}
-		g.stop = m.spawn(func(ctx context.Context) { m.watch(ctx, g) })
-		m.groups[name] = g
-	}
-}
-
+// edit applies change to a group, if it exists, and acts on the result if change reports a difference.
 func (m *Monitor) edit(name string, change func(*group) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if g := m.groups[name]; g != nil && change(g) {
-		m.subscribe(g, g.due())
-		g.poke()
+		m.setChecks(g, g.wantedChecks())
+		m.dueGroups.Add(g)
 	}
 }
 
@@ -176,12 +170,12 @@ func (m *Monitor) RemoveGroup(name string) {
 	defer m.mu.Unlock()
 	if g := m.groups[name]; g != nil {
 		g.stop()
-		m.subscribe(g, nil)
+		m.setChecks(g, nil)
 		delete(m.groups, name)
 	}
 }
 
-// SetLabels gives this cluster's labels in the Fleet.
+// SetLabels records this cluster's labels in the Fleet.
 func (m *Monitor) SetLabels(labels map[string]string) {
 	m.mu.Lock()
 	same := maps.Equal(m.labels, labels)
@@ -192,11 +186,11 @@ func (m *Monitor) SetLabels(labels map[string]string) {
 	}
 }
 
-// Rejudge has every group judged again, as after a change of policy.
+// Rejudge evaluates every group again, as is needed after a policy changes.
 func (m *Monitor) Rejudge() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, g := range m.groups {
-		g.poke()
+		m.dueGroups.Add(g)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"runtime/pprof"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +14,7 @@ import (
 
 func TestAFailingCheckEvictsAndRecovers(t *testing.T) {
 	m, a := start(t), newApp(t)
-	m.only("g", "http: {url: %q}", a.URL)
+	m.setOneCheck("g", "http: {url: %q}", a.URL)
 	m.await("g", "all is well", "it=Pass")
 	a.status.Store(http.StatusServiceUnavailable)
 	m.await("g", "unhealthy: check it failed: answered 503 Service Unavailable: backlog is")
@@ -23,7 +22,7 @@ func TestAFailingCheckEvictsAndRecovers(t *testing.T) {
 	m.await("g", "all is well")
 }
 
-func TestNothingIsSaidAtRestThoughValuesChange(t *testing.T) {
+func TestNothingIsReportedAtRestThoughValuesChange(t *testing.T) {
 	m, a := start(t), newApp(t)
 	a.status.Store(http.StatusInternalServerError)
 	must(t, m.policies.Set("p", "package baton\n"+`unfit contains $"{input.checks.it.body.backlog} waiting" if input.checks.it.body.backlog`))
@@ -45,7 +44,7 @@ func TestAPolicySeesEachNewValue(t *testing.T) {
 	m.await("g", "unhealthy: prod", "it=Pass")
 }
 
-func TestD11_APolicyThatCannotJudgeMakesUnfitNotUnhealthy(t *testing.T) {
+func TestAPolicyThatCannotJudgeMakesUnfitNotUnhealthy(t *testing.T) {
 	m, a := start(t), newApp(t)
 	a.status.Store(http.StatusInternalServerError)
 	m.set("g", "policy: p, checks: [%s, {name: it, %s, http: {url: %q}}]", noDefaults, quick, a.URL)
@@ -85,9 +84,9 @@ func TestIdenticalChecksRunOnce(t *testing.T) {
 	}
 
 	gone := newApp(t)
-	m.only("a", "http: {url: %q}", gone.URL)
-	m.only("b", "http: {url: %q}", gone.URL)
-	m.only("clock", "http: {url: %q}", clock.URL)
+	m.setOneCheck("a", "http: {url: %q}", gone.URL)
+	m.setOneCheck("b", "http: {url: %q}", gone.URL)
+	m.setOneCheck("clock", "http: {url: %q}", clock.URL)
 	m.RemoveGroup("a")
 	gone.awaitHits(t, 2)
 	m.RemoveGroup("b")
@@ -118,8 +117,8 @@ func TestASlowCheckDelaysNothingElse(t *testing.T) {
 func TestAnActivesCheckRunsOnlyOnceItServesAndStartsAfresh(t *testing.T) {
 	m, a, clock := start(t), newApp(t), newApp(t)
 	a.status.Store(http.StatusInternalServerError)
-	m.only("clock", "http: {url: %q}", clock.URL)
-	m.only("g", "when: Active, http: {url: %q}", a.URL)
+	m.setOneCheck("clock", "http: {url: %q}", clock.URL)
+	m.setOneCheck("g", "when: Active, http: {url: %q}", a.URL)
 	m.await("g", "all is well")
 	m.SetWorkloads("g", []contract.Workload{{Key: "Deployment/a/web"}})
 	m.SetActive("g", true)
@@ -153,7 +152,7 @@ func TestACheckMayDifferByCluster(t *testing.T) {
 	}
 }
 
-func TestD6_AnActiveWhoseWorkloadsStayUnreadyIsUnhealthy(t *testing.T) {
+func TestAnActiveWhoseWorkloadsStayUnreadyIsUnhealthy(t *testing.T) {
 	m := start(t)
 	unready := []contract.Workload{{Key: "Deployment/a/web", Running: true}}
 	began := time.Now()
@@ -173,25 +172,36 @@ func TestD6_AnActiveWhoseWorkloadsStayUnreadyIsUnhealthy(t *testing.T) {
 }
 
 func TestNothingRunsForADeletedGroupThatIsStillReportedOn(t *testing.T) {
-	m := start(t)
-	watchers := func() int {
-		var stacks strings.Builder
-		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
-		return strings.Count(stacks.String(), "health.(*Monitor).spawn.func")
-	}
-	m.only("g", "http: {url: %q}", newApp(t).URL)
+	m, a, clock := start(t), newApp(t), newApp(t)
+	m.setOneCheck("clock", "http: {url: %q}", clock.URL)
+	m.setOneCheck("g", "when: Active, http: {url: %q}", a.URL)
 	m.await("g", "all is well")
-	if watchers() == 0 {
-		t.Fatal("this test no longer recognises the Monitor's goroutines")
-	}
 	m.RemoveGroup("g")
+	before := len(m.history("g"))
 	// A deleted group keeps its verdict, and its reports, until its seat is pinned.
 	m.SetActive("g", true)
-	m.SetWorkloads("g", []contract.Workload{{Key: "Deployment/a/web"}})
-	until(t, "the group's goroutines to end", func() error {
-		if n := watchers(); n > 0 {
-			return fmt.Errorf("%d run", n)
-		}
-		return nil
-	})
+	m.SetWorkloads("g", []contract.Workload{{Key: "Deployment/a/web", Running: true, Ready: true}})
+	clock.awaitHits(t, 6)
+	if runs, reports := a.hits.Load(), len(m.history("g"))-before; runs > 0 || reports > 0 {
+		t.Errorf("after the group was removed, its check ran %d times and its health was reported %d times", runs, reports)
+	}
+	if groups, runners := m.Sizes(); groups != 1 || runners != 1 {
+		t.Errorf("the Monitor holds %d groups and %d runners, want only those of the clock", groups, runners)
+	}
+}
+
+func TestARecheckRunsAChecksProbeAtOnceAndIgnoresItsThreshold(t *testing.T) {
+	m, a := start(t), newApp(t)
+	m.set("g", "checks: [%s, {name: it, interval: 1h, timeout: 1m, http: {url: %q}}]", noDefaults, a.URL)
+	m.await("g", "all is well", "it=Pass")
+	a.status.Store(http.StatusInternalServerError)
+	m.SetLook("g", 7)
+	if h := m.await("g", "unfit: the last run of check it did not pass", "it=Pass"); h.Look != 7 {
+		t.Errorf("the health answers recheck %d, want 7", h.Look)
+	}
+	m.SetLook("g", 0)
+	m.await("g", "all is well")
+	if runs := a.hits.Load(); runs != 2 {
+		t.Errorf("the check ran %d times, want 2", runs)
+	}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 )
 
-// plan is what a group's spec asks of this cluster. It never changes once made.
+// A plan is what a group's spec asks of this cluster. It is never changed.
 type plan struct {
 	policy       string
 	readyTimeout time.Duration
-	// checks are those that apply here, by name, with every default filled in.
+	// checks holds the checks that apply to this cluster, by name, with every default filled in.
 	checks map[string]v1alpha1.Check
 	// declared holds every check's name, whichever clusters it applies to.
 	declared map[string]bool
@@ -58,9 +58,9 @@ func withDefaults(c v1alpha1.Check) v1alpha1.Check {
 	return c
 }
 
-// expand puts the cluster's name for ${cluster}. Only letters, digits and
-// hyphens get through, which are all that a member's name has, and which mean
-// nothing in a quoted string, a regular expression, a URL or a selector.
+// expand replaces ${cluster} with the cluster's name. A member's name has only letters, digits and hyphens,
+// and any other character becomes a hyphen, so the name cannot inject syntax into a quoted string, a regular
+// expression, a URL or a selector.
 func (m *Monitor) expand(text string) string {
 	return strings.ReplaceAll(text, "${cluster}", strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {

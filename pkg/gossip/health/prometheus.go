@@ -21,11 +21,11 @@ const defaultMaxAge = 2 * time.Minute
 func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.PrometheusCheck) sample {
 	e, err := m.newEndpoint(ctx, spec.Endpoint)
 	if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	client, err := api.NewClient(api.Config{Address: e.url.String(), Client: e.client()})
 	if err != nil {
-		return outcome(Unknown, "bad url: %s", cause(err))
+		return newSample(Unknown, "bad url: %s", rootCause(err))
 	}
 	q := query{api: promv1.NewAPI(client), text: m.expand(spec.Query), maxAge: defaultMaxAge}
 	if spec.MaxAge != nil {
@@ -33,25 +33,25 @@ func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.Prometheus
 	}
 	answer, warnings, fresh, err := q.run(ctx, spec.Range)
 	if refused, ok := errors.AsType[*promv1.Error](err); ok {
-		return outcome(Unknown, "Prometheus answered with an error: %s", refused.Msg)
+		return newSample(Unknown, "Prometheus answered with an error: %s", refused.Msg)
 	} else if err != nil {
-		return outcome(Unknown, "no usable answer from Prometheus: %s", cause(err))
+		return newSample(Unknown, "no usable answer from Prometheus: %s", rootCause(err))
 	}
 	if len(warnings) > 0 {
-		return outcome(Unknown, "Prometheus warns, so the data may be partial: %s", warnings[0])
+		return newSample(Unknown, "Prometheus warns, so the data may be partial: %s", warnings[0])
 	}
 	values, err := series(answer, fresh)
 	if errors.Is(err, errNoData) {
-		return outcome(Unknown, "%v from the last %s", err, q.maxAge)
+		return newSample(Unknown, "%v from the last %s", err, q.maxAge)
 	} else if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	if stale, err := q.stale(ctx, answer, spec.Range != nil); err != nil {
-		return outcome(Unknown, "no usable answer from Prometheus about the sample's age: %s", cause(err))
+		return newSample(Unknown, "no usable answer from Prometheus about the sample's age: %s", rootCause(err))
 	} else if stale {
-		return outcome(Unknown, "the latest sample is older than maxAge, %s", q.maxAge)
+		return newSample(Unknown, "the latest sample is older than maxAge, %s", q.maxAge)
 	}
-	return bounded(spec, values, answer.Type() == model.ValMatrix)
+	return checkBounds(spec, values, answer.Type() == model.ValMatrix)
 }
 
 // query is a check's PromQL, and the server that answers it.
@@ -61,23 +61,23 @@ type query struct {
 	maxAge time.Duration
 }
 
-// run asks the server to ignore samples older than maxAge, where it would go back five
+// run runs the query. It asks the server to ignore samples older than maxAge, instead of the default five
 // minutes. For a range, fresh is the earliest time that counts as the last step.
 func (q query) run(ctx context.Context, window *v1alpha1.QueryRange) (answer model.Value, warnings promv1.Warnings, fresh time.Time, err error) {
 	if window == nil {
 		answer, warnings, _, err = q.api.Query(ctx, q.text, time.Time{}, promv1.WithLookbackDelta(q.maxAge))
 		return answer, warnings, fresh, err
 	}
-	// Whole steps back from now, so that the last sample falls on now.
+	// The range is a whole number of steps, so that the last sample falls on now.
 	now, step := time.Now().Truncate(time.Millisecond), window.Step.Truncate(time.Millisecond)
 	steps := promv1.Range{Start: now.Add(-window.Duration.Truncate(step)), End: now, Step: step}
 	answer, warnings, _, err = q.api.QueryRange(ctx, q.text, steps, promv1.WithLookbackDelta(q.maxAge))
 	return answer, warnings, now.Add(-step / 2), err
 }
 
-// stale says whether the answer's one series ends in a sample older than maxAge. An answer carries the time of the
-// query and not that of the sample, and some servers ignore lookback_delta, so it asks for the sample's own time.
-// Of a computed value, such as a sum, that is the time of the query too.
+// stale reports whether the answer's one series ends in a sample older than maxAge. An answer carries the
+// time of the query and not that of the sample, and some servers ignore lookback_delta, so a second query
+// asks for the sample's own time. For a computed value, such as a sum, that is also the time of the query.
 func (q query) stale(ctx context.Context, answer model.Value, isRange bool) (bool, error) {
 	if raw, ok := answer.(model.Matrix); ok && !isRange { // A range selector gives the samples as they are.
 		return time.Since(raw[0].Values[len(raw[0].Values)-1].Timestamp.Time()) > q.maxAge, nil
@@ -138,21 +138,22 @@ func series(answer model.Value, fresh time.Time) ([]float64, error) {
 	return values, nil
 }
 
-func bounded(spec *v1alpha1.PrometheusCheck, values []float64, isRange bool) sample {
+// checkBounds passes if any of the values is within the check's bounds.
+func checkBounds(spec *v1alpha1.PrometheusCheck, values []float64, isRange bool) sample {
 	latest := values[len(values)-1]
-	seen := measured{value: &latest}
+	measurements := measurement{value: &latest}
 	if isRange {
-		seen.values = values
+		measurements.values = values
 	}
 	low := func(v float64) bool { return spec.Min != nil && v < *spec.Min }
 	high := func(v float64) bool { return spec.Max != nil && v > *spec.Max }
 	switch {
 	case spec.Min == nil && spec.Max == nil:
-		return outcome(Pass, "the query gave a value").with(seen)
+		return newSample(Pass, "the query gave a value").with(measurements)
 	case slices.ContainsFunc(values, func(v float64) bool { return !low(v) && !high(v) }):
-		return outcome(Pass, "within bounds").with(seen)
+		return newSample(Pass, "within bounds").with(measurements)
 	case low(latest):
-		return outcome(Fail, "%.6g is below the minimum, %g", latest, *spec.Min).with(seen)
+		return newSample(Fail, "%.6g is below the minimum, %g", latest, *spec.Min).with(measurements)
 	}
-	return outcome(Fail, "%.6g is above the maximum, %g", latest, *spec.Max).with(seen)
+	return newSample(Fail, "%.6g is above the maximum, %g", latest, *spec.Max).with(measurements)
 }

@@ -52,7 +52,7 @@ func startPrometheus(t *testing.T, metrics string) (url string, process *host.Pr
 	return "http://" + port.Addr(), process
 }
 
-func TestD2_PrometheusWithNoUsableAnswerIsUnknownAndNeverEvicts(t *testing.T) {
+func TestPrometheusWithNoUsableAnswerIsUnknownAndNeverEvicts(t *testing.T) {
 	metrics := "success{cluster=\"eu\"} 0.99\nsuccess{cluster=\"us\"} 0.5\n"
 	for i := range 300 {
 		metrics += fmt.Sprintf("many{i=\"%d%s\"} 1\n", i, strings.Repeat("x", 1000))
@@ -165,7 +165,7 @@ func TestPrometheusIsToldHowFarToLookBack(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	m := start(t)
-	m.only("g", "failureThreshold: 1, prometheus: {url: %q, query: sum(up), min: 1, maxAge: 90s}", server.URL)
+	m.setOneCheck("g", "failureThreshold: 1, prometheus: {url: %q, query: sum(up), min: 1, maxAge: 90s}", server.URL)
 	m.await("g", "it=Unknown: the query gave no data from the last 1m30s")
 	if got := <-asked; got != "1m30s" {
 		t.Errorf("lookback_delta is %q", got)

@@ -33,9 +33,9 @@ func TestAFailingSubcheckIsNamedAndMakesNodesUnknown(t *testing.T) {
 	m.await("g", "apiserver=Fail")
 	m.set("g", "checks: [{name: apiserver, apiserver: {}, failureThreshold: 1, %s}, {name: nodes, nodes: {}, %[1]s}]", quick)
 	m.await("g", "unfit: check apiserver failed: /readyz fails on etcd;", "nodes=Unknown: the API server is not ready")
-	m.only("nodes alone", "nodes: {}")
+	m.setOneCheck("nodes alone", "nodes: {}")
 	m.await("nodes alone", "it=Fail")
-	m.only("clock", "http: {url: %q}", clock.URL)
+	m.setOneCheck("clock", "http: {url: %q}", clock.URL)
 	clock.awaitHits(t, 3)
 	m.neverUnhealthy("g")
 }

@@ -23,7 +23,7 @@ const maxObjects = 100
 func (m *Monitor) probeResource(ctx context.Context, spec *v1alpha1.ResourceCheck) sample {
 	version, err := schema.ParseGroupVersion(spec.APIVersion)
 	if err != nil {
-		return outcome(Unknown, "bad apiVersion: %v", err)
+		return newSample(Unknown, "bad apiVersion: %v", err)
 	}
 	root := "/apis/" + version.String()
 	if version.Group == "" {
@@ -31,20 +31,20 @@ func (m *Monitor) probeResource(ctx context.Context, spec *v1alpha1.ResourceChec
 	}
 	var served metav1.APIResourceList
 	if err := readJSON(ctx, m.core.RESTClient().Get().AbsPath(root), &served); err != nil && !apierrors.IsNotFound(err) {
-		return outcome(Unknown, "cannot look up %s: %s", spec.APIVersion, cause(err))
+		return newSample(Unknown, "cannot look up %s: %s", spec.APIVersion, rootCause(err))
 	}
 	i := slices.IndexFunc(served.APIResources, func(r metav1.APIResource) bool {
 		return strings.EqualFold(r.Kind, spec.Kind) && !strings.Contains(r.Name, "/")
 	})
 	if i < 0 {
-		return outcome(Unknown, "this cluster has no kind %s in %s", spec.Kind, spec.APIVersion)
+		return newSample(Unknown, "this cluster has no kind %s in %s", spec.Kind, spec.APIVersion)
 	}
 	resource := served.APIResources[i]
 	switch {
 	case served.GroupVersion == "v1" && resource.Name == "secrets":
-		return outcome(Unknown, "a check never reads Secrets")
+		return newSample(Unknown, "a check never reads Secrets")
 	case resource.Namespaced && spec.Name != "" && spec.Namespace == "":
-		return outcome(Unknown, "%s is namespaced, so the check needs a namespace", resource.Kind)
+		return newSample(Unknown, "%s is namespaced, so the check needs a namespace", resource.Kind)
 	}
 
 	request := m.core.RESTClient().Get().AbsPath(root).Resource(resource.Name).
@@ -53,40 +53,40 @@ func (m *Monitor) probeResource(ctx context.Context, spec *v1alpha1.ResourceChec
 		var object unstructured.Unstructured
 		err := readJSON(ctx, request.Name(m.expand(spec.Name)), &object)
 		if apierrors.IsNotFound(err) {
-			return outcome(Unknown, "%s %s does not exist", resource.Kind, m.expand(spec.Name))
+			return newSample(Unknown, "%s %s does not exist", resource.Kind, m.expand(spec.Name))
 		} else if err != nil {
 			return cannotRead(err, "get", version.Group, resource.Name)
 		}
-		return found([]unstructured.Unstructured{object})
+		return objectsSample([]unstructured.Unstructured{object})
 	}
 
 	selector, err := m.selector(spec.Selector)
 	if err != nil {
-		return outcome(Unknown, "%v", err)
+		return newSample(Unknown, "%v", err)
 	}
 	var list unstructured.UnstructuredList
 	switch err := readJSON(ctx, request.Param("labelSelector", selector).Param("limit", strconv.Itoa(maxObjects+1)), &list); {
 	case err != nil:
 		return cannotRead(err, "list", version.Group, resource.Name)
 	case len(list.Items) == 0:
-		return outcome(Unknown, "no %s matches the selector", resource.Kind)
+		return newSample(Unknown, "no %s matches the selector", resource.Kind)
 	case len(list.Items) > maxObjects:
-		return outcome(Unknown, "the selector matches more than %d objects", maxObjects)
+		return newSample(Unknown, "the selector matches more than %d objects", maxObjects)
 	}
-	return found(list.Items)
+	return objectsSample(list.Items)
 }
 
-func found(objects []unstructured.Unstructured) sample {
-	m := measured{value: new(float64(len(objects)))}
+func objectsSample(objects []unstructured.Unstructured) sample {
+	m := measurement{value: new(float64(len(objects)))}
 	for _, object := range objects {
 		object.SetManagedFields(nil)
 		text, err := object.MarshalJSON()
 		if err != nil {
-			return outcome(Unknown, "%v", err)
+			return newSample(Unknown, "%v", err)
 		}
 		m.objects = append(m.objects, text)
 	}
-	return outcome(Pass, "found").with(m)
+	return newSample(Pass, "found").with(m)
 }
 
 func readJSON[T any](ctx context.Context, request *rest.Request, into *T) error {
@@ -95,7 +95,7 @@ func readJSON[T any](ctx context.Context, request *rest.Request, into *T) error 
 		return err
 	}
 	defer stream.Close()
-	text, err := io.ReadAll(capped(stream))
+	text, err := io.ReadAll(limitBody(stream))
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ spec:
 	m.await("g", "unhealthy: under 95% of requests succeed")
 }
 
-func TestResources(t *testing.T) {
+func TestAResourceCheckReadsObjectsButNeverSecrets(t *testing.T) {
 	for name, size := range map[string]int{"one": 1, "two": 1, "large": 300 << 10} {
 		create(t, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"size": fmt.Sprint("eu-", size)}},
@@ -86,7 +86,7 @@ func TestResources(t *testing.T) {
 		"kind: Secret, namespace: default, name: s":                  "never reads Secrets",
 		"kind: SECRET, selector: {}":                                 "never reads Secrets",
 	} {
-		m.only(fields, "resource: {apiVersion: v1, %s}", fields)
+		m.setOneCheck(fields, "resource: {apiVersion: v1, %s}", fields)
 		m.await(fields, "it=Unknown", want)
 		m.RemoveGroup(fields)
 	}

@@ -11,28 +11,29 @@ import (
 const (
 	// LeaseDuration is how long a Lease must be seen unchanged before it is taken.
 	LeaseDuration = 4 * time.Second
-	// RenewInterval is the time between the speaker's renewals.
+	// RenewInterval is the time between the leader's renewals.
 	RenewInterval = time.Second
 
-	// overdue is how long a replica waits to be notified of a renewal before it reads.
-	overdue      = RenewInterval * 3 / 2
-	readInterval = 500 * time.Millisecond
-	retryDelay   = 300 * time.Millisecond
+	// renewalOverdue is how long a replica waits for the watch to show a renewal before it reads the Lease.
+	renewalOverdue = RenewInterval * 3 / 2
+	readInterval   = 500 * time.Millisecond
+	retryDelay     = 300 * time.Millisecond
 )
 
 // Action is the kind of a Step.
 type Action int
 
-// Each Action says which of the Elector's methods takes its result. A request
-// that another write overtook goes to Refused, and any other error to Failed.
+// Each Action names the Elector's method that takes its result. A conflict with another write, and any other
+// error, each have one method for all actions.
 const (
-	// Wait does nothing until Step.Until, or until there is news for the Elector.
+	// Wait does nothing until Step.Until, or until the Elector has new input.
 	Wait Action = iota
-	// Register creates or updates this replica's registration, with Step.Bid. Call Registered.
+	// Register creates or updates this replica's registration, with the step's transfer request. Call
+	// Registered.
 	Register
-	// Read reads the speaker's Lease, never from a cache. Call Observed.
+	// Read reads the leader's Lease, never from a cache. Call Observed.
 	Read
-	// Create creates the speaker's Lease with no record. Call Observed.
+	// Create creates the leader's Lease with no record. Call Observed.
 	Create
 	// Write stores Step.Lease if the Lease still has its UID and Version. Call Written.
 	Write
@@ -48,26 +49,25 @@ type Step struct {
 	Bid    Bid
 }
 
-// Elector decides when one replica takes, renews and gives up the speaker's Lease.
+// Elector decides when one replica takes, renews and releases the leader's Lease.
 //
-// Its driver calls Next, acts on State, carries the step out and reports the
-// result, in that order and one step at a time. Notified, Listed, SetStanding and
-// Stop may be called between steps. It is not safe for concurrent use.
+// Its driver calls Next, acts on State, carries the step out and reports the result, in that order and one
+// step at a time. The other methods may be called between steps. An Elector is not safe for concurrent use.
 type Elector struct {
-	self    Identity
-	state   State
-	bidding bidding
+	self      Identity
+	state     State
+	transfers transfers
 
 	lease Lease // as last seen
 	fresh bool  // false if the Lease must be read before it is written
-	// ours is true if nobody else can have spoken between this replica's last
-	// write and this version of the Lease.
+	// ours is true if no other replica can have been the leader between this replica's last write and this
+	// version of the Lease.
 	ours      bool
 	unchanged time.Duration // how long successful reads have shown this version
 	seenAt    clock.Time
 	failing   bool // a request has failed since seenAt
 
-	step    Step // the one in hand
+	step    Step // the step that Next last returned
 	sentAt  clock.Time
 	readAt  clock.Time
 	renewAt clock.Time
@@ -76,7 +76,7 @@ type Elector struct {
 	mustRegister bool
 	registerAt   clock.Time
 
-	yielding  bool // it has stopped speaking, and the Lease does not yet say so
+	releasing bool // this replica has stepped down, and the Lease does not say so yet
 	successor string
 	stopping  bool
 }
@@ -86,8 +86,8 @@ func NewElector(self Identity) *Elector {
 	return &Elector{self: self, mustRegister: true}
 }
 
-// State returns what the replica knows. The driver must have stopped speaking,
-// if State says so, before it carries out the step that Next returned.
+// State returns what the replica knows. If it says that the replica is no longer the leader, the driver must
+// stop acting as one before it carries out the step that Next returned.
 func (e *Elector) State() State {
 	state := e.state
 	if holder := e.lease.holder(); state.Speaking {
@@ -101,33 +101,33 @@ func (e *Elector) State() State {
 // Next returns the next step. Validity is counted from now, so the driver must
 // read the clock before it sends anything.
 func (e *Elector) Next(now clock.Time) Step {
-	if bidder := e.bidding.winner(now); bidder != "" && e.state.Valid(now) {
-		e.yield(bidder)
+	if requester := e.transfers.winner(now); requester != "" && e.state.Valid(now) {
+		e.stepDown(requester)
 	}
 	e.step, e.sentAt = e.choose(now), now
 	return e.step
 }
 
 func (e *Elector) choose(now clock.Time) Step {
-	if e.stopping && !e.yielding {
+	if e.stopping && !e.releasing {
 		return Step{Action: Leave}
 	}
 	step := Step{Action: Wait, Until: now.Add(RenewInterval)}
-	if e.state.Registered || e.state.Speaking || e.yielding {
+	if e.state.Registered || e.state.Speaking || e.releasing {
 		step = e.leaseStep(now)
 	}
-	bid := e.bidding.due(now, e.rival())
+	request := e.transfers.due(now, e.otherLeader())
 	if step.Action != Wait || e.stopping {
 		return step
 	}
-	if !e.mustRegister && bid == (Bid{}) {
+	if !e.mustRegister && request == (Bid{}) {
 		return step
 	}
 	if now < e.registerAt {
 		step.Until = min(step.Until, e.registerAt)
 		return step
 	}
-	return Step{Action: Register, Bid: bid}
+	return Step{Action: Register, Bid: request}
 }
 
 func (e *Elector) leaseStep(now clock.Time) Step {
@@ -137,15 +137,15 @@ func (e *Elector) leaseStep(now clock.Time) Step {
 	case !e.fresh:
 		return Step{Action: Read}
 	case e.lease.UID == "":
-		// Creating has no precondition, so it cannot show that nobody spoke a
-		// moment ago. It only gives the replicas something to watch for changes.
+		// A create has no precondition, so it cannot show that there was no leader a moment ago. It only
+		// gives the replicas an object to watch for changes.
 		return Step{Action: Create}
-	case e.yielding:
+	case e.releasing:
 		return e.write(Record{Successor: e.successor})
 	case e.state.Speaking && now < e.renewAt:
 		return Step{Action: Wait, Until: e.renewAt}
-	case e.ours || e.offered() || e.unchanged >= LeaseDuration:
-		return e.write(Record{Holder: e.self, Standing: e.bidding.standing})
+	case e.ours || e.released() || e.unchanged >= LeaseDuration:
+		return e.write(Record{Holder: e.self, Fitness: e.transfers.fitness})
 	case now < e.readAt:
 		return Step{Action: Wait, Until: e.readAt}
 	}
@@ -157,21 +157,22 @@ func (e *Elector) write(record Record) Step {
 	return Step{Action: Write, Lease: Lease{UID: e.lease.UID, Version: e.lease.Version, Record: record}}
 }
 
-// offered reports whether the Lease itself shows that its last holder has stopped.
-func (e *Elector) offered() bool {
-	if !e.lease.genuine() {
+// released reports whether the Lease itself shows that its last holder has stopped.
+func (e *Elector) released() bool {
+	if !e.lease.authentic() {
 		return false
 	}
 	record := e.lease.Record
 	if record.Holder == (Identity{}) {
 		return record.Successor == "" || record.Successor == e.self.Name
 	}
-	// Only before its first reign can a process know that its namesake came before it.
+	// A holder with the same name and pod is an earlier process of this replica, which has ended. A process
+	// can be sure of that only until it first becomes the leader itself.
 	return e.state.Reign == 0 && record.Holder.Name == e.self.Name && record.Holder.PodUID == e.self.PodUID
 }
 
-// rival returns the record of the speaker, if that is another replica.
-func (e *Elector) rival() Record {
+// otherLeader returns the leader's record, if the leader is another replica.
+func (e *Elector) otherLeader() Record {
 	if holder := e.lease.holder(); holder.Name == "" || holder.Name == e.self.Name {
 		return Record{}
 	}
@@ -181,42 +182,43 @@ func (e *Elector) rival() Record {
 // Observed takes the result of a Read or a Create.
 func (e *Elector) Observed(now clock.Time, lease Lease) {
 	if lease != e.lease {
-		e.see(now, lease)
+		e.setLease(now, lease)
 		return
 	}
-	// Time in which the API server may have been down does not count: the speaker
-	// could not renew then, and a change of speaker makes the voter wait anew.
+	// Time in which the API server may have been down does not count. The leader could not renew then, and a
+	// needless change of leader would delay this member's votes.
 	if !e.failing {
-		e.unchanged += min(now.Sub(e.seenAt), overdue)
+		e.unchanged += min(now.Sub(e.seenAt), renewalOverdue)
 	}
 	e.fresh, e.failing, e.seenAt = true, false, now
-	e.yielding = e.yielding && e.ours
+	e.releasing = e.releasing && e.ours
 	e.readAt = now.Add(min(readInterval, LeaseDuration-e.unchanged))
 }
 
 // Notified takes a version of the Lease from a watch, which may be out of date.
 func (e *Elector) Notified(now clock.Time, lease Lease) {
-	// A holder would mistake old news for its successor. Its next write finds out.
-	if !e.state.Speaking && !e.yielding && lease != e.lease {
-		e.see(now, lease)
+	// The holder ignores the watch, because it could mistake an old event for a successor. Its next write
+	// detects any real change.
+	if !e.state.Speaking && !e.releasing && lease != e.lease {
+		e.setLease(now, lease)
 	}
 }
 
-// see takes a version of the Lease that differs from the last.
-func (e *Elector) see(now clock.Time, lease Lease) {
-	// If somebody deleted or edited the Lease, a speaker that is still valid knows
-	// that nobody has taken over. One that is not must wait like any other replica.
-	e.ours = lease.holder() == e.self || !lease.genuine() && e.state.Valid(now)
+// setLease records a version of the Lease that differs from the last one.
+func (e *Elector) setLease(now clock.Time, lease Lease) {
+	// If somebody deleted or edited the Lease, a leader that is still valid knows that nobody has taken over.
+	// A leader whose validity has expired must wait like any other replica.
+	e.ours = lease.holder() == e.self || !lease.authentic() && e.state.Valid(now)
 	e.lease, e.fresh, e.failing = lease, true, false
-	e.unchanged, e.seenAt, e.readAt = 0, now, now.Add(overdue)
+	e.unchanged, e.seenAt, e.readAt = 0, now, now.Add(renewalOverdue)
 	if !e.ours {
-		e.state.Speaking, e.state.ValidUntil, e.yielding = false, 0, false
+		e.state.Speaking, e.state.ValidUntil, e.releasing = false, 0, false
 	}
 }
 
 // Written takes the Lease as a Write left it.
 func (e *Elector) Written(now clock.Time, lease Lease) {
-	e.see(now, lease)
+	e.setLease(now, lease)
 	if lease.holder() != e.self {
 		return
 	}
@@ -228,14 +230,14 @@ func (e *Elector) Written(now clock.Time, lease Lease) {
 	e.renewAt = e.sentAt.Add(RenewInterval)
 }
 
-// Registered takes the success of a Register.
+// Registered records that a Register succeeded.
 func (e *Elector) Registered(now clock.Time) {
 	e.state.Registered, e.mustRegister = true, false
-	e.registerAt = now.Add(bidInterval)
-	e.bidding.counter = max(e.bidding.counter, e.step.Bid.Counter)
+	e.registerAt = now.Add(transferInterval)
+	e.transfers.counter = max(e.transfers.counter, e.step.Bid.Counter)
 }
 
-// Refused says that another write overtook the step.
+// Refused records that the step conflicted with another write.
 func (e *Elector) Refused(now clock.Time) {
 	if e.step.Action == Register {
 		e.Failed(now)
@@ -244,7 +246,7 @@ func (e *Elector) Refused(now clock.Time) {
 	e.fresh = false
 }
 
-// Failed says that the step failed. A write may have landed, or may land later.
+// Failed records that the step failed. A write may still have been applied, or may be applied later.
 func (e *Elector) Failed(now clock.Time) {
 	if e.step.Action == Register {
 		e.state.Registered = e.state.Registered && !e.mustRegister
@@ -257,7 +259,7 @@ func (e *Elector) Failed(now clock.Time) {
 // Listed takes all registrations, this replica's included, whenever one changes.
 func (e *Elector) Listed(now clock.Time, all []Registration) {
 	var others []Replica
-	bids := map[string]Bid{}
+	requests := map[string]Bid{}
 	found := false
 	for _, r := range all {
 		if r.Name == e.self.Name {
@@ -265,37 +267,37 @@ func (e *Elector) Listed(now clock.Time, all []Registration) {
 			continue
 		}
 		others = append(others, r.Replica)
-		bids[r.Name] = r.Bid
+		requests[r.Name] = r.Bid
 	}
 	slices.SortFunc(others, func(a, b Replica) int { return strings.Compare(a.Name, b.Name) })
 	e.state.Others = others
 	e.mustRegister = e.mustRegister || !found
-	e.bidding.hear(now, bids)
+	e.transfers.observe(now, requests)
 }
 
-// SetStanding says how well placed this replica is to speak.
-func (e *Elector) SetStanding(s Fitness) { e.bidding.standing = s }
+// SetStanding records how well placed this replica is to be the leader.
+func (e *Elector) SetStanding(s Fitness) { e.transfers.fitness = s }
 
-// Stop begins a clean shutdown: the steps that follow give the Lease up and leave.
+// Stop begins a clean shutdown: the steps that follow release the Lease and delete the registration.
 func (e *Elector) Stop() {
 	// A write that failed may have taken the Lease all the same.
 	if e.state.Speaking || e.ours || !e.fresh && e.state.Registered {
-		e.yield("")
+		e.stepDown("")
 	}
 	e.stopping, e.state.Registered = true, false
 }
 
-func (e *Elector) yield(successor string) {
+func (e *Elector) stepDown(successor string) {
 	e.state.Speaking, e.state.ValidUntil = false, 0
-	e.yielding, e.successor = true, successor
+	e.releasing, e.successor = true, successor
 }
 
-// whySilent says why a replica that was speaking has just stopped.
-func (e *Elector) whySilent() string {
+// stepDownCause explains why this replica has just stopped being the leader.
+func (e *Elector) stepDownCause() string {
 	switch holder := e.lease.holder().Name; {
 	case e.stopping:
 		return "it is shutting down"
-	case e.yielding:
+	case e.releasing:
 		return "replica " + e.successor + " reaches more voters, or as many and has its webhook"
 	case holder != "":
 		return "replica " + holder + " has taken the Lease"

@@ -16,7 +16,7 @@ const (
 	aMinute = time.Minute
 )
 
-// settled returns a world in which a speaks and b follows.
+// settled returns a world in which a is the leader and b follows.
 func settled(t *testing.T) (w *world, a, b *replica) {
 	t.Helper()
 	w = newWorld(t, 1)
@@ -27,14 +27,14 @@ func settled(t *testing.T) (w *world, a, b *replica) {
 	return w, a, b
 }
 
-func wantReigns(t *testing.T, w *world, want ...string) {
+func wantEpochs(t *testing.T, w *world, want ...string) {
 	t.Helper()
-	if !slices.Equal(w.reigns, want) {
-		t.Errorf("the speakers were %v, want %v (name/process/reign)", w.reigns, want)
+	if !slices.Equal(w.epochs, want) {
+		t.Errorf("the leaders were %v, want %v (name/process/epoch)", w.epochs, want)
 	}
 }
 
-func TestAtRestTheOnlyRequestIsTheSpeakersRenewal(t *testing.T) {
+func TestAtRestTheOnlyRequestIsTheLeadersRenewal(t *testing.T) {
 	w, a, b := settled(t)
 	clear(w.writes)
 	w.run(aMinute)
@@ -91,16 +91,16 @@ func TestAShutdownGivesUpALeaseThatWasTakenUnknowingly(t *testing.T) {
 		w.tick()
 	}
 	b.elector.Failed(w.clock(b))
-	b.waiting, b.frozen, b.news = nil, false, nil
+	b.waiting, b.frozen, b.events = nil, false, nil
 	b.elector.Stop()
 	w.await(w.add("c"), 0, second)
 }
 
-func TestARestartedSpeakerTakesItsLeaseAtOnce(t *testing.T) {
+func TestARestartedLeaderTakesItsLeaseAtOnce(t *testing.T) {
 	w, a, _ := settled(t)
 	w.start(a)
 	w.await(a, 0, atOnce)
-	wantReigns(t, w, "a/1/1", "a/3/1")
+	wantEpochs(t, w, "a/1/1", "a/3/1")
 }
 
 func TestAnotherPodOfTheSameNameMustWait(t *testing.T) {
@@ -113,7 +113,7 @@ func TestAnotherPodOfTheSameNameMustWait(t *testing.T) {
 	}
 }
 
-func TestAFrozenSpeakerIsReplacedAndStepsDownWhenItWakes(t *testing.T) {
+func TestAFrozenLeaderIsReplacedAndStepsDownWhenItWakes(t *testing.T) {
 	w, a, b := settled(t)
 	a.frozen = true
 	w.await(b, 3*second, 4*second+atOnce)
@@ -124,22 +124,22 @@ func TestAFrozenSpeakerIsReplacedAndStepsDownWhenItWakes(t *testing.T) {
 	}
 	b.elector.Stop()
 	w.await(a, 0, atOnce)
-	wantReigns(t, w, "a/1/1", "b/2/1", "a/1/2")
+	wantEpochs(t, w, "a/1/1", "b/2/1", "a/1/2")
 }
 
-func TestD3_AnOutageChangesNeitherSpeakerNorReign(t *testing.T) {
+func TestAnOutageChangesNeitherLeaderNorEpoch(t *testing.T) {
 	w, a, _ := settled(t)
 	w.down = true
 	w.run(aMinute)
 	if s := a.elector.State(); !s.Speaking || w.valid(a) {
-		t.Errorf("during the outage a has %+v, want it speaking and not valid", s)
+		t.Errorf("during the outage a has %+v, want it leading and not valid", s)
 	}
-	// The speaker finds the API server later than the other replica does.
+	// The leader reaches the API server later than the other replica does.
 	w.down, a.frozen = false, true
 	w.run(3 * second)
 	a.frozen = false
 	w.await(a, 0, atOnce)
-	wantReigns(t, w, "a/1/1")
+	wantEpochs(t, w, "a/1/1")
 }
 
 func flap(w *world) {
@@ -151,20 +151,20 @@ func flap(w *world) {
 	}
 }
 
-func TestAFlappingAPIServerStartsNoNewReign(t *testing.T) {
+func TestAFlappingAPIServerStartsNoNewEpoch(t *testing.T) {
 	w, _, _ := settled(t)
 	flap(w)
-	wantReigns(t, w, "a/1/1")
+	wantEpochs(t, w, "a/1/1")
 }
 
-func TestAFlappingAPIServerDoesNotProtectADeadSpeaker(t *testing.T) {
+func TestAFlappingAPIServerDoesNotProtectADeadLeader(t *testing.T) {
 	w, a, _ := settled(t)
 	a.elector = nil
 	flap(w)
-	wantReigns(t, w, "a/1/1", "b/2/1")
+	wantEpochs(t, w, "a/1/1", "b/2/1")
 }
 
-var meddling = map[string]func(*world){
+var leaseEdits = map[string]func(*world){
 	"deleted": (*world).deleteLease,
 	"blanked": func(w *world) { w.edit(leader.Record{}) },
 	"restored from when it was given up": func(w *world) {
@@ -172,68 +172,68 @@ var meddling = map[string]func(*world){
 	},
 }
 
-func TestAValidSpeakerKeepsALeaseThatWasMeddledWith(t *testing.T) {
-	for name, meddle := range meddling {
+func TestAValidLeaderKeepsALeaseThatWasEditedByHand(t *testing.T) {
+	for name, editLease := range leaseEdits {
 		t.Run(name, func(t *testing.T) {
 			w, a, _ := settled(t)
-			meddle(w)
+			editLease(w)
 			for range aMinute / tick {
 				w.await(a, 0, 0)
 				w.tick()
 			}
-			wantReigns(t, w, "a/1/1")
+			wantEpochs(t, w, "a/1/1")
 		})
 	}
 }
 
-func TestALeaseThatWasMeddledWithIsNotTakenFromAFrozenSpeakerEarly(t *testing.T) {
-	for name, meddle := range meddling {
+func TestALeaseThatWasEditedByHandIsNotTakenFromAFrozenLeaderEarly(t *testing.T) {
+	for name, editLease := range leaseEdits {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := settled(t)
 			a.frozen = true
-			meddle(w)
+			editLease(w)
 			w.await(b, 4*second, 4*second+atOnce)
 		})
 	}
 }
 
-func TestASpeakerThatWakesToAMeddledLeaseDoesNotAssumeItIsItsOwn(t *testing.T) {
-	for name, meddle := range meddling {
+func TestALeaderThatWakesToAnEditedLeaseDoesNotAssumeItIsItsOwn(t *testing.T) {
+	for name, editLease := range leaseEdits {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := settled(t)
 			a.frozen = true
 			w.await(b, 0, 5*second)
 			a.frozen, b.frozen = false, true
-			meddle(w)
+			editLease(w)
 			w.await(a, 4*second, 4*second+atOnce)
-			wantReigns(t, w, "a/1/1", "b/2/1", "a/1/2")
+			wantEpochs(t, w, "a/1/1", "b/2/1", "a/1/2")
 		})
 	}
 }
 
-func TestM4_TheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
+func TestTheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		a, b  leader.Fitness
 		after time.Duration
 	}{
-		"the speaker is cut off":          {leader.Fitness{Reach: 0, Enforcing: true}, leader.Fitness{Reach: 2}, 0},
+		"the leader is cut off":           {leader.Fitness{Reach: 0, Enforcing: true}, leader.Fitness{Reach: 2}, 0},
 		"both are, and it alone can park": {leader.Fitness{}, leader.Fitness{Enforcing: true}, 0},
 		"more voters":                     {leader.Fitness{Reach: 1, Enforcing: true}, leader.Fitness{Reach: 2}, 3 * second},
 		"as many, with its webhook":       {leader.Fitness{Reach: 2}, leader.Fitness{Reach: 2, Enforcing: true}, 3 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := settled(t)
-			a.standing = c.a
+			a.fitness = c.a
 			w.run(2 * second)
-			b.standing = c.b
+			b.fitness = c.b
 			w.await(b, c.after, c.after+2*second)
-			a.standing = c.b
+			a.fitness = c.b
 			w.run(5 * second)
 			clear(w.writes)
 			w.run(aMinute)
-			wantReigns(t, w, "a/1/1", "b/2/1")
+			wantEpochs(t, w, "a/1/1", "b/2/1")
 			if n := w.writes[leader.Register]; n != 0 {
-				t.Errorf("%d bids between equals", n)
+				t.Errorf("%d transfer requests between equals", n)
 			}
 		})
 	}
@@ -241,24 +241,24 @@ func TestM4_TheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
 
 func TestReplicasThatLoseAVoterTogetherDoNotHandOver(t *testing.T) {
 	w, a, b := settled(t)
-	a.standing.Reach = 1
+	a.fitness.Reach = 1
 	w.run(2 * second)
 	for range 10 {
-		b.standing.Reach = 2 // It notices each change at another time than the speaker.
+		b.fitness.Reach = 2 // b notices each change at a different time from the leader.
 		w.run(2 * second)
-		a.standing.Reach = 2
+		a.fitness.Reach = 2
 		w.run(5 * second)
-		a.standing.Reach = 1
+		a.fitness.Reach = 1
 		w.run(2 * second)
-		b.standing.Reach = 1
+		b.fitness.Reach = 1
 		w.run(5 * second)
 	}
-	wantReigns(t, w, "a/1/1")
+	wantEpochs(t, w, "a/1/1")
 }
 
-func TestADeadReplicasBidIsIgnored(t *testing.T) {
+func TestADeadReplicasTransferRequestIsIgnored(t *testing.T) {
 	w, a, b := settled(t)
-	b.standing.Reach = 2
+	b.fitness.Reach = 2
 	for w.registrations["b"].Bid.Counter == 0 {
 		w.tick()
 	}
@@ -266,19 +266,19 @@ func TestADeadReplicasBidIsIgnored(t *testing.T) {
 	w.run(aMinute)
 	w.start(a)
 	w.run(aMinute)
-	wantReigns(t, w, "a/1/1", "a/3/1")
+	wantEpochs(t, w, "a/1/1", "a/3/1")
 }
 
-func TestTheSpeakerReturnsOnlyIfItsSuccessorNeverComes(t *testing.T) {
+func TestTheLeaderReturnsOnlyIfItsSuccessorNeverComes(t *testing.T) {
 	w, a, b := settled(t)
-	b.standing.Reach = 2
+	b.fitness.Reach = 2
 	for end := w.now + aMinute; w.valid(a) && w.now < end; {
 		w.tick()
 	}
 	b.elector = nil
 	w.await(a, 4*second, 4*second+atOnce)
 	w.run(aMinute)
-	wantReigns(t, w, "a/1/1", "a/1/2")
+	wantEpochs(t, w, "a/1/1", "a/1/2")
 }
 
 func TestADeletedRegistrationComesBack(t *testing.T) {

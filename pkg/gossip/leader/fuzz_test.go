@@ -3,7 +3,7 @@ package leader
 import "testing"
 
 func FuzzAnnotations(f *testing.F) {
-	f.Add(encode(Record{UID: "u", Holder: Identity{Name: "baton-0", Address: "10.0.0.1:7946"}, Standing: Fitness{Reach: 2}}))
+	f.Add(encode(Record{UID: "u", Holder: Identity{Name: "baton-0", Address: "10.0.0.1:7946"}, Fitness: Fitness{Reach: 2}}))
 	f.Add(encode(Bid{Counter: 3}))
 	f.Add(`{"version":2,"value":{}}`)
 	f.Fuzz(func(t *testing.T, text string) {

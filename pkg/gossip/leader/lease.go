@@ -9,29 +9,30 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 const (
-	// LeaseName names the speaker's Lease. Its holderIdentity is the speaker's name.
+	// LeaseName is the name of the leader's Lease, whose holderIdentity is the leader's replica name.
 	LeaseName = "baton-speaker"
-	// RegistrationPrefix and a replica's name make the name of its own Lease.
+	// RegistrationPrefix, followed by a replica's name, is the name of that replica's own Lease.
 	RegistrationPrefix = "baton-replica-"
 
-	recordAnnotation  = "baton.dev/speaker"
-	addressAnnotation = "baton.dev/address"
-	bidAnnotation     = "baton.dev/bid"
+	recordAnnotation   = "baton.dev/speaker"
+	addressAnnotation  = "baton.dev/address"
+	transferAnnotation = "baton.dev/bid"
 
-	format = 1
+	formatVersion = 1
 )
 
-// versioned is the form of the record's and the bid's annotations.
+// versioned is the JSON format of the annotations that hold a record or a transfer request.
 type versioned[T Record | Bid] struct {
 	Version int `json:"version"`
 	Value   T   `json:"value"`
 }
 
 func encode[T Record | Bid](value T) string {
-	text, _ := json.Marshal(versioned[T]{format, value}) // These types always marshal.
+	text, _ := json.Marshal(versioned[T]{formatVersion, value}) // These types always marshal.
 	return string(text)
 }
 
@@ -42,8 +43,8 @@ func decode[T Record | Bid](text string) (zero T, _ error) {
 	}
 	var v versioned[T]
 	err := json.Unmarshal([]byte(text), &v)
-	if v.Version != format && (err == nil || v.Version != 0) {
-		err = fmt.Errorf("it has format %d, and this release reads format %d", v.Version, format)
+	if v.Version != formatVersion && (err == nil || v.Version != 0) {
+		err = fmt.Errorf("it has format %d, and this release reads format %d", v.Version, formatVersion)
 	}
 	if err != nil {
 		return zero, err
@@ -61,20 +62,21 @@ func parseLease(object *coordinationv1.Lease) (Lease, error) {
 	if err != nil {
 		return lease, fmt.Errorf("annotation %s: %w", recordAnnotation, err)
 	}
-	if record.Holder.Name != holderOf(object) {
+	if record.Holder.Name != ptr.Deref(object.Spec.HolderIdentity, "") {
 		return lease, errors.New("its holderIdentity was not set by Baton")
 	}
 	lease.Record = record
 	return lease, nil
 }
 
-// applyLease makes object say what lease does. Only people read the times in its spec.
+// applyLease copies lease into object. The times in the spec are for people; Baton's election never reads
+// them.
 func applyLease(object *coordinationv1.Lease, lease Lease) {
 	// Without the UID, an update of a deleted Lease would create it.
 	object.UID, object.ResourceVersion = types.UID(lease.UID), lease.Version
 	metav1.SetMetaDataAnnotation(&object.ObjectMeta, recordAnnotation, encode(lease.Record))
 	now := metav1.NowMicro()
-	if holderOf(object) != lease.Record.Holder.Name {
+	if ptr.Deref(object.Spec.HolderIdentity, "") != lease.Record.Holder.Name {
 		object.Spec.AcquireTime = &now
 	}
 	object.Spec.HolderIdentity = &lease.Record.Holder.Name
@@ -82,20 +84,20 @@ func applyLease(object *coordinationv1.Lease, lease Lease) {
 	object.Spec.RenewTime = &now
 }
 
-// parseRegistration reports false for a Lease that is not a registration. A
-// replica counts whatever state its annotations are in.
+// parseRegistration reports false for a Lease that is not a registration. A replica counts as registered even
+// if its annotations are unreadable.
 func parseRegistration(object *coordinationv1.Lease) (Registration, bool) {
 	name, ok := strings.CutPrefix(object.Name, RegistrationPrefix)
-	bid, _ := decode[Bid](object.Annotations[bidAnnotation]) // An unreadable bid asks for nothing.
-	return Registration{Replica{name, object.Annotations[addressAnnotation]}, bid}, ok
+	transfer, _ := decode[Bid](object.Annotations[transferAnnotation]) // An unreadable request asks for nothing.
+	return Registration{Replica{name, object.Annotations[addressAnnotation]}, transfer}, ok
 }
 
-func applyRegistration(object *coordinationv1.Lease, self Identity, bid Bid) {
+func applyRegistration(object *coordinationv1.Lease, self Identity, transfer Bid) {
 	object.Spec.HolderIdentity = &self.Name
 	metav1.SetMetaDataAnnotation(&object.ObjectMeta, addressAnnotation, self.Address)
-	delete(object.Annotations, bidAnnotation)
-	if bid != (Bid{}) {
-		object.Annotations[bidAnnotation] = encode(bid)
+	delete(object.Annotations, transferAnnotation)
+	if transfer != (Bid{}) {
+		object.Annotations[transferAnnotation] = encode(transfer)
 	}
 	object.OwnerReferences = nil
 	if self.PodUID != "" {
@@ -108,11 +110,4 @@ func newLease(name string) *coordinationv1.Lease {
 		Name:   name,
 		Labels: map[string]string{"app.kubernetes.io/name": "baton"},
 	}}
-}
-
-func holderOf(object *coordinationv1.Lease) string {
-	if object.Spec.HolderIdentity == nil {
-		return ""
-	}
-	return *object.Spec.HolderIdentity
 }

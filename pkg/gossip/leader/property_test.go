@@ -22,8 +22,8 @@ var faults = map[string]func(*rapid.T, *world, *replica){
 			r.elector.Stop()
 		}
 	},
-	"change standing": func(t *rapid.T, _ *world, r *replica) {
-		r.standing = leader.Fitness{Reach: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
+	"change fitness": func(t *rapid.T, _ *world, r *replica) {
+		r.fitness = leader.Fitness{Reach: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
 	},
 	"outage": func(t *rapid.T, w *world, _ *replica) {
 		w.down = true
@@ -49,7 +49,7 @@ func drawTime(t *rapid.T) time.Duration {
 	return time.Duration(rapid.IntRange(0, 800).Draw(t, "ticks")) * tick
 }
 
-func TestNeverTwoValidSpeakersAndTheBestOneOnceFaultsHeal(t *testing.T) {
+func TestNeverTwoValidLeadersAndTheBestOneOnceFaultsHeal(t *testing.T) {
 	names := slices.Sorted(maps.Keys(faults))
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t, rapid.Uint64().Draw(t, "seed"))
@@ -72,16 +72,16 @@ func TestNeverTwoValidSpeakersAndTheBestOneOnceFaultsHeal(t *testing.T) {
 			}
 		}
 		w.run(20 * second)
-		reigns := len(w.reigns)
+		epochs := len(w.epochs)
 		w.run(20 * second)
 		i := slices.IndexFunc(w.replicas, w.valid)
-		if i < 0 || len(w.reigns) != reigns {
-			t.Fatalf("no lasting speaker after the faults healed: %v", w.reigns)
+		if i < 0 || len(w.epochs) != epochs {
+			t.Fatalf("no lasting leader after the faults healed: %v", w.epochs)
 		}
 		for _, r := range w.replicas {
-			mine, best := r.standing, w.replicas[i].standing
+			mine, best := r.fitness, w.replicas[i].fitness
 			if mine.Reach > best.Reach || mine.Reach == best.Reach && mine.Enforcing && !best.Enforcing {
-				t.Fatalf("%s speaks with %+v, and %s has %+v", w.replicas[i].name, best, r.name, mine)
+				t.Fatalf("%s leads with %+v, and %s has %+v", w.replicas[i].name, best, r.name, mine)
 			}
 			if s := r.elector.State(); !s.Registered || len(s.Others) != len(w.replicas)-1 || s.SpeakerAddress != w.replicas[i].name+":7946" {
 				t.Fatalf("%s has %+v", r.name, s)

@@ -1,23 +1,21 @@
-// Package leader picks the one replica that votes and writes for its cluster.
+// Package leader elects the one replica that votes and writes for its cluster.
 //
-// The speaker holds the Lease baton-speaker and renews it every second. Another
-// replica takes it when it is given up, or has been seen unchanged for four
-// seconds. Each replica also registers a Lease of its own, which gives its
-// address. A replica that is better placed than the speaker bids there, through
-// the API server because the two may not reach each other, and the speaker hands over.
+// The leader holds the Lease baton-speaker and renews it every second. Another replica takes the Lease
+// when it is released, or has been seen unchanged for four seconds. Each replica also registers a Lease
+// of its own, which gives its address. A replica that is better placed than the leader asks there for
+// a transfer of leadership. The request goes through the API server, because the two replicas may not
+// be able to reach each other.
 //
-// [Elector] makes every decision and does no I/O, so a simulation can drive it
-// (elector.go, and bid.go for handing over). [Speaker] carries its steps out
-// against an API server (speaker.go, watch.go), and lease.go has the form of the objects.
+// [Elector] makes every decision and does no I/O, so that a simulation can drive it (elector.go and
+// transfer.go). runner.go and watch.go carry out its steps against an API server, and lease.go has the
+// format of the objects.
 //
-// No two replicas are valid speakers at once, provided that clocks run within 1%
-// of the true rate, and that a pod's process has ended before its next one starts.
-// That holds also if the Lease is deleted, edited or restored from a backup.
+// No two replicas are valid leaders at once, provided that clocks run within 1% of the true rate and
+// that a pod's process has ended before its next one starts. Unlike with client-go's leader election,
+// that also holds if the Lease is deleted, edited or restored from a backup.
 package leader
 
 import (
-	"slices"
-
 	"github.com/baton-k8s/baton/pkg/clock"
 )
 
@@ -28,41 +26,36 @@ type Replica struct {
 	Address string
 }
 
-// State is what a replica knows of who speaks.
+// State is what a replica knows about the election.
 type State struct {
 	// Registered is true once the other replicas can find this one.
 	Registered bool
 
-	// Speaking is true from when this replica takes the Lease until it gives it
-	// up or learns that it lost it. It stays true while the API server is down.
+	// Speaking is true from when this replica takes the Lease until it releases it or learns that it has lost
+	// it. It stays true while the API server is down.
 	Speaking bool
 
-	// Reign grows whenever Speaking turns true. While it stays the same, no other
-	// replica has spoken, even if the Lease lapsed in between.
+	// Reign increases each time that this replica becomes the leader. While it stays the same, no other
+	// replica has been the leader, even if the Lease expired in between.
 	Reign uint64
 
 	// ValidUntil is when another replica might take over. A process can be frozen
 	// at any point, so compare it with the clock at each use.
 	ValidUntil clock.Time
 
-	// SpeakerAddress is the address of the last known speaker, or "" if there is
-	// none. It is this replica's own only while Speaking.
+	// SpeakerAddress is the address of the last known leader, or "" if there is none. It is this replica's
+	// own only while this replica is the leader.
 	SpeakerAddress string
 
-	// Others are the other registered replicas by name, as last seen. The slice
-	// is shared and must not be changed.
+	// Others are the other registered replicas as last seen, sorted by name. The slice is shared and must not
+	// be changed.
 	Others []Replica
 }
 
-// Valid reports whether this replica is certain to be the only speaker at now.
+// Valid reports whether this replica is certain to be the only leader at now.
 func (s State) Valid(now clock.Time) bool { return s.Speaking && now < s.ValidUntil }
 
-func (s State) equal(o State) bool {
-	return s.Registered == o.Registered && s.Speaking == o.Speaking && s.Reign == o.Reign &&
-		s.ValidUntil == o.ValidUntil && s.SpeakerAddress == o.SpeakerAddress && slices.Equal(s.Others, o.Others)
-}
-
-// Identity names one run of one replica.
+// Identity identifies one process of one replica.
 type Identity struct {
 	Name    string `json:"name,omitempty"`
 	Address string `json:"address,omitempty"`
@@ -71,32 +64,32 @@ type Identity struct {
 	Process string `json:"process,omitempty"`
 }
 
-// Record is what a replica writes in the speaker's Lease.
+// Record is what a replica writes in the leader's Lease.
 type Record struct {
-	// UID is that of the Lease that the record was written to. In any other, the
-	// record is a copy from a backup and proves nothing.
+	// UID is that of the Lease that the record was written to. In any other Lease, the record is a copy from
+	// a backup and proves nothing.
 	UID string `json:"uid"`
-	// Holder is zero if the Lease was given up.
-	Holder   Identity `json:"holder,omitzero"`
-	Standing Fitness  `json:"standing,omitzero"`
-	// Successor names the only replica that may take a given-up Lease at once.
-	// If it is empty, any may.
+	// Holder is zero if the Lease was released.
+	Holder  Identity `json:"holder,omitzero"`
+	Fitness Fitness  `json:"standing,omitzero"`
+	// Successor names the only replica that may take a released Lease at once. If it is empty, any replica
+	// may.
 	Successor string `json:"successor,omitempty"`
 }
 
-// Lease is one version of the speaker's Lease. The zero Lease is an absent one.
+// Lease is one version of the leader's Lease. The zero value means that the Lease does not exist.
 type Lease struct {
 	UID, Version string
 	// Record is zero if the Lease has none that can be read.
 	Record Record
 }
 
-// genuine reports whether a replica wrote the record to this very object. Any
-// other Lease may hide a speaker that is still valid.
-func (l Lease) genuine() bool { return l.UID != "" && l.Record.UID == l.UID }
+// authentic reports whether a replica wrote the record to this very object. If not, the Lease may have
+// replaced one whose holder is still a valid leader.
+func (l Lease) authentic() bool { return l.UID != "" && l.Record.UID == l.UID }
 
 func (l Lease) holder() Identity {
-	if !l.genuine() {
+	if !l.authentic() {
 		return Identity{}
 	}
 	return l.Record.Holder

@@ -17,26 +17,26 @@ const (
 	watchLifetime = time.Minute
 )
 
-// view is the namespace's Leases, as the watch has them.
-type view struct {
-	speaker       *coordinationv1.Lease // nil if absent
+// leaseSnapshot is the namespace's Leases, as the watch last showed them.
+type leaseSnapshot struct {
+	leader        *coordinationv1.Lease // nil if absent
 	registrations []Registration
 }
 
-// watch keeps the latest view in s.views until ctx ends. An informer would do,
-// but after an outage it backs off for many times the Lease's duration.
-func (s *Speaker) watch(ctx context.Context) {
-	trouble := trouble{log: s.log, what: "watch the replicas' Leases"}
+// watch keeps the latest snapshot in the snapshots channel until ctx ends. It does not use an informer,
+// because after an outage an informer backs off for many times the Lease's duration.
+func (r *Speaker) watch(ctx context.Context) {
+	failures := failureLog{log: r.log, what: "watch the replicas' Leases"}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.follow(ctx); ctx.Err() == nil {
-			trouble.note(err)
+		if err := r.listAndWatch(ctx); ctx.Err() == nil {
+			failures.record(err)
 		}
 	}, rewatchDelay)
 }
 
-// follow publishes views for the life of one watch.
-func (s *Speaker) follow(ctx context.Context) error {
-	list, err := s.list(ctx)
+// listAndWatch sends snapshots until one watch ends.
+func (r *Speaker) listAndWatch(ctx context.Context) error {
+	list, err := r.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -44,11 +44,11 @@ func (s *Speaker) follow(ctx context.Context) error {
 	for i := range list.Items {
 		leases[list.Items[i].Name] = &list.Items[i]
 	}
-	s.offer(leases)
+	r.sendSnapshot(leases)
 
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime)
 	defer cancel()
-	events, err := s.leases.Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	events, err := r.leases.Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
 	if err != nil {
 		return err
 	}
@@ -62,32 +62,32 @@ func (s *Speaker) follow(ctx context.Context) error {
 		if event.Type == watch.Deleted {
 			delete(leases, object.Name)
 		}
-		s.offer(leases)
+		r.sendSnapshot(leases)
 	}
 	return nil
 }
 
-func (s *Speaker) list(ctx context.Context) (*coordinationv1.LeaseList, error) {
+func (r *Speaker) list(ctx context.Context) (*coordinationv1.LeaseList, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	list, err := s.leases.List(ctx, metav1.ListOptions{})
+	list, err := r.leases.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing Leases: %w", err)
 	}
 	return list, nil
 }
 
-// offer replaces any view that has not been taken yet.
-func (s *Speaker) offer(leases map[string]*coordinationv1.Lease) {
-	v := view{speaker: leases[LeaseName]}
+// sendSnapshot replaces any snapshot that has not been received yet.
+func (r *Speaker) sendSnapshot(leases map[string]*coordinationv1.Lease) {
+	snapshot := leaseSnapshot{leader: leases[LeaseName]}
 	for _, object := range leases {
-		if r, ok := parseRegistration(object); ok {
-			v.registrations = append(v.registrations, r)
+		if registration, ok := parseRegistration(object); ok {
+			snapshot.registrations = append(snapshot.registrations, registration)
 		}
 	}
 	select {
-	case <-s.views:
+	case <-r.snapshots:
 	default:
 	}
-	s.views <- v
+	r.snapshots <- snapshot
 }

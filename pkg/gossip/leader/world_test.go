@@ -22,8 +22,8 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-// world is an API server and some replicas on simulated time. After each tick it
-// checks that at most one replica is valid, and that no reign is resumed after another's.
+// world is an API server and some replicas on simulated time. After each tick it checks that at most one
+// replica is a valid leader, and that no leader epoch resumes after a later one.
 type world struct {
 	t      failer
 	random *rand.Rand
@@ -37,24 +37,24 @@ type world struct {
 	inFlight      []*request
 
 	replicas  []*replica
-	reigns    []string // each unbroken stretch of one speaker, in order
+	epochs    []string // each leader epoch, in order
 	writes    map[leader.Action]int
 	processes int
 }
 
 type replica struct {
-	name     string
-	rate     float64
-	standing leader.Fitness
-	frozen   bool
-	cut      bool // from the API server
+	name    string
+	rate    float64
+	fitness leader.Fitness
+	frozen  bool
+	cut     bool // from the API server
 
-	process string
-	elector *leader.Elector // nil while it is not running
-	waiting *request
-	news    []news
-	told    leader.Lease
-	stale   bool // its watch must list again
+	process  string
+	elector  *leader.Elector // nil while it is not running
+	waiting  *request
+	events   []watchEvent
+	notified leader.Lease
+	stale    bool // its watch must list again
 }
 
 type request struct {
@@ -65,7 +65,7 @@ type request struct {
 	result                      leader.Lease
 }
 
-type news struct {
+type watchEvent struct {
 	at            time.Duration
 	lease         leader.Lease
 	registrations []leader.Registration
@@ -90,7 +90,7 @@ func (w *world) start(r *replica) {
 	w.processes++
 	r.process = strconv.Itoa(w.processes)
 	r.elector = leader.NewElector(leader.Identity{Name: r.name, Address: r.name + ":7946", Process: r.process})
-	r.waiting, r.news, r.told, r.stale, r.frozen = nil, nil, leader.Lease{}, true, false
+	r.waiting, r.events, r.notified, r.stale, r.frozen = nil, nil, leader.Lease{}, true, false
 }
 
 func (w *world) clock(r *replica) clock.Time { return clock.Time(float64(time.Hour+w.now) * r.rate) }
@@ -105,7 +105,7 @@ func (w *world) run(d time.Duration) {
 	}
 }
 
-// await runs until r is the valid speaker, which must take from least to most.
+// await runs until r is the valid leader, which must take from least to most.
 func (w *world) await(r *replica, least, most time.Duration) {
 	w.t.Helper()
 	start := w.now
@@ -138,12 +138,12 @@ func (w *world) check() {
 		if !w.valid(r) {
 			continue
 		}
-		reign := r.name + "/" + r.process + "/" + strconv.FormatUint(r.elector.State().Reign, 10)
-		switch i := slices.Index(w.reigns, reign); {
+		epoch := r.name + "/" + r.process + "/" + strconv.FormatUint(r.elector.State().Reign, 10)
+		switch i := slices.Index(w.epochs, epoch); {
 		case i < 0:
-			w.reigns = append(w.reigns, reign)
-		case i != len(w.reigns)-1:
-			w.t.Fatalf("at %s reign %s is valid, although a later one has been: %v", w.now, reign, w.reigns)
+			w.epochs = append(w.epochs, epoch)
+		case i != len(w.epochs)-1:
+			w.t.Fatalf("at %s epoch %s is valid, although a later one has been: %v", w.now, epoch, w.epochs)
 		}
 	}
 	if valid := slices.DeleteFunc(slices.Clone(w.replicas), func(r *replica) bool { return !w.valid(r) }); len(valid) > 1 {
@@ -198,7 +198,7 @@ func (w *world) announce() {
 
 func (w *world) notify(r *replica) {
 	if r.stale = w.down || r.cut; !r.stale && r.elector != nil {
-		r.news = append(r.news, news{w.now + w.delay(), w.lease, slices.Collect(maps.Values(w.registrations))})
+		r.events = append(r.events, watchEvent{w.now + w.delay(), w.lease, slices.Collect(maps.Values(w.registrations))})
 	}
 }
 
@@ -224,14 +224,14 @@ func (w *world) drive(r *replica) {
 	if r.stale {
 		w.notify(r)
 	}
-	for ; len(r.news) > 0 && r.news[0].at <= w.now; r.news = r.news[1:] {
-		r.elector.Listed(now, r.news[0].registrations)
-		if lease := r.news[0].lease; lease != r.told {
-			r.told = lease
+	for ; len(r.events) > 0 && r.events[0].at <= w.now; r.events = r.events[1:] {
+		r.elector.Listed(now, r.events[0].registrations)
+		if lease := r.events[0].lease; lease != r.notified {
+			r.notified = lease
 			r.elector.Notified(now, lease)
 		}
 	}
-	r.elector.SetStanding(r.standing)
+	r.elector.SetStanding(r.fitness)
 	switch step := r.elector.Next(now); step.Action {
 	case leader.Wait:
 		if step.Until <= now {

@@ -13,26 +13,26 @@ import (
 // hole that has calls and state waiting for it.
 func BenchmarkBlackHole(b *testing.B) {
 	f := newFleet(b, "a", "b", "c")
-	a := f.speaker("a")
-	f.speaker("b")
-	f.speaker("c")
-	a.settle("b", "c")
+	a := f.startLeader("a")
+	f.startLeader("b")
+	f.startLeader("c")
+	a.waitListed("b", "c")
 	calls := func() time.Duration {
 		start := time.Now()
 		for range 5000 {
-			_, err := a.ask("b", "echo", "")
+			_, err := a.callText("b", "echo", "")
 			check(b, err)
 		}
 		return time.Since(start)
 	}
 	var whole, holed time.Duration
 	for b.Loop() {
-		f.isolate("c", meshtest.Faults{})
+		f.isolate("c", faults{})
 		whole += calls()
-		f.isolate("c", meshtest.Faults{Cut: true})
-		a.Publish(values("x", time.Now().String()))
+		f.isolate("c", faults{Cut: true})
+		a.publish(values("x", time.Now().String()))
 		for range maxRequests {
-			go func() { _, _ = a.askWithin(time.Second, "c", "echo", "") }()
+			go func() { _, _ = a.callWithin(time.Second, "c", "echo", "") }()
 		}
 		holed += calls()
 	}
@@ -57,19 +57,19 @@ func BenchmarkSpread(b *testing.B) {
 			}
 			for _, r := range replicas {
 				r.Speak()
-				r.Publish(nil)
+				r.publish(nil)
 			}
 			for _, r := range replicas {
 				for _, other := range replicas {
 					if other != r {
-						r.settle(other.name)
+						r.waitListed(other.name)
 						r.waitState(other.name)
 					}
 				}
 			}
 			for n := 0; b.Loop(); n++ {
 				want := strconv.Itoa(n)
-				replicas[0].Publish(values("x", want))
+				replicas[0].publish(values("x", want))
 				for _, r := range replicas[1:] {
 					for locked(r, func() bool { return r.state["m0"]["x"] != want }) {
 						runtime.Gosched()

@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// connectPatience is the longest that a request waits for a connection, if its context allows.
-const connectPatience = dialTimeout + time.Second
+// connectTimeout is the longest that a request waits for a connection, if its context allows.
+const connectTimeout = dialTimeout + time.Second
 
-// ErrNoSpeaker is wrapped by the error of a call that reached a member, but not its speaker.
-var ErrNoSpeaker = errors.New("no replica is speaking")
+// errNoLeader is wrapped by the error of a call that reached a member, but not its leader.
+var errNoLeader = errors.New("no replica is speaking")
 
 // RemoteError is the error that the other side's OnCall or OnReplicaCall returned.
 type RemoteError struct{ Message string }
@@ -27,8 +27,8 @@ func (r reply) err() error {
 		return nil
 	case statusFailed:
 		return &RemoteError{text}
-	case statusNoSpeaker:
-		return fmt.Errorf("%w: %s", ErrNoSpeaker, text)
+	case statusNoLeader:
+		return fmt.Errorf("%w: %s", errNoLeader, text)
 	case http.StatusRequestEntityTooLarge:
 		return fmt.Errorf("refused as %w: %s", ErrTooLarge, text)
 	default:
@@ -36,8 +36,8 @@ func (r reply) err() error {
 	}
 }
 
-// Call asks a member's speaker, which may be this member's own. Any replica may call.
-// A call is delivered at most once; if it fails, it may or may not have been.
+// Call sends a request to a member's leader and returns the reply. Any replica may call any member, including
+// its own. A call is delivered at most once; after an error, it may or may not have been delivered.
 func (m *Mesh) Call(ctx context.Context, member, kind string, body []byte) ([]byte, error) {
 	member = canonical(member)
 	return m.call(member, pathCall, kind, body, func(req request) (reply, error) {
@@ -49,23 +49,23 @@ func (m *Mesh) Call(ctx context.Context, member, kind string, body []byte) ([]by
 			return reply{}, errors.New("it is not in the fleet")
 		}
 		s, _ := m.role()
-		return m.send(ctx, s.remote(member), p, req)
+		return m.send(ctx, s.peerSession(member), p, req)
 	})
 }
 
-// CallReplica asks the replica of this member at address, whether or not it speaks.
-// It needs no members.
+// CallReplica calls the replica of this member at address, whether or not that replica is the leader. It
+// works before SetMembers has been called.
 func (m *Mesh) CallReplica(ctx context.Context, address, kind string, body []byte) ([]byte, error) {
 	return m.call(address, pathReplica, kind, body, func(req request) (reply, error) {
 		if err := checkAddress(address); err != nil {
 			return reply{}, err
 		}
-		rep, _, err := m.replica(address).quick.do(ctx, req, connectPatience)
+		rep, _, err := m.replica(address).primary.do(ctx, req, connectTimeout)
 		return rep, err
 	})
 }
 
-func (m *Mesh) call(whom, path, kind string, body []byte, send func(request) (reply, error)) ([]byte, error) {
+func (m *Mesh) call(target, path, kind string, body []byte, send func(request) (reply, error)) ([]byte, error) {
 	var rep reply
 	err := checkCall(kind, body)
 	if err == nil {
@@ -76,34 +76,35 @@ func (m *Mesh) call(whom, path, kind string, body []byte, send func(request) (re
 		err = rep.err()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("call to %s: %w", whom, err)
+		return nil, fmt.Errorf("call to %s: %w", target, err)
 	}
 	return rep.body, nil
 }
 
-// send makes one request of a peer, and learns from the outcome. r is nil unless this replica speaks.
-func (m *Mesh) send(ctx context.Context, r *remote, p *peer, req request) (reply, error) {
+// send makes one request to a peer, and records what the outcome shows about that peer. r is nil unless this
+// replica is the leader.
+func (m *Mesh) send(ctx context.Context, r *peerSession, p *peer, req request) (reply, error) {
 	req.from = m.name
 	if r != nil {
-		req.note = r.note()
+		req.sessionInfo = r.sessionInfo()
 	}
 	tried := time.Now()
-	rep, c, err := p.route.Load().linkFor(req).do(ctx, req, connectPatience)
+	rep, c, err := p.route.Load().linkFor(req).do(ctx, req, connectTimeout)
 	if err != nil {
 		if _, slow := errors.AsType[slowError](err); !slow && !errors.Is(err, context.Canceled) && !errors.Is(err, errClosed) {
-			m.setReach(p, tried, err)
+			m.recordReachability(p, tried, err)
 		}
 		return reply{}, err
 	}
 	switch rep.status {
-	case http.StatusOK, statusFailed, statusSendWhole, statusOvertaken:
-		m.setReach(p, tried, nil)
+	case http.StatusOK, statusFailed, statusNeedFullState, statusStaleSession:
+		m.recordReachability(p, tried, nil)
 	default:
-		m.setReach(p, tried, rep.err())
+		m.recordReachability(p, tried, rep.err())
 	}
-	if r != nil && (rep.note.session != 0 || rep.status == statusNoSpeaker) {
-		if r.hear(rep.note) == overtaken {
-			c.retire() // the load balancer may pick the newer speaker next time
+	if r != nil && (rep.sessionInfo.session != 0 || rep.status == statusNoLeader) {
+		if r.observe(rep.sessionInfo) == staleSession {
+			c.drain() // The load balancer may pick the newer leader next time.
 		}
 	}
 	return rep, nil

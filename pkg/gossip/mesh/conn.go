@@ -16,24 +16,27 @@ import (
 	"github.com/baton-k8s/baton/pkg/identity"
 )
 
-// A connection that owes an answer is looked at every watchTick. Silence is counted in ticks, so
-// that a pause of this process is not blamed on the peer.
+// A connection with a reply outstanding is checked every monitorTick. Silence is counted in ticks, so that a
+// pause of this process is not blamed on the peer.
 const (
-	watchTick  = 250 * time.Millisecond
-	pingTicks  = 2  // with no reply: ping, to tell a slow handler from a dead connection
-	stallTicks = 4  // with no reply: new requests wait for one, or for a new connection
-	deadTicks  = 10 // with not one byte: close
+	monitorTick = 250 * time.Millisecond
+	// After pingTicks with no reply, a ping tells a slow handler from a dead connection.
+	pingTicks = 2
+	// After stallTicks with no reply, new requests wait for a reply or for a new connection.
+	stallTicks = 4
+	// After deadTicks without a single byte, the connection is closed.
+	deadTicks = 10
 )
 
-var errSilent = fmt.Errorf("the connection was silent for %s", deadTicks*watchTick)
+var errSilent = fmt.Errorf("the connection was silent for %s", deadTicks*monitorTick)
 
-// A socket counts its reads, which show that a long transfer is moving.
-type socket struct {
+// A countingConn counts its reads, which show that a long transfer is making progress.
+type countingConn struct {
 	net.Conn
 	reads atomic.Uint64
 }
 
-func (s *socket) Read(p []byte) (int, error) {
+func (s *countingConn) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	s.reads.Add(1)
 	return n, err
@@ -43,29 +46,31 @@ func (s *socket) Read(p []byte) (int, error) {
 type conn struct {
 	link   *link
 	dial   int // the number of the dial that made it
-	socket *socket
+	socket *countingConn
 	client *http.ClientConn
-	own    *identity.Identity  // what this end showed
-	chain  []*x509.Certificate // what the other end showed
+	own    *identity.Identity  // the certificate that this end presented
+	chain  []*x509.Certificate // the certificate that the other end presented
 
-	// Guarded by link.mu.
-	trust     *trust // the latest that accepted chain
-	users     int
-	replies   uint64
-	owed      bool // a request was given up, and nothing has been answered since
-	urgent    bool // it has carried a call
-	stalled   bool
-	stalledAt time.Time
-	pinging   bool
-	watching  bool
-	silent    bool // closed for silence
+	// link.mu guards the fields below.
+	trustStore   *trustStore // the latest trust store that accepted chain
+	users        int
+	replies      uint64
+	replyOverdue bool // a request was abandoned, and nothing has been answered since
+	urgent       bool // it has carried a call
+	stalled      bool
+	stalledAt    time.Time
+	pinging      bool
+	monitoring   bool
+	silent       bool // it was closed because nothing arrived
 }
 
-// slowError is a request that was given up on a connection that was answering others.
+// slowError marks a request that was abandoned while its connection was answering others. It does not show
+// that the peer is unreachable.
 type slowError struct{ error }
 
 func (e slowError) Unwrap() error { return e.error }
 
+// exchange makes one request, and updates the connection's health from the outcome.
 func (c *conn) exchange(ctx context.Context, req request) (reply, error) {
 	l := c.link
 	l.mu.Lock()
@@ -81,21 +86,21 @@ func (c *conn) exchange(ctx context.Context, req request) (reply, error) {
 		if c.stalled {
 			l.wake()
 		}
-		c.replies, c.owed, c.stalled = c.replies+1, false, false
+		c.replies, c.replyOverdue, c.stalled = c.replies+1, false, false
 		if redial {
-			l.retire(c)
+			l.drain(c)
 		}
 	case c.silent:
 		err = errSilent
 	case ctx.Err() == nil:
 		if c.replies == 0 && l.ctx.Err() == nil {
-			err = fmt.Errorf("%w: %w", errTurnedAway, err)
+			err = fmt.Errorf("%w: %w", errRejected, err)
 		}
-		l.retire(c)
+		l.drain(c)
 	case c.replies != before && !c.stalled:
-		c.owed, err = true, slowError{fmt.Errorf("no reply: %w", ctx.Err())}
+		c.replyOverdue, err = true, slowError{fmt.Errorf("no reply: %w", ctx.Err())}
 	default:
-		c.owed, err = true, fmt.Errorf("no reply: %w", ctx.Err())
+		c.replyOverdue, err = true, fmt.Errorf("no reply: %w", ctx.Err())
 		if errors.Is(err, context.DeadlineExceeded) {
 			c.stall()
 		}
@@ -117,7 +122,7 @@ func (c *conn) roundTrip(ctx context.Context, req request) (rep reply, redial bo
 		r.Body, r.ContentLength = io.NopCloser(&body), int64(size)
 	}
 	r.Header.Set(headerFrom, req.from)
-	req.note.write(r.Header)
+	req.sessionInfo.write(r.Header)
 
 	resp, err := c.client.RoundTrip(r)
 	if err != nil {
@@ -125,14 +130,14 @@ func (c *conn) roundTrip(ctx context.Context, req request) (rep reply, redial bo
 	}
 	defer func() { _ = resp.Body.Close() }()
 	rep.status = resp.StatusCode
-	if rep.note, err = readNote(resp.Header); err == nil {
+	if rep.sessionInfo, err = readSessionInfo(resp.Header); err == nil {
 		rep.body, err = readBody(resp.Body, resp.ContentLength, MaxCall)
 	}
 	return rep, resp.Header.Get(headerRedial) != "", err
 }
 
-// doubt makes the current connection prove itself before it takes another request.
-func (l *link) doubt() {
+// suspect makes the current connection answer a ping before it takes another request.
+func (l *link) suspect() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current != nil {
@@ -140,28 +145,29 @@ func (l *link) doubt() {
 	}
 }
 
-// retire is [link.retire] for callers that do not hold the link's lock.
-func (c *conn) retire() {
+// drain is [link.drain] for callers that do not hold the link's lock.
+func (c *conn) drain() {
 	c.link.mu.Lock()
 	defer c.link.mu.Unlock()
-	c.link.retire(c)
+	c.link.drain(c)
 }
 
-// The methods from here on need link.mu, except watch, which takes it.
+// The caller of each method below holds link.mu, except for monitor, which takes the lock itself.
 
 func (c *conn) use(urgent bool) {
 	c.urgent = c.urgent || urgent
 	c.users++
-	c.startWatch()
+	c.startMonitor()
 }
 
+// stall keeps new requests off the connection until it answers something.
 func (c *conn) stall() {
 	if !c.stalled {
 		c.stalledAt = time.Now()
 	}
-	c.owed, c.stalled = true, true
+	c.replyOverdue, c.stalled = true, true
 	c.ping()
-	c.startWatch()
+	c.startMonitor()
 }
 
 func (c *conn) ping() {
@@ -170,9 +176,9 @@ func (c *conn) ping() {
 	}
 	c.pinging = true
 	go func() {
-		c.link.mesh.troubled.Add(1)
-		defer c.link.mesh.troubled.Add(-1)
-		_, _ = c.exchange(c.link.ctx, request{path: pathPing, from: c.own.Name}) // exchange acts on the outcome
+		c.link.mesh.troubledLinks.Add(1)
+		defer c.link.mesh.troubledLinks.Add(-1)
+		_, _ = c.exchange(c.link.ctx, request{path: pathPing, from: c.own.Name}) // exchange records the outcome.
 		c.link.mu.Lock()
 		defer c.link.mu.Unlock()
 		c.pinging = false
@@ -184,38 +190,40 @@ func (c *conn) close() {
 		c.link.current = nil
 	}
 	delete(c.link.open, c)
-	_ = c.socket.Close() // beneath TLS, whose goodbye could block; it fails the requests in flight
+	// Closing the socket fails the requests in flight. Closing the TLS layer instead could block.
+	_ = c.socket.Close()
 }
 
-func (c *conn) startWatch() {
-	if !c.watching {
-		c.watching = true
-		go c.watch(c.replies, c.socket.reads.Load())
+func (c *conn) startMonitor() {
+	if !c.monitoring {
+		c.monitoring = true
+		go c.monitor(c.replies, c.socket.reads.Load())
 	}
 }
 
-func (c *conn) watch(replies, reads uint64) {
-	tick := time.NewTicker(watchTick)
+// monitor pings, stalls and finally closes a silent connection. It ends when no reply is outstanding.
+func (c *conn) monitor(replies, reads uint64) {
+	tick := time.NewTicker(monitorTick)
 	defer tick.Stop()
-	unanswered, unheard := 0, 0
-	for watching := true; watching; {
+	ticksWithoutReply, ticksWithoutBytes := 0, 0
+	for monitoring := true; monitoring; {
 		<-tick.C
 		c.link.mu.Lock()
-		if unanswered++; c.replies != replies {
-			replies, unanswered = c.replies, 0
+		if ticksWithoutReply++; c.replies != replies {
+			replies, ticksWithoutReply = c.replies, 0
 		}
-		if unheard++; c.socket.reads.Load() != reads {
-			reads, unheard = c.socket.reads.Load(), 0
+		if ticksWithoutBytes++; c.socket.reads.Load() != reads {
+			reads, ticksWithoutBytes = c.socket.reads.Load(), 0
 		}
 		switch {
-		case !c.link.open[c] || c.users == 0 && !c.owed:
-			watching, c.watching = false, false
-		case unheard >= deadTicks && (c.urgent || unheard >= deadTicks*c.link.mesh.strain()):
+		case !c.link.open[c] || c.users == 0 && !c.replyOverdue:
+			monitoring, c.monitoring = false, false
+		case ticksWithoutBytes >= deadTicks && (c.urgent || ticksWithoutBytes >= deadTicks*c.link.mesh.slowdown()):
 			c.silent = true
 			c.close()
-		case unanswered >= stallTicks:
+		case ticksWithoutReply >= stallTicks:
 			c.stall()
-		case unanswered >= pingTicks:
+		case ticksWithoutReply >= pingTicks:
 			c.ping()
 		}
 		c.link.mu.Unlock()

@@ -1,18 +1,17 @@
-// Package mesh joins the members of a fleet over one TCP port each. It carries calls, each
-// member's published state and memberlist's probes, and knows nothing of what the bytes mean.
+// Package mesh connects the members of a fleet, over one TCP port each. It carries calls, each member's
+// published state and memberlist's probes, and does not interpret any of their bytes.
 //
-// Every exchange is an HTTP/2 request over mutual TLS 1.3 (wire.go). A connection proves one
-// member, by a certificate that this member's own CA signed (trust.go), and what arrives on it
-// counts for that member alone (server.go).
+// Every exchange is an HTTP/2 request over mutual TLS 1.3 (wire.go). A connection authenticates one member,
+// by a certificate that this member's own CA signed (trust.go). Whatever arrives on the connection is
+// attributed to that member alone (server.go).
 //
-// Requests leave by a link (link.go), which keeps one working connection to an address. A
-// connection is watched only while it owes an answer (conn.go), so an idle one costs nothing.
-// Large state takes a second link, so that it never stands in front of a call.
+// Requests leave through a link (link.go), which keeps one working connection to an address. A connection is
+// monitored only while a reply is outstanding (conn.go), so an idle one costs nothing. Large batches of state
+// use a second link, so that they never delay a call (route.go).
 //
-// A member's replicas share an identity and an address. One of them speaks; the other passes
-// peers' requests on to it. What belongs to one spell of speaking is a session (session.go): a
-// memberlist (gossip.go), a view of who is alive (liveness.go), and how far state has been sent to
-// each peer (publish.go) and received from it (receive.go). Speakers note on every request and
-// reply which version of the other's state they hold, so the probes that flow anyway reveal any
-// state that went missing.
+// A member's replicas share an identity and an address. One of them is the leader, and the other forwards
+// peers' requests to it. A session (session.go) holds everything that belongs to one period of leadership: a
+// memberlist (memberlist.go), each peer's liveness (liveness.go), and how much state has been sent to each
+// peer (publish.go) and received from it (receive.go). On every request and reply, a leader says which
+// version of the other side's state it has, so memberlist's probes also reveal any state that was lost.
 package mesh

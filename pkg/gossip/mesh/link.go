@@ -13,11 +13,11 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// redialGap is the least time between two dials.
-	redialGap = 100 * time.Millisecond
-	// hedgeGap is how long a dial has before another starts beside it. A slow network gets the
-	// whole dialTimeout, and yet a dial that fell into a black hole is not waited for after a heal.
-	hedgeGap = 500 * time.Millisecond
+	// redialInterval is the least time between two dials.
+	redialInterval = 100 * time.Millisecond
+	// hedgeDelay is how long a dial runs before another starts in parallel. A slow network still gets the
+	// whole dialTimeout, but once a partition heals, no request waits for a dial whose packets were dropped.
+	hedgeDelay = 500 * time.Millisecond
 	// maxRequests is how many requests a link holds, sent or waiting for a connection.
 	maxRequests = 512
 )
@@ -25,14 +25,14 @@ const (
 var (
 	errClosed = errors.New("the address is no longer in use")
 	// In TLS 1.3 the client's handshake ends before the server has checked its certificate.
-	errTurnedAway = errors.New("the other end hung up after the handshake: its fleet may lack this member or its CA")
-	errBusy       = fmt.Errorf("%d requests are already waiting", maxRequests)
+	errRejected = errors.New("the other end hung up after the handshake: its fleet may lack this member or its CA")
+	errBusy     = fmt.Errorf("%d requests are already waiting", maxRequests)
 )
 
-// strain is the factor, from 1 to 10, by which links are more patient with all but calls. When many
-// are in trouble at once the cause is likely here, such as a lack of CPU, and replacing them all
-// eagerly would add handshakes until none could finish.
-func (m *Mesh) strain() int { return min(max(int(m.troubled.Load())/4, 1), 10) }
+// slowdown is the factor, from 1 to 10, that lengthens the timeouts of everything but calls. When many links
+// have trouble at once, the cause is probably local, such as a lack of CPU. Replacing them all promptly would
+// then add handshakes until none could finish.
+func (m *Mesh) slowdown() int { return min(max(int(m.troubledLinks.Load())/4, 1), 10) }
 
 // A link keeps one working connection to an address. It dials only while a request waits, and
 // never sends a request twice.
@@ -41,17 +41,17 @@ type link struct {
 	mesh    *Mesh
 	connect func(context.Context) (*conn, error)
 
-	mu       sync.Mutex // also guards the link's conns
-	current  *conn      // takes new requests; nil if there is none
-	open     map[*conn]bool
-	changed  chan struct{} // closed and replaced when waiting requests should look again
-	requests int
-	used     time.Time
-	dials    int // started so far, which numbers them
-	dialing  int
-	dialed   time.Time
-	failed   int // the latest dial that failed
-	dialErr  error
+	mu         sync.Mutex // also guards the link's conns
+	current    *conn      // takes new requests; nil if there is none
+	open       map[*conn]bool
+	changed    chan struct{} // closed and replaced to wake the requests that wait for a connection
+	requests   int
+	lastUsed   time.Time
+	dials      int // how many dials have started; each dial's number is this count
+	dialing    int
+	lastDialAt time.Time
+	failedDial int // the number of the latest dial that failed
+	dialErr    error
 }
 
 func newLink(ctx context.Context, m *Mesh, connect func(context.Context) (*conn, error)) *link {
@@ -60,9 +60,9 @@ func newLink(ctx context.Context, m *Mesh, connect func(context.Context) (*conn,
 	return l
 }
 
-// do sends one request. It waits for a connection no longer than patience.
-func (l *link) do(ctx context.Context, req request, patience time.Duration) (reply, *conn, error) {
-	c, err := l.acquire(ctx, req.urgent(), patience)
+// do sends one request. It waits for a connection no longer than timeout.
+func (l *link) do(ctx context.Context, req request, timeout time.Duration) (reply, *conn, error) {
+	c, err := l.acquire(ctx, req.urgent(), timeout)
 	if err != nil {
 		return reply{}, nil, err
 	}
@@ -71,7 +71,8 @@ func (l *link) do(ctx context.Context, req request, patience time.Duration) (rep
 	return rep, c, err
 }
 
-func (l *link) acquire(ctx context.Context, urgent bool, patience time.Duration) (_ *conn, err error) {
+// acquire returns a usable connection, dialling if necessary. The caller must release it.
+func (l *link) acquire(ctx context.Context, urgent bool, timeout time.Duration) (_ *conn, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.requests >= maxRequests {
@@ -84,8 +85,8 @@ func (l *link) acquire(ctx context.Context, urgent bool, patience time.Duration)
 			l.requests--
 		}
 	}()
-	// A dial that started before this request says nothing of the network as it is now.
-	earlier, deadline := l.dials, time.Now().Add(patience)
+	// The failure of a dial that started before this request says nothing about the network now.
+	earlier, deadline := l.dials, time.Now().Add(timeout)
 	for {
 		switch {
 		case l.ctx.Err() != nil:
@@ -95,10 +96,10 @@ func (l *link) acquire(ctx context.Context, urgent bool, patience time.Duration)
 		case l.usable():
 			l.current.use(urgent)
 			return l.current, nil
-		case l.failed > earlier:
+		case l.failedDial > earlier:
 			return nil, l.dialErr
 		case !time.Now().Before(deadline):
-			return nil, fmt.Errorf("no connection within %s", patience)
+			return nil, fmt.Errorf("no connection within %s", timeout)
 		}
 		wait, changed := min(l.dialIfDue(urgent), time.Until(deadline)), l.changed
 		l.mu.Unlock()
@@ -115,58 +116,58 @@ func (l *link) release(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.requests--
-	l.used = time.Now()
+	l.lastUsed = time.Now()
 	if c.users--; c.users == 0 && c != l.current {
 		c.close()
 	}
 }
 
-// usable reports whether the current connection can take a request. It needs l.mu.
+// usable reports whether the current connection can take a request. The caller holds l.mu.
 func (l *link) usable() bool {
 	c := l.current
 	if c == nil {
 		return false
 	}
-	if t := l.mesh.trust.Load(); t != c.trust {
-		if _, refused := t.prove(c.chain); refused != nil {
+	if t := l.mesh.trustStore.Load(); t != c.trustStore {
+		if _, refused := t.authenticate(c.chain); refused != nil {
 			c.close()
-		} else if c.trust = t; l.mesh.outdated(c.own) {
-			l.retire(c)
+		} else if c.trustStore = t; l.mesh.outdated(c.own) {
+			l.drain(c)
 		}
 	}
 	if c.client.Err() != nil {
-		if c.close(); c.replies == 0 && c.dial > l.failed {
-			l.failed, l.dialErr = c.dial, errTurnedAway
+		if c.close(); c.replies == 0 && c.dial > l.failedDial {
+			l.failedDial, l.dialErr = c.dial, errRejected
 		}
 	}
 	return c == l.current && !c.stalled
 }
 
-// dialIfDue returns how long it is until the next dial is due. It needs l.mu.
+// dialIfDue starts a dial if one is due, and returns the time until the next. The caller holds l.mu.
 func (l *link) dialIfDue(urgent bool) time.Duration {
-	hedge := hedgeGap
+	hedge := hedgeDelay
 	if !urgent {
-		hedge *= time.Duration(l.mesh.strain())
+		hedge *= time.Duration(l.mesh.slowdown())
 	}
-	wait := redialGap - time.Since(l.dialed)
+	wait := redialInterval - time.Since(l.lastDialAt)
 	if l.dialing > 0 {
-		wait = hedge - time.Since(l.dialed)
+		wait = hedge - time.Since(l.lastDialAt)
 	} else if l.current != nil {
-		wait = max(wait, hedge-hedgeGap-time.Since(l.current.stalledAt))
+		wait = max(wait, hedge-hedgeDelay-time.Since(l.current.stalledAt))
 	}
 	if wait > 0 {
 		return wait
 	}
 	if l.dialing == 0 {
-		l.mesh.troubled.Add(1)
+		l.mesh.troubledLinks.Add(1)
 	}
-	l.dials, l.dialing, l.dialed = l.dials+1, l.dialing+1, time.Now()
+	l.dials, l.dialing, l.lastDialAt = l.dials+1, l.dialing+1, time.Now()
 	go l.dial(l.dials)
-	return hedgeGap
+	return hedgeDelay
 }
 
 func (l *link) dial(number int) {
-	ctx, cancel := context.WithTimeout(l.ctx, time.Duration(l.mesh.strain())*dialTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, time.Duration(l.mesh.slowdown())*dialTimeout)
 	defer cancel()
 	c, err := l.connect(ctx)
 
@@ -174,11 +175,11 @@ func (l *link) dial(number int) {
 	defer l.mu.Unlock()
 	defer l.wake()
 	if l.dialing--; l.dialing == 0 {
-		l.mesh.troubled.Add(-1)
+		l.mesh.troubledLinks.Add(-1)
 	}
 	if err != nil {
-		if number > l.failed {
-			l.failed, l.dialErr = number, err
+		if number > l.failedDial {
+			l.failedDial, l.dialErr = number, err
 		}
 		return
 	}
@@ -188,13 +189,13 @@ func (l *link) dial(number int) {
 		return
 	}
 	if l.current != nil {
-		l.retire(l.current)
+		l.drain(l.current)
 	}
 	l.current = c
 }
 
-// retire lets a connection finish its requests, and gives it no more. It needs l.mu.
-func (l *link) retire(c *conn) {
+// drain lets a connection finish its requests, and gives it no new ones. The caller holds l.mu.
+func (l *link) drain(c *conn) {
 	if l.current == c {
 		l.current = nil
 	}
@@ -203,21 +204,23 @@ func (l *link) retire(c *conn) {
 	}
 }
 
-// wake needs l.mu.
+// wake makes the waiting requests check the link again. The caller holds l.mu.
 func (l *link) wake() {
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
 
-// hangUp makes the next request dial.
-func (l *link) hangUp() {
+// drainCurrent makes the next request dial a new connection.
+func (l *link) drainCurrent() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current != nil {
-		l.retire(l.current)
+		l.drain(l.current)
 	}
 }
 
+// closeIf closes each connection whose peer's certificate is bad. Checking a certificate is slow, so it
+// happens outside the lock.
 func (l *link) closeIf(bad func(chain []*x509.Certificate) bool) {
 	l.mu.Lock()
 	open := slices.Collect(maps.Keys(l.open))
@@ -235,11 +238,11 @@ func (l *link) closeIf(bad func(chain []*x509.Certificate) bool) {
 func (l *link) touch() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.used = time.Now()
+	l.lastUsed = time.Now()
 }
 
 func (l *link) idle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.requests == 0 && time.Since(l.used) > idleTime
+	return l.requests == 0 && time.Since(l.lastUsed) > idleTimeout
 }

@@ -7,127 +7,127 @@ import (
 )
 
 const (
-	// contactTime is how long a direct contact is evidence of life.
-	contactTime = 3 * time.Second
-	// confirmTime is how long a member that memberlist calls dead has to answer directly.
-	// A replica that comes back from a partition spreads stale word of deaths.
-	confirmTime = 750 * time.Millisecond
-	// handoverTime is how long a member stays alive on a replica that does not speak. It covers
-	// the wait for the Lease of a speaker that crashed.
-	handoverTime = 10 * time.Second
-	// firstContactTime is how long a new session, or a new member, goes unreported if unheard.
-	firstContactTime = 4 * time.Second
+	// heardTimeout is how long a message from a member counts as evidence that it is alive.
+	heardTimeout = 3 * time.Second
+	// confirmTimeout is how long a member that memberlist declares dead has to answer directly. A replica
+	// that returns from a partition spreads outdated reports of dead members.
+	confirmTimeout = 750 * time.Millisecond
+	// leaderlessTimeout is how long a member counts as alive while only a replica that is not its leader
+	// answers. It covers the wait for the Lease of a leader that crashed.
+	leaderlessTimeout = 10 * time.Second
+	// firstContactTimeout is how long a new session, or a new peer, may be silent before it is reported dead.
+	firstContactTimeout = 4 * time.Second
 
-	reviewTick = 250 * time.Millisecond
-	// Greetings to one peer are greetGap apart, or greetGapEach for each peer if that is longer.
-	greetGap     = 500 * time.Millisecond
-	greetGapEach = 10 * time.Millisecond
+	reviewInterval = 250 * time.Millisecond
+	// Attempts to contact one peer are contactInterval apart, or contactIntervalPerPeer times the number of
+	// peers if that is longer.
+	contactInterval        = 500 * time.Millisecond
+	contactIntervalPerPeer = 10 * time.Millisecond
 )
 
-// evidence is all that is known of whether one member lives.
-type evidence struct {
-	listed                     bool      // memberlist has it alive or suspect
-	unlisted                   time.Time // when memberlist last gave it up
-	added                      time.Time
-	speakerHeard, replicaHeard time.Time
-	reported, wasAlive         bool
+// livenessEvidence is everything that shows whether one member is alive.
+type livenessEvidence struct {
+	listed                         bool      // memberlist has the member as alive or suspect
+	unlistedAt                     time.Time // when memberlist last declared it dead
+	addedAt                        time.Time
+	leaderHeardAt, followerHeardAt time.Time
+	reported, wasAlive             bool
 }
 
-// judge says whether a member is alive, unless it is too early to know. A replica under strain
-// gives every kind of evidence longer, since the silence may be its own.
-func (e evidence) judge(now time.Time, strain int) (alive, known bool) {
-	within := func(t time.Time, d time.Duration) bool { return now.Sub(t) < time.Duration(strain)*d }
+// decide reports whether a member is alive, unless it is too early to know. slowdown lengthens every timeout,
+// since an overloaded replica may be the cause of the silence itself.
+func (e livenessEvidence) decide(now time.Time, slowdown int) (alive, known bool) {
+	within := func(t time.Time, d time.Duration) bool { return now.Sub(t) < time.Duration(slowdown)*d }
 	switch {
-	case e.listed, within(e.speakerHeard, contactTime):
+	case e.listed, within(e.leaderHeardAt, heardTimeout):
 		return true, true
 	case e.reported && !e.wasAlive:
 		return false, true
-	case within(e.unlisted, confirmTime),
-		within(e.replicaHeard, contactTime) &&
-			(within(e.speakerHeard, handoverTime) || within(e.unlisted, handoverTime) || within(e.added, handoverTime)):
+	case within(e.unlistedAt, confirmTimeout),
+		within(e.followerHeardAt, heardTimeout) &&
+			(within(e.leaderHeardAt, leaderlessTimeout) || within(e.unlistedAt, leaderlessTimeout) || within(e.addedAt, leaderlessTimeout)):
 		return true, true
 	}
-	return false, e.reported || !within(e.added, firstContactTime)
+	return false, e.reported || !within(e.addedAt, firstContactTimeout)
 }
 
-// watchLiveness reports changes in liveness, and greets the peers that the session is out of touch with.
-func (s *session) watchLiveness() {
-	reported := map[string]bool{}
-	for tick := time.NewTimer(reviewTick); ; {
-		select {
-		case <-s.ctx.Done():
+// runReviews serves the review queue, and reports each change in a peer's liveness.
+func (s *session) runReviews() {
+	lastReport := map[string]bool{}
+	for {
+		member, shutdown := s.reviews.Get()
+		if shutdown {
 			return
-		case <-s.review:
-		case <-tick.C:
 		}
-		remotes, strain, now := *s.remotes.Load(), s.mesh.strain(), time.Now()
-		settled := true // While memberlist lists every peer, time changes nothing.
-		gap := max(time.Duration(strain)*greetGap, greetGapEach*time.Duration(len(remotes)))
-		for name, r := range remotes {
-			e := evidence{added: r.added}
-			e.wasAlive, e.reported = reported[name]
-			e.listed, e.unlisted = s.gossip.listing(name)
-			r.mu.Lock()
-			e.speakerHeard, e.replicaHeard = r.speakerHeard, r.replicaHeard
-			if (!e.listed || !r.greeted) && !r.greeting && now.After(r.greetAfter) {
-				r.greeting, r.greetAfter = true, now.Add(gap)
-				go r.greet()
+		wasAlive, reported := lastReport[member]
+		if r := s.peerSession(member); r == nil {
+			if delete(lastReport, member); wasAlive {
+				s.reportLiveness(member, false)
 			}
-			r.listed, settled = e.listed, settled && e.listed && r.greeted
-			r.mu.Unlock()
-			if alive, known := e.judge(now, strain); known && (!e.reported || alive != e.wasAlive) {
-				reported[name] = alive
-				s.reportLiveness(name, alive)
-			}
+		} else if alive, known := r.review(reported, wasAlive); known && (!reported || alive != wasAlive) {
+			lastReport[member] = alive
+			s.reportLiveness(member, alive)
 		}
-		if !settled {
-			tick.Reset(reviewTick)
-		}
-		for name, alive := range reported {
-			if remotes[name] == nil {
-				if delete(reported, name); alive {
-					s.reportLiveness(name, false)
-				}
-			}
-		}
+		s.reviews.Done(member)
 	}
+}
+
+// review decides whether the peer is alive. While the session is out of touch with the peer, it also
+// tries to contact it and schedules the next review. Otherwise only an event can change the answer.
+func (r *peerSession) review(reported, wasAlive bool) (alive, known bool) {
+	s, slowdown, now := r.session, r.session.mesh.slowdown(), time.Now()
+	e := livenessEvidence{addedAt: r.addedAt, reported: reported, wasAlive: wasAlive}
+	e.listed, e.unlistedAt = s.membership.status(r.name)
+	r.mu.Lock()
+	e.leaderHeardAt, e.followerHeardAt = r.leaderHeardAt, r.followerHeardAt
+	outOfTouch := !e.listed || !r.contacted
+	if outOfTouch && !r.contacting && now.After(r.nextContactAt) {
+		gap := max(time.Duration(slowdown)*contactInterval, contactIntervalPerPeer*time.Duration(len(*s.peers.Load())))
+		r.contacting, r.nextContactAt = true, now.Add(gap)
+		go r.contact()
+	}
+	r.mu.Unlock()
+	if outOfTouch {
+		s.reviews.AddAfter(r.name, reviewInterval)
+	}
+	return e.decide(now, slowdown)
 }
 
 func (s *session) reportLiveness(member string, alive bool) {
 	m := s.mesh
 	m.reporting.Lock()
 	defer m.reporting.Unlock()
-	if s.ctx.Err() == nil && m.cfg.OnLiveness != nil {
+	if s.ctx.Err() == nil {
 		m.cfg.OnLiveness(member, alive)
 	}
 }
 
-// greet trades notes with the peer's speaker, which starts state flowing both ways, and joins it
-// if memberlist does not list it. memberlist never does that again by itself after a long partition.
-func (r *remote) greet() {
-	ctx, cancel := context.WithTimeout(r.ctx, time.Duration(r.session.mesh.strain())*contactTime)
+// contact pings the peer's leader, which starts state flowing both ways, and joins the peer if memberlist
+// does not list it. After a long partition, memberlist never rejoins by itself.
+func (r *peerSession) contact() {
+	ctx, cancel := context.WithTimeout(r.ctx, time.Duration(r.session.mesh.slowdown())*heardTimeout)
 	defer cancel()
 	rep, err := r.session.mesh.send(ctx, r, r.peer, request{path: pathPing})
 	if err == nil && rep.status == http.StatusOK {
-		r.setGreeted(true)
-		r.push.raise()
-		r.session.gossip.join(r.name)
+		r.setContacted(true)
+		r.session.pushes.Add(r.name)
+		r.session.membership.join(r.name)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.greeting = false
+	r.contacting = false
 }
 
-func (r *remote) setGreeted(greeted bool) {
+func (r *peerSession) setContacted(contacted bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.greeted = greeted; !greeted {
-		r.session.review.raise()
+	if r.contacted = contacted; !contacted {
+		r.session.reviews.Add(r.name)
 	}
 }
 
-func (r *remote) isGreeted() bool {
+func (r *peerSession) isContacted() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.greeted
+	return r.contacted
 }

@@ -15,33 +15,31 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/baton-k8s/baton/test/nameserver"
-
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 )
 
 func memberlistAddress(name string) memberlist.Address {
-	return memberlist.Address{Name: name, Addr: nowhere.String()}
+	return memberlist.Address{Name: name, Addr: placeholderAddr.String()}
 }
 
-func TestJudge(t *testing.T) {
+func TestLivenessFollowsFromTheEvidence(t *testing.T) {
 	now := time.Now()
 	ago := func(seconds float64) time.Time { return now.Add(-time.Duration(seconds * float64(time.Second))) }
 	for what, c := range map[string]struct {
-		evidence
+		livenessEvidence
 		alive, known bool
 	}{
-		"just added":                       {evidence{added: ago(1)}, false, false},
-		"never heard":                      {evidence{added: ago(5)}, false, true},
-		"listed, though never reached":     {evidence{listed: true}, true, true},
-		"heard, though not listed":         {evidence{speakerHeard: ago(1), reported: true}, true, true},
-		"just given up by memberlist":      {evidence{unlisted: ago(0.5), reported: true, wasAlive: true}, true, true},
-		"given up and silent":              {evidence{unlisted: ago(1), speakerHeard: ago(4), reported: true, wasAlive: true}, false, true},
-		"between speakers":                 {evidence{unlisted: ago(5), replicaHeard: ago(1), reported: true, wasAlive: true}, true, true},
-		"with no speaker for too long":     {evidence{unlisted: ago(11), replicaHeard: ago(1), reported: true, wasAlive: true}, false, true},
-		"dead, and back with no speaker":   {evidence{unlisted: ago(5), replicaHeard: ago(1), reported: true}, false, true},
-		"first heard between two speakers": {evidence{added: ago(5), replicaHeard: ago(1)}, true, true},
+		"just added":                      {livenessEvidence{addedAt: ago(1)}, false, false},
+		"never heard":                     {livenessEvidence{addedAt: ago(5)}, false, true},
+		"listed, though never reached":    {livenessEvidence{listed: true}, true, true},
+		"heard, though not listed":        {livenessEvidence{leaderHeardAt: ago(1), reported: true}, true, true},
+		"just given up by memberlist":     {livenessEvidence{unlistedAt: ago(0.5), reported: true, wasAlive: true}, true, true},
+		"given up and silent":             {livenessEvidence{unlistedAt: ago(1), leaderHeardAt: ago(4), reported: true, wasAlive: true}, false, true},
+		"between leaders":                 {livenessEvidence{unlistedAt: ago(5), followerHeardAt: ago(1), reported: true, wasAlive: true}, true, true},
+		"with no leader for too long":     {livenessEvidence{unlistedAt: ago(11), followerHeardAt: ago(1), reported: true, wasAlive: true}, false, true},
+		"dead, and back with no leader":   {livenessEvidence{unlistedAt: ago(5), followerHeardAt: ago(1), reported: true}, false, true},
+		"first heard between two leaders": {livenessEvidence{addedAt: ago(5), followerHeardAt: ago(1)}, true, true},
 	} {
-		if alive, known := c.judge(now, 1); alive != c.alive || known != c.known {
+		if alive, known := c.decide(now, 1); alive != c.alive || known != c.known {
 			t.Errorf("%s: got alive=%t known=%t", what, alive, known)
 		}
 	}
@@ -49,8 +47,8 @@ func TestJudge(t *testing.T) {
 
 func TestAKilledMemberIsSeenDeadAndItsStateIsLeftAlone(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	a, b, _ := f.speaker("a"), f.speaker("b"), f.speaker("c")
-	b.settle("a", "c")
+	a, b, _ := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
+	b.waitListed("a", "c")
 	b.waitState("a", "name", "a")
 	a.kill()
 	start := time.Now()
@@ -70,53 +68,53 @@ func TestAKilledMemberIsSeenDeadAndItsStateIsLeftAlone(t *testing.T) {
 func remembers(r *replica, member string) bool {
 	s, _ := r.role()
 	const emptyJoin = "\x06\x80"
-	list, err := s.gossip.receiveJoin(r.t.Context(), "test", []byte(emptyJoin))
+	list, err := s.membership.receiveJoin(r.t.Context(), "test", []byte(emptyJoin))
 	if err != nil || !bytes.Contains(list, []byte(r.name)) {
 		r.t.Fatalf("memberlist answered %q and %v", list, err)
 	}
 	return bytes.Contains(list, []byte(member))
 }
 
-func TestM1_AMemberRejoinsAfterMemberlistHasForgottenIt(t *testing.T) {
+func TestAMemberRejoinsAfterMemberlistHasForgottenIt(t *testing.T) {
 	f := newFleet(t, "ann", "bob", "cyd")
-	a, b, c := f.speaker("ann"), f.speaker("bob"), f.speaker("cyd")
-	a.settle("bob", "cyd")
-	b.settle("ann", "cyd")
-	c.settle("ann", "bob")
+	a, b, c := f.startLeader("ann"), f.startLeader("bob"), f.startLeader("cyd")
+	a.waitListed("bob", "cyd")
+	b.waitListed("ann", "cyd")
+	c.waitListed("ann", "bob")
 
-	f.isolate("ann", meshtest.Faults{Cut: true})
+	f.isolate("ann", faults{Cut: true})
 	start := time.Now()
 	b.waitAlive(false, "ann")
 	t.Logf("measured: cut-off member seen dead after %s", time.Since(start))
 	a.waitAlive(false, "bob", "cyd")
-	a.Publish(map[string][]byte{"name": nil, "cut": []byte("1")})
+	a.publish(map[string][]byte{"name": nil, "cut": []byte("1")})
 	eventually(t, "both sides forget", func() bool {
 		return !remembers(b, "ann") && !remembers(c, "ann") && !remembers(a, "bob") && !remembers(a, "cyd")
 	})
 
-	f.isolate("ann", meshtest.Faults{})
+	f.isolate("ann", faults{})
 	start = time.Now()
 	b.waitAlive(true, "ann")
 	a.waitAlive(true, "bob", "cyd")
 	t.Logf("measured: healed member seen alive after %s", time.Since(start))
 	b.waitState("ann", "cut", "1")
-	a.settle("bob", "cyd")
-	b.settle("ann")
+	a.waitListed("bob", "cyd")
+	b.waitListed("ann")
 	b.neverSawDead("cyd")
 	c.neverSawDead("bob")
 }
 
-func TestM2_TwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
+func TestTwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
 	t.Parallel()
 	for what, cuts := range map[string][][2]string{"both ways": {{"a", "b"}, {"b", "a"}}, "one way": {{"a", "b"}}} {
 		t.Run(what, func(t *testing.T) {
 			f := newFleet(t, "a", "b", "c")
-			a, b, c := f.speaker("a"), f.speaker("b"), f.speaker("c")
-			a.settle("b", "c")
-			b.settle("a", "c")
-			c.settle("a", "b")
+			a, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
+			a.waitListed("b", "c")
+			b.waitListed("a", "c")
+			c.waitListed("a", "b")
 			for _, ends := range cuts {
-				f.paths[ends].SetFaults(meshtest.Faults{Cut: true})
+				f.paths[ends].SetFaults(faults{Cut: true})
 			}
 			eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reach()["b"].OK })
 			// Refuting suspicions would keep them alive too, so look for probes that raised none.
@@ -133,10 +131,10 @@ func TestM2_TwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
 	}
 }
 
-func TestM6_AMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
+func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 	f := newFleet(t, "a", "b")
 	names := nameserver.Start(t)
-	b := f.speaker("b") // its path to a leads nowhere, so all depends on a's dials
+	b := f.startLeader("b") // b cannot dial a, so everything depends on a's dials.
 	_, port, _ := net.SplitHostPort(b.addr())
 
 	a := startReplica(t, Config{IdentityDir: f.dirs["a"], Resolver: names.Resolver()})
@@ -144,7 +142,7 @@ func TestM6_AMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 	members[1].Address = "b.fleet.test.:" + port
 	check(t, a.SetMembers(members))
 	a.Speak()
-	a.Publish(values("name", "a"))
+	a.publish(values("name", "a"))
 	a.waitAlive(false, "b")
 	if r := a.Reach()["b"]; r.OK || !bytes.Contains([]byte(r.Err), []byte("lookup b.fleet.test")) {
 		t.Errorf("with no DNS, the reach is %+v", r)
@@ -165,7 +163,7 @@ func TestM6_AMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 
 func TestTheProxyResolvesMembersAndIsNotUsedForReplicas(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	b := f.speaker("b")
+	b := f.startLeader("b")
 	socks, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	t.Cleanup(func() { _ = socks.Close() })

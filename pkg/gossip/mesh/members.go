@@ -19,7 +19,7 @@ import (
 // Peer is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
 type Peer struct{ Name, Address, CABundle string }
 
-// Reach is the outcome of this replica's latest direct contact with a member.
+// Reach is the outcome of this replica's latest direct request to a member.
 type Reach struct {
 	OK  bool
 	Err string
@@ -29,16 +29,16 @@ type Reach struct {
 type peer struct {
 	name    string
 	route   atomic.Pointer[route] // replaced when the address changes
-	packets chan struct{}         // one token for each memberlist packet on its way
+	packets chan struct{}         // a semaphore that limits the memberlist packets in flight
 
-	reachMu sync.Mutex
-	reach   *Reach    // nil until it has been tried
-	reached time.Time // when reach was recorded
+	reachabilityMu sync.Mutex
+	reachability   *Reach    // nil until a request has been tried
+	recordedAt     time.Time // when reach was recorded
 }
 
-// SetMembers replaces the fleet. A bad member is left out and named in the error, and the rest
-// apply. Connections that the new fleet would not have accepted are closed. The error also says
-// if this member's own entry is missing, or would make peers refuse its certificate.
+// SetMembers replaces the fleet. An invalid member is left out and named in the error, and the rest take
+// effect. Connections that the new fleet would not have accepted are closed. The error also says if this
+// member's own entry is missing, or would make peers refuse its certificate.
 func (m *Mesh) SetMembers(members []Peer) error {
 	if len(members) > MaxMembers {
 		return fmt.Errorf("the fleet is %w: it has %d members, and the limit is %d", ErrTooLarge, len(members), MaxMembers)
@@ -59,9 +59,9 @@ func (m *Mesh) SetMembers(members []Peer) error {
 	}
 
 	m.mu.Lock()
-	t := *m.trust.Load()
-	t.cas, t.proved = cas, new(proofs)
-	m.trust.Store(&t)
+	t := *m.trustStore.Load()
+	t.cas, t.verified = cas, newChainCache()
+	m.trustStore.Store(&t)
 	m.setPeers(addresses)
 	m.mu.Unlock()
 
@@ -69,7 +69,7 @@ func (m *Mesh) SetMembers(members []Peer) error {
 	return errors.Join(append(errs, t.checkOwn())...)
 }
 
-// setPeers needs m.mu.
+// setPeers adds, readdresses and removes peers to match addresses. The caller holds m.mu.
 func (m *Mesh) setPeers(addresses map[string]string) {
 	peers := make(map[string]*peer, len(addresses))
 	for name, address := range addresses {
@@ -106,38 +106,38 @@ func (m *Mesh) currentPeers() map[string]*peer {
 	return m.peers
 }
 
-// Reach reports on each member that this replica has tried to contact. A speaker tries them all;
-// another replica tries only those that it calls.
+// Reach reports on each member that this replica has tried to contact. The leader tries them all; another
+// replica tries only those that it calls.
 func (m *Mesh) Reach() map[string]Reach {
 	all := map[string]Reach{}
 	for name, p := range m.currentPeers() {
-		p.reachMu.Lock()
-		if p.reach != nil {
-			all[name] = *p.reach
+		p.reachabilityMu.Lock()
+		if p.reachability != nil {
+			all[name] = *p.reachability
 		}
-		p.reachMu.Unlock()
+		p.reachabilityMu.Unlock()
 	}
 	return all
 }
 
-// setReach records how a request went. One that was stuck on an old connection can fail after
-// another has succeeded on a new connection, and then it does not count.
-func (m *Mesh) setReach(p *peer, tried time.Time, err error) {
+// recordReachability records the outcome of a request. A request that was stuck on an old connection can fail
+// after another has succeeded on a new one, and such a failure is ignored.
+func (m *Mesh) recordReachability(p *peer, tried time.Time, err error) {
 	r := Reach{OK: err == nil}
 	if err != nil {
 		r.Err = plain.Text(err.Error())
 	}
-	p.reachMu.Lock()
-	defer p.reachMu.Unlock()
-	old := p.reach
-	if !r.OK && old != nil && old.OK && tried.Before(p.reached) {
+	p.reachabilityMu.Lock()
+	defer p.reachabilityMu.Unlock()
+	old := p.reachability
+	if !r.OK && old != nil && old.OK && tried.Before(p.recordedAt) {
 		return
 	}
-	p.reach, p.reached = &r, time.Now()
+	p.reachability, p.recordedAt = &r, time.Now()
 	switch {
 	case !r.OK && (old == nil || old.OK):
 		m.metrics.warn("unreachable "+p.name, "cannot reach a member", "member", p.name, "error", err)
-	case r.OK && old != nil && !old.OK && m.metrics.due("reachable "+p.name):
+	case r.OK && old != nil && !old.OK && m.metrics.mayLog("reachable "+p.name):
 		m.log.Info("reached a member", "member", p.name)
 	}
 }

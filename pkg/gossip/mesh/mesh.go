@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,20 +12,28 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/identity"
 )
 
-// Config sets up a Mesh. Only IdentityDir and Listen are required.
+const (
+	identityReloadInterval  = time.Second
+	connectionCheckInterval = 30 * time.Second
+)
+
+// Config sets up a Mesh. IdentityDir and Listen are required, and so are the callbacks if the Mesh is to lead
+// or to be called by another replica.
 //
-// The callbacks run on the mesh's goroutines, and may call any method of the Mesh.
-// One that was under way when Forward was called may end after Forward returns.
+// The callbacks run on the mesh's goroutines, and may call any method of the Mesh. A callback that was
+// running when Forward was called may end after Forward returns.
 type Config struct {
 	// IdentityDir holds tls.crt and tls.key, which are read again each second.
 	// The member's name is the certificate's only DNS name.
 	IdentityDir string
 	Listen      string
-	// Listener and Dial, if set, take the place of TCP: of Listen, and of the way to other members.
+	// Listener, if set, replaces Listen, and Dial replaces TCP for connections to other members. They let a
+	// benchmark run a large fleet in memory.
 	Listener net.Listener
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	// Proxy is socks5://host:port. It is used for other members only, and resolves their names.
@@ -33,42 +42,42 @@ type Config struct {
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
 
-	// OnCall answers a Call, on the speaker. from is the member that the connection proved to be.
-	// ctx ends when the caller gives up or this replica stops speaking.
+	// OnCall answers a Call, on the leader. from is the authenticated caller. ctx ends when the caller gives
+	// up or this replica stops leading.
 	OnCall func(ctx context.Context, from, kind string, body []byte) ([]byte, error)
-	// OnReplicaCall answers a CallReplica from a holder of this member's own identity.
+	// OnReplicaCall answers a CallReplica from another replica of this member.
 	OnReplicaCall func(ctx context.Context, kind string, body []byte) ([]byte, error)
-	// OnState takes one atomic batch of a member's keys, and owns it. A nil value is a removal.
-	// One member's batches come in order, one at a time. It must return quickly.
+	// OnState receives one atomic batch of a member's keys, and may keep it. A nil value is a removal. One
+	// member's batches arrive in order, one at a time. OnState must return quickly.
 	OnState func(from string, changed map[string][]byte)
-	// OnLiveness is told of each other member after Speak, and then of each change.
-	// It must return quickly.
+	// OnLiveness is called for each other member when this replica becomes the leader, and then for each
+	// change. It must return quickly.
 	OnLiveness func(member string, alive bool)
 }
 
 // Mesh is one replica's end of the mesh. Its methods are safe for concurrent use.
 type Mesh struct {
-	cfg        Config
-	name       string
-	log        *slog.Logger
-	metrics    *metrics
-	listener   net.Listener
-	dialDirect dialFunc
-	dialMember dialFunc
-	ctx        context.Context // ends when Run does
-	stop       context.CancelFunc
-	trust      atomic.Pointer[trust] // replaced under mu
-	troubled   atomic.Int32          // links that are dialling, and connections that are being pinged
-	outbox     outbox
-	reporting  sync.Mutex // held around OnLiveness, to keep it in order across sessions
+	cfg           Config
+	name          string
+	log           *slog.Logger
+	metrics       *metrics
+	listener      net.Listener
+	dialDirect    dialFunc
+	dialMember    dialFunc
+	ctx           context.Context // ends when Run does
+	stop          context.CancelFunc
+	trustStore    atomic.Pointer[trustStore] // replaced under mu
+	troubledLinks atomic.Int32               // how many links are dialling, plus how many connections are being pinged
+	outbox        outbox
+	reporting     sync.Mutex // held around OnLiveness, to keep it in order across sessions
 
-	mu       sync.RWMutex
-	peers    map[string]*peer  // the other members; replaced whole, never changed
-	inboxes  map[string]*inbox // of every member that was ever a peer
-	replicas map[string]*route // by address
-	inbound  map[net.Conn]*inbound
-	session  *session // nil unless this replica speaks
-	speaker  string   // the address to forward to, if one is known
+	mu            sync.RWMutex
+	peers         map[string]*peer  // the other members; replaced whole, never changed
+	inboxes       map[string]*inbox // by name, for every member that has ever been a peer
+	replicas      map[string]*route // by address
+	inbound       map[net.Conn]*inbound
+	session       *session // nil unless this replica is the leader
+	leaderAddress string   // the address to forward to, if one is known
 }
 
 // New loads the identity and binds the port. The Mesh starts with no members, forwarding to nobody.
@@ -77,12 +86,10 @@ func New(cfg Config) (*Mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Mesh{cfg: cfg, name: own.Name, log: cfg.Logger}
+	m := &Mesh{cfg: cfg, name: own.Name, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))}
 	m.inboxes, m.replicas, m.inbound = map[string]*inbox{}, map[string]*route{}, map[net.Conn]*inbound{}
-	if m.log == nil {
-		m.log = slog.New(slog.DiscardHandler)
-	}
-	m.trust.Store(&trust{own: own, proved: new(proofs)})
+	m.outbox.values, m.outbox.current.version = map[string][]byte{}, 1
+	m.trustStore.Store(&trustStore{own: own, verified: newChainCache()})
 	m.metrics = newMetrics(m)
 	if m.dialDirect, m.dialMember, err = dialers(cfg); err != nil {
 		return nil, err
@@ -104,62 +111,49 @@ func New(cfg Config) (*Mesh, error) {
 // Name returns this member's name.
 func (m *Mesh) Name() string { return m.name }
 
-// Addr returns the address that New bound.
-func (m *Mesh) Addr() net.Addr { return m.listener.Addr() }
-
 // Run serves until ctx ends, then closes the port and every connection, and returns nil.
-// Peers are told nothing, since another replica may go on speaking for the member.
+// Peers are told nothing, since another replica may go on leading the member.
 func (m *Mesh) Run(ctx context.Context) error {
 	server := m.newServer()
-	served := make(chan error, 1)
-	go func() { served <- server.ServeTLS(m.listener, "", "") }()
 	defer func() {
 		m.stop()
 		m.Forward("")
-		_ = m.listener.Close()
 		for _, in := range m.accepted() {
 			in.close()
 		}
 		_ = server.Close()
 	}()
 
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
-	for n := 1; ; n++ {
-		select {
-		case <-ctx.Done():
-			return nil
-		case err := <-served:
-			return fmt.Errorf("mesh port: %w", err)
-		case <-tick.C:
-		}
-		m.reloadIdentity()
-		if n%30 == 0 {
-			m.closeUntrusted()
-			m.closeIdle()
-		}
+	go wait.Until(m.reloadIdentity, identityReloadInterval, m.ctx.Done())
+	go wait.Until(m.closeUntrusted, connectionCheckInterval, m.ctx.Done())
+	go wait.Until(m.closeIdle, connectionCheckInterval, m.ctx.Done())
+
+	defer context.AfterFunc(ctx, func() { _ = m.listener.Close() })()
+	if err := server.ServeTLS(m.listener, "", ""); ctx.Err() == nil {
+		return fmt.Errorf("mesh port: %w", err)
 	}
+	return nil
 }
 
-// Speak makes this replica answer calls, run memberlist and publish. Each call starts afresh:
-// OnLiveness hears of every peer, OnState gets the whole state of each as soon as it is reached,
-// and peers keep this member's old state until the next Publish replaces it.
+// Speak makes this replica the leader: it answers calls, runs memberlist and publishes state. Each call
+// starts a new session, in which OnLiveness is called for every peer and OnState gets each peer's full state
+// as soon as it is reached. Peers keep this member's old state until it next publishes.
 func (m *Mesh) Speak() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endSession()
-	if m.speaker = ""; m.ctx.Err() == nil {
+	if m.leaderAddress = ""; m.ctx.Err() == nil {
 		m.session = m.newSession()
 	}
 }
 
-// Forward stops this replica speaking, and passes peers' requests to the speaker at
-// replicaAddress. With "", they fail at once.
+// Forward ends this replica's leadership, and forwards peers' requests to the leader at replicaAddress. If
+// that is empty, their requests fail at once.
 func (m *Mesh) Forward(replicaAddress string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endSession()
-	m.speaker = replicaAddress
+	m.leaderAddress = replicaAddress
 }
 
 func (m *Mesh) endSession() {
@@ -169,9 +163,9 @@ func (m *Mesh) endSession() {
 	}
 }
 
-// role returns the session if this replica speaks, or else where it forwards to.
+// role returns the session if this replica is the leader, and otherwise the address that it forwards to.
 func (m *Mesh) role() (*session, string) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.session, m.speaker
+	return m.session, m.leaderAddress
 }

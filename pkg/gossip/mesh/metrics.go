@@ -11,32 +11,34 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// A reason is why something was refused, as baton_mesh_refused_total labels it.
-type reason string
+// A refusalReason is a value of the reason label of baton_mesh_refused_total.
+type refusalReason string
 
 const (
-	reasonNoCertificate  reason = "no_certificate"
-	reasonBadCertificate reason = "bad_certificate"
-	reasonUnknownMember  reason = "unknown_member"
-	reasonWrongCA        reason = "wrong_ca"
-	reasonWrongMember    reason = "wrong_member"
-	reasonWrongSender    reason = "wrong_sender"
-	reasonVersion        reason = "version"
-	reasonTooLarge       reason = "too_large"
-	reasonMalformed      reason = "malformed"
+	reasonNoCertificate  refusalReason = "no_certificate"
+	reasonBadCertificate refusalReason = "bad_certificate"
+	reasonUnknownMember  refusalReason = "unknown_member"
+	reasonWrongCA        refusalReason = "wrong_ca"
+	reasonWrongMember    refusalReason = "wrong_member"
+	reasonWrongSender    refusalReason = "wrong_sender"
+	reasonVersion        refusalReason = "version"
+	reasonTooLarge       refusalReason = "too_large"
+	reasonMalformed      refusalReason = "malformed"
 )
 
 const (
+	// These are the values of the queue label of baton_mesh_dropped_total.
 	queuePacketsIn  = "packets_in"
 	queuePacketsOut = "packets_out"
 	queueRequests   = "requests"
 )
 
-// logGap is the least time between two log lines of one kind.
-const logGap = 10 * time.Second
+// logInterval is the least time between two log lines of one kind.
+const logInterval = 10 * time.Second
 
+// A refusal is an error that says why a connection or a message was refused.
 type refusal struct {
-	reason reason
+	reason refusalReason
 	error
 }
 
@@ -54,7 +56,7 @@ type metrics struct {
 	reachable, expiry *prometheus.Desc
 
 	mu     sync.Mutex
-	logged map[string]time.Time // by kind; a stranger cannot add kinds
+	logged map[string]time.Time // by kind of line; an unauthenticated client cannot add kinds
 }
 
 func newMetrics(m *Mesh) *metrics {
@@ -71,7 +73,7 @@ func newMetrics(m *Mesh) *metrics {
 		expiry: prometheus.NewDesc("baton_mesh_certificate_expiry_timestamp_seconds",
 			"When this member's certificate, and the last of the CAs pinned for it, expire.", []string{"certificate"}, nil),
 	}
-	for _, r := range []reason{
+	for _, r := range []refusalReason{
 		reasonNoCertificate, reasonBadCertificate, reasonUnknownMember, reasonWrongCA, reasonWrongMember,
 		reasonWrongSender, reasonVersion, reasonTooLarge, reasonMalformed,
 	} {
@@ -100,7 +102,7 @@ func (x *metrics) Collect(ch chan<- prometheus.Metric) {
 		}
 		ch <- prometheus.MustNewConstMetric(x.reachable, prometheus.GaugeValue, value, name)
 	}
-	t := x.mesh.trust.Load()
+	t := x.mesh.trustStore.Load()
 	ch <- prometheus.MustNewConstMetric(x.expiry, prometheus.GaugeValue, float64(t.own.Chain[0].NotAfter.Unix()), "member")
 	var last int64
 	for _, ca := range t.cas[t.own.Name] {
@@ -121,24 +123,24 @@ func (x *metrics) refuse(from string, r *refusal) error {
 func (x *metrics) drop(queue string) { x.dropped.WithLabelValues(queue).Inc() }
 
 func (x *metrics) warn(kind, msg string, args ...any) {
-	if x.due(kind) {
+	if x.mayLog(kind) {
 		x.mesh.log.Warn(msg, args...)
 	}
 }
 
-// due reports whether a line of this kind may be logged now.
-func (x *metrics) due(kind string) bool {
+// mayLog reports whether a line of this kind may be logged now, and if so counts it as logged.
+func (x *metrics) mayLog(kind string) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if time.Since(x.logged[kind]) < logGap {
+	if time.Since(x.logged[kind]) < logInterval {
 		return false
 	}
 	x.logged[kind] = time.Now()
 	return true
 }
 
-// libraryLog takes the logs of memberlist and net/http. They repeat, with no limit, what the mesh
-// reports itself, so all but a handler's panic is for debugging.
+// libraryLog receives the logs of memberlist and net/http. They repeat what the mesh reports itself, with no
+// rate limit, so everything but a handler's panic is logged at debug level.
 type libraryLog struct{ log *slog.Logger }
 
 func (l libraryLog) Write(line []byte) (int, error) {

@@ -8,46 +8,45 @@ import (
 	"time"
 )
 
-// outbox is this replica's published state.
+const (
+	// batchDelay lets the several changes of one move reach most of a large fleet as one batch.
+	batchDelay = 500 * time.Millisecond
+	// everyPeer is the key in the push queue that stands for all peers. No member has an empty name.
+	everyPeer = ""
+)
+
+// outbox is the state that this replica publishes.
 type outbox struct {
-	mu     sync.Mutex
-	values map[string][]byte // a value is replaced, never changed
-	ledger ledger
-	at     cursor // the session of the latest Publish, and a count of changes
+	mu      sync.Mutex
+	values  map[string][]byte // a value is replaced, never changed
+	sizes   sizeTracker
+	current stateVersion // the session that last published, and a count of changes
 }
 
-// progress is how far one peer has been sent the outbox. It holds keys and never values, so a slow
-// peer costs little and gets only the latest value of each.
-type progress struct {
-	version uint64          // of the latest batch that was sent; 0 if the whole state is due
-	dirty   map[string]bool // keys that changed since
+// sendProgress records how much of the outbox one peer has been sent. It holds keys and never values, so a
+// slow peer costs little memory and gets only the latest value of each key.
+type sendProgress struct {
+	version uint64          // the version of the latest batch that was sent; 0 if the full state is due
+	dirty   map[string]bool // the keys that have changed since that batch
 	sending bool
-	verify  bool // the peer seems to hold something else
+	verify  bool // the peer reported another version, so an empty delta is due
 }
 
-// Publish changes this member's state by one atomic batch, in which a nil value removes its key.
-// It copies what it keeps, and never waits for the network. The state outlasts Forward and Speak.
-// A batch that breaks a limit is logged, counted and dropped whole.
-func (m *Mesh) Publish(changed map[string][]byte) {
-	if err := m.TryPublish(changed, nil); err != nil {
-		_ = m.metrics.refuse(m.name, badMessage(err))
-	}
-}
-
-// TryPublish is Publish for a caller that handles a batch past a limit. The error wraps [ErrTooLarge].
-// If urgent is not nil, the members that it lacks get the batch within onlookerDelay, with any that follow.
+// TryPublish changes this member's state by one atomic batch, in which a nil value removes its key. It
+// copies what it keeps and never waits for the network. The state survives changes of leadership.
+// A batch that breaks a limit is dropped whole, with an error that wraps [ErrTooLarge].
+//
+// The members in urgent, or all of them if it is nil, are sent the batch at once. The others get it
+// within batchDelay, merged with any batches that follow.
 func (m *Mesh) TryPublish(changed map[string][]byte, urgent map[string]bool) error {
-	// Held throughout, so that no peer is added and sent the state without hearing of this change.
+	// m.mu is held throughout, so that a peer that is added meanwhile cannot miss this change.
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	o := &m.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err := o.ledger.apply(changed); err != nil {
+	if err := o.sizes.apply(changed); err != nil {
 		return err
-	}
-	if o.values == nil {
-		o.values, o.at.version = map[string][]byte{}, 1
 	}
 	var keys []string
 	for key, value := range changed {
@@ -62,41 +61,45 @@ func (m *Mesh) TryPublish(changed map[string][]byte, urgent map[string]bool) err
 		keys = append(keys, key)
 	}
 	if len(keys) > 0 {
-		o.at.version++
+		o.current.version++
 	}
-	if m.session == nil || len(keys) == 0 && o.at.session == m.session.id {
+	if m.session == nil || len(keys) == 0 && o.current.session == m.session.id {
 		return nil
 	}
-	o.at.session = m.session.id
-	for _, r := range *m.session.remotes.Load() {
+	o.current.session = m.session.id
+	for _, r := range *m.session.peers.Load() {
 		if r.sent.mark(keys); urgent == nil || urgent[r.name] {
-			r.push.raise()
-		} else {
-			m.session.deferred.raise()
+			m.session.pushes.Add(r.name)
 		}
+	}
+	if urgent != nil {
+		m.session.pushes.AddAfter(everyPeer, batchDelay)
 	}
 	return nil
 }
 
-// onlookerDelay lets the several changes of one move reach most of a large fleet as one.
-const onlookerDelay = 500 * time.Millisecond
-
-func (s *session) pushDeferred() {
+// runPushes serves the push queue. Each push has its own goroutine, so a slow peer delays no other.
+func (s *session) runPushes() {
 	for {
-		select {
-		case <-s.ctx.Done():
+		member, shutdown := s.pushes.Get()
+		if shutdown {
 			return
-		case <-s.deferred:
 		}
-		time.Sleep(onlookerDelay)
-		s.deferred.lower()
-		for _, r := range *s.remotes.Load() {
-			r.push.raise()
-		}
+		go func() {
+			defer s.pushes.Done(member)
+			if r := s.peerSession(member); r != nil {
+				r.pushState()
+			} else if member == everyPeer {
+				for name := range *s.peers.Load() {
+					s.pushes.Add(name)
+				}
+			}
+		}()
 	}
 }
 
-func (p *progress) mark(keys []string) {
+// mark records that keys have changed. If too many have, the full state is sent instead.
+func (p *sendProgress) mark(keys []string) {
 	if p.version == 0 {
 		return
 	}
@@ -108,54 +111,48 @@ func (p *progress) mark(keys []string) {
 	}
 }
 
-// compare checks what the peer says that it holds. Its word may be older than the latest batch,
-// so a difference is put to the test with an empty delta.
-func (r *remote) compare(holds cursor) {
+// checkPeerVersion compares the version that the peer reports with the one that it was sent. The report may
+// predate the latest batch, so a difference is confirmed by sending an empty delta.
+func (r *peerSession) checkPeerVersion(received stateVersion) {
 	o := &r.session.mesh.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if r.sent.version != 0 && holds != (cursor{r.session.id, r.sent.version}) && (!r.sent.sending || holds.session == 0) {
+	if r.sent.version != 0 && received != (stateVersion{r.session.id, r.sent.version}) && (!r.sent.sending || received.session == 0) {
 		r.sent.verify = true
-		r.push.raise()
+		r.session.pushes.Add(r.name)
 	}
 }
 
-// pushState sends the peer one batch at a time, for as long as the session and the peer last.
-func (r *remote) pushState() {
+// pushState sends the peer one batch at a time, until it is up to date or a send fails.
+func (r *peerSession) pushState() {
 	m := r.session.mesh
-	for {
-		select {
-		case <-r.ctx.Done():
+	for r.isContacted() {
+		b, due := r.nextBatch()
+		if !due {
 			return
-		case <-r.push:
 		}
-		for r.isGreeted() {
-			b, due := r.nextBatch()
-			if !due {
-				break
-			}
-			rep, err := m.send(r.ctx, r, r.peer, request{path: pathState, body: b.encode()})
-			taken := err == nil && rep.status == http.StatusOK
-			m.outbox.mu.Lock()
-			if r.sent.sending = false; !taken {
-				r.sent = progress{}
-			}
-			m.outbox.mu.Unlock()
-			if !taken && (rep.status != statusSendWhole || b.base == 0) {
-				r.setGreeted(false) // greet finds out when it is worth trying again
-			}
+		rep, err := m.send(r.ctx, r, r.peer, request{path: pathState, body: b.encode()})
+		accepted := err == nil && rep.status == http.StatusOK
+		m.outbox.mu.Lock()
+		if r.sent.sending = false; !accepted {
+			r.sent = sendProgress{}
+		}
+		m.outbox.mu.Unlock()
+		if !accepted && (rep.status != statusNeedFullState || b.base == 0) {
+			r.setContacted(false) // Pushing resumes when contact gets an answer.
 		}
 	}
 }
 
-func (r *remote) nextBatch() (batch, bool) {
+// nextBatch returns what the peer lacks, if anything, and records it as sent.
+func (r *peerSession) nextBatch() (batch, bool) {
 	o := &r.session.mesh.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.at.session != r.session.id || r.ctx.Err() != nil || r.sent.version != 0 && len(r.sent.dirty) == 0 && !r.sent.verify {
+	if o.current.session != r.session.id || r.ctx.Err() != nil || r.sent.version != 0 && len(r.sent.dirty) == 0 && !r.sent.verify {
 		return batch{}, false
 	}
-	b := batch{base: r.sent.version, version: o.at.version}
+	b := batch{base: r.sent.version, version: o.current.version}
 	if b.base == 0 {
 		b.values = maps.Clone(o.values)
 	} else {
@@ -164,6 +161,6 @@ func (r *remote) nextBatch() (batch, bool) {
 			b.values[key] = o.values[key]
 		}
 	}
-	r.sent = progress{version: b.version, dirty: map[string]bool{}, sending: true}
+	r.sent = sendProgress{version: b.version, dirty: map[string]bool{}, sending: true}
 	return b, true
 }

@@ -6,15 +6,15 @@ import (
 	"sync"
 )
 
-// An inbox has the keys of one member that OnState was given. It outlasts sessions, so that a
-// whole state can always say which keys have gone. The values are the caller's to keep.
+// An inbox records which keys of one member have been passed to OnState, but not their values. It outlives
+// sessions, so that a full state can always be turned into the removals that it implies.
 type inbox struct {
-	mu     sync.Mutex // held around OnState, which keeps batches in order
-	ledger ledger
+	mu    sync.Mutex // held around OnState, which keeps batches in order
+	sizes sizeTracker
 }
 
 // receive applies a batch that the peer's session sent.
-func (r *remote) receive(session uint64, body []byte) reply {
+func (r *peerSession) receive(session uint64, body []byte) reply {
 	m := r.session.mesh
 	b, err := decodeBatch(body)
 	if err == nil && session == 0 {
@@ -26,30 +26,30 @@ func (r *remote) receive(session uint64, body []byte) reply {
 
 	r.inbox.mu.Lock()
 	defer r.inbox.mu.Unlock()
-	holds, whole := r.note().holds, b.base == 0
+	received, full := r.sessionInfo().received, b.base == 0
 	switch {
 	case r.ctx.Err() != nil:
-		return failure(statusNoSpeaker, errors.New("the replica that answered has stopped speaking"))
-	case !whole && holds != cursor{session, b.base}:
-		return failure(statusSendWhole, errors.New("the delta does not follow the state that is held"))
-	case whole && holds.session == session && holds.version > b.version:
-		// It was held up on a connection that its sender has given up.
-		return failure(statusSendWhole, errors.New("a later state is held"))
+		return failure(statusNoLeader, errors.New("the replica that answered has stopped speaking"))
+	case !full && received != stateVersion{session, b.base}:
+		return failure(statusNeedFullState, errors.New("the delta does not follow the state that is held"))
+	case full && received.session == session && received.version > b.version:
+		// The batch was delayed on a connection that its sender has since abandoned.
+		return failure(statusNeedFullState, errors.New("a later state is held"))
 	}
-	if whole {
-		for key := range r.inbox.ledger.sizes {
+	if full {
+		for key := range r.inbox.sizes.byKey {
 			if _, kept := b.values[key]; !kept {
 				b.values[key] = nil
 			}
 		}
 	}
-	if err := r.inbox.ledger.apply(b.values); err != nil {
+	if err := r.inbox.sizes.apply(b.values); err != nil {
 		return m.refuseRequest(r.name, badMessage(err))
 	}
 	r.mu.Lock()
-	r.holds = cursor{session, b.version}
+	r.received = stateVersion{session, b.version}
 	r.mu.Unlock()
-	if m.cfg.OnState != nil && (whole || len(b.values) > 0) {
+	if full || len(b.values) > 0 {
 		m.cfg.OnState(r.name, b.values)
 	}
 	return reply{status: http.StatusOK}

@@ -10,14 +10,14 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 )
 
-func TestAReplicaThatDoesNotSpeakForwardsEverything(t *testing.T) {
+func TestAReplicaThatIsNotTheLeaderForwardsEverything(t *testing.T) {
 	f := newFleet(t, "a", "b")
 	a1, a2 := f.start("a"), f.start("a")
 	f.balance(a2)
-	b := f.speaker("b")
-	eventually(t, "b is told that a has no speaker", func() bool {
-		_, err := b.ask("a", "who", "")
-		return errors.Is(err, ErrNoSpeaker)
+	b := f.startLeader("b")
+	eventually(t, "b is told that a has no leader", func() bool {
+		_, err := b.callText("a", "who", "")
+		return errors.Is(err, errNoLeader)
 	})
 
 	a1.Speak()
@@ -26,9 +26,9 @@ func TestAReplicaThatDoesNotSpeakForwardsEverything(t *testing.T) {
 	a2.waitAnswer(a1)
 	a2.waitAnswer(b)
 	a1.waitState("b", "name", "b")
-	b.settle("a")
+	b.waitListed("a")
 	if len(a2.called())+len(a2.batchesOf("b"))+len(a2.history("b")) > 0 {
-		t.Error("the replica that does not speak ran a callback")
+		t.Error("the replica that is not the leader ran a callback")
 	}
 }
 
@@ -37,10 +37,10 @@ func TestForwardingNeverLoops(t *testing.T) {
 	a1, a2, b := f.start("a"), f.start("a"), f.start("b")
 	f.balance(a1)
 	a2.Forward(a1.addr())
-	for _, speaker := range []*replica{a2, a1} {
-		a1.Forward(speaker.addr())
+	for _, leader := range []*replica{a2, a1} {
+		a1.Forward(leader.addr())
 		eventually(t, "the second hop refuses", func() bool {
-			_, err := b.ask("a", "who", "")
+			_, err := b.callText("a", "who", "")
 			return err != nil && err.Error() == "call to a: no replica is speaking: the replica that answered no longer votes for its cluster"
 		})
 	}
@@ -57,8 +57,8 @@ func TestReplicasCallEachOtherWithNoFleetAndNobodyElseCan(t *testing.T) {
 	wantError(t, err, "not host:port")
 
 	a2.forget()
-	namesake := meshtest.NewCA("a").Issue("a")
-	if _, err := post(t, a2, &namesake, pathReplica, "a", nil); err == nil {
+	sameName := meshtest.NewCA("a").Issue("a")
+	if _, err := post(t, a2, &sameName, pathReplica, "a", nil); err == nil {
 		t.Error("another key with the same name was let in")
 	}
 	check(t, a2.SetMembers(f.members("a")))
@@ -73,16 +73,16 @@ func TestReplicasCallEachOtherWithNoFleetAndNobodyElseCan(t *testing.T) {
 	}
 }
 
-func TestASpeakerChangeIsNoDeathAndReplacesStateAtomically(t *testing.T) {
+func TestALeaderChangeKeepsTheMemberAliveAndReplacesStateAtomically(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	a1, a2, b, _ := f.speaker("a"), f.start("a"), f.speaker("b"), f.speaker("c")
+	a1, a2, b, _ := f.startLeader("a"), f.start("a"), f.startLeader("b"), f.startLeader("c")
 	f.balance(a1, a2)
 	a2.Forward(a1.addr())
-	a1.Publish(values("first", "1"))
-	b.Publish(values("old", "1"))
+	a1.publish(values("first", "1"))
+	b.publish(values("old", "1"))
 	b.waitState("a", "name", "a", "first", "1")
 	a1.waitState("b", "name", "b", "old", "1")
-	b.settle("a")
+	b.waitListed("a")
 
 	a1.Forward(a2.addr())
 	a2.Speak()
@@ -91,20 +91,20 @@ func TestASpeakerChangeIsNoDeathAndReplacesStateAtomically(t *testing.T) {
 	b.waitAnswer(a2)
 	b.waitState("a", "name", "a", "first", "1")
 	seen := len(b.batchesOf("a"))
-	a2.Publish(values("name", "a", "second", "2"))
+	a2.publish(values("name", "a", "second", "2"))
 	b.waitState("a", "name", "a", "second", "2")
 	want := map[string][]byte{"name": []byte("a"), "second": []byte("2"), "first": nil}
 	if got := b.batchesOf("a")[seen]; !reflect.DeepEqual(got, want) {
-		t.Errorf("the new speaker's first batch was %q, want %q", got, want)
+		t.Errorf("the new leader's first batch was %q, want %q", got, want)
 	}
 
-	// The first speaker returns, and must learn of what was removed while it was silent.
-	b.Publish(map[string][]byte{"old": nil})
+	// The first leader returns, and must learn what was removed while it was not the leader.
+	b.publish(map[string][]byte{"old": nil})
 	a2.waitState("b", "name", "b")
 	a2.Forward(a1.addr())
 	a1.forget()
 	a1.Speak()
-	a1.Publish(nil)
+	a1.publish(nil)
 	a1.waitState("b", "name", "b")
 	eventually(t, "c's unchanged state is replayed", func() bool { return len(a1.batchesOf("c")) > 0 })
 	a1.waitAlive(true, "b", "c")
@@ -113,30 +113,30 @@ func TestASpeakerChangeIsNoDeathAndReplacesStateAtomically(t *testing.T) {
 	a1.neverSawDead("b", "c")
 }
 
-func TestASpeakerThatCrashesIsNoDeathWhileItsReplicaWaitsForTheLease(t *testing.T) {
+func TestALeaderThatCrashesKeepsTheMemberAliveWhileItsReplicaWaitsForTheLease(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	a1, a2, b, _ := f.speaker("a"), f.start("a"), f.speaker("b"), f.speaker("c")
+	a1, a2, b, _ := f.startLeader("a"), f.start("a"), f.startLeader("b"), f.startLeader("c")
 	a2.Forward(a1.addr())
-	b.settle("a", "c")
+	b.waitListed("a", "c")
 	f.balance(a2)
 	a1.kill()
 	s, _ := b.role()
-	eventually(t, "memberlist gives a up", func() bool { listed, _ := s.gossip.listing("a"); return !listed })
-	throughout(2*confirmTime, func() { b.neverSawDead("a") })
+	eventually(t, "memberlist gives a up", func() bool { listed, _ := s.membership.status("a"); return !listed })
+	throughout(2*confirmTimeout, func() { b.neverSawDead("a") })
 	a2.Speak()
 	b.waitAnswer(a2)
 	b.neverSawDead("a")
 }
 
-func TestARestartAtANewAddressIsNoDeath(t *testing.T) {
+func TestARestartAtANewAddressKeepsTheMemberAlive(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.speaker("a"), f.speaker("b")
-	a.Publish(values("old", "1"))
+	a, b := f.startLeader("a"), f.startLeader("b")
+	a.publish(values("old", "1"))
 	b.waitState("a", "name", "a", "old", "1")
-	b.settle("a")
+	b.waitListed("a")
 	a.kill()
 	f.path("b", "a").CutOpen()
-	a = f.speaker("a")
+	a = f.startLeader("a")
 	b.waitState("a", "name", "a")
 	a.waitState("b", "name", "b")
 	throughout(6*time.Second, func() { b.neverSawDead("a") })
@@ -144,43 +144,43 @@ func TestARestartAtANewAddressIsNoDeath(t *testing.T) {
 
 func TestAPeerIsRedialledPastReplicasThatAreFrozenOrCutOff(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	speaker, cutOff, b := f.start("a"), f.start("a"), f.start("b")
-	speaker.Speak()
+	leader, cutOff, b := f.start("a"), f.start("a"), f.start("b")
+	leader.Speak()
 	hole := newProxy(t)
-	hole.SetFaults(meshtest.Faults{Cut: true})
+	hole.SetFaults(faults{Cut: true})
 	cutOff.Forward(hole.Addr())
-	f.path("b", "a").SetTargets(hole.Addr(), cutOff.addr(), speaker.addr())
-	b.waitAnswer(speaker)
+	f.path("b", "a").SetTargets(hole.Addr(), cutOff.addr(), leader.addr())
+	b.waitAnswer(leader)
 }
 
-func TestOfTwoSpeakersPeersSettleOnTheLater(t *testing.T) {
+func TestOfTwoLeadersPeersSettleOnTheLater(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	old, b := f.speaker("a"), f.speaker("b")
+	old, b := f.startLeader("a"), f.startLeader("b")
 	b.waitState("a", "name", "a")
 	b.waitAnswer(old)
 	later := f.start("a")
 	f.balance(old, later)
 	later.Speak()
-	later.Publish(values("later", "1"))
+	later.publish(values("later", "1"))
 	b.waitState("a", "later", "1")
 	b.waitAnswer(later)
 	later.waitState("b", "name", "b")
 	b.forget()
-	throughout(2*time.Second, func() { old.Publish(values("name", time.Now().String())) })
+	throughout(2*time.Second, func() { old.publish(values("name", time.Now().String())) })
 	if got := b.batchesOf("a"); slices.ContainsFunc(got, func(m map[string][]byte) bool { return m["name"] != nil }) {
-		t.Errorf("the earlier speaker got through: %q", got)
+		t.Errorf("the earlier leader got through: %q", got)
 	}
 
 	later.Forward(old.addr())
-	old.Publish(values("name", "again"))
+	old.publish(values("name", "again"))
 	b.waitState("a", "name", "again")
 }
 
 func TestForwardEndsTheCallsThatAreBeingAnswered(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.speaker("a"), f.start("b")
+	a, b := f.startLeader("a"), f.start("b")
 	done := make(chan error)
-	go func() { _, err := b.ask("a", "sleep", "1h"); done <- err }()
+	go func() { _, err := b.callText("a", "sleep", "1h"); done <- err }()
 	eventually(t, "a is answering", func() bool { return len(a.called()) > 0 })
 	a.Forward("")
 	wantError(t, <-done, "context canceled")

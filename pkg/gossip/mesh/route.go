@@ -18,15 +18,16 @@ import (
 )
 
 const (
-	// bulkSize is the size from which a batch of state takes the bulk link. To a member
-	// that is never called, as most are in a large fleet, it is uncalledBulkSize.
+	// bulkSize is the size from which a batch of state uses the bulk link. For a member that is never called,
+	// as most are in a large fleet, the size is uncalledBulkSize.
 	bulkSize, uncalledBulkSize = 16 << 10, 64 << 10
-	// idleTime is how long an unused bulk connection, or route to a replica, is kept.
-	idleTime = 30 * time.Second
+	// idleTimeout is how long an unused bulk connection, or an unused route to a replica, is kept.
+	idleTimeout = 30 * time.Second
 )
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+// dialers returns one dialer for this member's replicas, and one for other members, which may use a proxy.
 func dialers(cfg Config) (direct, member dialFunc, err error) {
 	d := &net.Dialer{Resolver: cfg.Resolver}
 	if cfg.Dial != nil {
@@ -47,18 +48,19 @@ func dialers(cfg Config) (direct, member dialFunc, err error) {
 	return d.DialContext, socks.(proxy.ContextDialer).DialContext, nil //nolint:errcheck // Every SOCKS5 dialer is one.
 }
 
-// A route is the way to one address, where one member is expected.
+// A route holds the links to one address, at which one member is expected. Large batches of state use bulk,
+// and everything else uses primary.
 type route struct {
-	address     string
-	quick, bulk *link
-	close       context.CancelFunc
-	called      atomic.Bool
+	address       string
+	primary, bulk *link
+	close         context.CancelFunc
+	called        atomic.Bool
 }
 
 func (m *Mesh) newRoute(member, address string, dial dialFunc) *route {
 	ctx, cancel := context.WithCancel(m.ctx)
 	connect := func(ctx context.Context) (*conn, error) { return m.connect(ctx, member, address, dial) }
-	return &route{address: address, quick: newLink(ctx, m, connect), bulk: newLink(ctx, m, connect), close: cancel}
+	return &route{address: address, primary: newLink(ctx, m, connect), bulk: newLink(ctx, m, connect), close: cancel}
 }
 
 func (r *route) linkFor(req request) *link {
@@ -68,16 +70,16 @@ func (r *route) linkFor(req request) *link {
 	if size := req.size(); req.path == pathState && (size >= uncalledBulkSize || size >= bulkSize && r.called.Load()) {
 		return r.bulk
 	}
-	return r.quick
+	return r.primary
 }
 
-// connect resolves the address afresh, and makes a connection on which member has proved itself.
+// connect resolves the address again, dials it, and checks that the server is member.
 func (m *Mesh) connect(ctx context.Context, member, address string, dial dialFunc) (*conn, error) {
 	raw, err := dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: &socket{Conn: raw}, own: m.trust.Load().own}
+	c := &conn{socket: &countingConn{Conn: raw}, own: m.trustStore.Load().own}
 	secure := tls.Client(c.socket, &tls.Config{
 		MinVersion:           tls.VersionTLS13,
 		NextProtos:           []string{"h2"},
@@ -85,8 +87,8 @@ func (m *Mesh) connect(ctx context.Context, member, address string, dial dialFun
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &c.own.KeyPair, nil },
 		InsecureSkipVerify:   true, //nolint:gosec // VerifyConnection checks against the member's own CAs.
 		VerifyConnection: func(cs tls.ConnectionState) error {
-			c.chain, c.trust = cs.PeerCertificates, m.trust.Load()
-			name, refused := c.trust.prove(c.chain)
+			c.chain, c.trustStore = cs.PeerCertificates, m.trustStore.Load()
+			name, refused := c.trustStore.authenticate(c.chain)
 			if refused == nil && name != member {
 				refused = &refusal{reasonWrongMember, fmt.Errorf("it is %q, not %q", name, member)}
 			}
@@ -122,7 +124,7 @@ func (m *Mesh) replica(address string) *route {
 		r = m.newRoute(m.name, address, m.dialDirect)
 		m.replicas[address] = r
 	}
-	r.quick.touch() // so that closeIdle leaves it to the caller
+	r.primary.touch() // This keeps closeIdle from closing the route before the caller uses it.
 	return r
 }
 
@@ -139,13 +141,13 @@ func (m *Mesh) routes() []*route {
 func (m *Mesh) closeIdle() {
 	for _, r := range m.routes() {
 		if r.bulk.idle() {
-			r.bulk.hangUp()
+			r.bulk.drainCurrent()
 		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for address, r := range m.replicas {
-		if r.quick.idle() && r.bulk.idle() {
+		if r.primary.idle() && r.bulk.idle() {
 			r.close()
 			delete(m.replicas, address)
 		}

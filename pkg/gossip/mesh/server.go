@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,27 +21,28 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// abandonedAfter is the silence after which an accepted connection is pinged, to free it if
-	// its other end has gone.
-	abandonedAfter = 2 * time.Minute
-	// forwardPatience is how long a peer's request waits for a connection to the speaker.
-	forwardPatience = time.Second
-	maxHeader       = 8 << 10
-	frameSize       = 16 << 10
+	// idlePingAfter is how long an accepted connection may be silent before it is pinged, so that it is freed
+	// if its client has gone.
+	idlePingAfter = 2 * time.Minute
+	// forwardTimeout is how long a peer's request waits for a connection to the leader.
+	forwardTimeout = time.Second
+	maxHeader      = 8 << 10
+	frameSize      = 16 << 10
 )
 
 // inbound is an accepted connection.
 type inbound struct {
-	socket net.Conn
-	proof  atomic.Pointer[proof] // nil until the handshake has checked the certificate
+	socket     net.Conn
+	authResult atomic.Pointer[authResult] // nil until the handshake has checked the certificate
 }
 
-type proof struct {
-	member   string
-	chain    []*x509.Certificate
-	own      *identity.Identity // what this end showed
-	trust    *trust             // what accepted chain
-	outdated bool
+// authResult records who an accepted connection belongs to.
+type authResult struct {
+	member     string
+	chain      []*x509.Certificate
+	own        *identity.Identity // the certificate that this end presented
+	trustStore *trustStore        // the trust store that accepted chain
+	outdated   bool
 }
 
 type inboundKey struct{}
@@ -58,9 +60,9 @@ func (m *Mesh) accepted() []*inbound {
 func (in *inbound) close() { _ = in.socket.Close() }
 
 func onlyHTTP2() *http.Protocols {
-	var p http.Protocols
-	p.SetHTTP2(true)
-	return &p
+	var protocols http.Protocols
+	protocols.SetHTTP2(true)
+	return &protocols
 }
 
 func (m *Mesh) newServer() *http.Server {
@@ -68,7 +70,7 @@ func (m *Mesh) newServer() *http.Server {
 		Handler:           http.HandlerFunc(m.serve),
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: m.serverTLS},
 		Protocols:         onlyHTTP2(),
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 2 * maxRequests, MaxReadFrameSize: frameSize, SendPingTimeout: abandonedAfter},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 2 * maxRequests, MaxReadFrameSize: frameSize, SendPingTimeout: idlePingAfter},
 		ReadHeaderTimeout: handshakeTimeout,
 		MaxHeaderBytes:    maxHeader,
 		ErrorLog:          log.New(libraryLog{m.log}, "", 0),
@@ -90,7 +92,7 @@ func (m *Mesh) newServer() *http.Server {
 }
 
 func (m *Mesh) serverTLS(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	in, own := inboundOf(hello.Context()), m.trust.Load().own
+	in, own := inboundOf(hello.Context()), m.trustStore.Load().own
 	if !slices.Contains(hello.SupportedVersions, tls.VersionTLS13) || !slices.Contains(hello.SupportedProtos, "h2") {
 		return nil, m.metrics.refuse(in.socket.RemoteAddr().String(), &refusal{reasonVersion, errors.New("it does not offer TLS 1.3 and HTTP/2")})
 	}
@@ -99,64 +101,64 @@ func (m *Mesh) serverTLS(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		NextProtos:             []string{"h2"},
 		Certificates:           []tls.Certificate{own.KeyPair},
 		SessionTicketsDisabled: true,
-		ClientAuth:             tls.RequestClientCert, // prove requires one, and so can count its absence
+		ClientAuth:             tls.RequestClientCert, // authenticate requires one, and counts its absence.
 		VerifyConnection: func(cs tls.ConnectionState) error {
-			_, err := m.proveInbound(in, cs.PeerCertificates, own)
+			_, err := m.authenticateInbound(in, cs.PeerCertificates, own)
 			return err
 		},
 	}, nil
 }
 
-func (m *Mesh) proveInbound(in *inbound, chain []*x509.Certificate, own *identity.Identity) (*proof, error) {
-	t := m.trust.Load()
-	member, refused := t.prove(chain)
+func (m *Mesh) authenticateInbound(in *inbound, chain []*x509.Certificate, own *identity.Identity) (*authResult, error) {
+	t := m.trustStore.Load()
+	member, refused := t.authenticate(chain)
 	if refused != nil {
 		return nil, m.metrics.refuse(in.socket.RemoteAddr().String(), refused)
 	}
-	p := &proof{member: member, chain: chain, own: own, trust: t, outdated: m.outdated(own)}
-	in.proof.Store(p)
-	return p, nil
+	auth := &authResult{member: member, chain: chain, own: own, trustStore: t, outdated: m.outdated(own)}
+	in.authResult.Store(auth)
+	return auth, nil
 }
 
 func (m *Mesh) serve(w http.ResponseWriter, r *http.Request) {
 	in := inboundOf(r.Context())
-	p := in.proof.Load()
-	if p.trust != m.trust.Load() {
+	auth := in.authResult.Load()
+	if auth.trustStore != m.trustStore.Load() {
 		var err error
-		if p, err = m.proveInbound(in, p.chain, p.own); err != nil {
+		if auth, err = m.authenticateInbound(in, auth.chain, auth.own); err != nil {
 			in.close()
 			return
 		}
 	}
 
 	var rep reply
-	req, err := m.admit(r, p.member)
+	req, err := m.readRequest(r, auth.member)
 	switch refused, isRefusal := errors.AsType[*refusal](err); {
 	case isRefusal:
-		rep = m.refuseRequest(p.member, refused)
+		rep = m.refuseRequest(auth.member, refused)
 	case err != nil:
-		panic(http.ErrAbortHandler) // the sender went away
+		panic(http.ErrAbortHandler) // The sender went away.
 	case req.path == pathReplica:
-		rep = m.answerReplica(r.Context(), req)
-	case req.path == pathPing && p.member == m.name && req.from == m.name:
-		rep = reply{status: http.StatusOK} // the other replica is checking its connection to this one
+		rep = handlerReply(m.cfg.OnReplicaCall(r.Context(), req.kind, req.body[0]))
+	case req.path == pathPing && auth.member == m.name && req.from == m.name:
+		rep = reply{status: http.StatusOK} // The other replica is checking its connection to this one.
 	default:
-		// What a replica sends is never passed on, so no request can go round in a loop.
-		rep = m.deliver(r.Context(), req, p.member != m.name)
+		// A request from another replica is never forwarded, so no request can loop.
+		rep = m.deliver(r.Context(), req, auth.member != m.name)
 	}
 
-	if p.outdated || rep.status == statusNoSpeaker && p.member != m.name {
+	if auth.outdated || rep.status == statusNoLeader && auth.member != m.name {
 		w.Header().Set(headerRedial, "1")
 	}
-	rep.note.write(w.Header())
+	rep.sessionInfo.write(w.Header())
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.Itoa(len(rep.body)))
 	w.WriteHeader(rep.status)
 	_, _ = w.Write(rep.body)
 }
 
-// admit reads a request from a connection that proved to be member.
-func (m *Mesh) admit(r *http.Request, member string) (req request, err error) {
+// readRequest reads and validates a request from a connection that was authenticated as member.
+func (m *Mesh) readRequest(r *http.Request, member string) (req request, err error) {
 	req = request{path: r.URL.Path, kind: r.URL.Query().Get("kind"), from: r.Header.Get(headerFrom)}
 	limit, known := maxBody[req.path]
 	switch {
@@ -166,10 +168,10 @@ func (m *Mesh) admit(r *http.Request, member string) (req request, err error) {
 		return req, &refusal{reasonWrongSender, fmt.Errorf("%q sent a message in the name of %.64q", member, req.from)}
 	case req.path == pathReplica && (member != m.name || req.from != m.name):
 		return req, &refusal{reasonWrongSender, fmt.Errorf("%.64q is not a replica of %q", req.from, m.name)}
-	case req.from != m.name && m.trust.Load().cas[req.from] == nil:
+	case req.from != m.name && m.trustStore.Load().cas[req.from] == nil:
 		return req, &refusal{reasonUnknownMember, fmt.Errorf("%.64q is not in the fleet", req.from)}
 	}
-	if req.note, err = readNote(r.Header); err != nil {
+	if req.sessionInfo, err = readSessionInfo(r.Header); err != nil {
 		return req, badMessage(err)
 	}
 	if err = checkCall(req.kind, nil); err != nil {
@@ -196,37 +198,27 @@ func (m *Mesh) refuseRequest(member string, r *refusal) reply {
 	return failure(status, m.metrics.refuse(member, r))
 }
 
-// deliver hands a request to this member's speaker, here or, if mayForward, in the other replica.
+// deliver passes a request to this member's leader: this replica or, if mayForward, the other one.
 func (m *Mesh) deliver(ctx context.Context, req request, mayForward bool) reply {
-	s, speaker := m.role()
+	s, leaderAddress := m.role()
 	switch {
 	case s != nil:
 		return s.answer(ctx, req)
-	case speaker == "":
-		return failure(statusNoSpeaker, errors.New("the replica that answered knows of none"))
+	case leaderAddress == "":
+		return failure(statusNoLeader, errors.New("the replica that answered knows of none"))
 	case !mayForward:
-		return failure(statusNoSpeaker, errors.New("the replica that answered no longer votes for its cluster"))
+		return failure(statusNoLeader, errors.New("the replica that answered no longer votes for its cluster"))
 	}
-	rep, _, err := m.replica(speaker).linkFor(req).do(ctx, req, forwardPatience)
+	rep, _, err := m.replica(leaderAddress).linkFor(req).do(ctx, req, forwardTimeout)
 	if err != nil {
-		return failure(statusNoSpeaker, fmt.Errorf("the replica that answered cannot reach the one that votes for its cluster: %w", err))
+		return failure(statusNoLeader, fmt.Errorf("the replica that answered cannot reach the one that votes for its cluster: %w", err))
 	}
 	return rep
 }
 
-func (m *Mesh) answerReplica(ctx context.Context, req request) reply {
-	if m.cfg.OnReplicaCall == nil {
-		return failure(statusFailed, errors.New("this replica takes no calls"))
-	}
-	return answered(m.cfg.OnReplicaCall(ctx, req.kind, req.body[0]))
-}
-
-// answered turns what a handler returned into a reply.
-func answered(body []byte, err error) reply {
-	if err == nil && len(body) > MaxCall {
-		err = fmt.Errorf("the reply is %w: it has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxCall)
-	}
-	if err != nil {
+// handlerReply turns what a handler returned into a reply.
+func handlerReply(body []byte, err error) reply {
+	if err := cmp.Or(err, checkSize("the reply", len(body), MaxCall)); err != nil {
 		return failure(statusFailed, err)
 	}
 	return reply{status: http.StatusOK, body: body}

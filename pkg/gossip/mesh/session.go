@@ -7,184 +7,169 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/client-go/util/workqueue"
 )
 
-// A session is one spell of speaking, from a Speak to the next Speak or Forward.
+// A session is one period in which this replica is the leader.
 type session struct {
 	mesh *Mesh
-	// id is the time at which it started. It only breaks the tie while two replicas both speak,
-	// so a wrong clock delays a new speaker's state by at most contactTime.
-	id       uint64
-	ctx      context.Context
-	stop     context.CancelFunc
-	gossip   *gossip
-	remotes  atomic.Pointer[map[string]*remote] // replaced whole, under Mesh.mu
-	review   signal                             // liveness may have changed
-	deferred signal                             // some peers have yet to be sent a change
+	// id is the time at which the session started. It only breaks the tie while two replicas both act as
+	// leader, so a wrong clock delays a new leader's state by at most heardTimeout.
+	id         uint64
+	ctx        context.Context
+	stop       context.CancelFunc
+	membership *membership
+	peers      atomic.Pointer[map[string]*peerSession] // replaced whole, under Mesh.mu
+	// reviews holds the names of the peers whose liveness may have changed.
+	reviews workqueue.TypedDelayingInterface[string]
+	// pushes holds the names of the peers that may lack some of this member's state.
+	pushes workqueue.TypedDelayingInterface[string]
 }
 
-// A remote is what a session knows of one peer.
-type remote struct {
+// A peerSession is what one session knows about one peer.
+type peerSession struct {
 	*peer
 	session *session
 	inbox   *inbox
 	ctx     context.Context
 	stop    context.CancelFunc
-	added   time.Time
-	push    signal
-	sent    progress // guarded by outbox.mu
+	addedAt time.Time
+	sent    sendProgress // guarded by outbox.mu
 
-	mu           sync.Mutex
-	holds        cursor    // of the peer's state
-	speaker      uint64    // the peer's session
-	speakerHeard time.Time // when that session was last heard
-	replicaHeard time.Time // when a replica that does not speak was last heard
-	greeted      bool      // its speaker has answered since the last break
-	greeting     bool
-	listed       bool // by memberlist, as of the last review
-	greetAfter   time.Time
+	mu              sync.Mutex
+	received        stateVersion // the version of the peer's state that this session has
+	leaderSession   uint64       // the id of the peer's session
+	leaderHeardAt   time.Time    // when that session was last heard
+	followerHeardAt time.Time    // when a replica that is not the peer's leader was last heard
+	contacted       bool         // the peer's leader has answered since the last failed push
+	contacting      bool
+	nextContactAt   time.Time
 }
 
-// A signal wakes one goroutine, and never blocks the sender.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func (s signal) lower() {
-	select {
-	case <-s:
-	default:
-	}
-}
-
-// newSession needs m.mu.
+// newSession starts a session. The caller holds m.mu.
 func (m *Mesh) newSession() *session {
-	s := &session{mesh: m, id: uint64(time.Now().UnixNano()), review: make(signal, 1), deferred: make(signal, 1)}
+	s := &session{mesh: m, id: uint64(time.Now().UnixNano())}
+	s.reviews, s.pushes = workqueue.NewTypedDelayingQueue[string](), workqueue.NewTypedDelayingQueue[string]()
 	s.ctx, s.stop = context.WithCancel(m.ctx)
-	s.remotes.Store(&map[string]*remote{})
-	s.gossip = startGossip(s)
+	context.AfterFunc(s.ctx, s.reviews.ShutDown)
+	context.AfterFunc(s.ctx, s.pushes.ShutDown)
+	s.peers.Store(&map[string]*peerSession{})
+	s.membership = startMembership(s)
 	s.setPeers(m.peers, m.inboxes)
-	go s.watchLiveness()
-	go s.pushDeferred()
+	go s.runReviews()
+	go s.runPushes()
 	return s
 }
 
 func (s *session) setPeers(peers map[string]*peer, inboxes map[string]*inbox) {
-	old, remotes := *s.remotes.Load(), make(map[string]*remote, len(peers))
+	old, current := *s.peers.Load(), make(map[string]*peerSession, len(peers))
 	for name, p := range peers {
 		r := old[name]
 		if r == nil {
-			r = &remote{peer: p, session: s, inbox: inboxes[name], added: time.Now(), push: make(signal, 1)}
+			r = &peerSession{peer: p, session: s, inbox: inboxes[name], addedAt: time.Now()}
 			r.ctx, r.stop = context.WithCancel(s.ctx)
-			go r.pushState()
 		}
-		remotes[name] = r
+		current[name] = r
 	}
+	s.peers.Store(&current)
 	for name, r := range old {
-		if remotes[name] == nil {
+		if current[name] == nil {
 			r.stop()
+			s.reviews.Add(name)
 		}
 	}
-	s.remotes.Store(&remotes)
-	s.review.raise()
+	for name := range current {
+		s.reviews.Add(name)
+	}
 }
 
-// remote returns nil if there is no such peer, or no session.
-func (s *session) remote(member string) *remote {
+// peerSession returns nil if there is no such peer, or if s is nil.
+func (s *session) peerSession(member string) *peerSession {
 	if s == nil {
 		return nil
 	}
-	return (*s.remotes.Load())[member]
+	return (*s.peers.Load())[member]
 }
 
+// answer handles a request as the leader.
 func (s *session) answer(ctx context.Context, req request) reply {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
 
-	r := s.remote(req.from)
+	r := s.peerSession(req.from)
 	if r == nil {
 		if req.from == s.mesh.name && req.path == pathCall {
-			return s.answerCall(ctx, req)
+			return handlerReply(s.mesh.cfg.OnCall(ctx, req.from, req.kind, req.body[0]))
 		}
 		return s.mesh.refuseRequest(req.from, &refusal{reasonUnknownMember, errors.New("the sender is not a peer")})
 	}
-	heard := r.hear(req.note)
-	if heard == successor {
-		// The connections to that member may lead to a speaker that froze or was cut off.
+	order := r.observe(req.sessionInfo)
+	if order == newerSession {
+		// The connections to that member may lead to a former leader that froze or was cut off.
 		route := r.route.Load()
-		route.quick.doubt()
-		route.bulk.hangUp()
+		route.primary.suspect()
+		route.bulk.drainCurrent()
 	}
 	rep := reply{status: http.StatusOK}
 	switch req.path {
 	case pathCall:
-		rep = s.answerCall(ctx, req)
+		rep = handlerReply(s.mesh.cfg.OnCall(ctx, req.from, req.kind, req.body[0]))
 	case pathPacket:
-		s.gossip.receivePacket(req.from, req.body[0])
+		s.membership.receivePacket(req.from, req.body[0])
 	case pathJoin:
-		rep = answered(s.gossip.receiveJoin(ctx, req.from, req.body[0]))
+		rep = handlerReply(s.membership.receiveJoin(ctx, req.from, req.body[0]))
 	case pathState:
-		if heard == overtaken {
-			rep = failure(statusOvertaken, errors.New("a later speaker of this member is being heard"))
+		if order == staleSession {
+			rep = failure(statusStaleSession, errors.New("a later speaker of this member is being heard"))
 		} else {
-			rep = r.receive(req.note.session, req.body[0])
+			rep = r.receive(req.sessionInfo.session, req.body[0])
 		}
 	}
-	rep.note = r.note()
+	rep.sessionInfo = r.sessionInfo()
 	return rep
 }
 
-func (s *session) answerCall(ctx context.Context, req request) reply {
-	if s.mesh.cfg.OnCall == nil {
-		return failure(statusFailed, errors.New("this member takes no calls"))
-	}
-	return answered(s.mesh.cfg.OnCall(ctx, req.from, req.kind, req.body[0]))
-}
-
-func (r *remote) note() note {
+// sessionInfo returns what this replica adds to its messages to the peer.
+func (r *peerSession) sessionInfo() sessionInfo {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return note{session: r.session.id, holds: r.holds}
+	return sessionInfo{session: r.session.id, received: r.received}
 }
 
-// A voice is how a message's session stands to the one that was speaking for its member.
-type voice int
+// A sessionOrder says how the session of a message relates to the latest known session of its sender.
+type sessionOrder int
 
 const (
-	usual     voice = iota
-	successor       // it takes over
-	overtaken       // a later one is still being heard
+	sameSession  sessionOrder = iota
+	newerSession              // a new leader has taken over
+	staleSession              // a later session is still active
 )
 
-// hear takes in the note on a request or a reply from the peer.
-func (r *remote) hear(n note) voice {
-	now, v := time.Now(), usual
+// observe records the session headers of a request or a reply from the peer.
+func (r *peerSession) observe(n sessionInfo) sessionOrder {
+	now, order := time.Now(), sameSession
 	r.mu.Lock()
-	quiet, listed := now.Sub(r.speakerHeard) > contactTime, r.listed
+	quiet := now.Sub(r.leaderHeardAt) > heardTimeout
 	switch {
 	case n.session == 0:
-		r.replicaHeard = now
-	case n.session < r.speaker && !quiet:
-		v = overtaken
+		r.followerHeardAt = now
+	case n.session < r.leaderSession && !quiet:
+		order = staleSession
 	default:
-		if r.speaker != 0 && r.speaker != n.session {
-			v = successor
+		if r.leaderSession != 0 && r.leaderSession != n.session {
+			order = newerSession
 		}
-		r.speaker, r.speakerHeard = n.session, now
+		r.leaderSession, r.leaderHeardAt = n.session, now
 	}
 	r.mu.Unlock()
 
-	if n.session != 0 && v != overtaken {
-		r.compare(n.holds)
-		if quiet && !listed {
-			r.session.review.raise()
+	if n.session != 0 && order != staleSession {
+		r.checkPeerVersion(n.received)
+		if listed, _ := r.session.membership.status(r.name); quiet && !listed {
+			r.session.reviews.Add(r.name)
 		}
 	}
-	return v
+	return order
 }

@@ -7,29 +7,27 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 )
 
 func TestStateGoesWholeOnceAndThenAsDeltas(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.start("a"), f.speaker("b")
+	a, b := f.start("a"), f.startLeader("b")
 	f.balance(a)
 	a.Speak()
 	a.waitState("b", "name", "b")
-	b.settle("a")
+	b.waitListed("a")
 	if got := b.batchesOf("a"); len(got) != 0 {
 		t.Fatalf("b got %q before a published", got)
 	}
-	a.Publish(nil)
+	a.publish(nil)
 	b.waitState("a")
 
 	value := []byte("1")
-	a.Publish(map[string][]byte{"x": value, "y": []byte("1"), "empty": {}})
+	a.publish(map[string][]byte{"x": value, "y": []byte("1"), "empty": {}})
 	value[0] = '?'
 	b.waitState("a", "x", "1", "y", "1", "empty", "")
 	start := time.Now()
-	a.Publish(map[string][]byte{"x": nil, "y": []byte("1"), "z": []byte("2"), "never": nil})
+	a.publish(map[string][]byte{"x": nil, "y": []byte("1"), "z": []byte("2"), "never": nil})
 	b.waitState("a", "y", "1", "z", "2", "empty", "")
 	t.Logf("measured: delta seen after %s", time.Since(start))
 	want := []map[string][]byte{{}, values("x", "1", "y", "1", "empty", ""), {"x": nil, "z": []byte("2")}}
@@ -40,15 +38,15 @@ func TestStateGoesWholeOnceAndThenAsDeltas(t *testing.T) {
 
 func TestNoStateIsSentAtRest(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.speaker("a"), f.speaker("b")
+	a, b := f.startLeader("a"), f.startLeader("b")
 	large := strings.Repeat("x", 1<<20)
-	a.Publish(values("large", large))
+	a.publish(values("large", large))
 	b.waitState("a", "name", "a", "large", large)
-	a.settle("b")
-	b.settle("a")
+	a.waitListed("b")
+	b.waitListed("a")
 	b.forget()
 	before := f.path("a", "b").Bytes()
-	throughout(3*time.Second, func() { a.Publish(values("large", large)) })
+	throughout(3*time.Second, func() { a.publish(values("large", large)) })
 	if sent := f.path("a", "b").Bytes() - before; sent > 32<<10 || len(b.batchesOf("a")) > 0 {
 		t.Errorf("at rest, %d bytes and %d batches were sent", sent, len(b.batchesOf("a")))
 	} else {
@@ -58,14 +56,14 @@ func TestNoStateIsSentAtRest(t *testing.T) {
 
 func TestBatchesStayAtomicAndInOrderAcrossBreaks(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.speaker("a"), f.speaker("b")
+	a, b := f.startLeader("a"), f.startLeader("b")
 	b.waitState("a", "name", "a")
 	b.forget()
-	f.path("a", "b").SetFaults(meshtest.Faults{Delay: 5 * time.Millisecond})
+	f.path("a", "b").SetFaults(faults{Delay: 5 * time.Millisecond})
 	n := 0
 	publish := func() {
 		n++
-		a.Publish(map[string][]byte{"x": []byte(strconv.Itoa(n)), "key " + strconv.Itoa(n): {}, "key " + strconv.Itoa(n-1): nil})
+		a.publish(map[string][]byte{"x": []byte(strconv.Itoa(n)), "key " + strconv.Itoa(n): {}, "key " + strconv.Itoa(n-1): nil})
 	}
 	for range 2 {
 		for range 300 {
@@ -92,12 +90,12 @@ func TestBatchesStayAtomicAndInOrderAcrossBreaks(t *testing.T) {
 
 func TestStateIsNotRelayed(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	f.path("a", "b").SetFaults(meshtest.Faults{Cut: true})
-	_, b, c := f.speaker("a"), f.speaker("b"), f.speaker("c")
+	f.path("a", "b").SetFaults(faults{Cut: true})
+	_, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
 	c.waitState("a", "name", "a")
-	c.Publish(values("later", "1"))
+	c.publish(values("later", "1"))
 	b.waitState("c", "name", "c", "later", "1")
-	b.settle("a")
+	b.waitListed("a")
 	if got := b.batchesOf("a"); len(got) != 0 {
 		t.Errorf("b got %q of a, which cannot reach it", got)
 	}
@@ -105,7 +103,7 @@ func TestStateIsNotRelayed(t *testing.T) {
 
 func TestABatchPastALimitIsRefusedWhole(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.speaker("a"), f.speaker("b")
+	a, b := f.startLeader("a"), f.startLeader("b")
 	value := make([]byte, MaxValue+1)
 	heavy, many := map[string][]byte{}, map[string][]byte{}
 	for i := range MaxState / MaxValue {
@@ -120,15 +118,13 @@ func TestABatchPastALimitIsRefusedWhole(t *testing.T) {
 			t.Errorf("got %v, want %v", err, ErrTooLarge)
 		}
 	}
-	a.Publish(heavy)
-	a.waitRefused(reasonTooLarge)
-	a.Publish(values("x", "1"))
+	a.publish(values("x", "1"))
 	b.waitState("a", "name", "a", "x", "1")
 }
 
-func TestAMemberThatIsNotInAHurryStillGetsEachChange(t *testing.T) {
+func TestAMemberThatIsNotUrgentStillGetsEachChange(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	a, b, c := f.speaker("a"), f.speaker("b"), f.speaker("c")
+	a, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
 	c.waitState("a", "name", "a")
 	for _, value := range []string{"1", "2", "3"} {
 		check(t, a.TryPublish(values("x", value), map[string]bool{"b": true}))
@@ -139,23 +135,23 @@ func TestAMemberThatIsNotInAHurryStillGetsEachChange(t *testing.T) {
 
 func TestABatchThatDoesNotFollowWhatIsHeldIsRefused(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.start("a"), f.speaker("b")
+	a, b := f.start("a"), f.startLeader("b")
 	a.waitAnswer(b)
 	for _, step := range []struct {
 		what                   string
 		session, base, version uint64
 		status                 int
 	}{
-		{"a delta before any whole state", 7, 1, 2, statusSendWhole},
+		{"a delta before any whole state", 7, 1, 2, statusNeedFullState},
 		{"a whole state", 7, 0, 5, 200},
 		{"the next delta", 7, 5, 6, 200},
-		{"a delta after a gap", 7, 7, 8, statusSendWhole},
-		{"a whole state that was held up", 7, 0, 5, statusSendWhole},
-		{"a delta of another session", 8, 6, 7, statusSendWhole},
-		{"state from a replica that does not speak", 0, 0, 9, 400},
+		{"a delta after a gap", 7, 7, 8, statusNeedFullState},
+		{"a whole state that was held up", 7, 0, 5, statusNeedFullState},
+		{"a delta of another session", 8, 6, 7, statusNeedFullState},
+		{"state from a replica that is not the leader", 0, 0, 9, 400},
 	} {
 		body := batch{step.base, step.version, values("x", step.what)}.encode()
-		rep, err := a.send(t.Context(), nil, a.currentPeers()["b"], request{path: pathState, note: note{session: step.session}, body: body})
+		rep, err := a.send(t.Context(), nil, a.currentPeers()["b"], request{path: pathState, sessionInfo: sessionInfo{session: step.session}, body: body})
 		if err != nil || rep.status != step.status {
 			t.Errorf("%s: got %d and %v, want %d", step.what, rep.status, err, step.status)
 		}

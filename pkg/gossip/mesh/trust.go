@@ -11,44 +11,44 @@ import (
 	"github.com/baton-k8s/baton/pkg/identity"
 )
 
-// trust is what decides who a connection is. It is replaced whole, never changed.
-type trust struct {
+// A trustStore holds what is needed to authenticate a connection. It is replaced whole, never changed.
+type trustStore struct {
 	own      *identity.Identity
-	previous *identity.Identity             // before the last reload, or nil
+	previous *identity.Identity             // the identity before the last reload, or nil
 	cas      map[string][]*x509.Certificate // by member
-	proved   *proofs                        // under cas
+	verified *chainCache                    // the chains that cas has verified
 }
 
-// proofs remembers each member's last good chain, as every open connection is checked
-// again twice a minute, and in a large fleet the signatures would be most of the work at rest.
-type proofs struct {
+// chainCache remembers each member's last verified chain. Every open connection is checked again twice a
+// minute, and in a large idle fleet checking the signatures would be most of the work.
+type chainCache struct {
 	mu     sync.Mutex
 	chains map[string][]*x509.Certificate
 }
 
-func (p *proofs) verify(member string, chain, cas []*x509.Certificate) error {
+func newChainCache() *chainCache { return &chainCache{chains: map[string][]*x509.Certificate{}} }
+
+func (c *chainCache) verify(member string, chain, cas []*x509.Certificate) error {
 	now := time.Now()
-	invalid := func(c *x509.Certificate) bool { return now.Before(c.NotBefore) || now.After(c.NotAfter) }
-	p.mu.Lock()
-	known := slices.EqualFunc(p.chains[member], chain, (*x509.Certificate).Equal)
-	p.mu.Unlock()
+	invalid := func(cert *x509.Certificate) bool { return now.Before(cert.NotBefore) || now.After(cert.NotAfter) }
+	c.mu.Lock()
+	known := slices.EqualFunc(c.chains[member], chain, (*x509.Certificate).Equal)
+	c.mu.Unlock()
 	if known && !slices.ContainsFunc(chain, invalid) && !slices.ContainsFunc(cas, invalid) {
 		return nil
 	}
 	if err := identity.Verify(chain, cas); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.chains == nil {
-		p.chains = map[string][]*x509.Certificate{}
-	}
-	p.chains[member] = chain
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.chains[member] = chain
 	return nil
 }
 
-// prove returns the member that a chain belongs to, given that TLS saw its key in use.
-func (t *trust) prove(chain []*x509.Certificate) (string, *refusal) {
+// authenticate returns the member that a chain belongs to. TLS must already have shown that the other end has
+// the chain's key.
+func (t *trustStore) authenticate(chain []*x509.Certificate) (string, *refusal) {
 	if len(chain) == 0 {
 		return "", &refusal{reasonNoCertificate, errors.New("it has no certificate")}
 	}
@@ -57,15 +57,15 @@ func (t *trust) prove(chain []*x509.Certificate) (string, *refusal) {
 		return "", &refusal{reasonBadCertificate, err}
 	}
 	cas := t.cas[name]
-	// Replicas know each other by their key, so that they need no fleet. They reload it at
-	// different times, and with no CA to vouch for the one before, it has to count too.
+	// Replicas recognise each other by their shared key, so that they need no fleet. They reload the key at
+	// different times, so the previous key is accepted too while no CA is known that could verify it.
 	if name == t.own.Name && (t.own.SharesKey(chain[0]) || cas == nil && t.previous != nil && t.previous.SharesKey(chain[0])) {
 		return name, nil
 	}
 	if cas == nil {
 		return "", &refusal{reasonUnknownMember, fmt.Errorf("its certificate names %.64q, which is not in the fleet", name)}
 	}
-	if err := t.proved.verify(name, chain, cas); err != nil {
+	if err := t.verified.verify(name, chain, cas); err != nil {
 		reason := reasonBadCertificate
 		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 			reason = reasonWrongCA
@@ -75,8 +75,8 @@ func (t *trust) prove(chain []*x509.Certificate) (string, *refusal) {
 	return name, nil
 }
 
-// checkOwn says why peers with the same fleet would refuse this member.
-func (t *trust) checkOwn() error {
+// checkOwn returns an error if peers with the same fleet would refuse this member's certificate.
+func (t *trustStore) checkOwn() error {
 	cas := t.cas[t.own.Name]
 	if cas == nil {
 		return fmt.Errorf("this member's certificate names %q, and the fleet has no valid entry for it", t.own.Name)
@@ -87,7 +87,7 @@ func (t *trust) checkOwn() error {
 	return nil
 }
 
-// reloadIdentity takes up a new key pair.
+// reloadIdentity switches to the key pair on disk, if it is new and valid.
 func (m *Mesh) reloadIdentity() {
 	own, err := identity.Load(m.cfg.IdentityDir)
 	if err == nil && own.Name != m.name {
@@ -97,13 +97,13 @@ func (m *Mesh) reloadIdentity() {
 		m.metrics.warn("identity", "keeping the mesh certificate that is in use", "error", err)
 		return
 	}
-	if slices.EqualFunc(own.Chain, m.trust.Load().own.Chain, (*x509.Certificate).Equal) {
+	if slices.EqualFunc(own.Chain, m.trustStore.Load().own.Chain, (*x509.Certificate).Equal) {
 		return
 	}
 	m.mu.Lock()
-	t := *m.trust.Load()
+	t := *m.trustStore.Load()
 	t.own, t.previous = own, t.own
-	m.trust.Store(&t)
+	m.trustStore.Store(&t)
 	m.mu.Unlock()
 
 	m.log.Info("loaded a new mesh certificate", "expires", own.Chain[0].NotAfter)
@@ -112,30 +112,30 @@ func (m *Mesh) reloadIdentity() {
 	}
 }
 
-// outdated reports whether a connection that this replica made or accepted as id should give way
-// to a new one, so that no call is cut off when the old certificate expires or its CA is removed.
-// It should not while peers would refuse the new certificate.
+// outdated reports whether a connection on which this replica presented id should be replaced, so that no
+// call is cut off when the old certificate expires or its CA is removed. The connection is kept while peers
+// would refuse the new certificate.
 func (m *Mesh) outdated(id *identity.Identity) bool {
-	t := m.trust.Load()
+	t := m.trustStore.Load()
 	return id != t.own && t.checkOwn() == nil
 }
 
 // closeUntrusted closes the connections whose certificate has expired or lost its member or CA.
 func (m *Mesh) closeUntrusted() {
 	untrusted := func(chain []*x509.Certificate) bool {
-		_, refused := m.trust.Load().prove(chain)
+		_, refused := m.trustStore.Load().authenticate(chain)
 		return refused != nil
 	}
 	for _, in := range m.accepted() {
-		if p := in.proof.Load(); p != nil && untrusted(p.chain) {
+		if auth := in.authResult.Load(); auth != nil && untrusted(auth.chain) {
 			in.close()
 		}
 	}
 	for _, r := range m.routes() {
-		r.quick.closeIf(untrusted)
+		r.primary.closeIf(untrusted)
 		r.bulk.closeIf(untrusted)
 	}
 }
 
 // Expiry returns when the certificate that is in use expires.
-func (m *Mesh) Expiry() time.Time { return m.trust.Load().own.Chain[0].NotAfter }
+func (m *Mesh) Expiry() time.Time { return m.trustStore.Load().own.Chain[0].NotAfter }

@@ -31,7 +31,7 @@ func post(t *testing.T, to *replica, as *meshtest.KeyPair, path, from string, bo
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+to.addr()+path, bytes.NewReader(body))
 	check(t, err)
 	req.Header.Set(headerFrom, from)
-	note{session: 1}.write(req.Header)
+	sessionInfo{session: 1}.write(req.Header)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return 0, err
@@ -39,9 +39,9 @@ func post(t *testing.T, to *replica, as *meshtest.KeyPair, path, from string, bo
 	return resp.StatusCode, resp.Body.Close()
 }
 
-func TestM7_StrangersAndImpostorsAreRefusedLoggedAndCounted(t *testing.T) {
+func TestUnknownAndMisnamedClientsAreRefusedLoggedAndCounted(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	c := f.speaker("c")
+	c := f.startLeader("c")
 	issue := func(ca *meshtest.CA, name string, edits ...func(*x509.Certificate)) *meshtest.KeyPair {
 		return new(ca.Issue(name, edits...))
 	}
@@ -51,20 +51,20 @@ func TestM7_StrangersAndImpostorsAreRefusedLoggedAndCounted(t *testing.T) {
 		as         *meshtest.KeyPair
 		path, from string
 		body       []byte
-		want       reason
+		want       refusalReason
 	}{
-		"no certificate":               {nil, pathCall, "a", nil, reasonNoCertificate},
-		"another fleet's member":       {issue(staging, "z"), pathCall, "z", nil, reasonUnknownMember},
-		"another fleet's namesake":     {issue(staging, "a"), pathCall, "a", nil, reasonWrongCA},
-		"b's name from a's CA":         {issue(a, "b"), pathCall, "b", nil, reasonWrongCA},
-		"the server's name, a's CA":    {issue(a, "c"), pathCall, "b", nil, reasonWrongCA},
-		"a calls in b's name":          {issue(a, "a"), pathCall, "b", nil, reasonWrongSender},
-		"a publishes in b's name":      {issue(a, "a"), pathState, "b", state, reasonWrongSender},
-		"a names no sender":            {issue(a, "a"), pathCall, "", nil, reasonWrongSender},
-		"a stranger through a replica": {issue(f.cas["c"], "c"), pathCall, "z", nil, reasonUnknownMember},
-		"an unknown wire version":      {issue(a, "a"), "/v2/call", "a", nil, reasonVersion},
-		"a packet that is too long":    {issue(a, "a"), pathPacket, "a", make([]byte, maxPacket+1), reasonTooLarge},
-		"a batch that is cut short":    {issue(a, "a"), pathState, "a", state[:len(state)-1], reasonMalformed},
+		"no certificate":                 {nil, pathCall, "a", nil, reasonNoCertificate},
+		"another fleet's member":         {issue(staging, "z"), pathCall, "z", nil, reasonUnknownMember},
+		"another fleet's member a":       {issue(staging, "a"), pathCall, "a", nil, reasonWrongCA},
+		"b's name from a's CA":           {issue(a, "b"), pathCall, "b", nil, reasonWrongCA},
+		"the server's name, a's CA":      {issue(a, "c"), pathCall, "b", nil, reasonWrongCA},
+		"a calls in b's name":            {issue(a, "a"), pathCall, "b", nil, reasonWrongSender},
+		"a publishes in b's name":        {issue(a, "a"), pathState, "b", state, reasonWrongSender},
+		"a names no sender":              {issue(a, "a"), pathCall, "", nil, reasonWrongSender},
+		"a non-member through a replica": {issue(f.cas["c"], "c"), pathCall, "z", nil, reasonUnknownMember},
+		"an unknown wire version":        {issue(a, "a"), "/v2/call", "a", nil, reasonVersion},
+		"a packet that is too long":      {issue(a, "a"), pathPacket, "a", make([]byte, maxPacket+1), reasonTooLarge},
+		"a batch that is cut short":      {issue(a, "a"), pathState, "a", state[:len(state)-1], reasonMalformed},
 		"two names": {
 			issue(a, "a", func(c *x509.Certificate) { c.DNSNames = []string{"a", "b"} }), pathCall, "a", nil, reasonBadCertificate,
 		},
@@ -87,7 +87,7 @@ func TestM7_StrangersAndImpostorsAreRefusedLoggedAndCounted(t *testing.T) {
 		t.Error("TLS 1.2 was accepted")
 	}
 	// Knowing the server's own certificate is not holding its key.
-	copied := func(cfg *tls.Config) { cfg.Certificates[0].Certificate = c.trust.Load().own.KeyPair.Certificate }
+	copied := func(cfg *tls.Config) { cfg.Certificates[0].Certificate = c.trustStore.Load().own.KeyPair.Certificate }
 	if _, err := post(t, c, issue(a, "a"), pathCall, "b", nil, copied); err == nil {
 		t.Error("a certificate was accepted without its key")
 	}
@@ -102,23 +102,23 @@ func TestM7_StrangersAndImpostorsAreRefusedLoggedAndCounted(t *testing.T) {
 	for range 20 {
 		_, _ = post(t, c, nil, pathCall, "a", nil)
 	}
-	if lines := strings.Count(c.logged(), "reason=no_certificate"); lines > 2+int(time.Since(start)/logGap) {
+	if lines := strings.Count(c.logged(), "reason=no_certificate"); lines > 2+int(time.Since(start)/logInterval) {
 		t.Errorf("21 refusals were logged in %d lines", lines)
 	}
 }
 
-func TestM7_WhoeverHasAPeersOldAddressIsToldNothing(t *testing.T) {
+func TestWhoeverHasAPeersOldAddressIsToldNothing(t *testing.T) {
 	f := newFleet(t, "a", "b", "c")
-	a, c := f.start("a"), f.speaker("c")
+	a, c := f.start("a"), f.startLeader("c")
 	dir := t.TempDir()
 	check(t, meshtest.NewCA("b").Issue("b").Write(dir))
 	staging := startReplica(t, Config{IdentityDir: dir})
-	_ = staging.SetMembers(f.members("b")) // it would let a in
+	_ = staging.SetMembers(f.members("b")) // It would accept a.
 	staging.Speak()
 
-	for server, why := range map[*replica]reason{staging: reasonWrongCA, c: reasonWrongMember} {
+	for server, why := range map[*replica]refusalReason{staging: reasonWrongCA, c: reasonWrongMember} {
 		f.path("a", "b").SetTargets(server.addr())
-		_, err := a.ask("b", "echo", "secret")
+		_, err := a.callText("b", "echo", "secret")
 		wantError(t, err, "refused the server")
 		if len(server.called()) > 0 {
 			t.Fatalf("%s took a call for b", server.name)
@@ -127,19 +127,19 @@ func TestM7_WhoeverHasAPeersOldAddressIsToldNothing(t *testing.T) {
 	}
 }
 
-func TestAMemberThatIsTurnedAwayIsToldWhy(t *testing.T) {
+func TestAMemberThatIsRejectedIsToldWhy(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.start("a"), f.speaker("b")
+	a, b := f.start("a"), f.startLeader("b")
 	check(t, b.SetMembers(f.members("b")[1:]))
 	for range 10 {
-		_, err := a.ask("b", "echo", "")
+		_, err := a.callText("b", "echo", "")
 		wantError(t, err, "its fleet may lack this member or its CA")
 	}
 }
 
 func TestBadMembersAreNamedAndTheRestApply(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.start("a"), f.speaker("b")
+	a, b := f.start("a"), f.startLeader("b")
 	good, ca := f.members("a"), f.cas["b"].Bundle()
 	check(t, a.SetMembers(good[:1]))
 	err := a.SetMembers([]Peer{
@@ -163,19 +163,19 @@ func TestARemovedMemberOrCALosesItsOpenConnections(t *testing.T) {
 	} {
 		t.Run(what, func(t *testing.T) {
 			f := newFleet(t, "a", "b")
-			a, b := f.speaker("a"), f.speaker("b")
-			a.settle("b")
+			a, b := f.startLeader("a"), f.startLeader("b")
+			a.waitListed("b")
 			a.waitState("b", "name", "b")
 			done := make(chan error)
-			go func() { _, err := a.askWithin(2*patience, "b", "sleep", patience.String()); done <- err }()
-			go func() { _, err := b.askWithin(2*patience, "a", "sleep", patience.String()); done <- err }()
+			go func() { _, err := a.callWithin(2*testTimeout, "b", "sleep", testTimeout.String()); done <- err }()
+			go func() { _, err := b.callWithin(2*testTimeout, "a", "sleep", testTimeout.String()); done <- err }()
 			eventually(t, "both are answering", func() bool { return len(a.called()) > 0 && len(b.called()) > 0 })
 
 			check(t, a.SetMembers(edit(f.members("a"))))
 			if one, other := <-done, <-done; one == nil || other == nil {
 				t.Error("a call outlived the removal")
 			}
-			b.Publish(values("later", "1"))
+			b.publish(values("later", "1"))
 			a.waitAlive(false, "b")
 			a.waitState("b", "name", "b")
 
@@ -188,10 +188,10 @@ func TestARemovedMemberOrCALosesItsOpenConnections(t *testing.T) {
 
 func TestSetMembersItselfClosesTheIdleConnectionsOfARemovedCA(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a, b := f.start("a"), f.start("b") // neither speaks, so nothing else touches the connections
+	a, b := f.start("a"), f.start("b") // Neither is a leader, so nothing else uses the connections.
 	open := func(from, to *replica) *conn {
 		f.balance(to)
-		c, err := from.currentPeers()[to.name].route.Load().quick.acquire(t.Context(), false, patience)
+		c, err := from.currentPeers()[to.name].route.Load().primary.acquire(t.Context(), false, testTimeout)
 		check(t, err)
 		_, _, err = c.roundTrip(t.Context(), request{path: pathPing, from: from.name})
 		check(t, err)
@@ -201,7 +201,7 @@ func TestSetMembersItselfClosesTheIdleConnectionsOfARemovedCA(t *testing.T) {
 	out, in := open(a, b), open(b, a)
 	var sockets []net.Conn
 	for _, accepted := range a.accepted() {
-		if accepted.proof.Load() != nil {
+		if accepted.authResult.Load() != nil {
 			sockets = append(sockets, accepted.socket)
 		}
 	}
@@ -218,11 +218,11 @@ func TestSetMembersItselfClosesTheIdleConnectionsOfARemovedCA(t *testing.T) {
 
 func TestCertificatesAndCAsRotateUnderLoadWithNoFailedCall(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a1, a2, b := f.speaker("a"), f.start("a"), f.speaker("b")
+	a1, a2, b := f.startLeader("a"), f.start("a"), f.startLeader("b")
 	a2.Forward(a1.addr())
 	f.balance(a2, a1)
-	a1.settle("b")
-	b.settle("a")
+	a1.waitListed("b")
+	b.waitListed("a")
 
 	var load sync.WaitGroup
 	var stop atomic.Bool
@@ -230,7 +230,7 @@ func TestCertificatesAndCAsRotateUnderLoadWithNoFailedCall(t *testing.T) {
 	for i, ends := range [][2]*replica{{a1, b}, {a2, b}, {b, a1}} {
 		load.Go(func() {
 			for ; !stop.Load(); rounds[i].Add(1) {
-				if _, err := ends[0].ask(ends[1].name, "sleep", "10ms"); err != nil {
+				if _, err := ends[0].callText(ends[1].name, "sleep", "10ms"); err != nil {
 					t.Error(err)
 				}
 			}
@@ -272,7 +272,7 @@ func TestCertificatesAndCAsRotateUnderLoadWithNoFailedCall(t *testing.T) {
 
 func TestABadIdentityOnDiskDoesNotReplaceAGoodOne(t *testing.T) {
 	f := newFleet(t, "a", "b")
-	a := f.speaker("a")
+	a := f.startLeader("a")
 	halfWritten := meshtest.KeyPair{Cert: f.cas["a"].Issue("a").Cert, Key: f.cas["a"].Issue("a").Key}
 	for _, bad := range []meshtest.KeyPair{{}, halfWritten, f.cas["a"].Issue("z")} {
 		check(t, bad.Write(f.dirs["a"]))

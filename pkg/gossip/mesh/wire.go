@@ -10,25 +10,6 @@ import (
 	"strings"
 )
 
-// Limits. Whatever is past one is refused by its sender, and again by its receiver.
-const (
-	MaxMembers = 512
-	MaxKind    = 64        // bytes in a call's kind
-	MaxCall    = 20 << 20  // bytes in a call's body, and in its reply
-	MaxKey     = 512       // bytes in a key
-	MaxValue   = 16 << 20  // bytes in a value
-	MaxKeys    = 1 << 15   // keys in one member's state
-	MaxState   = 128 << 20 // bytes of keys and values in one member's state
-
-	maxBatch  = MaxState + 32<<20 // leaves room to frame every key, and to remove as many again
-	maxPacket = 64 << 10
-	maxJoin   = 1 << 20
-	maxError  = 1 << 10
-)
-
-// ErrTooLarge is wrapped by the error for anything past a limit.
-var ErrTooLarge = errors.New("too large")
-
 // Every request is a POST to one of these paths, which start with the wire version.
 const (
 	pathPing    = "/v1/ping"
@@ -45,23 +26,23 @@ var maxBody = map[string]int64{
 }
 
 const (
-	headerFrom    = "Baton-From"    // the sender; only a replica that forwards may name another than itself
-	headerSession = "Baton-Session" // from speakers: the session's id
-	headerHolds   = "Baton-Holds"   // from speakers: the cursor that it holds of the other side's state
-	headerRedial  = "Baton-Redial"  // in replies: send nothing more on this connection
+	headerFrom     = "Baton-From"    // the sender; only a forwarding replica may name another member
+	headerSession  = "Baton-Session" // from leaders: the session's id
+	headerReceived = "Baton-Holds"   // from leaders: the version that they have of the receiver's state
+	headerRedial   = "Baton-Redial"  // in replies: send nothing more on this connection
 )
 
 const (
-	statusFailed    = http.StatusUnprocessableEntity // the call's handler returned an error
-	statusNoSpeaker = http.StatusServiceUnavailable
-	statusSendWhole = http.StatusConflict // the delta does not follow what the receiver holds
-	statusOvertaken = http.StatusLocked   // a later session of the sender's member is speaking
+	statusFailed        = http.StatusUnprocessableEntity // the call's handler returned an error
+	statusNoLeader      = http.StatusServiceUnavailable
+	statusNeedFullState = http.StatusConflict // the delta does not apply to the version that the receiver has
+	statusStaleSession  = http.StatusLocked   // the sender's member has a later leader
 )
 
 type request struct {
 	path, kind, from string
-	note             note
-	body             [][]byte // sent end to end, so that state goes out with no copy for each peer
+	sessionInfo      sessionInfo
+	body             [][]byte // sent in sequence, so that state is not copied for each peer
 }
 
 func (r request) size() (n int) {
@@ -71,13 +52,13 @@ func (r request) size() (n int) {
 	return n
 }
 
-// urgent reports whether somebody waits for the request, unlike probes and state.
+// urgent reports whether a caller is waiting for the request. Nobody waits for probes and state.
 func (r request) urgent() bool { return r.path == pathCall || r.path == pathReplica }
 
 type reply struct {
-	status int
-	note   note
-	body   []byte
+	status      int
+	sessionInfo sessionInfo
+	body        []byte
 }
 
 func failure(status int, err error) reply {
@@ -85,34 +66,34 @@ func failure(status int, err error) reply {
 	return reply{status: status, body: []byte(text[:min(len(text), maxError)])}
 }
 
-// A cursor names one version of a member's state. The zero cursor is no state.
-type cursor struct{ session, version uint64 }
+// A stateVersion identifies one version of a member's state. The zero value means no state.
+type stateVersion struct{ session, version uint64 }
 
-// A note is what a speaker adds to everything that it sends. Other replicas send the zero note.
-type note struct {
-	session uint64
-	holds   cursor
+// sessionInfo is what a leader adds to the headers of every message. Other replicas send the zero value.
+type sessionInfo struct {
+	session  uint64
+	received stateVersion
 }
 
-func (n note) write(h http.Header) {
+func (n sessionInfo) write(h http.Header) {
 	if n.session != 0 {
 		h.Set(headerSession, strconv.FormatUint(n.session, 10))
-		h.Set(headerHolds, fmt.Sprintf("%d.%d", n.holds.session, n.holds.version))
+		h.Set(headerReceived, fmt.Sprintf("%d.%d", n.received.session, n.received.version))
 	}
 }
 
-func readNote(h http.Header) (note, error) {
+func readSessionInfo(h http.Header) (sessionInfo, error) {
 	if h.Get(headerSession) == "" {
-		return note{}, nil
+		return sessionInfo{}, nil
 	}
-	heldSession, heldVersion, _ := strings.Cut(h.Get(headerHolds), ".")
+	sessionText, versionText, _ := strings.Cut(h.Get(headerReceived), ".")
 	session, err1 := strconv.ParseUint(h.Get(headerSession), 10, 64)
-	held, err2 := strconv.ParseUint(heldSession, 10, 64)
-	version, err3 := strconv.ParseUint(heldVersion, 10, 64)
+	receivedSession, err2 := strconv.ParseUint(sessionText, 10, 64)
+	version, err3 := strconv.ParseUint(versionText, 10, 64)
 	if errors.Join(err1, err2, err3) != nil || session == 0 {
-		return note{}, fmt.Errorf("malformed %s or %s header", headerSession, headerHolds)
+		return sessionInfo{}, fmt.Errorf("malformed %s or %s header", headerSession, headerReceived)
 	}
-	return note{session, cursor{held, version}}, nil
+	return sessionInfo{session, stateVersion{receivedSession, version}}, nil
 }
 
 // readBody refuses a body that is declared too long before it reads any of it.
@@ -168,7 +149,8 @@ func decodeBatch(data []byte) (batch, error) {
 		key := string(take(number()))
 		var value []byte
 		if n := number(); n > 0 {
-			value = append([]byte{}, take(n-1)...) // a copy, or one kept value would pin the whole message
+			// The value is copied, or keeping it would keep the whole message in memory.
+			value = append([]byte{}, take(n-1)...)
 		}
 		if err := checkEntry(key, value); err != nil {
 			return batch{}, err
@@ -184,61 +166,4 @@ func decodeBatch(data []byte) (batch, error) {
 		return batch{}, fmt.Errorf("the batch goes from version %d to %d", b.base, b.version)
 	}
 	return b, nil
-}
-
-func checkEntry(key string, value []byte) error {
-	if len(key) > MaxKey {
-		return fmt.Errorf("key %.40q is %w: it has %d bytes, and the limit is %d", key, ErrTooLarge, len(key), MaxKey)
-	}
-	if len(value) > MaxValue {
-		return fmt.Errorf("the value of %q is %w: it has %d bytes, and the limit is %d", key, ErrTooLarge, len(value), MaxValue)
-	}
-	return nil
-}
-
-func checkCall(kind string, body []byte) error {
-	if len(kind) > MaxKind {
-		return fmt.Errorf("the kind is %w: it has %d bytes, and the limit is %d", ErrTooLarge, len(kind), MaxKind)
-	}
-	if len(body) > MaxCall {
-		return fmt.Errorf("the body is %w: it has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxCall)
-	}
-	return nil
-}
-
-// A ledger has the size of each entry of one member's state, and keeps the whole within limits.
-type ledger struct {
-	sizes map[string]int
-	total int
-}
-
-// apply records all of changed, or none of it.
-func (l *ledger) apply(changed map[string][]byte) error {
-	keys, total := len(l.sizes), l.total
-	for key, value := range changed {
-		if err := checkEntry(key, value); err != nil {
-			return err
-		}
-		if size, ok := l.sizes[key]; ok {
-			keys, total = keys-1, total-size
-		}
-		if value != nil {
-			keys, total = keys+1, total+len(key)+len(value)
-		}
-	}
-	if keys > MaxKeys || total > MaxState {
-		return fmt.Errorf("the state is %w: it would have %d keys and %d bytes, and the limits are %d and %d",
-			ErrTooLarge, keys, total, MaxKeys, MaxState)
-	}
-	if l.total = total; l.sizes == nil {
-		l.sizes = make(map[string]int, keys)
-	}
-	for key, value := range changed {
-		if value == nil {
-			delete(l.sizes, key)
-		} else {
-			l.sizes[key] = len(key) + len(value)
-		}
-	}
-	return nil
 }

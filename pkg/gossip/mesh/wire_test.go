@@ -55,18 +55,18 @@ func FuzzDecodeBatch(f *testing.F) {
 	})
 }
 
-func FuzzReadNote(f *testing.F) {
+func FuzzReadSessionInfo(f *testing.F) {
 	for _, seed := range [][2]string{{"", ""}, {"7", "8.9"}, {"0", "1.1"}, {"7", ""}, {"-1", "1.2.3"}, {"99999999999999999999", "0.0"}} {
 		f.Add(seed[0], seed[1])
 	}
-	f.Fuzz(func(t *testing.T, session, holds string) {
-		n, err := readNote(http.Header{headerSession: {session}, headerHolds: {holds}})
+	f.Fuzz(func(t *testing.T, session, received string) {
+		n, err := readSessionInfo(http.Header{headerSession: {session}, headerReceived: {received}})
 		if err != nil {
 			return
 		}
 		h := http.Header{}
 		n.write(h)
-		if again, err := readNote(h); err != nil || again != n {
+		if again, err := readSessionInfo(h); err != nil || again != n {
 			t.Errorf("%v came back as %v and %v", n, again, err)
 		}
 	})

@@ -41,15 +41,15 @@ type envelope struct {
 	data   []byte
 }
 
-// newerFormatError is the one fault that deleting the store is no remedy for.
+// newerFormatError means that a later release wrote the store, so deleting the store is the wrong remedy.
 type newerFormatError struct{ format uint64 }
 
 func (e newerFormatError) Error() string {
 	return fmt.Sprintf("it has format %d, and this release reads format %d", e.format, format)
 }
 
-// zippers saves a megabyte of garbage on each write of a handover.
-var zippers = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+// gzipWriters avoids allocating a megabyte for each write.
+var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
 func (e envelope) encode() ([]byte, error) {
 	if len(e.data) > MaxData {
@@ -59,8 +59,8 @@ func (e envelope) encode() ([]byte, error) {
 	body.Write(e.id[:])
 	body.Write(e.claim[:])
 	body.Write(binary.BigEndian.AppendUint64(nil, e.writes))
-	zip := zippers.Get().(*gzip.Writer) //nolint:errcheck // The pool holds nothing else.
-	defer zippers.Put(zip)
+	zip := gzipWriters.Get().(*gzip.Writer) //nolint:errcheck // The pool holds nothing else.
+	defer gzipWriters.Put(zip)
 	zip.Reset(&body)
 	_, err := zip.Write(e.data)
 	if err := errors.Join(err, zip.Close()); err != nil {
@@ -123,8 +123,8 @@ func decode(raw []byte) (envelope, error) {
 	return e, nil
 }
 
-// open decodes the store that an operator knows as name, and gives a fault its remedy.
-func open(name string, raw []byte) (envelope, error) {
+// decodeNamed decodes a store. Its error gives the store's name, the cause and the remedy.
+func decodeNamed(name string, raw []byte) (envelope, error) {
 	e, err := decode(raw)
 	if err == nil {
 		return e, nil

@@ -20,7 +20,7 @@ func golden(t testing.TB, name string) []byte {
 	return raw
 }
 
-// These files stand for stores in the field, and must never be regenerated.
+// These files represent stores that released versions wrote, and must never be regenerated.
 func TestStoresOfFormat1AlwaysOpen(t *testing.T) {
 	id, claim := token([]byte("0123456789abcdef")), token([]byte("fedcba9876543210"))
 	for name, want := range map[string]envelope{
@@ -36,13 +36,13 @@ func TestStoresOfFormat1AlwaysOpen(t *testing.T) {
 func TestEveryTruncationAndEveryFlippedBitIsRefused(t *testing.T) {
 	raw := golden(t, "format1-votes.bin")
 	for i := range raw {
-		if _, err := open("it", raw[:i]); !errors.Is(err, ErrCorrupt) {
+		if _, err := decodeNamed("it", raw[:i]); !errors.Is(err, ErrCorrupt) {
 			t.Errorf("cut to %d bytes: %v", i, err)
 		}
 		for bit := range 8 {
 			flipped := slices.Clone(raw)
 			flipped[i] ^= 1 << bit
-			if _, err := open("it", flipped); !errors.Is(err, ErrCorrupt) {
+			if _, err := decodeNamed("it", flipped); !errors.Is(err, ErrCorrupt) {
 				t.Errorf("bit %d of byte %d flipped: %v", bit, i, err)
 			}
 		}
@@ -66,7 +66,7 @@ func TestARefusalNamesItsCauseAndRemedy(t *testing.T) {
 		"expands past the limit":                                     frame(bomb.Bytes()),
 		"is over the limit":                                          frame(make([]byte, MaxStored)),
 	} {
-		if _, err := open("state file x", raw); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "state file x") {
+		if _, err := decodeNamed("state file x", raw); !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "state file x") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

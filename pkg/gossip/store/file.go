@@ -22,10 +22,10 @@ import (
 type File struct {
 	path string
 
-	mu     sync.Mutex   // guards what follows, and orders writes
+	mu     sync.Mutex   // guards the fields below, and orders writes
 	target string       // path, with symbolic links followed
 	lock   *flock.Flock // nil until the first Claim
-	tenure *tenure      // nil unless the store is claimed
+	writer *writerState // nil unless the store is claimed
 }
 
 var _ Store = (*File)(nil)
@@ -33,23 +33,11 @@ var _ Store = (*File)(nil)
 // NewFile returns the store at path. It touches nothing until it is used.
 func NewFile(path string) *File { return &File{path: path} }
 
-// Load implements Store.
-func (f *File) Load(context.Context) (Snapshot, error) {
-	found, err := f.read()
-	if errors.Is(err, fs.ErrNotExist) {
-		return Snapshot{}, nil
-	}
-	if err != nil {
-		return Snapshot{}, err
-	}
-	return fileSnapshot(found), nil
-}
-
 // Claim implements Store. It fails while another process has the store.
 func (f *File) Claim(context.Context) (Snapshot, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.tenure = nil
+	f.writer = nil
 	if err := f.acquire(); err != nil {
 		return Snapshot{}, err
 	}
@@ -60,19 +48,19 @@ func (f *File) Claim(context.Context) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	t := newTenure(found)
-	if err := f.write(t, found.data); err != nil {
+	w := newWriterState(found)
+	if err := f.write(w, found.data); err != nil {
 		return Snapshot{}, err
 	}
-	f.tenure = t
-	return fileSnapshot(found), nil
+	f.writer = w
+	return Snapshot{UID: hex.EncodeToString(found.id[:]), Data: found.data}, nil
 }
 
 // Save implements Store.
 func (f *File) Save(_ context.Context, data []byte) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.tenure == nil {
+	if f.writer == nil {
 		return errUnclaimed
 	}
 	found, err := f.read()
@@ -82,13 +70,13 @@ func (f *File) Save(_ context.Context, data []byte) error {
 	case err != nil:
 		return err
 	default:
-		err = f.tenure.check(found)
+		err = f.writer.check(found)
 	}
 	if err != nil {
-		f.tenure = nil
+		f.writer = nil
 		return err
 	}
-	return f.write(f.tenure, data)
+	return f.write(f.writer, data)
 }
 
 // Close ends the claim, and lets another process have the store.
@@ -96,7 +84,7 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	lock := f.lock
-	f.lock, f.tenure = nil, nil
+	f.lock, f.writer = nil, nil
 	if lock == nil {
 		return nil
 	}
@@ -107,7 +95,8 @@ func (f *File) acquire() error {
 	if f.lock != nil {
 		return nil
 	}
-	// A rename would replace a link, and each name of the file would have its own lock.
+	// Symbolic links are resolved first. Otherwise a rename would replace the link, and each name of the file
+	// would have its own lock.
 	target := f.path
 	if _, err := os.Lstat(f.path); err == nil {
 		if target, err = filepath.EvalSymlinks(f.path); err != nil {
@@ -138,18 +127,18 @@ func (f *File) read() (envelope, error) {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return envelope{}, fmt.Errorf("reading the state file: %w", err)
 	}
-	return open("state file "+f.path, raw)
+	return decodeNamed("state file "+f.path, raw)
 }
 
-func (f *File) write(t *tenure, data []byte) error {
-	raw, err := t.next(data)
+func (f *File) write(w *writerState, data []byte) error {
+	raw, err := w.next(data)
 	if err != nil {
 		return err
 	}
 	if err := replaceFile(f.target, raw); err != nil {
 		return fmt.Errorf("writing the state file: %w", err)
 	}
-	t.landed = t.sent
+	w.confirmed = w.sent
 	return nil
 }
 
@@ -171,8 +160,4 @@ func replaceFile(path string, content []byte) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
-}
-
-func fileSnapshot(e envelope) Snapshot {
-	return Snapshot{UID: hex.EncodeToString(e.id[:]), Data: e.data}
 }

@@ -15,10 +15,10 @@ func openFile(t *testing.T, path string) *store.File {
 	return f
 }
 
-func fileMedium(t *testing.T) medium {
+func fileBackend(t *testing.T) backend {
 	path := filepath.Join(t.TempDir(), "new directory", "state")
 	last := openFile(t, path)
-	return medium{
+	return backend{
 		open: func() store.Store {
 			must(t, last.Close())
 			last = openFile(t, path)

@@ -31,10 +31,10 @@ const (
 // that recreates the object makes a new store.
 type Kubernetes struct {
 	configMaps typedcorev1.ConfigMapInterface
-	name       string // as errors give it
+	name       string // the ConfigMap's name in error messages
 
-	mu     sync.Mutex        // guards what follows, and orders writes
-	tenure *tenure           // nil unless the store is claimed
+	mu     sync.Mutex        // guards the fields below, and orders writes
+	writer *writerState      // nil unless the store is claimed
 	last   *corev1.ConfigMap // the version that the next write replaces
 }
 
@@ -46,12 +46,6 @@ func NewKubernetes(client kubernetes.Interface, namespace string) *Kubernetes {
 		configMaps: client.CoreV1().ConfigMaps(namespace),
 		name:       "ConfigMap " + namespace + "/" + ConfigMapName,
 	}
-}
-
-// Load implements Store.
-func (k *Kubernetes) Load(ctx context.Context) (Snapshot, error) {
-	snapshot, _, err := k.load(ctx)
-	return snapshot, err
 }
 
 func (k *Kubernetes) load(ctx context.Context) (_ Snapshot, writes uint64, _ error) {
@@ -69,9 +63,9 @@ func (k *Kubernetes) load(ctx context.Context) (_ Snapshot, writes uint64, _ err
 func (k *Kubernetes) Claim(ctx context.Context) (Snapshot, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.tenure = nil
+	k.writer = nil
 	var snapshot Snapshot
-	err := retry.OnError(retry.DefaultRetry, overtaken, func() error {
+	err := retry.OnError(retry.DefaultRetry, isWriteConflict, func() error {
 		object, found, err := k.read(ctx)
 		if apierrors.IsNotFound(err) {
 			object, found, err = newConfigMap(), envelope{id: newToken()}, nil
@@ -79,11 +73,11 @@ func (k *Kubernetes) Claim(ctx context.Context) (Snapshot, error) {
 		if err != nil {
 			return err
 		}
-		t := newTenure(found)
-		if err := k.write(ctx, t, object, found.data); err != nil {
+		w := newWriterState(found)
+		if err := k.write(ctx, w, object, found.data); err != nil {
 			return err
 		}
-		k.tenure, snapshot = t, Snapshot{UID: string(k.last.UID), Data: found.data}
+		k.writer, snapshot = w, Snapshot{UID: string(k.last.UID), Data: found.data}
 		return nil
 	})
 	return snapshot, err
@@ -93,28 +87,28 @@ func (k *Kubernetes) Claim(ctx context.Context) (Snapshot, error) {
 func (k *Kubernetes) Save(ctx context.Context, data []byte) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.tenure == nil {
+	if k.writer == nil {
 		return errUnclaimed
 	}
-	again := func(err error) bool { return overtaken(err) && !errors.Is(err, ErrDeposed) }
-	err := retry.OnError(retry.DefaultRetry, again, func() error {
-		err := k.write(ctx, k.tenure, k.last, data)
-		if overtaken(err) {
-			if err := k.catchUp(ctx); err != nil {
+	retriable := func(err error) bool { return isWriteConflict(err) && !errors.Is(err, ErrDeposed) }
+	err := retry.OnError(retry.DefaultRetry, retriable, func() error {
+		err := k.write(ctx, k.writer, k.last, data)
+		if isWriteConflict(err) {
+			if err := k.resolveConflict(ctx); err != nil {
 				return err
 			}
 		}
 		return err
 	})
 	if errors.Is(err, ErrDeposed) {
-		k.tenure = nil
+		k.writer = nil
 	}
 	return err
 }
 
-// catchUp finds out why the ConfigMap changed. If it was only a new label, or a
-// write of this tenure whose answer was lost, the tenure goes on from there.
-func (k *Kubernetes) catchUp(ctx context.Context) error {
+// resolveConflict finds out why the ConfigMap changed. If the cause was only an edit of its metadata, or a
+// write by this writer whose response was lost, the writer continues from the new version.
+func (k *Kubernetes) resolveConflict(ctx context.Context) error {
 	object, found, err := k.read(ctx)
 	switch {
 	case apierrors.IsNotFound(err), errors.Is(err, ErrCorrupt):
@@ -124,19 +118,19 @@ func (k *Kubernetes) catchUp(ctx context.Context) error {
 	case object.UID != k.last.UID:
 		return fmt.Errorf("%w: %s was deleted and made again", ErrDeposed, k.name)
 	}
-	if err := k.tenure.check(found); err != nil {
+	if err := k.writer.check(found); err != nil {
 		return err
 	}
 	k.last = object
 	return nil
 }
 
-// Watch calls notify with the store as it is, and after each change, until ctx
-// ends. Changes in quick succession may be reported as one. While the store
-// cannot be read, notify gets the error, and the Snapshot means nothing.
+// Watch calls notify with the store's current content, and after each change, until ctx ends. Changes in
+// quick succession may be reported as one. While the store cannot be read, notify gets the error and must
+// ignore the Snapshot.
 //
-// Each Snapshot comes from a consistent read that began after the previous call
-// returned. Events only prompt those reads, as they may come from a stale cache.
+// Each Snapshot comes from a consistent read that began after the previous call returned. Watch events only
+// trigger those reads, as they may come from a stale cache. An informer would give neither guarantee.
 func (k *Kubernetes) Watch(ctx context.Context, notify func(Snapshot, error)) {
 	type version struct {
 		uid, fault string
@@ -154,14 +148,14 @@ func (k *Kubernetes) Watch(ctx context.Context, notify func(Snapshot, error)) {
 		}
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := k.follow(ctx, report); err != nil {
+		if err := k.watchOnce(ctx, report); err != nil {
 			report(Snapshot{}, 0, err)
 		}
 	}, rewatchDelay)
 }
 
-// follow reports the store for the life of one watch.
-func (k *Kubernetes) follow(ctx context.Context, report func(Snapshot, uint64, error)) error {
+// watchOnce reports the store's content until one watch ends.
+func (k *Kubernetes) watchOnce(ctx context.Context, report func(Snapshot, uint64, error)) error {
 	// The server ends the watch well before the deadline, unless it is out of reach.
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime)
 	defer cancel()
@@ -190,23 +184,23 @@ func (k *Kubernetes) read(ctx context.Context) (*corev1.ConfigMap, envelope, err
 	if err != nil {
 		return nil, envelope{}, fmt.Errorf("reading %s: %w", k.name, err)
 	}
-	found, err := open(k.name, object.BinaryData[dataKey])
+	found, err := decodeNamed(k.name, object.BinaryData[dataKey])
 	return object, found, err
 }
 
 // DataOf returns what a store's ConfigMap holds.
 func DataOf(object *corev1.ConfigMap) ([]byte, error) {
-	found, err := open("ConfigMap "+object.Name, object.BinaryData[dataKey])
+	found, err := decodeNamed("ConfigMap "+object.Name, object.BinaryData[dataKey])
 	return found.data, err
 }
 
 // write replaces exactly the given version of the ConfigMap, or creates it.
-func (k *Kubernetes) write(ctx context.Context, t *tenure, over *corev1.ConfigMap, data []byte) error {
-	raw, err := t.next(data)
+func (k *Kubernetes) write(ctx context.Context, w *writerState, previous *corev1.ConfigMap, data []byte) error {
+	raw, err := w.next(data)
 	if err != nil {
 		return err
 	}
-	object := over.DeepCopy()
+	object := previous.DeepCopy()
 	object.BinaryData = map[string][]byte{dataKey: raw}
 	if object.UID == "" {
 		object, err = k.configMaps.Create(ctx, object, metav1.CreateOptions{})
@@ -216,12 +210,12 @@ func (k *Kubernetes) write(ctx context.Context, t *tenure, over *corev1.ConfigMa
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", k.name, err)
 	}
-	k.last, t.landed = object, t.sent
+	k.last, w.confirmed = object, w.sent
 	return nil
 }
 
-// overtaken reports whether a write failed because another came first.
-func overtaken(err error) bool {
+// isWriteConflict reports whether a write failed because another change came first.
+func isWriteConflict(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
 

@@ -52,13 +52,13 @@ func editConfigMap(t *testing.T, edit func(*corev1.ConfigMap)) {
 	must(t, err)
 }
 
-func kubernetesMedium(t *testing.T) medium {
+func kubernetesBackend(t *testing.T) backend {
 	if plane == nil {
 		var err error
 		plane, err = controlplane.Start(t.Context(), controlplane.Options{RBAC: true})
 		must(t, err)
 	}
-	m := medium{
+	m := backend{
 		open: func() store.Store { return openKubernetes(&faultyNetwork{}) },
 		read: func() []byte { return getConfigMap(t).BinaryData["store"] },
 		write: func(raw []byte) {
@@ -117,8 +117,8 @@ func openKubernetes(network *faultyNetwork) *store.Kubernetes {
 	return store.NewKubernetes(kubernetes.NewForConfigOrDie(config), controlplane.Namespace)
 }
 
-func TestAnOldSpeakersWriteCannotLandAfterAClaim(t *testing.T) {
-	m, network := kubernetesMedium(t), &faultyNetwork{}
+func TestAnOldLeadersWriteCannotLandAfterAClaim(t *testing.T) {
+	m, network := kubernetesBackend(t), &faultyNetwork{}
 	deliver := network.saveLate(t, saved(t, openKubernetes(network), "1"), "late vote")
 	next := m.open()
 	claim(t, next)
@@ -127,7 +127,7 @@ func TestAnOldSpeakersWriteCannotLandAfterAClaim(t *testing.T) {
 }
 
 func TestASaveThatTimedOutMayLandBeforeTheNextButNotAfterIt(t *testing.T) {
-	kubernetesMedium(t)
+	kubernetesBackend(t)
 	network := &faultyNetwork{}
 	s := saved(t, openKubernetes(network), "1")
 	network.saveLate(t, s, "2")(http.StatusOK)
@@ -140,8 +140,8 @@ func TestASaveThatTimedOutMayLandBeforeTheNextButNotAfterIt(t *testing.T) {
 	wantData(t, s, "3")
 }
 
-func TestLabelsAndAnnotationsDeposeNobodyAndAreKept(t *testing.T) {
-	s := saved(t, kubernetesMedium(t).open(), "1")
+func TestLabelsAndAnnotationsEndNoClaimAndAreKept(t *testing.T) {
+	s := saved(t, kubernetesBackend(t).open(), "1")
 	editConfigMap(t, func(object *corev1.ConfigMap) {
 		object.Labels["team"], object.Annotations = "x", map[string]string{"backup": "daily"}
 	})
@@ -152,8 +152,8 @@ func TestLabelsAndAnnotationsDeposeNobodyAndAreKept(t *testing.T) {
 	}
 }
 
-func TestM9_AConfigMapRecreatedFromABackupIsAnotherStore(t *testing.T) {
-	m := kubernetesMedium(t)
+func TestAConfigMapRecreatedFromABackupIsAnotherStore(t *testing.T) {
+	m := kubernetesBackend(t)
 	s := saved(t, m.open(), "votes")
 	backup := getConfigMap(t)
 	m.remove()
@@ -166,7 +166,7 @@ func TestM9_AConfigMapRecreatedFromABackupIsAnotherStore(t *testing.T) {
 }
 
 func TestWatchFollowsForwardsThroughOutageDamageAndDeletion(t *testing.T) {
-	m := kubernetesMedium(t)
+	m := kubernetesBackend(t)
 	var mu sync.Mutex
 	latest, highest := "", 0
 	ctx, cancel := context.WithCancel(t.Context())

@@ -9,18 +9,18 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 )
 
-// medium is an absent store, and what an operator can do to it behind Baton's back.
-type medium struct {
-	// open returns another writer, as after a restart or a change of speaker.
+// backend is a store that does not exist yet, with the ways in which an operator can tamper with it.
+type backend struct {
+	// open returns another writer, as after a restart or a change of leader.
 	open   func() store.Store
 	read   func() []byte
 	write  func([]byte)
 	remove func()
 }
 
-func onEachMedium(t *testing.T, test func(*testing.T, medium)) {
-	t.Run("file", func(t *testing.T) { test(t, fileMedium(t)) })
-	t.Run("kubernetes", func(t *testing.T) { test(t, kubernetesMedium(t)) })
+func onEachBackend(t *testing.T, test func(*testing.T, backend)) {
+	t.Run("file", func(t *testing.T) { test(t, fileBackend(t)) })
+	t.Run("kubernetes", func(t *testing.T) { test(t, kubernetesBackend(t)) })
 }
 
 func must(t *testing.T, err error) {
@@ -54,15 +54,15 @@ func saved(t *testing.T, s store.Store, data string) store.Store {
 
 func wantData(t *testing.T, s store.Store, want string) {
 	t.Helper()
-	if got, err := s.Load(t.Context()); err != nil || string(got.Data) != want {
-		t.Fatalf("the store has %q, %v; want %q", got.Data, err, want)
+	if got, err := store.Load(t.Context(), s); err != nil || string(got) != want {
+		t.Fatalf("the store has %q, %v; want %q", got, err, want)
 	}
 }
 
 func TestDataAndUIDOutlastTheWriterButNotTheStore(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, m medium) {
+	onEachBackend(t, func(t *testing.T, m backend) {
 		s := m.open()
-		if got, err := s.Load(t.Context()); err != nil || got.UID != "" || got.Data != nil {
+		if got, err := store.Load(t.Context(), s); err != nil || got != nil {
 			t.Fatalf("an absent store loads as %+v, %v", got, err)
 		}
 		wantErr(t, "saving before claiming", s.Save(t.Context(), nil), store.ErrDeposed)
@@ -83,7 +83,7 @@ func TestDataAndUIDOutlastTheWriterButNotTheStore(t *testing.T) {
 }
 
 func TestAnEarlierWriterCannotSaveAfterAClaim(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, m medium) {
+	onEachBackend(t, func(t *testing.T, m backend) {
 		old := saved(t, m.open(), "old")
 		next := m.open()
 		claim(t, next)
@@ -93,8 +93,8 @@ func TestAnEarlierWriterCannotSaveAfterAClaim(t *testing.T) {
 	})
 }
 
-func TestM9_AWriterNoticesARollbackOrADeletionAndMayClaimAgain(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, m medium) {
+func TestAWriterNoticesARollbackOrADeletionAndMayClaimAgain(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, m backend) {
 		s := saved(t, m.open(), "1")
 		backup := m.read()
 		must(t, s.Save(t.Context(), []byte("2")))
@@ -102,7 +102,7 @@ func TestM9_AWriterNoticesARollbackOrADeletionAndMayClaimAgain(t *testing.T) {
 		m.write(backup)
 		wantErr(t, "saving after a rollback", s.Save(t.Context(), []byte("3")), store.ErrDeposed)
 		m.write(latest)
-		wantErr(t, "saving once deposed", s.Save(t.Context(), []byte("3")), store.ErrDeposed)
+		wantErr(t, "saving after losing the claim", s.Save(t.Context(), []byte("3")), store.ErrDeposed)
 
 		saved(t, s, "4")
 		m.remove()
@@ -118,14 +118,14 @@ func TestADamagedStoreIsNeitherNewNorOverwritten(t *testing.T) {
 		"newer":     func(raw []byte) []byte { return bytes.Replace(raw, []byte("store 1"), []byte("store 2"), 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEachMedium(t, func(t *testing.T, m medium) {
+			onEachBackend(t, func(t *testing.T, m backend) {
 				s := saved(t, m.open(), "votes")
 				damaged := damage(m.read())
 				m.write(damaged)
 				err := s.Save(t.Context(), []byte("more"))
 				wantErr(t, "Save", err, store.ErrDeposed)
 				wantErr(t, "Save", err, store.ErrCorrupt)
-				_, err = s.Load(t.Context())
+				_, err = store.Load(t.Context(), s)
 				wantErr(t, "Load", err, store.ErrCorrupt)
 				_, err = m.open().Claim(t.Context())
 				wantErr(t, "Claim", err, store.ErrCorrupt)
@@ -140,15 +140,15 @@ func TestADamagedStoreIsNeitherNewNorOverwritten(t *testing.T) {
 func TestDataOverALimitIsRefusedAndDataUnderItFits(t *testing.T) {
 	noise := make([]byte, store.MaxStored)
 	_, _ = rand.Read(noise)
-	onEachMedium(t, func(t *testing.T, m medium) {
+	onEachBackend(t, func(t *testing.T, m backend) {
 		s := saved(t, m.open(), "votes")
 		wantErr(t, "incompressible", s.Save(t.Context(), noise), store.ErrTooLarge)
 		wantErr(t, "compressible", s.Save(t.Context(), make([]byte, store.MaxData+1)), store.ErrTooLarge)
 		wantData(t, s, "votes")
 		for _, data := range [][]byte{noise[1024:], make([]byte, store.MaxData)} {
 			must(t, s.Save(t.Context(), data))
-			if got, err := s.Load(t.Context()); err != nil || !bytes.Equal(got.Data, data) {
-				t.Errorf("%d bytes came back as %d, %v", len(data), len(got.Data), err)
+			if got, err := store.Load(t.Context(), s); err != nil || !bytes.Equal(got, data) {
+				t.Errorf("%d bytes came back as %d, %v", len(data), len(got), err)
 			}
 		}
 	})

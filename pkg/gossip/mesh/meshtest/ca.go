@@ -1,7 +1,4 @@
-// Package meshtest makes what a test or a sandbox needs to run a mesh on one machine.
-//
-// A [CA] issues members' identities, and a [Proxy] stands for the network or the load balancer in
-// front of a member. Nothing here needs a *testing.T.
+// Package meshtest issues members' certificates for tests and benchmarks.
 package meshtest
 
 import (

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestThresholds(t *testing.T) {
+func TestAResultChangesOnlyAtItsThreshold(t *testing.T) {
 	results := map[rune]string{'P': Pass, 'F': Fail, 'U': Unknown}
 	for _, tc := range []struct{ name, samples, want string }{
 		{"a first pass counts at once", "P", "P"},
@@ -18,10 +18,10 @@ func TestThresholds(t *testing.T) {
 		{"silence ends a failure at once, but is no recovery", "FFFUPP", "UUFUUP"},
 	} {
 		var got strings.Builder
-		tally := tally{failAfter: 3, passAfter: 2}
+		d := debouncer{failAfter: 3, passAfter: 2}
 		for _, s := range tc.samples {
-			tally.add(sample{result: results[s]})
-			got.WriteString(tally.result[:1])
+			d.add(sample{result: results[s]})
+			got.WriteString(d.result[:1])
 		}
 		if got.String() != tc.want {
 			t.Errorf("%s: %s gives %s, want %s", tc.name, tc.samples, got.String(), tc.want)
@@ -30,14 +30,14 @@ func TestThresholds(t *testing.T) {
 }
 
 func TestAMessageFollowsOnlyANewCauseThatLasts(t *testing.T) {
-	tally := tally{failAfter: 1, passAfter: 1}
-	var said []string
+	d := debouncer{failAfter: 1, passAfter: 1}
+	var reported []string
 	for _, message := range []string{"lag 1", "lag 2.5", "lag -3e+06", "lag 4", "refused", "reset", "refused", "web-1", "web-1", "web-1", "web-2", "web-2", "web-2"} {
-		if tally.add(sample{result: Fail, message: message}) {
-			said = append(said, tally.message)
+		if d.add(sample{result: Fail, message: message}) {
+			reported = append(reported, d.message)
 		}
 	}
-	if got := strings.Join(said, ", "); got != "lag 1, web-1, web-2" {
+	if got := strings.Join(reported, ", "); got != "lag 1, web-1, web-2" {
 		t.Error(got)
 	}
 }

@@ -40,7 +40,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// cluster runs Speakers under Baton's RBAC, and fails the test if two are ever told that they are valid.
+// cluster runs replicas under Baton's RBAC, and fails the test if two are ever valid leaders at once.
 type cluster struct {
 	t      *testing.T
 	leases typedcoordinationv1.LeaseInterface // the administrator's
@@ -52,7 +52,7 @@ type cluster struct {
 type process struct {
 	*leader.Speaker
 	stop func()
-	gate sync.Mutex // holding it blocks OnChange, and so freezes the Speaker
+	gate sync.Mutex // holding it blocks OnChange, which freezes the replica
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -94,7 +94,7 @@ func (c *cluster) start(name string) *process {
 func (c *cluster) checkNotYetGivenUp(name string) {
 	lease, err := c.leases.Get(context.Background(), leader.LeaseName, metav1.GetOptions{})
 	if err == nil && c.state(name).Valid(clock.Now()) && *lease.Spec.HolderIdentity != name {
-		c.t.Errorf("%s gave the Lease up before its caller had stopped speaking", name)
+		c.t.Errorf("%s gave the Lease up before its caller had stopped leading", name)
 	}
 }
 
@@ -135,12 +135,12 @@ func (c *cluster) awaitRenewal(name string) leader.State {
 	return c.await(name, "renew", func(s leader.State) bool { return s.Speaking && s.ValidUntil > after })
 }
 
-// pair starts a, which speaks, and b.
+// pair starts a, which becomes the leader, and then b.
 func pair(t *testing.T) (c *cluster, a, b *process) {
 	t.Helper()
 	c = newCluster(t)
 	a = c.start("a")
-	c.await("a", "speak", func(s leader.State) bool { return s.Speaking })
+	c.await("a", "lead", func(s leader.State) bool { return s.Speaking })
 	b = c.start("b")
 	c.await("b", "follow a", func(s leader.State) bool { return s.Registered && s.SpeakerAddress == "a:7946" })
 	return c, a, b
@@ -177,28 +177,28 @@ func TestReplicasFindEachOtherAndOneThatStopsLeavesNothingBehind(t *testing.T) {
 	if got, err := b.Replicas(t.Context()); err != nil || len(got) != 0 {
 		t.Errorf("after a stopped, Replicas() = %v, %v", got, err)
 	}
-	c.await("b", "speak alone", func(s leader.State) bool { return s.Speaking && len(s.Others) == 0 })
+	c.await("b", "lead alone", func(s leader.State) bool { return s.Speaking && len(s.Others) == 0 })
 }
 
-func TestM4_ASpeakerThatReachesNoVoterHandsOverThroughTheAPIServer(t *testing.T) {
+func TestALeaderThatReachesNoVoterHandsOverThroughTheAPIServer(t *testing.T) {
 	c, _, b := pair(t)
 	b.SetReach(2)
 	c.awaitRenewal("b")
 	c.await("a", "follow b", func(s leader.State) bool { return !s.Speaking && s.SpeakerAddress == "b:7946" })
 }
 
-func TestAFrozenSpeakerLosesItsLeaseEvenIfThatIsDeleted(t *testing.T) {
+func TestAFrozenLeaderLosesItsLeaseEvenIfThatIsDeleted(t *testing.T) {
 	c, a, _ := pair(t)
 	a.gate.Lock()
 	func() {
 		defer a.gate.Unlock()
-		c.await("b", "speak", func(s leader.State) bool { return s.Speaking })
+		c.await("b", "lead", func(s leader.State) bool { return s.Speaking })
 		must(t, c.leases.Delete(t.Context(), leader.LeaseName, metav1.DeleteOptions{}))
 	}()
 	c.await("a", "follow b", func(s leader.State) bool { return !s.Speaking && s.SpeakerAddress == "b:7946" })
 }
 
-func TestDeletedAndEditedLeasesAreMendedWithNoChangeOfSpeaker(t *testing.T) {
+func TestDeletedAndEditedLeasesAreRepairedWithNoChangeOfLeader(t *testing.T) {
 	c, _, _ := pair(t)
 	c.awaitRenewal("a")
 	must(t, c.leases.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
@@ -215,11 +215,11 @@ func TestDeletedAndEditedLeasesAreMendedWithNoChangeOfSpeaker(t *testing.T) {
 	}
 }
 
-func TestD3_TheSpeakerOutlastsItsAPIServerInTheSameReign(t *testing.T) {
+func TestTheLeaderOutlastsItsAPIServerInTheSameEpoch(t *testing.T) {
 	c, _, b := pair(t)
 	b.stop() // Which replica a starting API server serves first is not up to Baton.
 	plane.StopAPIServer()
-	c.await("a", "lapse, still speaking", func(s leader.State) bool { return s.Speaking && !s.Valid(clock.Now()) })
+	c.await("a", "lapse, still leading", func(s leader.State) bool { return s.Speaking && !s.Valid(clock.Now()) })
 	must(t, plane.StartAPIServer(t.Context()))
 	if s := c.awaitRenewal("a"); s.Reign != 1 {
 		t.Errorf("after the outage a has %+v", s)
@@ -235,7 +235,7 @@ func TestAConfigThatCannotWorkIsRefusedWithItsCause(t *testing.T) {
 		`replica name "My_PC"`: {Replica: "My_PC", Address: "a:1"},
 		"no address":           {Replica: "a"},
 	} {
-		config.Client = plane.Clientset
+		config.Client, config.Logger = plane.Clientset, slog.New(slog.DiscardHandler)
 		if err := leader.New(config).Run(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %s", err, cause)
 		}

@@ -13,7 +13,7 @@ import (
 // HealthVersion is the version of HealthInput.
 const HealthVersion = 1
 
-// HealthInput is what a policy sees when a cluster judges itself for one group.
+// HealthInput is what a policy sees when a cluster evaluates its own health for one group.
 // policies/schema/health.json describes each field.
 type HealthInput struct {
 	Version   int              `json:"version"`
@@ -24,14 +24,14 @@ type HealthInput struct {
 	Workloads []Workload       `json:"workloads"`
 }
 
-// Cluster is the cluster that judges itself.
+// Cluster is the cluster whose health is evaluated.
 type Cluster struct {
 	Name   string            `json:"name"`
 	Labels map[string]string `json:"labels"`
 	Active bool              `json:"active"`
 }
 
-// Group is the group that it is judged for.
+// Group is the group for which it is evaluated.
 type Group struct {
 	Name         string `json:"name"`
 	ReadyTimeout int    `json:"readyTimeout"`
@@ -58,19 +58,19 @@ type Workload struct {
 	UnreadyFor int    `json:"unreadyFor"`
 }
 
-// Judgement says why a cluster should lose a seat, and why it should not take
-// one. Each list is sorted, and bounded in length and size.
+// Judgement says why a cluster should lose a seat, and why it should not take one. Each list is sorted, and
+// bounded in length and size.
 type Judgement struct {
 	Unhealthy []string `json:"unhealthy"`
 	Unfit     []string `json:"unfit"`
 }
 
-// maxMessages bounds each list of a Judgement.
+// maxMessages bounds the number of unhealthy messages, and the number of unfit ones.
 const maxMessages = 8
 
-// Judge says whether a cluster is healthy and fit. The judgement must not be changed.
+// Judge decides whether a cluster is healthy and fit. The result may be shared, and must not be changed.
 func (p *Policy) Judge(ctx context.Context, in HealthInput) (Judgement, error) {
-	if !mayRead(p.health.rules, "workloads") { // The built-in rule names only those that are overdue.
+	if !mayRead(p.health.rules, "workloads") { // The built-in rule reads only overdue workloads.
 		var overdue []Workload
 		for _, w := range in.Workloads {
 			if w.UnreadyFor > in.Group.ReadyTimeout {
@@ -80,31 +80,22 @@ func (p *Policy) Judge(ctx context.Context, in HealthInput) (Judgement, error) {
 		in.Workloads = overdue
 	}
 	if len(p.health.rules) > 0 {
-		return p.judge(ctx, in)
+		return p.evaluateHealth(ctx, in)
 	}
-	view := HealthInput{Version: in.Version, Group: Group{ReadyTimeout: in.Group.ReadyTimeout}, Checks: map[string]Check{}, Workloads: in.Workloads}
+	// The cache key has only what the built-in rules read.
+	key := HealthInput{Version: in.Version, Group: Group{ReadyTimeout: in.Group.ReadyTimeout}, Checks: map[string]Check{}, Workloads: in.Workloads}
 	for name, c := range in.Checks {
-		view.Checks[name] = Check{Result: c.Result, Message: c.Message, OnFailure: c.OnFailure}
+		key.Checks[name] = Check{Result: c.Result, Message: c.Message, OnFailure: c.OnFailure}
 	}
-	return p.judgements.get(view, func() (Judgement, error) { return p.judge(ctx, in) })
+	return cached(p.healthCache, key, func() (Judgement, error) { return p.evaluateHealth(ctx, in) })
 }
 
-func (p *Policy) judge(ctx context.Context, in HealthInput) (Judgement, error) {
+func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (Judgement, error) {
 	if in.Version != HealthVersion {
 		return Judgement{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, HealthVersion)
 	}
-	in.Workloads = orEmpty(in.Workloads)
-	if in.Checks == nil {
-		in.Checks = map[string]Check{}
-	}
-	if in.Cluster.Labels == nil {
-		in.Cluster.Labels = map[string]string{}
-	}
-	input, err := inputTerm(in)
-	if err != nil {
-		return Judgement{}, err
-	}
-	answer, err := p.health.eval(ctx, input, len(in.Workloads)/workloadsPerShare)
+	in.Workloads, in.Checks, in.Cluster.Labels = orEmpty(in.Workloads), orEmptyMap(in.Checks), orEmptyMap(in.Cluster.Labels)
+	answer, err := evalInput(ctx, p.health, in, len(in.Workloads)/workloadsPerBudget)
 	if err != nil {
 		return Judgement{}, err
 	}
@@ -120,7 +111,7 @@ func (p *Policy) judge(ctx context.Context, in HealthInput) (Judgement, error) {
 	if err != nil {
 		return Judgement{}, err
 	}
-	return Judgement{Unhealthy: abridge(unhealthy), Unfit: abridge(unfit)}, nil
+	return Judgement{Unhealthy: summarize(unhealthy), Unfit: summarize(unfit)}, nil
 }
 
 // ChecksRead returns the checks that the policy reads by name.
@@ -158,7 +149,8 @@ func readMessages(what string, value ast.Value) ([]string, error) {
 	return messages, nil
 }
 
-func abridge(messages []string) []string {
+// summarize sorts messages, and limits their number and length.
+func summarize(messages []string) []string {
 	slices.Sort(messages)
 	if len(messages) > maxMessages {
 		messages = append(messages[:maxMessages-1], fmt.Sprintf("and %d more", len(messages)-maxMessages+1))

@@ -1,4 +1,4 @@
-package meshtest
+package mesh
 
 import (
 	"context"
@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-// Faults are what a [Proxy] does to its connections.
-type Faults struct {
-	// Cut swallows every byte, and even a close. A connection that it has touched stays silent
-	// for good, as when a NAT has forgotten it: only a new one works after a heal.
+// faults are what a faultyProxy does to its connections.
+type faults struct {
+	// Cut drops every byte, and even a close. A connection that it has affected stays silent for good, as
+	// when a NAT has forgotten it, so only new connections work after the fault is lifted.
 	Cut bool
 	// CutAfter, if not 0, cuts each connection that carries more bytes than this one way.
 	CutAfter int
@@ -22,28 +22,28 @@ type Faults struct {
 	Loss float64
 }
 
-// Proxy is a TCP load balancer on loopback, which takes its targets in turn.
-type Proxy struct {
+// faultyProxy is a TCP load balancer on loopback, which uses its targets in turn.
+type faultyProxy struct {
 	listener net.Listener
 	ctx      context.Context
 	stop     context.CancelFunc
 	bytes    atomic.Int64
 	accepted atomic.Int64
-	epoch    atomic.Int64 // connections from an earlier one are cut
+	epoch    atomic.Int64 // connections from an earlier epoch are cut
 
 	mu      sync.Mutex
 	targets []string
 	next    int
-	faults  Faults
+	faults  faults
 }
 
-// NewProxy starts a proxy. With no targets, it closes whatever it accepts.
-func NewProxy(targets ...string) (*Proxy, error) {
+// listenProxy starts a proxy. With no targets, it closes whatever it accepts.
+func listenProxy(targets ...string) (*faultyProxy, error) {
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: l, targets: targets}
+	p := &faultyProxy{listener: l, targets: targets}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	go func() {
 		for {
@@ -59,29 +59,29 @@ func NewProxy(targets ...string) (*Proxy, error) {
 }
 
 // Addr returns the address to dial.
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+func (p *faultyProxy) Addr() string { return p.listener.Addr().String() }
 
 // Bytes returns how many bytes have got through, in both directions.
-func (p *Proxy) Bytes() int64 { return p.bytes.Load() }
+func (p *faultyProxy) Bytes() int64 { return p.bytes.Load() }
 
 // Accepted returns how many connections have been made to the proxy.
-func (p *Proxy) Accepted() int64 { return p.accepted.Load() }
+func (p *faultyProxy) Accepted() int64 { return p.accepted.Load() }
 
 // Close ends the proxy and its connections.
-func (p *Proxy) Close() {
+func (p *faultyProxy) Close() {
 	p.stop()
 	_ = p.listener.Close()
 }
 
 // SetTargets applies to new connections, starting with the first target.
-func (p *Proxy) SetTargets(targets ...string) {
+func (p *faultyProxy) SetTargets(targets ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.targets, p.next = targets, 0
 }
 
-// SetFaults replaces the faults. The zero value heals.
-func (p *Proxy) SetFaults(f Faults) {
+// SetFaults replaces the current. The zero value heals.
+func (p *faultyProxy) SetFaults(f faults) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.faults = f; f.Cut {
@@ -90,9 +90,9 @@ func (p *Proxy) SetFaults(f Faults) {
 }
 
 // CutOpen cuts the connections that are open now, and lets new ones through.
-func (p *Proxy) CutOpen() { p.epoch.Add(1) }
+func (p *faultyProxy) CutOpen() { p.epoch.Add(1) }
 
-func (p *Proxy) serve(client net.Conn) {
+func (p *faultyProxy) serve(client net.Conn) {
 	p.mu.Lock()
 	f := &flow{proxy: p, epoch: p.epoch.Load()}
 	f.cut.Store(p.faults.Cut)
@@ -117,7 +117,7 @@ func (p *Proxy) serve(client net.Conn) {
 }
 
 type flow struct {
-	proxy *Proxy
+	proxy *faultyProxy
 	epoch int64
 	cut   atomic.Bool
 }
@@ -153,14 +153,14 @@ func (f *flow) pipe(from, to net.Conn) {
 			return
 		}
 		f.proxy.mu.Lock()
-		faults := f.proxy.faults
+		current := f.proxy.faults
 		f.proxy.mu.Unlock()
-		if total += n; faults.CutAfter > 0 && total > faults.CutAfter {
+		if total += n; current.CutAfter > 0 && total > current.CutAfter {
 			f.cut.Store(true)
 		}
-		delay := faults.Delay
-		if rand.Float64() < faults.Loss { //nolint:gosec // Not a secret.
-			delay += 2*faults.Delay + 200*time.Millisecond // Linux's first retransmission timeout
+		delay := current.Delay
+		if rand.Float64() < current.Loss {
+			delay += 2*current.Delay + 200*time.Millisecond // Linux's first retransmission timeout
 		}
 		chunks <- chunk{append([]byte{}, buf[:n]...), time.Now().Add(delay)}
 	}

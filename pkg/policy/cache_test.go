@@ -9,9 +9,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
-// These fail if a built-in rule comes to read something that its memo leaves out.
+// These tests fail if a built-in rule starts to read something that its cache key leaves out.
 
-func TestTheBuiltInRankingReadsOnlyItsView(t *testing.T) {
+func TestTheBuiltInRankingReadsOnlyItsCacheKey(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		few, faults := rapid.IntRange(0, 3), rapid.SampledFrom([][]string{nil, nil, {"it is"}})
 		in := placement.Input{
@@ -26,13 +26,13 @@ func TestTheBuiltInRankingReadsOnlyItsView(t *testing.T) {
 			})
 		}
 		whole, err := Default().place(t.Context(), in)
-		if seen, _ := Default().place(t.Context(), builtinView(in)); err != nil || !reflect.DeepEqual(seen, whole) {
+		if seen, _ := Default().place(t.Context(), placementCacheKey(in)); err != nil || !reflect.DeepEqual(seen, whole) {
 			t.Fatalf("the view gives %+v, and the whole input %+v: %v", seen, whole, err)
 		}
 	})
 }
 
-func TestARememberedJudgementIsTheOneThatTheWholeInputGets(t *testing.T) {
+func TestACachedHealthResultIsTheOneThatTheWholeInputGets(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		few := rapid.IntRange(0, 2)
 		in := HealthInput{
@@ -44,7 +44,7 @@ func TestARememberedJudgementIsTheOneThatTheWholeInputGets(t *testing.T) {
 			}},
 			Workloads: []Workload{{Key: "w", Ready: rapid.Bool().Draw(t, "ready"), UnreadyFor: few.Draw(t, "unreadyFor")}},
 		}
-		whole, err := Default().judge(t.Context(), in)
+		whole, err := Default().evaluateHealth(t.Context(), in)
 		if got, _ := Default().Judge(t.Context(), in); err != nil || !reflect.DeepEqual(got, whole) {
 			t.Fatalf("got %+v, want %+v: %v", got, whole, err)
 		}

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-const patience = 40 * time.Second
+const testTimeout = 40 * time.Second
 
 // A fleet has a proxy for each direction between each two members, which is also the load
 // balancer in front of the member that it leads to.
@@ -39,7 +39,7 @@ type fleet struct {
 	names []string
 	cas   map[string]*meshtest.CA
 	dirs  map[string]string
-	paths map[[2]string]*meshtest.Proxy
+	paths map[[2]string]*faultyProxy
 }
 
 func newFleet(t testing.TB, names ...string) *fleet {
@@ -47,7 +47,7 @@ func newFleet(t testing.TB, names ...string) *fleet {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
-	f := &fleet{t, names, map[string]*meshtest.CA{}, map[string]string{}, map[[2]string]*meshtest.Proxy{}}
+	f := &fleet{t, names, map[string]*meshtest.CA{}, map[string]string{}, map[[2]string]*faultyProxy{}}
 	for _, name := range names {
 		f.cas[name], f.dirs[name] = meshtest.NewCA(name), t.TempDir()
 		check(t, f.cas[name].Issue(name).Write(f.dirs[name]))
@@ -58,15 +58,15 @@ func newFleet(t testing.TB, names ...string) *fleet {
 	return f
 }
 
-func newProxy(t testing.TB, targets ...string) *meshtest.Proxy {
+func newProxy(t testing.TB, targets ...string) *faultyProxy {
 	t.Helper()
-	p, err := meshtest.NewProxy(targets...)
+	p, err := listenProxy(targets...)
 	check(t, err)
 	t.Cleanup(p.Close)
 	return p
 }
 
-func (f *fleet) path(from, to string) *meshtest.Proxy { return f.paths[[2]string{from, to}] }
+func (f *fleet) path(from, to string) *faultyProxy { return f.paths[[2]string{from, to}] }
 
 func (f *fleet) members(seenFrom string) (members []Peer) {
 	for _, name := range f.names {
@@ -87,31 +87,31 @@ func (f *fleet) balance(replicas ...*replica) {
 }
 
 // isolate applies faults to every path to and from a member.
-func (f *fleet) isolate(name string, faults meshtest.Faults) {
+func (f *fleet) isolate(name string, applied faults) {
 	for ends, p := range f.paths {
 		if ends[0] == name || ends[1] == name {
-			p.SetFaults(faults)
+			p.SetFaults(applied)
 		}
 	}
 }
 
-// start runs a replica that does not speak, and that no load balancer leads to.
+// start runs a replica that is not the leader, and that no load balancer sends connections to.
 func (f *fleet) start(name string) *replica {
 	r := startReplica(f.t, Config{IdentityDir: f.dirs[name]})
 	check(f.t, r.SetMembers(f.members(name)))
 	return r
 }
 
-// speaker runs a member with one replica, which has published its name.
-func (f *fleet) speaker(name string) *replica {
+// startLeader runs a member with one replica, which has published its name.
+func (f *fleet) startLeader(name string) *replica {
 	r := f.start(name)
 	f.balance(r)
 	r.Speak()
-	r.Publish(values("name", name))
+	r.publish(values("name", name))
 	return r
 }
 
-// A replica is a Mesh and a record of all that it has told its caller.
+// A replica is a Mesh and a record of its callbacks.
 type replica struct {
 	*Mesh
 	t        testing.TB
@@ -162,7 +162,12 @@ func startReplica(t testing.TB, cfg Config) *replica {
 	return r
 }
 
-func (r *replica) addr() string { return r.Addr().String() }
+func (r *replica) addr() string { return r.listener.Addr().String() }
+
+func (r *replica) publish(changed map[string][]byte) {
+	r.t.Helper()
+	check(r.t, r.TryPublish(changed, nil))
+}
 
 func (r *replica) onCall(ctx context.Context, from, kind string, body []byte) ([]byte, error) {
 	r.mu.Lock()
@@ -242,12 +247,12 @@ func (r *replica) waitAlive(alive bool, members ...string) {
 	}
 }
 
-// settle waits until memberlist itself lists the members, then clears their history of liveness.
-func (r *replica) settle(members ...string) {
+// waitListed waits until memberlist itself lists the members, then clears their history of liveness.
+func (r *replica) waitListed(members ...string) {
 	r.t.Helper()
 	s, _ := r.role()
 	for _, member := range members {
-		eventually(r.t, r.name+" lists "+member, func() bool { listed, _ := s.gossip.listing(member); return listed })
+		eventually(r.t, r.name+" lists "+member, func() bool { listed, _ := s.membership.status(member); return listed })
 		r.waitAlive(true, member)
 		r.mu.Lock()
 		r.liveness[member] = []bool{true}
@@ -275,23 +280,23 @@ func (r *replica) waitState(member string, pairs ...string) {
 	})
 }
 
-func (r *replica) ask(member, kind, body string) (string, error) {
-	return r.askWithin(patience, member, kind, body)
+func (r *replica) callText(member, kind, body string) (string, error) {
+	return r.callWithin(testTimeout, member, kind, body)
 }
 
-func (r *replica) askWithin(d time.Duration, member, kind, body string) (string, error) {
+func (r *replica) callWithin(d time.Duration, member, kind, body string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), d)
 	defer cancel()
 	reply, err := r.Call(ctx, member, kind, []byte(body))
 	return string(reply), err
 }
 
-// waitAnswer waits until a call to the speaker's member is answered by that speaker.
-func (r *replica) waitAnswer(speaker *replica) {
+// waitAnswer waits until a call to the leader's member is answered by that leader.
+func (r *replica) waitAnswer(leader *replica) {
 	r.t.Helper()
-	eventually(r.t, r.name+" is answered by "+speaker.name, func() bool {
-		got, _ := r.askWithin(time.Second, speaker.name, "who", "")
-		return got == r.name+" at "+speaker.addr()
+	eventually(r.t, r.name+" is answered by "+leader.name, func() bool {
+		got, _ := r.callWithin(time.Second, leader.name, "who", "")
+		return got == r.name+" at "+leader.addr()
 	})
 }
 
@@ -308,7 +313,7 @@ func (r *replica) metric(name, label string) float64 {
 	return -1
 }
 
-func (r *replica) waitRefused(why reason) {
+func (r *replica) waitRefused(why refusalReason) {
 	r.t.Helper()
 	eventually(r.t, fmt.Sprintf("%s counts and logs %s", r.name, why), func() bool {
 		return r.metric("baton_mesh_refused_total", string(why)) > 0 && strings.Contains(r.logged(), "reason="+string(why))
@@ -325,7 +330,7 @@ func values(pairs ...string) map[string][]byte {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
