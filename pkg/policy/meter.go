@@ -23,9 +23,10 @@ const (
 	bytesPerUnit = 8
 	// Health rules get one extra budget for every workloadsPerBudget workloads in the group.
 	workloadsPerBudget = 2000
-	// deadline is a backstop for work that the count misjudges.
-	deadline = 20 * time.Second
 )
+
+// deadline stops an evaluation whose work the count underestimates. Only tests change it.
+var deadline = 20 * time.Second
 
 var (
 	errLimit    = errors.New("the policy is too costly")
