@@ -12,7 +12,7 @@ import (
 // BenchmarkBlackHole reports how much slower calls to one member get while another is a black
 // hole that has calls and state waiting for it.
 func BenchmarkBlackHole(b *testing.B) {
-	f := newFleet(b, "a", "b", "c")
+	f := newFleetOn(b, loopback{}, "a", "b", "c")
 	a := f.startLeader("a")
 	f.startLeader("b")
 	f.startLeader("c")
@@ -43,13 +43,14 @@ func BenchmarkBlackHole(b *testing.B) {
 func BenchmarkSpread(b *testing.B) {
 	for _, size := range []int{3, 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			f := newFleetOn(b, loopback{})
 			var replicas []*replica
 			var members []Peer
 			for i := range size {
 				name, dir := "m"+strconv.Itoa(i), b.TempDir()
 				ca := meshtest.NewCA(name)
 				check(b, ca.Issue(name).Write(dir))
-				r := startReplica(b, Config{IdentityDir: dir})
+				r := f.startReplica(Config{IdentityDir: dir})
 				replicas, members = append(replicas, r), append(members, Peer{name, r.addr(), ca.Bundle()})
 			}
 			for _, r := range replicas {

@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,13 +20,13 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for timers, so more can run at once than there are cores.
-	flag.Parse()
-	if flag.Lookup("test.fuzz").Value.String() == "" {
-		_ = flag.Set("test.parallel", "10")
-	}
-	os.Exit(m.Run())
+// simulate runs a test on a fake clock, so that its result does not depend on the speed of the machine.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Minute) }) // The bubble must outlast every goroutine.
+		test(t)
+	})
 }
 
 const testTimeout = 40 * time.Second
@@ -35,34 +34,38 @@ const testTimeout = 40 * time.Second
 // A fleet has a proxy for each direction between each two members, which is also the load
 // balancer in front of the member that it leads to.
 type fleet struct {
-	t     testing.TB
-	names []string
-	cas   map[string]*meshtest.CA
-	dirs  map[string]string
-	paths map[[2]string]*faultyProxy
+	t       testing.TB
+	network network
+	names   []string
+	cas     map[string]*meshtest.CA
+	dirs    map[string]string
+	paths   map[[2]string]*faultyProxy
 }
 
+// newFleet returns a fleet on a network in memory. Call it inside simulate.
 func newFleet(t testing.TB, names ...string) *fleet {
 	t.Helper()
-	if t, ok := t.(*testing.T); ok {
-		t.Parallel()
-	}
-	f := &fleet{t, names, map[string]*meshtest.CA{}, map[string]string{}, map[[2]string]*faultyProxy{}}
+	return newFleetOn(t, &memoryNetwork{listeners: map[string]*memoryListener{}}, names...)
+}
+
+func newFleetOn(t testing.TB, n network, names ...string) *fleet {
+	t.Helper()
+	f := &fleet{t, n, names, map[string]*meshtest.CA{}, map[string]string{}, map[[2]string]*faultyProxy{}}
 	for _, name := range names {
 		f.cas[name], f.dirs[name] = meshtest.NewCA(name), t.TempDir()
 		check(t, f.cas[name].Issue(name).Write(f.dirs[name]))
 		for _, from := range names {
-			f.paths[[2]string{from, name}] = newProxy(t)
+			f.paths[[2]string{from, name}] = f.newProxy()
 		}
 	}
 	return f
 }
 
-func newProxy(t testing.TB, targets ...string) *faultyProxy {
-	t.Helper()
-	p, err := listenProxy(targets...)
-	check(t, err)
-	t.Cleanup(p.Close)
+func (f *fleet) newProxy() *faultyProxy {
+	f.t.Helper()
+	p, err := listenProxy(f.network)
+	check(f.t, err)
+	f.t.Cleanup(p.Close)
 	return p
 }
 
@@ -97,7 +100,7 @@ func (f *fleet) isolate(name string, applied faults) {
 
 // start runs a replica that is not the leader, and that no load balancer sends connections to.
 func (f *fleet) start(name string) *replica {
-	r := startReplica(f.t, Config{IdentityDir: f.dirs[name]})
+	r := f.startReplica(Config{IdentityDir: f.dirs[name]})
 	check(f.t, r.SetMembers(f.members(name)))
 	return r
 }
@@ -115,6 +118,7 @@ func (f *fleet) startLeader(name string) *replica {
 type replica struct {
 	*Mesh
 	t        testing.TB
+	network  network
 	registry *prometheus.Registry
 	kill     func()
 	level    slog.LevelVar
@@ -127,11 +131,18 @@ type replica struct {
 	calls    []string
 }
 
-func startReplica(t testing.TB, cfg Config) *replica {
+func (f *fleet) startReplica(cfg Config) *replica {
+	t := f.t
 	t.Helper()
-	r := &replica{t: t, registry: prometheus.NewRegistry(), state: map[string]map[string]string{}}
+	r := &replica{t: t, network: f.network, registry: prometheus.NewRegistry(), state: map[string]map[string]string{}}
 	r.forget()
-	cfg.Listen = cmp.Or(cfg.Listen, "127.0.0.1:0")
+	if _, ok := f.network.(loopback); ok {
+		cfg.Listen = cmp.Or(cfg.Listen, "127.0.0.1:0")
+	} else {
+		listener, err := f.network.listen(cfg.Listen)
+		check(t, err)
+		cfg.Listener, cfg.Dial = listener, f.network.dial
+	}
 	cfg.Registerer, cfg.Logger = r.registry, slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: &r.level}))
 	cfg.OnCall, cfg.OnState = r.onCall, r.onState
 	cfg.OnReplicaCall = func(ctx context.Context, kind string, body []byte) ([]byte, error) {

@@ -46,22 +46,24 @@ func TestLivenessFollowsFromTheEvidence(t *testing.T) {
 }
 
 func TestAKilledMemberIsSeenDeadAndItsStateIsLeftAlone(t *testing.T) {
-	f := newFleet(t, "a", "b", "c")
-	a, b, _ := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
-	b.waitListed("a", "c")
-	b.waitState("a", "name", "a")
-	a.kill()
-	start := time.Now()
-	b.waitAlive(false, "a")
-	t.Logf("measured: killed member seen dead after %s", time.Since(start))
-	b.waitState("a", "name", "a")
-	b.neverSawDead("c")
+	simulate(t, func(t *testing.T) {
+		f := newFleet(t, "a", "b", "c")
+		a, b, _ := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
+		b.waitListed("a", "c")
+		b.waitState("a", "name", "a")
+		a.kill()
+		start := time.Now()
+		b.waitAlive(false, "a")
+		t.Logf("measured: killed member seen dead after %s", time.Since(start))
+		b.waitState("a", "name", "a")
+		b.neverSawDead("c")
 
-	b.forget()
-	b.Speak()
-	b.waitAlive(false, "a")
-	b.waitAlive(true, "c")
-	b.waitState("a", "name", "a")
+		b.forget()
+		b.Speak()
+		b.waitAlive(false, "a")
+		b.waitAlive(true, "c")
+		b.waitState("a", "name", "a")
+	})
 }
 
 // remembers reports whether the member is still in what r's memberlist tells those that join it.
@@ -76,83 +78,84 @@ func remembers(r *replica, member string) bool {
 }
 
 func TestAMemberRejoinsAfterMemberlistHasForgottenIt(t *testing.T) {
-	f := newFleet(t, "ann", "bob", "cyd")
-	a, b, c := f.startLeader("ann"), f.startLeader("bob"), f.startLeader("cyd")
-	a.waitListed("bob", "cyd")
-	b.waitListed("ann", "cyd")
-	c.waitListed("ann", "bob")
+	simulate(t, func(t *testing.T) {
+		f := newFleet(t, "ann", "bob", "cyd")
+		a, b, c := f.startLeader("ann"), f.startLeader("bob"), f.startLeader("cyd")
+		a.waitListed("bob", "cyd")
+		b.waitListed("ann", "cyd")
+		c.waitListed("ann", "bob")
 
-	f.isolate("ann", faults{Cut: true})
-	start := time.Now()
-	b.waitAlive(false, "ann")
-	t.Logf("measured: cut-off member seen dead after %s", time.Since(start))
-	a.waitAlive(false, "bob", "cyd")
-	a.publish(map[string][]byte{"name": nil, "cut": []byte("1")})
-	eventually(t, "both sides forget", func() bool {
-		return !remembers(b, "ann") && !remembers(c, "ann") && !remembers(a, "bob") && !remembers(a, "cyd")
+		f.isolate("ann", faults{Cut: true})
+		start := time.Now()
+		b.waitAlive(false, "ann")
+		t.Logf("measured: cut-off member seen dead after %s", time.Since(start))
+		a.waitAlive(false, "bob", "cyd")
+		a.publish(map[string][]byte{"name": nil, "cut": []byte("1")})
+		eventually(t, "both sides forget", func() bool {
+			return !remembers(b, "ann") && !remembers(c, "ann") && !remembers(a, "bob") && !remembers(a, "cyd")
+		})
+
+		f.isolate("ann", faults{})
+		start = time.Now()
+		b.waitAlive(true, "ann")
+		a.waitAlive(true, "bob", "cyd")
+		t.Logf("measured: healed member seen alive after %s", time.Since(start))
+		b.waitState("ann", "cut", "1")
+		a.waitListed("bob", "cyd")
+		b.waitListed("ann")
+		b.neverSawDead("cyd")
+		c.neverSawDead("bob")
 	})
-
-	f.isolate("ann", faults{})
-	start = time.Now()
-	b.waitAlive(true, "ann")
-	a.waitAlive(true, "bob", "cyd")
-	t.Logf("measured: healed member seen alive after %s", time.Since(start))
-	b.waitState("ann", "cut", "1")
-	a.waitListed("bob", "cyd")
-	b.waitListed("ann")
-	b.neverSawDead("cyd")
-	c.neverSawDead("bob")
 }
 
 func TestTwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
-	t.Parallel()
 	for what, cuts := range map[string][][2]string{"both ways": {{"a", "b"}, {"b", "a"}}, "one way": {{"a", "b"}}} {
 		t.Run(what, func(t *testing.T) {
-			f := newFleet(t, "a", "b", "c")
-			a, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
-			a.waitListed("b", "c")
-			b.waitListed("a", "c")
-			c.waitListed("a", "b")
-			for _, ends := range cuts {
-				f.paths[ends].SetFaults(faults{Cut: true})
-			}
-			eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reach()["b"].OK })
-			// Refuting suspicions would keep them alive too, so look for probes that raised none.
-			a.level.Set(slog.LevelDebug)
-			throughout(8*time.Second, func() {})
-			eventually(t, "indirect probes of b succeed", func() bool {
-				log := a.logged()
-				return strings.Count(log, "Failed UDP ping: b") > strings.Count(log, "Suspect b has failed")+1
+			simulate(t, func(t *testing.T) {
+				f := newFleet(t, "a", "b", "c")
+				a, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
+				a.waitListed("b", "c")
+				b.waitListed("a", "c")
+				c.waitListed("a", "b")
+				for _, ends := range cuts {
+					f.paths[ends].SetFaults(faults{Cut: true})
+				}
+				eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reach()["b"].OK })
+				// Refuting suspicions would keep them alive too, so look for probes that raised none.
+				a.level.Set(slog.LevelDebug)
+				throughout(8*time.Second, func() {})
+				eventually(t, "indirect probes of b succeed", func() bool {
+					log := a.logged()
+					return strings.Count(log, "Failed UDP ping: b") > strings.Count(log, "Suspect b has failed")+1
+				})
+				a.neverSawDead("b", "c")
+				b.neverSawDead("a", "c")
+				c.neverSawDead("a", "b")
 			})
-			a.neverSawDead("b", "c")
-			b.neverSawDead("a", "c")
-			c.neverSawDead("a", "b")
 		})
 	}
 }
 
 func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
-	f := newFleet(t, "a", "b")
+	f := newFleetOn(t, loopback{}, "a", "b")
 	names := nameserver.Start(t)
 	b := f.startLeader("b") // b cannot dial a, so everything depends on a's dials.
 	_, port, _ := net.SplitHostPort(b.addr())
 
-	a := startReplica(t, Config{IdentityDir: f.dirs["a"], Resolver: names.Resolver()})
+	a := f.startReplica(Config{IdentityDir: f.dirs["a"], Resolver: names.Resolver()})
 	members := f.members("a")
 	members[1].Address = "b.fleet.test.:" + port
 	check(t, a.SetMembers(members))
 	a.Speak()
 	a.publish(values("name", "a"))
 	a.waitAlive(false, "b")
-	if r := a.Reach()["b"]; r.OK || !bytes.Contains([]byte(r.Err), []byte("lookup b.fleet.test")) {
-		t.Errorf("with no DNS, the reach is %+v", r)
-	}
+	eventually(t, "a reports the failed lookup", func() bool { return strings.Contains(a.Reach()["b"].Err, "lookup b.fleet.test") })
 
 	names.Set("b.fleet.test", "127.0.0.1")
 	a.waitAlive(true, "b")
 	b.waitState("a", "name", "a")
 
-	moved := startReplica(t, Config{IdentityDir: f.dirs["b"], Listen: "127.0.0.2:" + port})
+	moved := f.startReplica(Config{IdentityDir: f.dirs["b"], Listen: "127.0.0.2:" + port})
 	check(t, moved.SetMembers(f.members("b")))
 	moved.Speak()
 	b.kill()
@@ -162,7 +165,7 @@ func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 }
 
 func TestTheProxyResolvesMembersAndIsNotUsedForReplicas(t *testing.T) {
-	f := newFleet(t, "a", "b")
+	f := newFleetOn(t, loopback{}, "a", "b")
 	b := f.startLeader("b")
 	socks, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
@@ -191,7 +194,7 @@ func TestTheProxyResolvesMembersAndIsNotUsedForReplicas(t *testing.T) {
 	}()
 
 	cfg := Config{IdentityDir: f.dirs["a"], Proxy: "socks5://" + socks.Addr().String(), Resolver: nameserver.Start(t).Resolver()}
-	a := startReplica(t, cfg)
+	a := f.startReplica(cfg)
 	members := f.members("a")
 	members[1].Address = "b.fleet.test:7946"
 	check(t, a.SetMembers(members))

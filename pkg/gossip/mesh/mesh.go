@@ -32,8 +32,8 @@ type Config struct {
 	// The member's name is the certificate's only DNS name.
 	IdentityDir string
 	Listen      string
-	// Listener, if set, replaces Listen, and Dial replaces TCP for connections to other members. They let a
-	// benchmark run a large fleet in memory.
+	// Listener, if set, replaces Listen, and Dial replaces TCP for outgoing connections. They let tests and
+	// benchmarks run a fleet in memory.
 	Listener net.Listener
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	// Proxy is socks5://host:port. It is used for other members only, and resolves their names.

@@ -22,8 +22,9 @@ type faults struct {
 	Loss float64
 }
 
-// faultyProxy is a TCP load balancer on loopback, which uses its targets in turn.
+// faultyProxy is a load balancer that uses its targets in turn.
 type faultyProxy struct {
+	network  network
 	listener net.Listener
 	ctx      context.Context
 	stop     context.CancelFunc
@@ -38,12 +39,12 @@ type faultyProxy struct {
 }
 
 // listenProxy starts a proxy. With no targets, it closes whatever it accepts.
-func listenProxy(targets ...string) (*faultyProxy, error) {
-	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+func listenProxy(n network) (*faultyProxy, error) {
+	l, err := n.listen("")
 	if err != nil {
 		return nil, err
 	}
-	p := &faultyProxy{listener: l, targets: targets}
+	p := &faultyProxy{network: n, listener: l}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	go func() {
 		for {
@@ -107,7 +108,7 @@ func (p *faultyProxy) serve(client net.Conn) {
 		f.pipe(client, nil)
 		return
 	}
-	server, err := new(net.Dialer).DialContext(p.ctx, "tcp", target)
+	server, err := p.network.dial(p.ctx, "tcp", target)
 	if err != nil {
 		_ = client.Close()
 		return

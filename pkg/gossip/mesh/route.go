@@ -31,7 +31,7 @@ type dialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 func dialers(cfg Config) (direct, member dialFunc, err error) {
 	d := &net.Dialer{Resolver: cfg.Resolver}
 	if cfg.Dial != nil {
-		return d.DialContext, cfg.Dial, nil
+		return cfg.Dial, cfg.Dial, nil
 	}
 	if strings.TrimSpace(cfg.Proxy) == "" {
 		return d.DialContext, d.DialContext, nil
