@@ -15,7 +15,7 @@ import (
 const (
 	// LeaseName is the name of the leader's Lease, whose holderIdentity is the leader's replica name.
 	LeaseName = "baton-speaker"
-	// RegistrationPrefix, followed by a replica's name, is the name of that replica's own Lease.
+	// RegistrationPrefix comes before a replica's name in the name of that replica's own Lease.
 	RegistrationPrefix = "baton-replica-"
 
 	recordAnnotation   = "baton.dev/speaker"
