@@ -48,6 +48,12 @@ func NewKubernetes(client kubernetes.Interface, namespace string) *Kubernetes {
 	}
 }
 
+// Load implements Store.
+func (k *Kubernetes) Load(ctx context.Context) (Snapshot, error) {
+	snapshot, _, err := k.load(ctx)
+	return snapshot, err
+}
+
 func (k *Kubernetes) load(ctx context.Context) (_ Snapshot, writes uint64, _ error) {
 	object, found, err := k.read(ctx)
 	if apierrors.IsNotFound(err) {
