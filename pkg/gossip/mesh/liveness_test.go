@@ -149,7 +149,9 @@ func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 	a.Speak()
 	a.publish(values("name", "a"))
 	a.waitAlive(false, "b")
-	eventually(t, "a reports the failed lookup", func() bool { return strings.Contains(a.Reach()["b"].Err, "lookup b.fleet.test") })
+	eventually(t, "a reports the failed lookup", func() bool {
+		return strings.Contains(a.Reach()["b"].Err, "the name b.fleet.test. has no DNS record")
+	})
 
 	names.Set("b.fleet.test", "127.0.0.1")
 	a.waitAlive(true, "b")
