@@ -43,11 +43,11 @@ func decideGroups(b *testing.B, groups int) time.Duration {
 	time.Sleep(2 * seat.Round)
 	before := renewals(b, eu.Replicas()...)
 
-	speaker, err := us.Speaker(ctx)
+	leader, err := us.Leader(ctx)
 	if err != nil {
 		b.Fatal(err)
 	}
-	running := followRunning(b, speaker)
+	running := followRunning(b, leader)
 	eu.Kill()
 	var first, last time.Time
 	if err := host.Wait(ctx, "the failover", func(context.Context) error {

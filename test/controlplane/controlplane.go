@@ -44,6 +44,8 @@ const (
 type Options struct {
 	// Dir holds its data and logs. Default: a temporary directory, which Stop removes.
 	Dir string
+	// Checkout is the absolute path of the source whose CRDs and roles are installed. Default: this one.
+	Checkout string
 	// RBAC installs the namespace, ServiceAccount and roles of manifests/base.
 	RBAC bool
 	// Nodes is the number of Ready nodes. With any, the controller manager,

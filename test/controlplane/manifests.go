@@ -22,21 +22,24 @@ import (
 	"github.com/baton-k8s/baton/test/tools"
 )
 
-// kustomize keeps its schemas in package variables.
+// kustomizing serialises builds, as kustomize keeps its schemas in package variables.
 var kustomizing sync.Mutex
 
-// Kustomize builds a directory of the checkout, such as "manifests/base", and
+// Kustomize builds a directory, which is absolute or relative to the checkout, and
 // returns the objects of the given kinds, or all of them if none is given.
 func Kustomize(dir string, kinds ...string) ([]*unstructured.Unstructured, error) {
-	root, err := tools.Root()
-	if err != nil {
-		return nil, err
+	if !filepath.IsAbs(dir) {
+		root, err := tools.Root()
+		if err != nil {
+			return nil, err
+		}
+		dir = filepath.Join(root, dir)
 	}
 	kustomizing.Lock()
 	defer kustomizing.Unlock()
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionLegacy // as kubectl: namespaces first, webhooks last
-	built, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), filepath.Join(root, dir))
+	built, err := krusty.MakeKustomizer(options).Run(filesys.MakeFsOnDisk(), dir)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func (p *ControlPlane) install(ctx context.Context) error {
 	if p.options.RBAC {
 		kinds = append(kinds, "Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 	}
-	objects, err := Kustomize("manifests/base", kinds...)
+	objects, err := Kustomize(filepath.Join(p.options.Checkout, "manifests", "base"), kinds...)
 	if err != nil {
 		return err
 	}

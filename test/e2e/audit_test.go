@@ -17,8 +17,8 @@ import (
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 
-// slack is how far a reported time may be from the observed one. Samples, watches and writes all lag on a busy machine.
-const slack = 4 * time.Second
+// tolerance is how far a reported time may be from the observed one. Samples, watches and writes all lag on a busy machine.
+const tolerance = 4 * time.Second
 
 // An audit compares what Baton reports of a group with the pods and Jobs that an observer saw.
 type audit struct {
@@ -87,7 +87,7 @@ func observedOutages(samples []sandbox.Sample) (outages [][2]sandbox.Sample) {
 	var last sandbox.Sample
 	for i, s := range samples {
 		if s.Serving != "" {
-			if last.Serving != "" && (s.Serving != last.Serving || samples[i-1].Serving == "" && s.At.Sub(last.At) > slack) {
+			if last.Serving != "" && (s.Serving != last.Serving || samples[i-1].Serving == "" && s.At.Sub(last.At) > tolerance) {
 				outages = append(outages, [2]sandbox.Sample{last, s})
 			}
 			last = s
@@ -103,8 +103,8 @@ func noOutageIsMissing(moves []view.Move, samples []sandbox.Sample, killed bool)
 		}
 		if !slices.ContainsFunc(moves, func(m view.Move) bool {
 			from, by, up := m.Outcome.DownFrom, m.Outcome.DownBy, m.Outcome.UpAt
-			return m.To == o[1].Serving && up != nil && up.Sub(o[1].At).Abs() < slack &&
-				o[0].At.Before(by.Add(slack)) && (from == nil || o[0].At.After(from.Add(-slack)))
+			return m.To == o[1].Serving && up != nil && up.Sub(o[1].At).Abs() < tolerance &&
+				o[0].At.Before(by.Add(tolerance)) && (from == nil || o[0].At.After(from.Add(-tolerance)))
 		}) {
 			return fmt.Errorf("no pod was Ready between %+v and %+v, and history has %s", o[0], o[1], must(json.Marshal(moves)))
 		}
@@ -115,7 +115,7 @@ func noOutageIsMissing(moves []view.Move, samples []sandbox.Sample, killed bool)
 func noOutageIsFalse(moves []view.Move, samples []sandbox.Sample) error {
 	for _, m := range moves {
 		for _, s := range samples {
-			if o := m.Outcome; o.UpAt != nil && s.Serving != "" && s.At.After(o.DownBy.Add(slack)) && s.At.Before(o.UpAt.Add(-slack)) {
+			if o := m.Outcome; o.UpAt != nil && s.Serving != "" && s.At.After(o.DownBy.Add(tolerance)) && s.At.Before(o.UpAt.Add(-tolerance)) {
 				return fmt.Errorf("a pod was Ready at %+v, within the outage of %s", s, must(json.Marshal(m)))
 			}
 		}
@@ -164,7 +164,7 @@ func (a *audit) slotsAgree(moves []view.Move) error {
 			return fmt.Errorf("the slot at %v ran in %v", slot, clusters)
 		}
 	}
-	for ; time.Since(a.nextSlot) > slack; a.nextSlot, a.slots = a.nextSlot.Add(time.Minute), a.slots+1 {
+	for ; time.Since(a.nextSlot) > tolerance; a.nextSlot, a.slots = a.nextSlot.Add(time.Minute), a.slots+1 {
 		slot := a.nextSlot.UTC()
 		if ran[slot] == nil && !slices.ContainsFunc(a.skipped, func(r [2]time.Time) bool { return !slot.Before(r[0]) && !slot.After(r[1]) }) {
 			return fmt.Errorf("the slot at %v has neither run nor been named as skipped", slot)

@@ -18,10 +18,10 @@ var (
 	chaosSeed   = flag.Uint64("seed", 1, "which faults TestChaos injects")
 )
 
-// fault breaks something in cluster c, or between c and other, and returns what mends it.
+// fault breaks something in cluster c, or between c and other, and returns what heals it.
 type fault struct {
 	name   string
-	inject func(f fleet, c, other *sandbox.Cluster) (mend func())
+	inject func(f fleet, c, other *sandbox.Cluster) (heal func())
 }
 
 var (
@@ -30,7 +30,7 @@ var (
 		{"cut off", func(f fleet, c, _ *sandbox.Cluster) func() { return f.Isolate(c) }},
 		{"cut off", func(f fleet, c, _ *sandbox.Cluster) func() { return f.Isolate(c) }},
 		{"cut one link of", func(f fleet, c, other *sandbox.Cluster) func() { return f.Cut(c, other) }},
-		{"deafen one link of", func(f fleet, c, other *sandbox.Cluster) func() { return f.CutOneWay(other, c) }},
+		{"cut one direction of a link of", func(f fleet, c, other *sandbox.Cluster) func() { return f.CutOneWay(other, c) }},
 		{"cut the webhook of", func(_ fleet, c, _ *sandbox.Cluster) func() { return c.CutWebhook() }},
 		{"order a switch away from", func(f fleet, _, other *sandbox.Cluster) func() {
 			f.order(other.Name, "action: Switch, group: payments, cluster: "+other.Name)
@@ -38,18 +38,18 @@ var (
 		}},
 	}
 	replicaFaults = []fault{
-		{"kill the speaker's gossip in", func(f fleet, c, _ *sandbox.Cluster) func() { return f.kill(f.speaker(c).Gossip) }},
-		{"kill the speaker's webhook in", func(f fleet, c, _ *sandbox.Cluster) func() { return f.kill(f.speaker(c).Webhook) }},
-		{"freeze the speaker of", func(f fleet, c, _ *sandbox.Cluster) func() {
-			r := f.speaker(c)
+		{"kill the leader's gossip in", func(f fleet, c, _ *sandbox.Cluster) func() { return f.kill(f.leader(c).Gossip) }},
+		{"kill the leader's webhook in", func(f fleet, c, _ *sandbox.Cluster) func() { return f.kill(f.leader(c).Webhook) }},
+		{"freeze the leader of", func(f fleet, c, _ *sandbox.Cluster) func() {
+			r := f.leader(c)
 			r.Pause()
 			return r.Resume
 		}},
-		{"cut off the speaker of", func(f fleet, c, _ *sandbox.Cluster) func() { return f.Isolate(f.speaker(c)) }},
-		{"take the API server from the speaker of", func(f fleet, c, _ *sandbox.Cluster) func() { return f.speaker(c).CutAPIServer() }},
-		{"part the replicas of", func(_ fleet, c, _ *sandbox.Cluster) func() { return c.CutReplicas() }},
+		{"cut off the leader of", func(f fleet, c, _ *sandbox.Cluster) func() { return f.Isolate(f.leader(c)) }},
+		{"take the API server from the leader of", func(f fleet, c, _ *sandbox.Cluster) func() { return f.leader(c).CutAPIServer() }},
+		{"cut the link between the replicas of", func(_ fleet, c, _ *sandbox.Cluster) func() { return c.CutReplicas() }},
 	}
-	// These come alone. With a second fault, nothing in the cluster could stop its pods.
+	// Each of these faults comes alone. With a second fault, nothing in the cluster could stop its pods.
 	clusterFaults = []fault{
 		{"kill", func(f fleet, c, _ *sandbox.Cluster) func() {
 			c.Kill()
@@ -57,8 +57,9 @@ var (
 		}},
 		{"stop the API server of", func(f fleet, c, _ *sandbox.Cluster) func() {
 			c.StopAPIServer()
-			// For a kubelet the outage lasts until its watch's back-off ends, up to two minutes
-			// more. Only a guard could stop its pods meanwhile, so the next fault must not come first.
+			// A kubelet stops no deleted pod until its watch's back-off ends, up to two minutes after the outage.
+			// Only a guard could stop one meanwhile, and a sandbox runs none, so the kubelets are restarted.
+			// The no-api-server scenario of test/nodes has real guards meet that case.
 			return func() {
 				c.StopControllers()
 				f.must(c.Restart(f.ctx))
@@ -79,15 +80,15 @@ func TestChaos(t *testing.T) {
 	f := newFleet(t, sandbox.Options{})
 	f.must(f.ApplyYAML(f.ctx, groupYAML(group)))
 	f.must(f.AwaitActive(f.ctx, group, "eu"))
-	stubborn := deployment(group, 2)
-	stubborn.podAnnotations = `sandbox.baton.dev/stop-seconds: "600"`
-	f.must(f.ApplyYAML(f.ctx, stubborn.String()))
+	slow := deployment(group, 2)
+	slow.podAnnotations = `sandbox.baton.dev/stop-seconds: "600"`
+	f.must(f.ApplyYAML(f.ctx, slow.String()))
 	f.must(f.ApplyYAML(f.ctx, workload{kind: "CronJob", name: "tick", group: group, spec: []string{`schedule: "* * * * *"`, "successfulJobsHistoryLimit: 20"}}.String()))
-	f.neverTwo(group)
+	f.forbidOverlap(group)
 
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	pick := func(faults []fault) fault { return faults[random.IntN(len(faults))] }
-	active, moves := f.settle(group)
+	active, moves := f.awaitSettled(group)
 	injected, audit := 0, f.newAudit(group)
 	for injected < *chaosFaults {
 		faults := []fault{pick(networkFaults), pick(replicaFaults)}
@@ -95,7 +96,7 @@ func TestChaos(t *testing.T) {
 			faults = []fault{pick(clusterFaults)}
 		}
 		random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-		var mends []func()
+		var heals []func()
 		for _, fault := range faults {
 			clusters := f.Clusters()
 			at := slices.IndexFunc(clusters, func(c *sandbox.Cluster) bool { return c.Name == active })
@@ -105,26 +106,26 @@ func TestChaos(t *testing.T) {
 			c, other := clusters[at], clusters[(at+1+random.IntN(len(clusters)-1))%len(clusters)]
 			injected++
 			t.Logf("%s fault %d, with %s active: %s %s (other: %s)", time.Now().Format(time.TimeOnly), injected, active, fault.name, c.Name, other.Name)
-			mends = append(mends, fault.inject(f, c, other))
-			time.Sleep(time.Duration(random.Int64N(int64(2 * time.Second))))
+			heals = append(heals, fault.inject(f, c, other))
+			observeFor(time.Duration(random.Int64N(int64(2 * time.Second))))
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(hold * 3 / 2))))
-		for _, mend := range mends {
-			mend()
+		observeFor(time.Duration(random.Int64N(int64(hold * 3 / 2))))
+		for _, heal := range heals {
+			heal()
 		}
-		active, moves = f.settle(group)
+		active, moves = f.awaitSettled(group)
 		audit.check(f.Clusters()[injected%len(f.Clusters())].Name, active, faults[0].name == "kill")
 	}
 	t.Logf("seed %d: %d faults and %d moves; compared %d outages, %d orders and %d cron slots", *chaosSeed, injected, moves-1, audit.outages, audit.orders, audit.slots)
 }
 
-func (f fleet) kill(p *sandbox.Process) (mend func()) {
+func (f fleet) kill(p *sandbox.Process) (heal func()) {
 	p.Kill()
 	return func() { f.must(p.Start()) }
 }
 
-// settle waits until every cluster names the same active, which runs the group.
-func (f fleet) settle(group string) (active string, moves int64) {
+// awaitSettled waits until every cluster names the same active, which runs the group.
+func (f fleet) awaitSettled(group string) (active string, moves int64) {
 	f.t.Helper()
 	f.await("the fleet to settle", func() error {
 		var seen []string

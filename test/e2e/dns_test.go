@@ -26,20 +26,20 @@ func TestDNSAndTools(t *testing.T) {
 	z := f.newZone(names)
 
 	f.run("every replica answers /id with its cluster's name, and the public port shows nothing else", fleet.publicPort)
-	f.together(map[string]func(fleet){
-		"with no Fleet a group follows the DNS record, and stays put while there is no answer": z.followAlone,
+	f.runConcurrently(map[string]func(fleet){
+		"with no Fleet a group follows the DNS record, and stays put while there is no answer": z.followWithNoFleet,
 		"Failover Manager's manifests work unchanged, in a fleet that is half migrated":        z.halfMigrated,
 	})
 
 	// With a Fleet the pods should have guards, and Baton would evict them for that.
 	f.must(f.Cluster("us").ApplyYAML(f.ctx, `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: keep, namespace: alone},
   spec: {maxUnavailable: 0, selector: {matchLabels: {app: app}}}}`))
-	check := f.undisturbed("us", "alone")
+	check := f.expectSamePods("us", "alone")
 	for _, c := range f.Clusters() {
 		names.Set(c.Name+"."+sandbox.Domain, "127.0.0.1")
 	}
 	f.must(f.ApplyFleet(f.ctx))
-	f.together(map[string]func(fleet){
+	f.runConcurrently(map[string]func(fleet){
 		"with a quorum DNS chooses, and the seat keeps out a second active while caches disagree": z.followWithQuorum,
 		"Helm, kubectl and Flux work unforced on an active and a standby":                         fleet.gitOps,
 	})
@@ -48,7 +48,7 @@ func TestDNSAndTools(t *testing.T) {
 		check()
 	})
 
-	f.run("a drain and a pause spread from one cluster, and survive a restart of every replica", fleet.ordersSurvive)
+	f.run("a drain and a pause spread from one cluster, and survive a restart of every replica", fleet.ordersSurviveRestart)
 	f.run("force warns, asks, and runs the group with no quorum", fleet.force)
 }
 
@@ -105,40 +105,37 @@ func (f fleet) newZone(names *nameserver.Server) zone {
 	return z
 }
 
-// point makes a record lead to a cluster. With no cluster it removes the record.
-func (z zone) point(record, cluster string) {
+// setRecord makes a record lead to a cluster. With no cluster it removes the record.
+func (z zone) setRecord(record, cluster string) {
 	z.names.Set(record+".app."+sandbox.Domain, balancers[cluster])
 }
 
-func (z zone) follow(record string) string {
+func (z zone) followDNSSpec(record string) string {
 	return fmt.Sprintf(`followDNS: {url: "http://%s.app.%s:%d/id", interval: 1s}`, record, sandbox.Domain, z.port)
 }
 
-// outlastPolls lets more polls pass than the threshold, for a test that nothing moves.
-func outlastPolls() { time.Sleep(4 * time.Second) }
-
-func (z zone) followAlone(f fleet) {
+func (z zone) followWithNoFleet(f fleet) {
 	const group = "alone"
-	f.must(f.ApplyYAML(f.ctx, groupYAML(group, z.follow(group))+deployment(group, 2).String()))
+	f.must(f.ApplyYAML(f.ctx, groupYAML(group, z.followDNSSpec(group))+deployment(group, 2).String()))
 	for _, c := range f.Clusters() {
 		f.awaitCondition(c.Name, group, "DNSAnswering", "PollFailed", "no DNS record")
 		f.must(c.AwaitPhase(f.ctx, group, "Undecided"))
 		f.must(c.AwaitPods(f.ctx, group, 0))
 	}
 	for _, cluster := range []string{"eu", "us"} {
-		z.point(group, cluster)
+		z.setRecord(group, cluster)
 		f.awaitRunning(group, cluster, 2)
 		f.awaitServing(group, cluster)
 	}
-	f.says("eu", "", []string{"get", "fg", group}, "DNS leads to us")
-	f.fails(f.startBaton("eu", "", "pause "+group), "change the DNS record")
+	f.kubectlPrints("eu", "", []string{"get", "fg", group}, "DNS leads to us")
+	f.fails(f.startPlugin("eu", "", "pause "+group), "change the DNS record")
 
-	check := f.undisturbed("us", group)
-	z.point(group, "")
+	check := f.expectSamePods("us", group)
+	z.setRecord(group, "")
 	f.awaitCondition("us", group, "DNSAnswering", "PollFailed", "no DNS record")
-	outlastPolls()
+	observeFor(4 * time.Second) // That is more polls than the threshold.
 	check()
-	z.point(group, "us")
+	z.setRecord(group, "us")
 }
 
 func (z zone) halfMigrated(f fleet) {
@@ -148,10 +145,10 @@ func (z zone) halfMigrated(f fleet) {
 		kind: "CronJob", name: "report", group: group, spec: []string{`schedule: "0 0 29 2 *"`},
 		annotations: `failovermanager/active-suspend: "false", failovermanager/inactive-suspend: "true"`,
 	}
-	z.point(group, unmigrated)
-	f.must(f.ApplyYAML(f.ctx, groupYAML(group, z.follow(group))+strings.ReplaceAll(app.String()+cron.String(), "baton.dev/group: "+group, "failovermanager: enabled")))
+	z.setRecord(group, unmigrated)
+	f.must(f.ApplyYAML(f.ctx, groupYAML(group, z.followDNSSpec(group))+strings.ReplaceAll(app.String()+cron.String(), "baton.dev/group: "+group, "failovermanager: enabled")))
 	for _, active := range []string{unmigrated, "us", unmigrated, "eu"} {
-		z.point(group, active)
+		z.setRecord(group, active)
 		for _, c := range f.Clusters() {
 			pods := 0
 			if c.Name == active {
@@ -168,20 +165,20 @@ func (z zone) followWithQuorum(f fleet) {
 	const group = "quorum"
 	// Each cluster has a record of its own, which stands for its DNS cache.
 	for _, c := range f.Clusters() {
-		z.point(c.Name, "us")
-		f.must(c.ApplyYAML(f.ctx, groupYAML(group, z.follow(c.Name))+deployment(group, 2).String()))
+		z.setRecord(c.Name, "us")
+		f.must(c.ApplyYAML(f.ctx, groupYAML(group, z.followDNSSpec(c.Name))+deployment(group, 2).String()))
 	}
 	f.awaitRunning(group, "us", 2)
-	f.neverTwo(group)
-	f.fails(f.startBaton("eu", "", "switch "+group+" --to eu"), "change the DNS record")
+	f.forbidOverlap(group)
+	f.fails(f.startPlugin("eu", "", "switch "+group+" --to eu"), "change the DNS record")
 
-	check := f.undisturbed("us", group)
-	z.point("eu", "eu")
+	check := f.expectSamePods("us", group)
+	z.setRecord("eu", "eu")
 	f.must(f.Cluster("eu").AwaitPhase(f.ctx, group, "Waiting"))
-	outlastLease()
+	observeFor(failoverTime)
 	check()
 
-	z.point("us", "eu")
+	z.setRecord("us", "eu")
 	f.awaitRunning(group, "eu", 2)
-	f.says("us", "", []string{"get", "fg", group}, "DNS leads to eu")
+	f.kubectlPrints("us", "", []string{"get", "fg", group}, "DNS leads to eu")
 }

@@ -31,8 +31,8 @@ type release struct {
 // A deployer gives a release to a cluster.
 type deployer func(f fleet, namespace, cluster string, r release)
 
-// gitOps gives each release to both clusters, and then moves the group. So each meets an
-// active and a standby, and all but the first meet what Baton has parked and restored.
+// gitOps deploys each release to both clusters, and then moves the group. So each release is applied on an
+// active and on a standby, and all but the first are applied to objects that Baton has parked and restored.
 func (f fleet) gitOps() {
 	deployers := map[string]deployer{"client-side": kubectlApply(), "server-side": kubectlApply("--server-side"), "flux": fleet.flux}
 	for _, name := range []string{"helm3", "helm4"} {
@@ -73,7 +73,7 @@ func (f fleet) gitOps() {
 				running(f, namespace, r.replicas)
 			}
 		}
-		f.together(tests)
+		f.runConcurrently(tests)
 		active, standby = standby, active
 		f.succeeds(f.startSwitch(active, gitops, active))
 		for namespace := range deployers {
@@ -102,7 +102,7 @@ func (f fleet) helm(namespace, cluster string, r release) {
 func kubectlApply(flags ...string) deployer {
 	return func(f fleet, namespace, cluster string, r release) {
 		manifest := application(namespace, r.replicas)
-		f.says(cluster, manifest, append([]string{"apply", "-f-"}, flags...))
+		f.kubectlPrints(cluster, manifest, append([]string{"apply", "-f-"}, flags...))
 		// diff reads the object twice, so it also shows a status that changed in between.
 		f.must(host.Wait(f.ctx, "an empty diff", func(context.Context) error {
 			_, err := f.kubectl(cluster, manifest, append([]string{"diff", "-f-"}, flags...)...)

@@ -16,87 +16,87 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
-// TestHandover has many groups meet each fault at once, so that it is waited for only once.
+// TestHandover has many groups meet each fault at once, so that each fault is waited for only once.
 func TestHandover(t *testing.T) {
-	f := newFleet(t, pair)
+	f := newFleet(t, twoClustersAndWitness)
 	eu, us := f.Cluster("eu"), f.Cluster("us")
 	// eu never reports a slot of this CronJob, so the fate of each is unknown when eu is killed.
 	f.must(f.ApplyYAML(f.ctx, groupYAML("skips")))
 	f.must(us.ApplyYAML(f.ctx, workload{kind: "CronJob", name: "tick", group: "skips", spec: []string{`schedule: "* * * * *"`}}.String()))
 	f.startStrategies()
 
-	f.together(map[string]func(fleet){
+	f.runConcurrently(map[string]func(fleet){
 		"a planned switch keeps each strategy's promise, and ends with the gap and the overlap": fleet.plannedStrategies,
-		"J1, J2: a slot in the gap of a handover runs once, and never again":                    fleet.slotInTheGap,
-		"D7: a handover goes on though the old cluster recovers half-way":                       fleet.recoveryHalfWay,
-		"W11: status and a dry run name the workload that a standby lacks": func(f fleet) {
-			f.start("w11")
-			check := f.undisturbed("eu", "w11")
-			extra := workload{kind: "CronJob", name: "report", group: "w11", spec: []string{`schedule: "0 0 29 2 *"`}}
+		"a slot in the gap of a handover runs once, and never again":                            fleet.slotInTheGap,
+		"a handover goes on though the old cluster recovers half-way":                           fleet.recoveryHalfWay,
+		"status and a dry run name the workload that a standby lacks": func(f fleet) {
+			f.start("lacking")
+			check := f.expectSamePods("eu", "lacking")
+			extra := rareCronJob("lacking", "report")
 			f.must(eu.ApplyYAML(f.ctx, extra.String()))
 			for _, c := range f.Clusters() {
-				f.awaitCondition(c.Name, "w11", "WorkloadsMatch", "Missing", "us lacks CronJob/w11/report")
+				f.awaitCondition(c.Name, "lacking", "WorkloadsMatch", "Missing", "us lacks CronJob/lacking/report")
 			}
-			f.awaitFit("us", "w11", "us")
-			f.command("us", "switch w11 --to us --dry-run", "Warning: us lacks CronJob/w11/report", "would take w11 over from eu")
+			f.awaitFit("us", "lacking", "us")
+			f.plugin("us", "switch lacking --to us --dry-run", "Warning: us lacks CronJob/lacking/report", "would take lacking over from eu")
 			f.must(us.ApplyYAML(f.ctx, extra.String()))
-			f.awaitCondition("eu", "w11", "WorkloadsMatch", "OK", "")
+			f.awaitCondition("eu", "lacking", "WorkloadsMatch", "OK", "")
 			check()
 		},
 	})
 
-	// The strategies' groups are in us. So is w14, whose object is then deleted there.
-	f.must(f.ApplyYAML(f.ctx, groupYAML("w14", "clusters: [us, eu]")+deployment("w14", 2).String()))
-	f.awaitRunning("w14", "us", 2)
-	w14Pods, w14Once := f.podIDs("us", "w14"), f.neverTwo("w14")
-	f.says("us", "", []string{"delete", "failovergroup", "w14"})
-	f.awaitCondition("eu", "w14", "FailoverReady", "Pinned", "the group was deleted in us")
+	// The strategies' groups are in us. So is the group "deleted", whose object is then deleted there.
+	f.must(f.ApplyYAML(f.ctx, groupYAML("deleted", "clusters: [us, eu]")+deployment("deleted", 2).String()))
+	f.awaitRunning("deleted", "us", 2)
+	deletedPods, stopOverlapWatch := f.podIDs("us", "deleted"), f.forbidOverlap("deleted")
+	f.kubectlPrints("us", "", []string{"delete", "failovergroup", "deleted"})
+	f.awaitCondition("eu", "deleted", "FailoverReady", "Pinned", "the group was deleted in us")
 	stop := f.watchStrategies()
 	f.Isolate(us)
-	f.together(map[string]func(fleet){
+	f.runConcurrently(map[string]func(fleet){
 		"a partition stops only DestroyBeforeCreate in the old cluster, and blocks no strategy": func(f fleet) {
-			f.awaitStrategies("eu", dbc, cbd, only)
-			f.awaitStrategies("us", cbd, only)
-			f.awaitServing(dbc, "eu")
-			f.awaitServing(cbd, "eu", "us")
+			f.awaitStrategies("eu", destroyFirst, createFirst, createOnly)
+			f.awaitStrategies("us", createFirst, createOnly)
+			f.awaitServing(destroyFirst, "eu")
+			f.awaitServing(createFirst, "eu", "us")
 		},
-		"W14: a group deleted on the active runs on, and the standby stays parked though the active is cut off": func(f fleet) {
-			outlastLease()
-			f.must(eu.AwaitPods(f.ctx, "w14", 0))
-			f.awaitServing("w14", "us")
-			if now := f.podIDs("us", "w14"); now != w14Pods {
-				f.t.Errorf("the pods went from %s to %s", w14Pods, now)
+		"a group deleted on the active runs on, and the standby stays parked though the active is cut off": func(f fleet) {
+			observeFor(failoverTime)
+			f.must(eu.AwaitPods(f.ctx, "deleted", 0))
+			f.awaitServing("deleted", "us")
+			if now := f.podIDs("us", "deleted"); now != deletedPods {
+				f.t.Errorf("the pods went from %s to %s", deletedPods, now)
 			}
-			f.contains(f.deployment("eu", "w14").Annotations["baton.dev/parked"], `"asked":2`)
+			f.contains(f.deployment("eu", "deleted").Annotations["baton.dev/parked"], `"asked":2`)
 		},
 	})
 	f.Heal()
-	f.together(map[string]func(fleet){
+	f.runConcurrently(map[string]func(fleet){
 		"once a partition heals, CreateBeforeDestroy parks and CreateOnly is listed": func(f fleet) { f.parkLeftovers("eu", "us") },
-		"W14: applying the group again resumes it with the same pods": func(f fleet) {
-			f.must(us.ApplyYAML(f.ctx, groupYAML("w14", "clusters: [us, eu]")))
-			f.awaitRunning("w14", "us", 2)
-			f.awaitCondition("eu", "w14", "FailoverReady", "FitStandby", "eu")
-			if now := f.podIDs("us", "w14"); now != w14Pods {
-				f.t.Errorf("the pods went from %s to %s", w14Pods, now)
+		"applying the group again resumes it with the same pods": func(f fleet) {
+			f.must(us.ApplyYAML(f.ctx, groupYAML("deleted", "clusters: [us, eu]")))
+			f.awaitRunning("deleted", "us", 2)
+			f.awaitCondition("eu", "deleted", "FailoverReady", "FitStandby", "eu")
+			if now := f.podIDs("us", "deleted"); now != deletedPods {
+				f.t.Errorf("the pods went from %s to %s", deletedPods, now)
 			}
 		},
 	})
 	stop()
-	w14Once()
+	stopOverlapWatch()
 
-	// The strategies' groups and paused are in eu, and d7 is half-way there.
+	// The strategies' groups and the group "paused" are in eu, and the group "returned" is half-way there.
 	f.start("paused")
-	f.command("eu", "pause paused", "paused is paused")
+	f.plugin("eu", "pause paused", "paused is paused")
 	f.awaitCondition("us", "paused", "FailoverReady", "Paused", "an operator paused it in eu")
-	f.must(f.ApplyYAML(f.ctx, groupYAML("d7", "clusters: [us, eu]", "stopTimeout: 2s")+lingering("d7")))
-	f.awaitRunning("d7", "us", 1)
-	doomed := f.startSwitch("us", "d7", "eu")
-	release := f.awaitHalfWay("us", "d7")
+	f.must(f.ApplyYAML(f.ctx, groupYAML("returned", "clusters: [us, eu]", "stopTimeout: 2s")+slowToStop("returned")))
+	f.awaitRunning("returned", "us", 1)
+	failingSwitch := f.startSwitch("us", "returned", "eu")
+	release := f.awaitHalfWay("us", "returned")
 	eu.Kill()
 	release()
-	f.together(map[string]func(fleet){
-		"a killed cluster blocks no strategy": func(f fleet) { f.awaitStrategies("us", dbc, cbd, only) },
+	f.runConcurrently(map[string]func(fleet){
+		"a killed cluster blocks no strategy": func(f fleet) { f.awaitStrategies("us", destroyFirst, createFirst, createOnly) },
 		"a move's outcome names the slots that were skipped, and claims no gap that it cannot know": func(f fleet) {
 			g := f.awaitGroup("us", "skips", "a complete move", func(s v1alpha1.FailoverGroupStatus) bool {
 				return s.History[0].To == "us" && s.History[0].Outcome.Complete
@@ -105,72 +105,72 @@ func TestHandover(t *testing.T) {
 				f.t.Errorf("the outcome is %+v", o)
 			}
 		},
-		"D7: the old cluster takes the group back if the new one dies half-way, and switch says so": func(f fleet) {
-			f.fails(doomed, "us is stopping the group", "the group went to us instead", "eu did not take over")
-			f.awaitRunning("d7", "us", 1)
-			f.fails(f.startBaton("us", "", "switch d7 --to eu"), "eu is unreachable")
+		"the old cluster takes the group back if the new one dies half-way, and switch says so": func(f fleet) {
+			f.fails(failingSwitch, "us is stopping the group", "the group went to us instead", "eu did not take over")
+			f.awaitRunning("returned", "us", 1)
+			f.fails(f.startPlugin("us", "", "switch returned --to eu"), "eu is unreachable")
 		},
 		"a pause holds through the death of the active, until it is resumed": func(f fleet) {
-			outlastLease()
+			observeFor(failoverTime)
 			f.awaitCondition("us", "paused", "FailoverReady", "Paused", "")
 			if pods := f.podIDs("us", "paused"); pods != "" {
 				f.t.Errorf("us started %s", pods)
 			}
-			f.command("us", "resume paused")
+			f.plugin("us", "resume paused")
 			f.awaitRunning("paused", "us", 2)
 		},
 	})
 	f.run("a killed cluster that comes back keeps only CreateOnly, which is listed", func(f fleet) {
 		f.must(eu.Start(f.ctx))
 		f.parkLeftovers("us", "eu")
-		f.awaitRunning("d7", "us", 1)
+		f.awaitRunning("returned", "us", 1)
 	})
 }
 
 func (f fleet) recoveryHalfWay() {
 	const group = "recovers"
-	sick := func(cluster string) {
+	setUnhealthy := func(cluster string) {
 		f.must(f.ApplyYAML(f.ctx, policyYAML(group, fmt.Sprintf(`unhealthy contains "a drill" if input.cluster.name == %q`, cluster))))
 	}
-	attempts := func(want int32) {
+	awaitAttempts := func(want int32) {
 		f.awaitGroup("eu", group, fmt.Sprint(want, " attempts"), func(s v1alpha1.FailoverGroupStatus) bool { return *s.AttemptsLeft == want })
 	}
-	sick("none")
-	f.startLingering(group, "policy: "+group)
-	f.neverTwo(group)
+	setUnhealthy("none")
+	f.startSlowToStop(group, "policy: "+group)
+	f.forbidOverlap(group)
 	f.awaitFit("eu", group, "us")
-	sick("eu")
+	setUnhealthy("eu")
 	release := f.awaitHalfWay("eu", group)
-	sick("none")
+	setUnhealthy("none")
 	f.awaitFit("eu", group, "eu")
 	f.awaitFit("us", group, "eu")
 	release()
 	f.awaitRunning(group, "us", 1)
 
-	attempts(2)
-	f.command("us", "reset "+group, "all its attempts")
-	attempts(3)
+	awaitAttempts(2)
+	f.plugin("us", "reset "+group, "all its attempts")
+	awaitAttempts(3)
 
-	sick("eu")
+	setUnhealthy("eu")
 	f.awaitGroup("us", group, "eu to be unhealthy", func(s v1alpha1.FailoverGroupStatus) bool {
 		return slices.ContainsFunc(s.Clusters, func(c v1alpha1.ClusterStatus) bool { return len(c.Unhealthy) > 0 })
 	})
 	for _, flag := range []string{"--dry-run", ""} {
-		f.fails(f.startBaton("us", "", "switch "+group+" --to eu "+flag), "eu is not fit: a drill")
+		f.fails(f.startPlugin("us", "", "switch "+group+" --to eu "+flag), "eu is not fit: a drill")
 	}
-	sick("none")
+	setUnhealthy("none")
 }
 
 func (f fleet) slotInTheGap() {
 	const group = "slots"
-	f.startLingering(group)
+	f.startSlowToStop(group)
 	tick := workload{kind: "CronJob", name: "tick", group: group, spec: []string{`schedule: "* * * * *"`, "successfulJobsHistoryLimit: 100"}}
 	f.must(f.ApplyYAML(f.ctx, tick.String()))
 	there := f.startSwitch("eu", group, "us")
 	release := f.awaitHalfWay("eu", group)
 	f.awaitSuspended(f.Cluster("eu"), group, "tick", true)
 	slot := time.Now().Truncate(time.Minute).Add(time.Minute)
-	time.Sleep(time.Until(slot) + time.Second)
+	observeFor(time.Until(slot) + time.Second)
 	if ran := f.slotsRun(group)[slot.Unix()]; len(ran) > 0 {
 		f.t.Fatalf("%v ran a slot in the gap", ran)
 	}
@@ -188,7 +188,7 @@ func (f fleet) slotInTheGap() {
 	f.awaitHalfWay("us", group)()
 	f.succeeds(back, "Skipped slots:  none")
 	f.awaitSuspended(f.Cluster("eu"), group, "tick", false)
-	time.Sleep(3 * time.Second)
+	observeFor(reactionTime)
 	for at, ran := range f.slotsRun(group) {
 		if len(ran) != 1 {
 			f.t.Errorf("the slot at %s ran in %v", time.Unix(at, 0), ran)

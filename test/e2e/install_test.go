@@ -46,20 +46,20 @@ subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]
 `
 
 // TestLifeCycle follows docs/install.md, docs/maintenance.md and docs/uninstall.md. The
-// members' Fleet and CAs are what the plugin wrote; the sandbox plays cert-manager and the kubelet.
+// members' Fleet and CAs are what the plugin wrote; the sandbox stands in for cert-manager and the kubelet.
 func TestLifeCycle(t *testing.T) {
 	// A standby's canary would count as a second copy.
 	const group, unguarded = "payments", "guard: false"
 	f := newFleet(t, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"tiebreak"}, Replicas: 1, NoFleet: true})
 	eu, us, witness := f.Cluster("eu"), f.Cluster("us"), f.Witness("tiebreak")
-	stopWatching := f.neverTwo(group)
+	stopWatching := f.forbidOverlap(group)
 
 	f.run("init's files form a fleet", func(f fleet) {
-		f.editFiles("", fmt.Sprintf("init --image baton:dev eu=%s us=%s --witness tiebreak=%s", eu.MeshPort.Addr(), us.MeshPort.Addr(), witness.MeshPort.Addr()))
+		f.editFleetFiles("", fmt.Sprintf("init --image baton:dev eu=%s us=%s --witness tiebreak=%s", eu.MeshPort.Addr(), us.MeshPort.Addr(), witness.MeshPort.Addr()))
 		f.installKey(eu)
 		f.installKey(us)
 		f.copyIdentity(witness)
-		f.shareFleet("3 of 3")
+		f.applyFleetFile("3 of 3")
 		f.start(group, unguarded, "ttl: 10s")
 		f.awaitFit("us", group, "us")
 	})
@@ -73,7 +73,7 @@ func TestLifeCycle(t *testing.T) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML(group, unguarded))) // The group that was put back has its old owner.
 	})
 	before := f.podIDs("us", group)
-	steady := func(f fleet) {
+	checkSamePods := func(f fleet) {
 		if after := f.podIDs("us", group); after != before {
 			f.t.Errorf("the active's pods changed:\nbefore: %s\nafter:  %s", before, after)
 		}
@@ -82,18 +82,18 @@ func TestLifeCycle(t *testing.T) {
 	f.run("a member is added", func(f fleet) {
 		ap, err := f.AddCluster(f.ctx, "ap")
 		f.must(err)
-		f.editFiles("", "init ap="+ap.MeshPort.Addr())
+		f.editFleetFiles("", "init ap="+ap.MeshPort.Addr())
 		f.installKey(ap)
-		f.shareFleet("4 of 4")
+		f.applyFleetFile("4 of 4")
 		f.must(ap.ApplyYAML(f.ctx, groupYAML(group, unguarded)+"---"+gadgetCRD))
 		f.awaitRunning(group, "us", 2)
-		steady(f)
+		checkSamePods(f)
 	})
 
 	f.run("the witness's certificate is renewed", func(f fleet) {
 		old := must(identity.Load(witness.IdentityDir()))
 		loads := strings.Count(must(witness.Gossip.Log()), "loaded a new mesh certificate")
-		f.editFiles("", "renew tiebreak")
+		f.editFleetFiles("", "renew tiebreak")
 		f.copyIdentity(witness)
 		if fresh := must(identity.Load(witness.IdentityDir())); fresh.Chain[0].Equal(old.Chain[0]) || !old.SharesKey(fresh.Chain[0]) {
 			f.t.Error("want a new certificate for the same key")
@@ -110,23 +110,23 @@ func TestLifeCycle(t *testing.T) {
 		inUse := func(m *sandbox.Member) string {
 			return base64.StdEncoding.EncodeToString(must(os.ReadFile(filepath.Join(m.IdentityDir(), "tls.crt"))))
 		}
-		f.editFiles("", "rotate-ca us")
-		f.editFiles("", "rotate-ca tiebreak")
-		f.shareFleet("4 of 4")
-		f.fails(f.plugin(inUse(&us.Member), "rotate-ca us --finish -", "--dir", f.gitDir()), "us does not use its new CA yet")
+		f.editFleetFiles("", "rotate-ca us")
+		f.editFleetFiles("", "rotate-ca tiebreak")
+		f.applyFleetFile("4 of 4")
+		f.fails(f.launchPlugin(inUse(&us.Member), "rotate-ca us --finish -", "--dir", f.gitDir()), "us does not use its new CA yet")
 		f.installKey(us)
 		f.must(us.RollingRestart(f.ctx))
 		f.copyIdentity(witness)
-		f.editFiles(inUse(&us.Member), "rotate-ca us --finish -")
-		f.editFiles(inUse(&witness.Member), "rotate-ca tiebreak --finish -")
-		f.shareFleet("4 of 4")
-		steady(f)
+		f.editFleetFiles(inUse(&us.Member), "rotate-ca us --finish -")
+		f.editFleetFiles(inUse(&witness.Member), "rotate-ca tiebreak --finish -")
+		f.applyFleetFile("4 of 4")
+		checkSamePods(f)
 	})
 
 	f.run("uninstall refuses to take a vote or the active from a fleet in use", func(f fleet) {
 		f.fails(f.uninstall("", "eu ap --yes"), "eu: the others count on its vote, and Baton would stay in us")
 		f.fails(f.uninstall("", "us --yes"), "us: it is active for payments")
-		f.says("eu", "", []string{"delete", "failovergroup", group})
+		f.kubectlPrints("eu", "", []string{"delete", "failovergroup", group})
 		f.fails(f.uninstall("", "eu --yes"), "eu: it votes for payments, which us runs")
 		f.must(eu.ApplyYAML(f.ctx, groupYAML(group, unguarded)))
 		f.fails(f.uninstall("\nno\n", "eu us ap"), "us keeps running payments", "Parked in eu: Deployment/payments/app", "nothing was removed")
@@ -138,29 +138,29 @@ func TestLifeCycle(t *testing.T) {
 		// There is no such group, so it is parked.
 		gadget := "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: g, namespace: default, labels: {baton.dev/group: other}}, spec: {mode: %s}}"
 		f.must(ap.ApplyYAML(f.ctx, fmt.Sprintf(gadget, "work")))
-		f.says("ap", "", strings.Fields("-n default wait gadget/g --for jsonpath={.spec.mode}=sleep --timeout 2m"))
-		f.must(ap.ApplyYAML(f.ctx, operatorsPods("default", "other", 1)))
-		f.says("ap", "", strings.Fields("-n default wait rc/operated --for jsonpath={.status.replicas}=1 --timeout 2m"))
+		f.kubectlPrints("ap", "", strings.Fields("-n default wait gadget/g --for jsonpath={.spec.mode}=sleep --timeout 2m"))
+		f.must(ap.ApplyYAML(f.ctx, operatorYAML("default", "other", 1)))
+		f.kubectlPrints("ap", "", strings.Fields("-n default wait rc/operated --for jsonpath={.status.replicas}=1 --timeout 2m"))
 		file := filepath.Join(f.gitDir(), "fleet.yaml")
 		f.must(os.WriteFile(file, append(must(os.ReadFile(file)), "  voters: [eu, us, tiebreak]\n"...), 0o600))
-		f.shareFleet("3 of 3")
-		f.says("ap", "", []string{"wait", "-f", file, "--for", "condition=VotersSettled", "--timeout", "2m"})
+		f.applyFleetFile("3 of 3")
+		f.kubectlPrints("ap", "", []string{"wait", "-f", file, "--for", "condition=VotersSettled", "--timeout", "2m"})
 		f.succeeds(f.uninstall(" Wake\r\nyes\r\n", "ap"), "ap: restored Gadget.example.com/default/g", "ap: started Pod/default/operated-", "ap: Baton is removed")
 		f.must(ap.AwaitPods(f.ctx, "default", 1))
-		f.says("ap", "", strings.Fields("-n default get gadget/g -o jsonpath={.spec.mode}"), "work")
+		f.kubectlPrints("ap", "", strings.Fields("-n default get gadget/g -o jsonpath={.spec.mode}"), "work")
 		f.must(ap.ApplyYAML(f.ctx, fmt.Sprintf(gadget, "rest"))) // The field is still its owner's.
 		ap.Kill()
 		var shrunk v1alpha1.Fleet
 		f.must(yaml.Unmarshal(must(os.ReadFile(file)), &shrunk))
 		shrunk.Spec.Members = shrunk.Spec.Members[:3]
 		f.must(os.WriteFile(file, must(yaml.Marshal(shrunk)), 0o600))
-		f.shareFleet("3 of 3")
-		steady(f)
+		f.applyFleetFile("3 of 3")
+		checkSamePods(f)
 	})
 
-	f.run("W14: after uninstall the active runs on, the standby sleeps, and nothing of Baton's is left", func(f fleet) {
+	f.run("after uninstall the active runs on, the standby stays parked, and nothing of Baton's is left", func(f fleet) {
 		// No guard runs in a sandbox, so the label stands in for one.
-		f.says("us", "", strings.Fields("-n payments label --overwrite pods --all baton.dev/guarded=true"))
+		f.kubectlPrints("us", "", strings.Fields("-n payments label --overwrite pods --all baton.dev/guarded=true"))
 		f.succeeds(f.uninstall("", "eu us --yes"), "us: the seat of payments is pinned", "They stay stopped")
 		for _, c := range []*sandbox.Cluster{eu, us} {
 			left := must(f.kubectl(c.Name, "", "get", "-o", "name",
@@ -169,7 +169,7 @@ func TestLifeCycle(t *testing.T) {
 				f.t.Errorf("%s still has something of Baton's:\n%s", c.Name, left)
 			}
 		}
-		steady(f)
+		checkSamePods(f)
 		for _, pod := range must(us.Pods(f.ctx, group)) {
 			if pod.Annotations["baton.dev/guard"] != "false" {
 				f.t.Errorf("the guard of %s is not released: %v", pod.Name, pod.Annotations)
@@ -186,29 +186,29 @@ func TestLifeCycle(t *testing.T) {
 
 func (f fleet) gitDir() string { return filepath.Join(f.Dir, "baton") }
 
-// plugin starts the plugin with a command line and more arguments.
-func (f fleet) plugin(stdin, line string, more ...string) (wait func() (string, error)) {
+// launchPlugin starts the plugin with a command line and more arguments.
+func (f fleet) launchPlugin(stdin, line string, more ...string) (wait func() (string, error)) {
 	f.t.Helper()
 	return f.launch("eu", stdin, f.bin("kubectl-baton"), append(strings.Fields(line), more...)...)
 }
 
-// editFiles fails the test unless a command that writes the fleet's files succeeds.
-func (f fleet) editFiles(stdin, line string) {
+// editFleetFiles fails the test unless a command that writes the fleet's files succeeds.
+func (f fleet) editFleetFiles(stdin, line string) {
 	f.t.Helper()
-	f.succeeds(f.plugin(stdin, line, "--dir", f.gitDir()), "Wrote ")
+	f.succeeds(f.launchPlugin(stdin, line, "--dir", f.gitDir()), "Wrote ")
 }
 
 func (f fleet) uninstall(stdin, line string) (wait func() (string, error)) {
 	f.t.Helper()
 	kubeconfig := filepath.Join(f.t.TempDir(), "kubeconfig")
 	f.must(f.WriteKubeconfig(kubeconfig))
-	return f.plugin(stdin, "uninstall "+line, "--kubeconfig", kubeconfig)
+	return f.launchPlugin(stdin, "uninstall "+line, "--kubeconfig", kubeconfig)
 }
 
 // installKey applies a cluster's CA, and issues its identity from what the cluster then holds.
 func (f fleet) installKey(c *sandbox.Cluster) {
 	f.t.Helper()
-	f.says(c.Name, "", []string{"apply", "-f", filepath.Join(f.gitDir()+"-keys", c.Name, "secret.yaml")})
+	f.kubectlPrints(c.Name, "", []string{"apply", "-f", filepath.Join(f.gitDir()+"-keys", c.Name, "secret.yaml")})
 	var secret corev1.Secret
 	f.must(c.Client.Get(f.ctx, client.ObjectKey{Namespace: controlplane.Namespace, Name: "baton-identity-ca"}, &secret))
 	c.CAs = []*pki.CA{must(pki.LoadCA(secret.Data["tls.crt"], secret.Data["tls.key"]))}
@@ -223,8 +223,8 @@ func (f fleet) copyIdentity(w *sandbox.Witness) {
 	}
 }
 
-// shareFleet gives fleet.yaml to every member, and waits until each cluster reaches so many voters.
-func (f fleet) shareFleet(voters string) {
+// applyFleetFile gives fleet.yaml to every member, and waits until each cluster reaches so many voters.
+func (f fleet) applyFleetFile(voters string) {
 	f.t.Helper()
 	file := filepath.Join(f.gitDir(), "fleet.yaml")
 	for _, w := range f.Witnesses() {
@@ -232,9 +232,9 @@ func (f fleet) shareFleet(voters string) {
 	}
 	live := slices.DeleteFunc(f.Clusters(), (*sandbox.Cluster).Killed)
 	for _, c := range live {
-		f.says(c.Name, "", []string{"apply", "-f", file})
+		f.kubectlPrints(c.Name, "", []string{"apply", "-f", file})
 	}
 	for _, c := range live {
-		f.says(c.Name, "", []string{"wait", "-f", file, "--timeout", "2m", "--for", `jsonpath={.status.conditions[?(@.type=="Quorum")].message}=` + voters + " voters reachable"})
+		f.kubectlPrints(c.Name, "", []string{"wait", "-f", file, "--timeout", "2m", "--for", `jsonpath={.status.conditions[?(@.type=="Quorum")].message}=` + voters + " voters reachable"})
 	}
 }

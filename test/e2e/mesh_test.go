@@ -26,11 +26,11 @@ func TestMesh(t *testing.T) {
 	f := newFleet(t, sandbox.Options{Clusters: []string{"eu", "us"}, DNSServer: names.Addr()})
 	eu, us := f.Cluster("eu"), f.Cluster("us")
 
-	f.run("M6: with no DNS nobody promotes itself, and the fleet forms once there is", func(f fleet) {
+	f.run("with no DNS nobody promotes itself, and the fleet forms once there is", func(f fleet) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML(group)+deployment(group, 2).String()))
 		f.awaitCondition("eu", group, "FailoverReady", "NoQuorum", "the first decision needs every voter, and waits for us")
-		f.says("eu", "", []string{"get", "fleet", "-oyaml"}, "the name us."+sandbox.Domain+" has no DNS record")
-		outlastLease()
+		f.kubectlPrints("eu", "", []string{"get", "fleet", "-oyaml"}, "the name us."+sandbox.Domain+" has no DNS record")
+		observeFor(failoverTime)
 		for _, c := range f.Clusters() {
 			f.must(c.AwaitPhase(f.ctx, group, "Undecided"))
 			f.must(c.AwaitPods(f.ctx, group, 0))
@@ -39,8 +39,8 @@ func TestMesh(t *testing.T) {
 		f.awaitRunning(group, "eu", 2)
 	})
 
-	f.run("M6: a peer whose address changes is found again", func(f fleet) {
-		check := f.undisturbed("eu", group)
+	f.run("a peer whose address changes is found again", func(f fleet) {
+		check := f.expectSamePods("eu", group)
 		us.Kill()
 		if err := us.Move("127.0.0.2"); err != nil {
 			f.t.Skipf("this machine has no second loopback address: %v", err)
@@ -52,9 +52,9 @@ func TestMesh(t *testing.T) {
 		check()
 	})
 
-	f.run("M7: a stranger, a client with no certificate and a member in another's name are refused, logged and counted", func(f fleet) {
-		check := f.undisturbed("eu", group)
-		target, err := eu.Speaker(f.ctx)
+	f.run("a certificate from another CA, a client with no certificate and a member that uses another's name are refused, logged and counted", func(f fleet) {
+		check := f.expectSamePods("eu", group)
+		target, err := eu.Leader(f.ctx)
 		f.must(err)
 		vote, err := member.Encode(seat.Request{From: "eu/1", Ops: []seat.Op{{Seat: seat.Seat{Group: group}, Kind: seat.Release, Term: 99}}})
 		f.must(err)
@@ -85,14 +85,6 @@ func TestMesh(t *testing.T) {
 	})
 }
 
-// must is for calls that fail only if the machine does.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // callAs sends a replica of eu one request for votes, with the identity in dir.
 func (f fleet) callAs(dir string, target *sandbox.Replica, body []byte) error {
 	m, err := mesh.New(mesh.Config{IdentityDir: dir, Listen: "127.0.0.1:0"})
@@ -100,7 +92,7 @@ func (f fleet) callAs(dir string, target *sandbox.Replica, body []byte) error {
 	ctx, cancel := context.WithTimeout(f.ctx, 5*time.Second)
 	done := make(chan error)
 	go func() { done <- m.Run(ctx) }()
-	// It complains that the fleet has no entry for it, and calls all the same.
+	// SetMembers fails because the list lacks this member, but it still adds the peer.
 	_ = m.SetMembers([]mesh.Peer{{Name: "eu", Address: target.MeshPort.Addr(), CABundle: f.Fleet().Spec.Members[0].CABundle}})
 	_, err = m.Call(ctx, "eu", "seat", body)
 	cancel()

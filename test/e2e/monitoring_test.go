@@ -23,7 +23,7 @@ func monitoringFile(name string) []byte {
 	return must(os.ReadFile(filepath.Join(must(tools.Root()), "monitoring", name)))
 }
 
-// queries returns those of the alerts, the panels and the dashboard's variables.
+// queries returns the PromQL of the alerts, the panels and the dashboard's variables.
 func (f fleet) queries() (alerts, panels, variables []string) {
 	type query struct{ Expr string }
 	var rules struct {
@@ -122,7 +122,7 @@ func (f fleet) panelsHaveData() {
 	for _, query := range panels {
 		await(query, false)
 	}
-	for _, query := range alerts { // None may be on its way to firing in a fleet that is well.
+	for _, query := range alerts { // No alert may be pending in a healthy fleet.
 		await(query, true)
 	}
 }

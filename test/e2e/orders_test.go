@@ -18,26 +18,26 @@ import (
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 
-func (f fleet) ordersSurvive() {
+func (f fleet) ordersSurviveRestart() {
 	const group = "drained"
 	f.start(group)
-	f.neverTwo(group)
+	f.forbidOverlap(group)
 	f.awaitFit("us", group, "us")
-	f.fails(f.startBaton("us", "", "drain mars"), "the Fleet has no member mars")
-	f.command("us", "drain eu", "eu runs no group", "resume --drained eu")
+	f.fails(f.startPlugin("us", "", "drain mars"), "the Fleet has no member mars")
+	f.plugin("us", "drain eu", "eu runs no group", "resume --drained eu")
 	f.awaitRunning(group, "us", 2)
-	f.command("us", "pause "+group)
+	f.plugin("us", "pause "+group)
 	f.awaitCondition("eu", group, "FailoverReady", "Paused", "paused it in us")
 
-	// With the objects gone, and every process at once, only the stores can remember.
-	f.says("us", "", []string{"delete", "failoverorders", "--all"})
+	// With the objects gone, and every process killed at once, only the stores still have the drain and the pause.
+	f.kubectlPrints("us", "", []string{"delete", "failoverorders", "--all"})
 	for _, c := range f.Clusters() {
 		for _, r := range c.Replicas() {
 			r.Kill()
 		}
 	}
 	for _, c := range f.Clusters() {
-		f.says(c.Name, "", []string{"patch", "fg", group, "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": null, "clusters": null}}`})
+		f.kubectlPrints(c.Name, "", []string{"patch", "fg", group, "--subresource=status", "--type=merge", "-p", `{"status": {"conditions": null, "clusters": null}}`})
 		for _, r := range c.Replicas() {
 			f.must(r.Start())
 		}
@@ -50,11 +50,11 @@ func (f fleet) ordersSurvive() {
 		})
 	}
 	f.awaitRunning(group, "us", 2)
-	f.fails(f.startBaton("eu", "", "switch "+group+" --to eu"), "eu is not fit: it is drained")
+	f.fails(f.startPlugin("eu", "", "switch "+group+" --to eu"), "eu is not fit: it is drained")
 
-	f.command("eu", "resume --drained eu")
+	f.plugin("eu", "resume --drained eu")
 	f.succeeds(f.startSwitch("us", group, "eu"), "drained is active in eu") // A pause does not hold an operator back.
-	f.command("eu", "resume "+group)
+	f.plugin("eu", "resume "+group)
 	f.awaitCondition("us", group, "FailoverReady", "FitStandby", "us")
 }
 
@@ -62,16 +62,16 @@ func (f fleet) force() {
 	const group, line = "forced", "force forced --to us"
 	f.start(group)
 	f.awaitCondition("us", group, "FailoverReady", "FitStandby", "us")
-	f.fails(f.startBaton("us", "", line+" --yes"), "switch the group instead")
+	f.fails(f.startPlugin("us", "", line+" --yes"), "switch the group instead")
 	f.Cluster("eu").Kill()
 	f.awaitGroup("us", group, "eu to be gone", func(s v1alpha1.FailoverGroupStatus) bool { return len(s.Active) == 0 })
 	f.awaitCondition("us", group, "FailoverReady", "NoQuorum", "us cannot tell whether it still runs there")
-	f.sees("us", "status "+group, 2, `Only if you have confirmed that the others \(eu\) are down.*kubectl baton force forced --to us`)
-	f.fails(f.startBaton("us", "no\n", line), "the one way to get two actives", "nothing was forced")
-	f.fails(f.startBaton("us", "", "force forced --to eu --yes"), "this is us")
+	f.awaitPlugin("us", "status "+group, 2, `Only if you have confirmed that the others \(eu\) are down.*kubectl baton force forced --to us`)
+	f.fails(f.startPlugin("us", "no\n", line), "the one way to get two actives", "nothing was forced")
+	f.fails(f.startPlugin("us", "", "force forced --to eu --yes"), "this is us")
 	f.must(f.Cluster("us").AwaitPods(f.ctx, group, 0))
 
-	f.succeeds(f.startBaton("us", "yes\n", line), "the one way to get two actives", "us runs the group without a quorum")
+	f.succeeds(f.startPlugin("us", "yes\n", line), "the one way to get two actives", "us runs the group without a quorum")
 	f.must(f.Cluster("us").AwaitPhase(f.ctx, group, "Forced"))
 	f.must(f.Cluster("us").AwaitPods(f.ctx, group, 2))
 	f.must(f.Cluster("eu").Start(f.ctx))
@@ -82,7 +82,7 @@ func TestOrdersAndStores(t *testing.T) {
 	const group = "payments"
 	f := newFleet(t, sandbox.Options{Clusters: []string{"eu", "us"}})
 	f.start(group)
-	f.neverTwo(group)
+	f.forbidOverlap(group)
 	f.run("an order that Baton cannot write to holds no other up", func(f fleet) { f.unwritableOrders(group) })
 	f.run("the active's store is emptied as the manual says, and no pod stops", func(f fleet) { f.emptyStore(group) })
 	f.run("what a downscaler stopped before a move wakes with it", func(f fleet) { f.downscaler(group) })
@@ -109,21 +109,21 @@ func (f fleet) unwritableOrders(group string) {
 		return nil
 	})
 	f.awaitFit("us", group, "us")
-	check := f.undisturbed("eu", group)
+	check := f.expectSamePods("eu", group)
 	f.must(us.ApplyYAML(f.ctx, switchNamed("sealed")))
 	f.must(us.ApplyYAML(f.ctx, switchNamed("unmarked")))
-	f.command("us", "pause "+group, "is paused")
+	f.plugin("us", "pause "+group, "is paused")
 	f.contains(f.awaitOrder("us", "unmarked", v1alpha1.OrderFailed), "nothing was done", "orders are frozen")
 
-	f.says("us", "", []string{"delete", "validatingadmissionpolicybinding", "frozen"})
+	f.kubectlPrints("us", "", []string{"delete", "validatingadmissionpolicybinding", "frozen"})
 	f.contains(f.awaitOrder("us", "sealed", v1alpha1.OrderFailed), "nothing was done")
-	f.command("us", "resume "+group)
+	f.plugin("us", "resume "+group)
 	check()
 }
 
 // emptyStore follows "A full voter" in docs/limits.md, for eu in a fleet of two.
 func (f fleet) emptyStore(group string) {
-	eu, check := f.Cluster("eu"), f.undisturbed("eu", group)
+	eu, check := f.Cluster("eu"), f.expectSamePods("eu", group)
 	setVoters := func(voters ...string) {
 		f.SetVoters(voters...)
 		f.must(f.ApplyFleet(f.ctx))
@@ -144,7 +144,7 @@ func (f fleet) emptyStore(group string) {
 		}
 	}
 	setVoters("us")
-	f.says("eu", "", []string{"delete", "failovergroup", group})
+	f.kubectlPrints("eu", "", []string{"delete", "failovergroup", group})
 	f.awaitCondition("us", group, "FailoverReady", "Pinned", "")
 
 	key := client.ObjectKey{Namespace: controlplane.Namespace, Name: store.ConfigMapName}
@@ -162,12 +162,12 @@ func (f fleet) emptyStore(group string) {
 // downscaler stops the workload in us, the active, and wakes it there after the group has moved to eu.
 func (f fleet) downscaler(group string) {
 	scale := func(replicas string) {
-		f.says("us", "", []string{"scale", "-n", group, "deployment/app", "--replicas=" + replicas})
+		f.kubectlPrints("us", "", []string{"scale", "-n", group, "deployment/app", "--replicas=" + replicas})
 	}
 	scale("0")
-	f.sees("eu", "status", 0, `payments +Stopped +us `, `note +stopped +payments: stopped on purpose in us.*Deployment/payments/app`)
+	f.awaitPlugin("eu", "status", 0, `payments +Stopped +us `, `note +stopped +payments: stopped on purpose in us.*Deployment/payments/app`)
 	f.switchTo(group, "eu")
-	f.sees("us", "status", 0, `payments +Stopped +eu `, `warning +stopped +payments: not running in eu, because it was scaled to 0 or suspended in us`)
+	f.awaitPlugin("us", "status", 0, `payments +Stopped +eu `, `warning +stopped +payments: not running in eu, because it was scaled to 0 or suspended in us`)
 	scale("2")
 	f.awaitRunning(group, "eu", 2)
 }

@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/test/controlplane"
-	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 
@@ -25,45 +22,45 @@ func TestTwoClustersWithNoWitness(t *testing.T) {
 	eu, us, probe := f.Cluster("eu"), f.Cluster("us"), newProbe(t)
 	f.start(group, probe.check(group), "damping: {minInterval: 0s}")
 
-	f.run("D10: clusters whose policies name each other report it, and one runs", func(f fleet) {
+	f.run("clusters whose policies name each other report it, and one runs", func(f fleet) {
 		f.must(eu.ApplyYAML(f.ctx, policyYAML("pick", `placement := ["us"]`)))
 		f.must(us.ApplyYAML(f.ctx, policyYAML("pick", `placement := ["eu"]`)))
 		f.must(f.ApplyYAML(f.ctx, groupYAML("disputed", "policy: pick")+deployment("disputed", 1).String()))
-		f.neverTwo("disputed")
+		f.forbidOverlap("disputed")
 		f.awaitCondition("eu", "disputed", "InSync", "Differs", "us has a different policy")
 		g := f.awaitGroup("eu", "disputed", "an active", func(s v1alpha1.FailoverGroupStatus) bool { return len(s.Active) == 1 })
 		f.awaitRunning("disputed", g.Status.Active[0], 1)
 	})
 
-	f.run("D10: a cluster that allows two actives does not get them", func(f fleet) {
-		check := f.undisturbed("eu", group)
-		f.neverTwo(group)
+	f.run("a cluster that allows two actives does not get them", func(f fleet) {
+		check := f.expectSamePods("eu", group)
+		f.forbidOverlap(group)
 		f.must(us.ApplyYAML(f.ctx, groupYAML(group, probe.check(group), "damping: {minInterval: 0s}", "maxActive: 2")))
 		f.awaitCondition("us", group, "InSync", "Differs", "eu has a different group spec")
-		time.Sleep(ttl)
+		observeFor(ttl)
 		check()
 		f.must(us.ApplyYAML(f.ctx, groupYAML(group, probe.check(group), "damping: {minInterval: 0s}")))
 	})
 
-	f.run("M3: the active stays when the standby dies", func(f fleet) {
-		check := f.undisturbed("eu", group)
+	f.run("the active stays when the standby dies", func(f fleet) {
+		check := f.expectSamePods("eu", group)
 		us.Kill()
-		outlastLease()
+		observeFor(failoverTime)
 		check()
 		f.must(us.Start(f.ctx))
 	})
 
-	f.run("M3: the standby takes over from an active that is unhealthy but talking", func(f fleet) {
-		f.neverTwo(group)
+	f.run("the standby takes over from an active that is unhealthy but reachable", func(f fleet) {
+		f.forbidOverlap(group)
 		probe.fail(group, "eu")
 		f.awaitRunning(group, "us", 2)
 		probe.fail(group)
 	})
 
-	f.run("M3: when the active dies the standby waits for force and says so", func(f fleet) {
-		f.neverTwo(group)
+	f.run("when the active dies the standby waits for force and says so", func(f fleet) {
+		f.forbidOverlap(group)
 		us.Kill()
-		outlastLease()
+		observeFor(failoverTime)
 		f.awaitCondition("eu", group, "FailoverReady", "NoQuorum", "It last ran in us, and eu cannot tell whether it still runs there")
 		f.must(eu.AwaitPods(f.ctx, group, 0))
 		g, err := eu.Group(f.ctx, group)
@@ -72,13 +69,13 @@ func TestTwoClustersWithNoWitness(t *testing.T) {
 		force := func(stopped bool, term int64) string {
 			return fmt.Sprintf("action: Force, group: %s, cluster: eu, force: {othersAreStopped: %v, term: %d}", group, stopped, term)
 		}
-		f.refuses("eu", "{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: rash}, spec: {"+force(false, g.Status.Term)+"}}", "the one way to get two actives")
+		f.applyFails("eu", "{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: unconfirmed}, spec: {"+force(false, g.Status.Term)+"}}", "the one way to get two actives")
 		f.contains(f.awaitOrder("eu", f.order("eu", force(true, g.Status.Term-1)), v1alpha1.OrderFailed), "status.term")
 		order := f.order("eu", force(true, g.Status.Term))
 		f.must(eu.AwaitPhase(f.ctx, group, "Forced"))
 		f.must(eu.AwaitPods(f.ctx, group, 2))
 
-		check := f.undisturbed("eu", group)
+		check := f.expectSamePods("eu", group)
 		f.must(us.Start(f.ctx))
 		f.awaitOrder("eu", order, v1alpha1.OrderDone)
 		f.must(us.AwaitPhase(f.ctx, group, "Standby"))
@@ -91,7 +88,7 @@ func TestChangingMembers(t *testing.T) {
 	f := newFleet(t, sandbox.Options{Witnesses: []string{"tiebreak"}, Voters: []string{"eu", "us", "tiebreak"}})
 	eu, us, ap := f.Cluster("eu"), f.Cluster("us"), f.Cluster("ap")
 	f.start(group, "clusters: [eu, ap, us]")
-	f.neverTwo(group)
+	f.forbidOverlap(group)
 	manifests := groupYAML(group, "clusters: [eu, ap, us]") + deployment(group, 2).String()
 	backup := t.TempDir() + "/etcd"
 
@@ -99,8 +96,8 @@ func TestChangingMembers(t *testing.T) {
 		f.must(f.ApplyYAML(f.ctx, groupYAML("both", "maxActive: 2")+deployment("both", 1).String()))
 		stop := f.WatchOverlap(f.ctx, "both", 2)
 		f.must(errors.Join(eu.AwaitPods(f.ctx, "both", 1), us.AwaitPods(f.ctx, "both", 1), ap.AwaitPhase(f.ctx, "both", "Standby")))
-		f.says("ap", "", []string{"get", "fg", "both"}, "eu,us")
-		check := f.undisturbed("eu", "both")
+		f.kubectlPrints("ap", "", []string{"get", "fg", "both"}, "eu,us")
+		check := f.expectSamePods("eu", "both")
 		f.must(f.ApplyYAML(f.ctx, groupYAML("both", "maxActive: 1")))
 		check()
 		f.must(stop())
@@ -115,22 +112,22 @@ func TestChangingMembers(t *testing.T) {
 		f.awaitRunning(group, "ap", 2)
 	})
 
-	f.run("M9: a cluster restored from when it was active rejoins as a standby, and as a new voter", func(f fleet) {
-		check := f.undisturbed("ap", group)
+	f.run("a cluster restored from when it was active rejoins as a standby, and as a new voter", func(f fleet) {
+		check := f.expectSamePods("ap", group)
 		f.switchTo("both", "ap") // eu's store moves on from the backup, and the others see that.
-		before := f.store(eu)
+		before := f.storeConfigMap(eu)
 		f.must(eu.Restore(f.ctx, backup))
 		f.must(eu.AwaitPhase(f.ctx, group, "Standby"))
 		f.awaitVoters(ap, false)
 		f.awaitVoters(ap, true)
-		if f.store(eu).UID != before.UID {
+		if f.storeConfigMap(eu).UID != before.UID {
 			f.t.Error("the restore did not keep the store's UID, so this test shows nothing about snapshots")
 		}
 		check()
 	})
 
-	f.run("M9: a cluster rebuilt from nothing rejoins as a standby, and the voters change under the active", func(f fleet) {
-		check := f.undisturbed("ap", group)
+	f.run("a cluster rebuilt from nothing rejoins as a standby, and the voters change under the active", func(f fleet) {
+		check := f.expectSamePods("ap", group)
 		f.must(us.Rebuild(f.ctx))
 		f.SetVoters("eu", "us", "ap")
 		f.must(f.ApplyFleet(f.ctx))
@@ -149,7 +146,7 @@ func TestChangingMembers(t *testing.T) {
 	})
 
 	f.run("a corrupt store is refused with its cause, and is not overwritten", func(f fleet) {
-		damaged := f.store(us)
+		damaged := f.storeConfigMap(us)
 		for key := range damaged.BinaryData {
 			damaged.BinaryData[key] = damaged.BinaryData[key][:len(damaged.BinaryData[key])/2]
 		}
@@ -158,13 +155,13 @@ func TestChangingMembers(t *testing.T) {
 			c := meta.FindStatusCondition(s.Conditions, "StoreValid")
 			return c != nil && c.Reason == "StoreError" && strings.Contains(c.Message, "unreadable")
 		})
-		if f.store(us).ResourceVersion != damaged.ResourceVersion {
+		if f.storeConfigMap(us).ResourceVersion != damaged.ResourceVersion {
 			f.t.Error("the damaged store was written to")
 		}
 	})
 }
 
-func (f fleet) store(c *sandbox.Cluster) *corev1.ConfigMap {
+func (f fleet) storeConfigMap(c *sandbox.Cluster) *corev1.ConfigMap {
 	f.t.Helper()
 	store := &corev1.ConfigMap{}
 	f.must(c.Client.Get(f.ctx, client.ObjectKey{Namespace: controlplane.Namespace, Name: "baton-store"}, store))
@@ -178,10 +175,10 @@ func (f fleet) awaitVoters(c *sandbox.Cluster, settled bool) {
 	})
 }
 
-// TestM8_ABlackHoleAndLongMessagesDelayNoRenewal does not run beside the others, as it needs the CPU.
-func TestM8_ABlackHoleAndLongMessagesDelayNoRenewal(t *testing.T) {
+// TestABlackHoleAndLongMessagesDelayNoRenewal does not run beside the others, as it needs the CPU.
+func TestABlackHoleAndLongMessagesDelayNoRenewal(t *testing.T) {
 	const groups = 200
-	f := fleet{sandbox.New(t, pair), t, t.Context()}
+	f := fleet{sandbox.New(t, twoClustersAndWitness), t, t.Context()}
 	eu, probe := f.Cluster("eu"), newProbe(t)
 	var manifests strings.Builder
 	for i := range groups {
@@ -189,31 +186,25 @@ func TestM8_ABlackHoleAndLongMessagesDelayNoRenewal(t *testing.T) {
 	}
 	f.must(f.ApplyYAML(f.ctx, manifests.String()))
 	awaitAll := func(cluster *sandbox.Cluster, what string, check func(v1alpha1.FailoverGroupStatus) bool) {
-		f.must(host.Wait(f.ctx, "all groups to be "+what, func(ctx context.Context) error {
-			var list v1alpha1.FailoverGroupList
-			err := cluster.Client.List(ctx, &list)
-			if left := slices.DeleteFunc(list.Items, func(g v1alpha1.FailoverGroup) bool { return check(g.Status) }); len(left) > 0 {
-				time.Sleep(time.Second)
-				return fmt.Errorf("%d are not, such as %+v", len(left), left[0].Status)
-			}
-			return err
-		}))
+		for i := range groups {
+			f.awaitGroup(cluster.Name, fmt.Sprint("g", i), fmt.Sprintf("g%d to be %s", i, what), check)
+		}
 	}
 	awaitAll(eu, "active", func(s v1alpha1.FailoverGroupStatus) bool { return s.Phase == "Active" })
 
-	speaker := f.speaker(eu)
+	leader := f.leader(eu)
 	goroutines := func() float64 {
-		count, _ := must(speaker.Gossip.Metrics(f.ctx)).Sum("go_goroutines")
+		count, _ := must(leader.Gossip.Metrics(f.ctx)).Sum("go_goroutines")
 		return count
 	}
 	before := goroutines()
 	f.Isolate(f.Witness("tiebreak"))
 	probe.fail("shared", "eu", "us")
 	awaitAll(f.Cluster("us"), "known to be unhealthy in eu", func(s v1alpha1.FailoverGroupStatus) bool { return meta.IsStatusConditionFalse(s.Conditions, "Healthy") })
-	time.Sleep(11 * time.Second) // These groups have the default ttl.
+	observeFor(defaultTTL + time.Second)
 
 	awaitAll(eu, "active still", func(s v1alpha1.FailoverGroupStatus) bool { return s.Phase == "Active" && len(s.History) == 1 })
-	if r := must(sandbox.ReadRenewals(f.ctx, speaker)); r.Lapses > 0 || r.Longest > 5 {
+	if r := must(sandbox.ReadRenewals(f.ctx, leader)); r.Lapses > 0 || r.Longest > 5 {
 		t.Errorf("%g leases lapsed, and renewals were up to %g s apart", r.Lapses, r.Longest)
 	}
 	if after := goroutines(); after > before+50 {

@@ -18,15 +18,15 @@ import (
 // Each strategy has a group with one Deployment, both named after it. The group
 // mixed has all three Deployments, and gets their strategies in all three ways.
 const (
-	dbc, cbd, only = "destroy-first", "create-first", "create-only"
-	mixed          = "mixed"
+	destroyFirst, createFirst, createOnly = "destroy-first", "create-first", "create-only"
+	mixed                                 = "mixed"
 )
 
-var strategyGroups = []string{dbc, cbd, only, mixed}
+var strategyGroups = []string{destroyFirst, createFirst, createOnly, mixed}
 
 func strategyApp(group, name string) workload {
 	w := workload{kind: "Deployment", name: name, group: group, replicas: 1, podAnnotations: `sandbox.baton.dev/stop-seconds: "2"`}
-	if group == mixed && name == only {
+	if group == mixed && name == createOnly {
 		w.annotations = "baton.dev/strategy: CreateOnly"
 	}
 	return w
@@ -34,14 +34,14 @@ func strategyApp(group, name string) workload {
 
 func (f fleet) startStrategies() {
 	f.t.Helper()
-	f.must(f.ApplyYAML(f.ctx, groupYAML(dbc)+groupYAML(cbd, "strategy: CreateBeforeDestroy")+groupYAML(only, "strategy: CreateOnly")+
+	f.must(f.ApplyYAML(f.ctx, groupYAML(destroyFirst)+groupYAML(createFirst, "strategy: CreateBeforeDestroy")+groupYAML(createOnly, "strategy: CreateOnly")+
 		groupYAML(mixed, "strategyOverrides: [{selector: {matchLabels: {tier: web}}, strategy: CreateBeforeDestroy}]")))
-	web := strings.Replace(strategyApp(mixed, cbd).String(), "baton.dev/group", "tier: web, baton.dev/group", 1)
-	f.must(f.ApplyYAML(f.ctx, web+strategyApp(mixed, dbc).String()+strategyApp(mixed, only).String()))
-	for _, name := range []string{dbc, cbd, only} {
+	web := strings.Replace(strategyApp(mixed, createFirst).String(), "baton.dev/group", "tier: web, baton.dev/group", 1)
+	f.must(f.ApplyYAML(f.ctx, web+strategyApp(mixed, destroyFirst).String()+strategyApp(mixed, createOnly).String()))
+	for _, name := range []string{destroyFirst, createFirst, createOnly} {
 		f.must(f.ApplyYAML(f.ctx, strategyApp(name, name).String()))
 	}
-	f.awaitStrategies("eu", dbc, cbd, only)
+	f.awaitStrategies("eu", destroyFirst, createFirst, createOnly)
 	f.awaitStrategies("us")
 }
 
@@ -56,7 +56,7 @@ func (f fleet) appPods(ctx context.Context, cluster string) (map[string][]corev1
 	return found, err
 }
 
-func serves(p corev1.Pod) bool {
+func isReady(p corev1.Pod) bool {
 	return p.DeletionTimestamp == nil && slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
@@ -67,9 +67,9 @@ func (f fleet) awaitStrategies(cluster string, running ...string) {
 	f.t.Helper()
 	f.must(host.Wait(f.ctx, fmt.Sprintf("%s to run just %v", cluster, running), func(ctx context.Context) error {
 		pods, err := f.appPods(ctx, cluster)
-		for _, name := range []string{dbc, cbd, only} {
+		for _, name := range []string{destroyFirst, createFirst, createOnly} {
 			for _, key := range []string{name + "/" + name, mixed + "/" + name} {
-				if want := slices.Contains(running, name); err == nil && (want && !slices.ContainsFunc(pods[key], serves) || !want && len(pods[key]) > 0) {
+				if want := slices.Contains(running, name); err == nil && (want && !slices.ContainsFunc(pods[key], isReady) || !want && len(pods[key]) > 0) {
 					err = fmt.Errorf("%s has %d pods", key, len(pods[key]))
 				}
 			}
@@ -79,13 +79,13 @@ func (f fleet) awaitStrategies(cluster string, running ...string) {
 }
 
 // watchStrategies fails the test if, before stop, a DestroyBeforeCreate workload has pods in
-// both clusters, or one of another strategy has a ready pod in neither. Both must stay up.
+// both clusters, or one of another strategy has a ready pod in neither. Both clusters must stay up meanwhile.
 func (f fleet) watchStrategies() (stop func()) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for ; ; time.Sleep(100 * time.Millisecond) {
-			// What eu shows both before and after us is read held while us was read.
+		for range time.Tick(100 * time.Millisecond) {
+			// eu is read before and after us, so what both reads show was also true while us was read.
 			var seen [3]map[string][]corev1.Pod
 			for i, cluster := range []string{"eu", "us", "eu"} {
 				var err error
@@ -96,14 +96,14 @@ func (f fleet) watchStrategies() (stop func()) {
 					return
 				}
 			}
-			for _, key := range []string{dbc + "/" + dbc, mixed + "/" + dbc} {
+			for _, key := range []string{destroyFirst + "/" + destroyFirst, mixed + "/" + destroyFirst} {
 				if len(seen[0][key]) > 0 && len(seen[1][key]) > 0 && len(seen[2][key]) > 0 {
 					f.t.Errorf("%s has pods in both clusters", key)
 					return
 				}
 			}
-			for _, key := range []string{cbd + "/" + cbd, mixed + "/" + cbd, only + "/" + only, mixed + "/" + only} {
-				if !slices.ContainsFunc(slices.Concat(seen[0][key], seen[1][key], seen[2][key]), serves) {
+			for _, key := range []string{createFirst + "/" + createFirst, mixed + "/" + createFirst, createOnly + "/" + createOnly, mixed + "/" + createOnly} {
+				if !slices.ContainsFunc(slices.Concat(seen[0][key], seen[1][key], seen[2][key]), isReady) {
 					f.t.Errorf("%s has no ready pod in either cluster", key)
 					return
 				}
@@ -120,55 +120,55 @@ func (f fleet) watchStrategies() (stop func()) {
 
 func (f fleet) plannedStrategies() {
 	defer f.watchStrategies()()
-	slow := strategyApp(cbd, cbd)
+	slow := strategyApp(createFirst, createFirst)
 	slow.podAnnotations = `sandbox.baton.dev/ready: "false"`
 	f.must(f.Cluster("us").ApplyYAML(f.ctx, slow.String()))
-	f.awaitServing(cbd, "eu")
+	f.awaitServing(createFirst, "eu")
 	switches := map[string]func() (string, error){}
-	for i, group := range strategyGroups { // From the old cluster and the new alike.
+	for i, group := range strategyGroups { // The orders are placed in the old cluster and the new one by turns.
 		switches[group] = f.startSwitch([]string{"us", "eu"}[i%2], group, "us")
 	}
-	f.succeeds(switches[dbc], "handing over to us", "eu has stopped all pods", "us has taken over", "us is ready",
+	f.succeeds(switches[destroyFirst], "handing over to us", "eu has stopped all pods", "us has taken over", "us is ready",
 		"s, from when eu's pods were told to stop until us's were ready", "Overlap:        none", "Skipped slots:  none")
-	f.succeeds(switches[only], "Outage:         none", "Overlap:        it goes on", "kubectl baton park create-only --in eu")
+	f.succeeds(switches[createOnly], "Outage:         none", "Overlap:        it goes on", "kubectl baton park create-only --in eu")
 	f.t.Log(f.succeeds(switches[mixed], "eu is stopping the group", "until us's were ready", "s, from when us started until eu parked", "Left running:   Deployment/mixed/create-only\n"))
 
 	// eu serves on for as long as the new copy is not ready.
 	waiting, ended := context.WithCancel(f.ctx)
 	go func() {
-		_, _ = switches[cbd]()
+		_, _ = switches[createFirst]()
 		ended()
 	}()
-	if err := f.Cluster("us").AwaitPhase(waiting, cbd, "Starting"); err != nil {
-		f.t.Fatalf("%v; the switch said:\n%s", err, f.succeeds(switches[cbd]))
+	if err := f.Cluster("us").AwaitPhase(waiting, createFirst, "Starting"); err != nil {
+		f.t.Fatalf("%v; the switch said:\n%s", err, f.succeeds(switches[createFirst]))
 	}
-	f.awaitLeft("us", cbd, "eu", cbd)
-	f.awaitServing(cbd, "eu")
-	f.must(f.Cluster("us").ApplyYAML(f.ctx, strategyApp(cbd, cbd).String()))
-	f.succeeds(switches[cbd], "Outage:         none", "s, from when us started until eu parked")
-	f.awaitServing(cbd, "us")
-	f.awaitStrategies("us", dbc, cbd, only)
+	f.awaitLeftRunning("us", createFirst, "eu", createFirst)
+	f.awaitServing(createFirst, "eu")
+	f.must(f.Cluster("us").ApplyYAML(f.ctx, strategyApp(createFirst, createFirst).String()))
+	f.succeeds(switches[createFirst], "Outage:         none", "s, from when us started until eu parked")
+	f.awaitServing(createFirst, "us")
+	f.awaitStrategies("us", destroyFirst, createFirst, createOnly)
 	f.parkLeftovers("us", "eu")
 }
 
 // parkLeftovers shows that the old cluster keeps just its CreateOnly workloads, and that both clusters list them until they are parked.
 func (f fleet) parkLeftovers(active, old string) {
 	f.t.Helper()
-	f.awaitStrategies(old, only)
-	for _, group := range []string{only, mixed} {
-		f.awaitLeft(active, group, old, only)
+	f.awaitStrategies(old, createOnly)
+	for _, group := range []string{createOnly, mixed} {
+		f.awaitLeftRunning(active, group, old, createOnly)
 		f.awaitGroup(old, group, "its own list", func(s v1alpha1.FailoverGroupStatus) bool {
-			return s.Workloads != nil && slices.Equal(s.Workloads.LeftRunning, []string{"Deployment/" + group + "/" + only})
+			return s.Workloads != nil && slices.Equal(s.Workloads.LeftRunning, []string{"Deployment/" + group + "/" + createOnly})
 		})
-		f.command(active, "park "+group+" --in "+old)
-		f.awaitLeft(active, group, old)
+		f.plugin(active, "park "+group+" --in "+old)
+		f.awaitLeftRunning(active, group, old)
 	}
 	f.awaitStrategies(old)
-	f.awaitStrategies(active, dbc, cbd, only)
+	f.awaitStrategies(active, destroyFirst, createFirst, createOnly)
 }
 
-// awaitLeft waits until one cluster lists just these Deployments as left running in another.
-func (f fleet) awaitLeft(from, group, cluster string, names ...string) {
+// awaitLeftRunning waits until one cluster lists just these Deployments as left running in another.
+func (f fleet) awaitLeftRunning(from, group, cluster string, names ...string) {
 	f.t.Helper()
 	var keys []string
 	for _, name := range names {
@@ -199,19 +199,14 @@ func (f fleet) awaitServing(group string, clusters ...string) {
 	}))
 }
 
-// lingering is a Deployment whose pod, once told to stop, stays until release. That holds a handover half-way.
-func lingering(group string) string {
-	w := workload{kind: "Deployment", name: "app", group: group, replicas: 1, podAnnotations: `sandbox.baton.dev/stop-seconds: "600"`}
-	return strings.Replace(w.String(), fmt.Sprint("terminationGracePeriodSeconds: ", int(grace/time.Second)), "terminationGracePeriodSeconds: 600", 1)
-}
-
-func (f fleet) startLingering(group string, spec ...string) {
+func (f fleet) startSlowToStop(group string, spec ...string) {
 	f.t.Helper()
-	f.must(f.ApplyYAML(f.ctx, groupYAML(group, append(spec, "stopTimeout: "+grace.String())...)+lingering(group)))
+	f.must(f.ApplyYAML(f.ctx, groupYAML(group, append(spec, "stopTimeout: "+grace.String())...)+slowToStop(group)))
 	f.awaitRunning(group, "eu", 1)
 }
 
-// awaitHalfWay waits until a cluster has given its seat up and told its lingering pod to stop.
+// awaitHalfWay waits until a cluster has given its seat up and told the pod of slowToStop to stop.
+// The handover goes no further until release removes that pod.
 func (f fleet) awaitHalfWay(cluster, group string) (release func()) {
 	f.t.Helper()
 	c := f.Cluster(cluster)

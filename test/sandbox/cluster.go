@@ -63,7 +63,7 @@ func (c *Cluster) backends(port func(*Replica) host.Port) func() []network.Backe
 }
 
 func (c *Cluster) create(ctx context.Context) (err error) {
-	c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{Dir: c.file("kubernetes"), RBAC: true, Nodes: 2})
+	c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{Dir: c.file("kubernetes"), Checkout: c.checkout, RBAC: true, Nodes: 2})
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Name, err)
 	}
@@ -114,22 +114,22 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 	return nil
 }
 
-// Speaker waits until the speaker's Lease names a replica that runs, and returns that one.
-func (c *Cluster) Speaker(ctx context.Context) (speaker *Replica, err error) {
-	err = host.Wait(ctx, "a speaker in "+c.Name, func(ctx context.Context) error {
+// Leader waits until the leader's Lease names a replica that runs, and returns that one.
+func (c *Cluster) Leader(ctx context.Context) (leader *Replica, err error) {
+	err = host.Wait(ctx, "a leader in "+c.Name, func(ctx context.Context) error {
 		var lease coordinationv1.Lease
 		if err := c.Client.Get(ctx, client.ObjectKey{Namespace: controlplane.Namespace, Name: "baton-speaker"}, &lease); err != nil {
 			return err
 		}
 		for _, r := range c.Replicas() {
 			if holder := lease.Spec.HolderIdentity; holder != nil && *holder == r.Name && r.Gossip.Running() {
-				speaker = r
+				leader = r
 				return nil
 			}
 		}
 		return errors.New("no running replica holds the Lease")
 	})
-	return speaker, err
+	return leader, err
 }
 
 // Kill cuts the cluster's power. Its data stays, the Pod objects included.
@@ -176,6 +176,15 @@ func (c *Cluster) RollingRestart(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Upgrade applies this checkout's manifests, and rolls the replicas to its programs.
+func (c *Cluster) Upgrade(ctx context.Context) error {
+	c.checkout = c.sandbox.root
+	if err := c.applyManifests(ctx); err != nil {
+		return err
+	}
+	return c.RollingRestart(ctx)
 }
 
 // Rebuild replaces the cluster with an empty one that has Baton and no Fleet,

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,7 +40,7 @@ func (c *Cluster) rotateWebhook() error { return c.webhookCA.Issue(c.file("webho
 // applyManifests applies what the control plane left out of manifests/base.
 // The replicas take the place of the Deployment, and of what selects its pods.
 func (c *Cluster) applyManifests(ctx context.Context) error {
-	objects, err := controlplane.Kustomize("manifests/base")
+	objects, err := controlplane.Kustomize(filepath.Join(c.checkout, "manifests", "base"))
 	if err != nil {
 		return err
 	}

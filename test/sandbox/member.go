@@ -21,6 +21,7 @@ type Member struct {
 	CAs []*pki.CA
 
 	sandbox  *Sandbox
+	checkout string // has the programs and manifests of its next processes
 	mesh     *network.Service
 	stopMesh func()
 	revive   func() // ends the black hole that a killed member is
@@ -31,7 +32,7 @@ func (m *Member) init(s *Sandbox, name string, backends func() []network.Backend
 	if s.Cluster(name) != nil || s.Witness(name) != nil {
 		return fmt.Errorf("the sandbox already has a member %q", name)
 	}
-	m.Name, m.sandbox = name, s
+	m.Name, m.sandbox, m.checkout = name, s, s.options.Checkout
 	m.mesh = &network.Service{Self: m.Endpoint(), Backends: backends}
 	if err := host.Claim(&m.MeshPort); err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 // PageURL is the address of the replica's status page.
 func (r *Replica) PageURL() string { return "http://" + r.PagePort.Addr() + "/" }
 
-// Pages lists the status page of each cluster's speaker. It needs no API server.
+// Pages lists the status page of each cluster's leader. It needs no API server.
 func (s *Sandbox) Pages(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

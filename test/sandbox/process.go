@@ -27,6 +27,8 @@ const (
 	Webhook Program = "webhook"
 )
 
+func (p Program) in(checkout string) string { return filepath.Join(checkout, "bin", string(p)) }
+
 // Process is a container of a replica, or a witness's gossip. It keeps its
 // ports and its log when it is started again.
 type Process struct {
@@ -41,8 +43,8 @@ type Process struct {
 	current atomic.Pointer[host.Process] // nil once it was stopped on purpose
 }
 
-func (s *Sandbox) newProcess(program Program, logPrefix string) (*Process, error) {
-	p := &Process{path: filepath.Join(s.bin, string(program)), LogFile: logPrefix + string(program) + ".log"}
+func (m *Member) newProcess(program Program, logPrefix string) (*Process, error) {
+	p := &Process{path: program.in(m.checkout), LogFile: logPrefix + string(program) + ".log"}
 	return p, host.Claim(&p.MetricsPort)
 }
 

@@ -67,10 +67,10 @@ func (c *Cluster) AddReplica(ctx context.Context) (*Replica, error) {
 // connect claims the replica's ports, and lays its links.
 func (r *Replica) connect() (err error) {
 	c, s := r.cluster, r.cluster.sandbox
-	if r.Gossip, err = s.newProcess(Gossip, c.file(r.Name+"-")); err != nil {
+	if r.Gossip, err = c.newProcess(Gossip, c.file(r.Name+"-")); err != nil {
 		return err
 	}
-	if r.Webhook, err = s.newProcess(Webhook, c.file(r.Name+"-")); err != nil {
+	if r.Webhook, err = c.newProcess(Webhook, c.file(r.Name+"-")); err != nil {
 		return err
 	}
 	if err := host.Claim(&r.PublicPort, &r.VerdictPort, &r.MeshPort, &r.WebhookPort, &r.PagePort, &r.socksPort, &r.siblingPort, &r.apiPort); err != nil {

@@ -18,6 +18,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ import (
 type Options struct {
 	// Dir holds all data and logs. New defaults it to a temporary directory.
 	Dir string
+	// Checkout is the absolute path of the source whose bin/ and manifests/ each member runs until its Upgrade. Default: this one.
+	Checkout string
 	// Clusters and Witnesses name the members, in the Fleet's order.
 	Clusters, Witnesses []string
 	// Voters is the Fleet's spec.voters.
@@ -69,7 +72,7 @@ type Sandbox struct {
 	Dir string
 
 	options Options
-	bin     string
+	root    string // this checkout
 	network *network.Network
 
 	mu        sync.Mutex // guards the rest
@@ -136,7 +139,8 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{Dir: dir, options: options, bin: filepath.Join(root, "bin"), network: network.New(), voters: options.Voters}
+	options.Checkout = cmp.Or(options.Checkout, root)
+	s := &Sandbox{Dir: dir, options: options, root: root, network: network.New(), voters: options.Voters}
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, err
@@ -146,7 +150,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 
 func (s *Sandbox) start(ctx context.Context) error {
 	for _, program := range []Program{Gossip, Webhook} {
-		if _, err := os.Stat(filepath.Join(s.bin, string(program))); err != nil {
+		if _, err := os.Stat(program.in(s.root)); err != nil {
 			return fmt.Errorf("%w: run `make build`", err)
 		}
 	}

@@ -73,22 +73,22 @@ func TestTheSandboxDoesWhatItSays(t *testing.T) {
 	t.Run("a rolling restart leaves only new replicas", func(t *testing.T) {
 		old := eu.Replicas()
 		must(t, errors.Join(eu.RotateCertificates(), eu.RollingRestart(ctx)))
-		speaker, err := eu.Speaker(ctx)
+		leader, err := eu.Leader(ctx)
 		must(t, err)
 		if len(eu.Replicas()) != 2 || old[0].Gossip.Running() || old[1].Webhook.Running() {
 			t.Errorf("%d replicas, or an old one runs", len(eu.Replicas()))
 		}
-		metrics, err := speaker.Gossip.Metrics(ctx)
+		metrics, err := leader.Gossip.Metrics(ctx)
 		must(t, err)
 		if goroutines, _ := metrics.Sum("go_goroutines"); goroutines == 0 {
-			t.Error("the speaker's metrics have no go_goroutines")
+			t.Error("the leader's metrics have no go_goroutines")
 		}
 	})
 
 	t.Run("a restored cluster runs today's replicas", func(t *testing.T) {
 		must(t, eu.Restore(ctx, snapshot))
 		must(t, eu.AwaitPods(ctx, "baton-system", 2))
-		_, err := eu.Speaker(ctx)
+		_, err := eu.Leader(ctx)
 		must(t, err)
 	})
 

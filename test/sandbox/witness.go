@@ -28,7 +28,7 @@ func (s *Sandbox) newWitness(name string) (w *Witness, err error) {
 	if err := w.init(s, name, func() []network.Backend { return backends }); err != nil {
 		return nil, err
 	}
-	if w.Gossip, err = s.newProcess(Gossip, w.file("")+"/"); err != nil {
+	if w.Gossip, err = w.newProcess(Gossip, w.file("")+"/"); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -69,4 +69,14 @@ func (w *Witness) Start(ctx context.Context) error {
 		return err
 	}
 	return w.Gossip.AwaitReady(ctx)
+}
+
+// Upgrade restarts the witness with this checkout's program, as its service manager would.
+func (w *Witness) Upgrade(ctx context.Context) error {
+	if err := w.Gossip.Terminate(); err != nil {
+		return err
+	}
+	w.checkout = w.sandbox.root
+	w.Gossip.path = Gossip.in(w.checkout)
+	return w.Start(ctx)
 }

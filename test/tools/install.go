@@ -12,11 +12,11 @@ import (
 )
 
 type tool struct {
-	name     string   // also its directory under test/tools
-	module   string   // the requirement that gives its version
-	packages string   // what to build
-	conda    string   // the version to take from conda-forge instead, if any
-	parts    []string // its packages there
+	name          string   // also its directory under test/tools
+	module        string   // the requirement that gives its version
+	packages      string   // what to build
+	conda         string   // the version to take from conda-forge instead, if any
+	condaPackages []string // its packages on conda-forge
 }
 
 const condaKubernetes = "1.34.3"
@@ -31,7 +31,7 @@ var (
 func kubernetes() tool {
 	t := tool{name: "kubernetes", module: "k8s.io/kubernetes", packages: "tool"}
 	if _, err := exec.LookPath("micromamba"); err == nil && os.Getenv("BATON_KUBERNETES") != "source" {
-		t.conda, t.parts = condaKubernetes, []string{"kubernetes-server", "kubernetes-client"}
+		t.conda, t.condaPackages = condaKubernetes, []string{"kubernetes-server", "kubernetes-client"}
 	}
 	return t
 }
@@ -46,16 +46,37 @@ func Install(ctx context.Context, progress io.Writer) error {
 	return nil
 }
 
-// install works in a scratch directory and renames it, so that an interrupted
-// or concurrent run never leaves half a tool in the cache.
 func (t tool) install(ctx context.Context, progress io.Writer) error {
 	dir, version, err := t.locate()
-	if err != nil || exists(dir) {
+	if err != nil {
 		return err
 	}
 	root, err := Root()
 	if err != nil {
 		return err
+	}
+	return createOnce(dir, func(prefix string) error {
+		if t.conda == "" {
+			fmt.Fprintf(progress, "Compiling %s %s into %s; this takes minutes, once\n", t.name, version, dir)
+			cmd := exec.CommandContext(ctx, "go", "build", "-ldflags", ldflags(version), "-o", filepath.Join(prefix, "bin")+"/", t.packages)
+			cmd.Dir = filepath.Join(root, "test", "tools", t.name)
+			return run(cmd, progress)
+		}
+		fmt.Fprintf(progress, "Fetching %s %s from conda-forge into %s\n", t.name, version, dir)
+		cmd := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge")
+		for _, name := range t.condaPackages {
+			cmd.Args = append(cmd.Args, name+"="+version)
+		}
+		return run(cmd, progress)
+	})
+}
+
+// createOnce makes dir, unless it exists. create makes it under a scratch directory, and it is then
+// renamed, so that an interrupted or concurrent run never leaves half a tool in the cache.
+func createOnce(dir string, create func(dir string) error) error {
+	if exists(dir) {
+		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o750); err != nil {
 		return err
@@ -65,25 +86,11 @@ func (t tool) install(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	prefix := filepath.Join(scratch, t.name)
-
-	var cmd *exec.Cmd
-	if t.conda != "" {
-		fmt.Fprintf(progress, "Fetching %s %s from conda-forge into %s\n", t.name, version, dir)
-		cmd = exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge")
-		for _, part := range t.parts {
-			cmd.Args = append(cmd.Args, part+"="+version)
-		}
-	} else {
-		fmt.Fprintf(progress, "Compiling %s %s into %s; this takes minutes, once\n", t.name, version, dir)
-		cmd = exec.CommandContext(ctx, "go", "build", "-ldflags", ldflags(version), "-o", filepath.Join(prefix, "bin")+"/", t.packages)
-		cmd.Dir = filepath.Join(root, "test", "tools", t.name)
-	}
-	if err := run(cmd, progress); err != nil {
+	partial := filepath.Join(scratch, filepath.Base(dir))
+	if err := create(partial); err != nil {
 		return err
 	}
-	if err := os.Rename(prefix, dir); err != nil && !exists(dir) {
+	if err := os.Rename(partial, dir); err != nil && !exists(dir) {
 		return err
 	}
 	return nil
@@ -96,7 +103,7 @@ func ldflags(version string) string {
 		"k8s.io/component-base/version", version, parts[0], parts[1])
 }
 
-// run shows a sign of life while cmd runs, and its output only if it fails.
+// run prints the elapsed time while cmd runs, and returns its output only if it fails.
 func run(cmd *exec.Cmd, progress io.Writer) error {
 	done := make(chan error, 1)
 	go func() {

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-var node = tool{name: "kubernetes-node", conda: condaKubernetes, parts: []string{"kubernetes-node"}}
+var node = tool{name: "kubernetes-node", conda: condaKubernetes, condaPackages: []string{"kubernetes-node"}}
 
 // NodePaths says where the programs of a real node are.
 type NodePaths struct{ Kubelet, Proxy string }

@@ -90,20 +90,22 @@ func Optional(t T, program string) string {
 
 // locate returns the tool's directory in the cache, and its version.
 func (t tool) locate() (dir, version string, err error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", "", err
-	}
 	if version = t.conda; version == "" {
-		if version, err = t.pinned(); err != nil {
+		if version, err = t.pinnedVersion(); err != nil {
 			return "", "", err
 		}
 	}
-	return filepath.Join(cache, "baton", t.name+"-"+version), version, nil
+	dir, err = cacheDir(t.name + "-" + version)
+	return dir, version, err
 }
 
-// pinned reads the tool's version from its go.mod.
-func (t tool) pinned() (string, error) {
+func cacheDir(name string) (string, error) {
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "baton", name), err
+}
+
+// pinnedVersion reads the tool's version from its go.mod.
+func (t tool) pinnedVersion() (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err

@@ -1,4 +1,4 @@
-// Command install is `make tools`. With -node it installs the kubelet and kube-proxy instead.
+// Command install is `make tools`. Its flags install what only some suites need instead.
 package main
 
 import (
@@ -13,10 +13,14 @@ import (
 
 func main() {
 	node := flag.Bool("node", false, "install the programs of a real node")
+	release := flag.Bool("release", false, "build the released version of Baton, for the upgrade test")
 	flag.Parse()
 	install := tools.Install
-	if *node {
+	switch {
+	case *node:
 		install = tools.InstallNode
+	case *release:
+		install = tools.InstallRelease
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := install(ctx, os.Stdout)

@@ -7,16 +7,8 @@ import (
 	"testing"
 )
 
-// operatorsPods has a controller that Baton does not know make labelled pods.
-func operatorsPods(namespace, group string, replicas int) string {
-	return fmt.Sprintf(`---
-{apiVersion: v1, kind: ReplicationController, metadata: {name: operated, namespace: %s, labels: {app: operated}}, spec: {replicas: %d, template: {
-  metadata: {labels: {app: operated, baton.dev/group: %s}}, spec: {terminationGracePeriodSeconds: 2, containers: [{name: app, image: app}]}}}}
-`, namespace, replicas, group)
-}
-
-// forbid has every cluster refuse some requests in a group's namespace, and returns once eu refuses probe, a dry run.
-func (f fleet) forbid(group, rule, valid, message, probe string) {
+// denyByPolicy has every cluster refuse some requests in a group's namespace, and returns once eu refuses probe, a dry run.
+func (f fleet) denyByPolicy(group, rule, valid, message, probe string) {
 	f.t.Helper()
 	f.must(f.ApplyYAML(f.ctx, fmt.Sprintf(`---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
@@ -34,17 +26,17 @@ func (f fleet) forbid(group, rule, valid, message, probe string) {
 }
 
 func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
-	f := newFleet(t, pair)
-	f.together(map[string]func(fleet){
+	f := newFleet(t, twoClustersAndWitness)
+	f.runConcurrently(map[string]func(fleet){
 		"the label on pods alone is enough, whoever owns them": func(f fleet) {
 			const group = "pods"
 			f.must(f.ApplyYAML(f.ctx, groupYAML(group)))
 			f.must(f.AwaitActive(f.ctx, group, "eu"))
 			f.awaitFit("us", group, "us")
-			f.neverTwo(group)
+			f.forbidOverlap(group)
 			app := deployment(group, 2)
 			app.unlabelled, app.labelsPods = true, true
-			f.must(f.ApplyYAML(f.ctx, app.String()+operatorsPods(group, group, 2)))
+			f.must(f.ApplyYAML(f.ctx, app.String()+operatorYAML(group, group, 2)))
 			f.awaitRunning(group, "eu", 4)
 			for _, to := range []string{"us", "eu"} {
 				f.awaitFit(to, group, to)
@@ -55,8 +47,8 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 		"a policy that refuses the park is named, and the pods move all the same": func(f fleet) {
 			const group = "two-replicas"
 			f.start(group)
-			f.neverTwo(group)
-			f.forbid(group, "apiGroups: [apps], operations: [CREATE, UPDATE], resources: [deployments]", "object.spec.replicas >= 2", "run at least two replicas",
+			f.forbidOverlap(group)
+			f.denyByPolicy(group, "apiGroups: [apps], operations: [CREATE, UPDATE], resources: [deployments]", "object.spec.replicas >= 2", "run at least two replicas",
 				"create deployment probe --image=app")
 			for _, move := range [][2]string{{"eu", "us"}, {"us", "eu"}} {
 				f.switchTo(group, move[1])
@@ -67,8 +59,8 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 		"a switch whose pods cannot be deleted fails with the cause, and the holder runs the group again": func(f fleet) {
 			const group = "undeletable"
 			f.start(group, "stopTimeout: 2s")
-			f.neverTwo(group)
-			f.forbid(group, "apiGroups: [''], operations: [DELETE], resources: [pods]", "!has(oldObject.metadata.labels.app)", "pods stay", "delete pods --selector=app")
+			f.forbidOverlap(group)
+			f.denyByPolicy(group, "apiGroups: [''], operations: [DELETE], resources: [pods]", "!has(oldObject.metadata.labels.app)", "pods stay", "delete pods --selector=app")
 			f.awaitFit("us", group, "us")
 			f.fails(f.startSwitch("us", group, "us"), "cannot be deleted", "pods stay")
 			f.awaitRunning(group, "eu", 2)
@@ -78,7 +70,7 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 			f.start(group)
 			f.must(f.ApplyYAML(f.ctx, strings.Replace(groupYAML(other, "clusters: [us, eu]"), "namespaces: ["+other, "namespaces: ["+group, 1)))
 			f.must(f.AwaitActive(f.ctx, other, "us"))
-			f.neverTwo(group)
+			f.forbidOverlap(group)
 			relabel := strings.Fields("label --overwrite -n " + group + " deployment/app baton.dev/group=" + other)
 			f.await("eu to refuse to park the only copy", func() error {
 				if out, _ := f.kubectl("eu", "", append(relabel, "--dry-run=server")...); !strings.Contains(out, "Relabel it on the active first") {
@@ -86,7 +78,7 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 				}
 				return nil
 			})
-			f.says("us", "", relabel)
+			f.kubectlPrints("us", "", relabel)
 			f.awaitCondition("us", other, "Enforced", "LabelsDiffer", "group "+group)
 			f.await("eu to accept the label", func() error { _, err := f.kubectl("eu", "", relabel...); return err })
 			f.must(f.Cluster("us").AwaitPods(f.ctx, group, 2))
@@ -100,7 +92,7 @@ func TestEveryLabelledPodRunsInOneCluster(t *testing.T) {
 			f.must(f.Cluster("us").ApplyYAML(f.ctx, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: exact, namespace: quota}, spec: {hard: {requests.memory: 200Mi}}}`))
 			f.awaitCondition("us", group, "Guarded", "CannotGuard", "ResourceQuota quota/exact")
 			f.awaitCondition("eu", group, "FailoverReady", "NoFitStandby", "")
-			f.fails(f.startBaton("eu", "", "switch "+group+" --to us"), "us is not fit", "requests.memory by 32Mi")
+			f.fails(f.startPlugin("eu", "", "switch "+group+" --to us"), "us is not fit", "requests.memory by 32Mi")
 		},
 	})
 }
