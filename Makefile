@@ -1,4 +1,4 @@
-# Every target but lint needs only Go and make.
+# Most targets need only Go and make. test-race also needs a C compiler, and e2e-tools needs git.
 
 export CGO_ENABLED := 0
 
@@ -14,9 +14,15 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
 # The other modules only pin a program's version.
 SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/tools/image
 
+# The race detector has nothing to find in these packages, and their tests do not depend on real time.
+PURE_PACKAGES := /pkg/(core|workload)(/|$$)|/test/(imports|model|mutation|simulation|tools)(/|$$)
+RACE_PACKAGES = $(shell go list ./... | grep -vE '$(PURE_PACKAGES)|/test/e2e$$')
+# GOFLAGS also reaches the webhook that test/enforce builds, and GORACE ends that process at its first race.
+RACE := CGO_ENABLED=1 GOFLAGS="$$GOFLAGS -race" GORACE=halt_on_error=1
+
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: bench chaos help build tools demo test test-unit test-e2e node-tools test-nodes simulate mutate lint generate check-generated image dist
+.PHONY: bench chaos help build tools demo test test-unit test-pure race-build test-race e2e-tools test-e2e node-tools test-nodes simulate mutate lint generate check-generated image dist
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,12 +39,24 @@ demo: build tools ## Show a partition and a failover on three local clusters.
 
 test: test-unit test-e2e ## Run all the tests.
 
-test-unit: build tools ## Run all but the end-to-end tests.
-	go test -timeout 20m -p 4 $$(go list ./... | grep -v /test/e2e)
-	go -C test/tools/image test ./...
+test-unit: test-pure test-race ## Run all but the end-to-end tests.
 
-test-e2e: build tools ## Run the end-to-end tests, which keep real time and so need the CPU to themselves.
+test-pure: ## Run the tests that keep no real time, such as the simulation and the model.
+	go test -timeout 40m $$(go list ./... | grep -E '$(PURE_PACKAGES)')
+	go -C test/tools/image test -timeout 40m ./...
+
+# This compiles what test-race needs into the build cache, and links and runs nothing.
+race-build:
+	@$(RACE) go list -export -deps -test $(RACE_PACKAGES) >/dev/null
+
+test-race: build tools ## Run the other unit tests and the enforcement tests, under the race detector.
+	$(RACE) go test -vet off -timeout 20m -p 4 $(RACE_PACKAGES)
+
+e2e-tools: tools
+	@go run ./test/tools/install -release
 	go -C test/tools/flux build -o ../../../bin/flux-reconcile .
+
+test-e2e: build e2e-tools ## Run the end-to-end tests, which keep real time and so need the CPU to themselves.
 	go test -timeout 30m -count 1 -parallel 4 ./test/e2e
 
 node-tools: tools image
