@@ -10,21 +10,21 @@ import (
 )
 
 // BenchmarkAdmission times stored updates of running Deployments. The
-// entries take short turns, so that all meet the same noise.
+// entries take short turns, so that all are measured under the same noise.
 func BenchmarkAdmission(b *testing.B) {
 	const group, deployments = "shop", 128
-	s := newQuietScene(b)
+	s := newFleetWithNoControllers(b)
 	s.addGroups([]string{group})
-	s.addIdleWebhook(s.eu)
+	s.addNoopWebhook(s.eu)
 	s.deployEverywhere([]string{group}, 0, deployments)
-	s.deploy(s.eu, []string{idleNamespace}, 0, deployments, idling)
-	s.deploy(s.eu, []string{likeNamespace}, 0, deployments, idling)
+	s.deploy(s.eu, []string{plainNamespace}, 0, deployments, baselineLabels)
+	s.deploy(s.eu, []string{conditionsNamespace}, 0, deployments, baselineLabels)
 
 	api := s.client(s.eu.Config).AppsV1()
 	for _, clients := range []int{1, 32} {
 		took := map[string][]time.Duration{}
 		for turn := range 1 + repeats(24) {
-			for _, namespace := range []string{idleNamespace, likeNamespace, group} {
+			for _, namespace := range []string{plainNamespace, conditionsNamespace, group} {
 				samples := make([]time.Duration, deployments)
 				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/release":"%d.%d"}}}`, clients, turn)
 				s.each(deployments, clients, func(i int) error {
@@ -40,7 +40,7 @@ func BenchmarkAdmission(b *testing.B) {
 		}
 		for _, target := range []struct{ p, times float64 }{{50, 1.1}, {99, 1.25}} {
 			of := func(namespace string) float64 { return ms(percentile(took[namespace], target.p)) }
-			recordBoth(b, fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms", of(group), of(idleNamespace), of(likeNamespace), target.times)
+			recordBoth(b, fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms", of(group), of(plainNamespace), of(conditionsNamespace), target.times)
 		}
 	}
 }

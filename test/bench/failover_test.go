@@ -16,7 +16,7 @@ const defaultTTL = 10 * time.Second
 // BenchmarkFailover kills the active cluster, again and again, at the default ttl.
 func BenchmarkFailover(b *testing.B) {
 	const groups = 4
-	s := newScene(b)
+	s := newFleet(b)
 	brief, exclusive := numbered("brief", groups), numbered("exclusive", groups)
 	all := slices.Concat(brief, exclusive)
 	s.addGroups(brief, "strategy: CreateBeforeDestroy")
@@ -43,13 +43,13 @@ func BenchmarkFailover(b *testing.B) {
 		}
 		s.must(active.Start(s.ctx))
 	}
-	judge := func(what string, samples []time.Duration, stop time.Duration) {
+	recordAgainstTarget := func(what string, samples []time.Duration, stop time.Duration) {
 		hold := seat.Hold(defaultTTL, stop).Seconds()
 		if soonest := slices.Min(samples); soonest < defaultTTL+stop {
 			b.Errorf("a standby was restored after %s, when a lease and its stop time might not have ended", soonest)
 		}
 		record(b, figure{What: what, Unit: "s", Value: percentile(samples, 95).Seconds(), Baseline: hold, Target: "hold + 1 s", Limit: hold + 1})
 	}
-	judge("Region dies, to standby restored: no stop time, p95", took["brief"], 0)
-	judge("Region dies, to standby restored: 30 s grace, p95", took["exclusive"], workload.DefaultGrace)
+	recordAgainstTarget("Region dies, to standby restored: no stop time, p95", took["brief"], 0)
+	recordAgainstTarget("Region dies, to standby restored: 30 s grace, p95", took["exclusive"], workload.DefaultGrace)
 }

@@ -22,13 +22,13 @@ const (
 // BenchmarkFootprint takes the memory, CPU and writes of the replica that uses most.
 func BenchmarkFootprint(b *testing.B) {
 	const unmanaged = 20 * thousand
-	s := newScene(b)
+	s := newFleet(b)
 	groups := numbered("team", 100)
 	s.addGroups(groups)
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)
 
-	time.Sleep(restTime / 3) // The canaries end.
+	time.Sleep(restTime / 3) // The canary pods finish.
 
 	cpu, writes := s.usage(s.cpuSeconds), s.writes()
 	if writes < thousand {
@@ -59,15 +59,15 @@ func BenchmarkFootprint(b *testing.B) {
 	time.Sleep(restTime / 2)
 	record(b, within("Memory, 20,000 more in the groups' namespaces", "MiB", s.memory(resident), small, 1.1))
 
-	s.rollOut(groups, thousand, *many, 1, joining)
-	s.deploy(s.us, groups, thousand, *many, joining)
+	s.rollOut(groups, thousand, *many, 1, groupLabels)
+	s.deploy(s.us, groups, thousand, *many, groupLabels)
 	s.awaitAllKnown(groups, *many)
 	time.Sleep(restTime / 2)
 	record(b, atMost(fmt.Sprintf("Memory, %s workloads and those 40,000", count(*many)), "MiB", s.memory(resident), 256))
 	record(b, figure{What: "Memory, each process's peak through all that", Unit: "MiB", Value: s.memory(peak)})
 }
 
-func (s scene) awaitAllKnown(groups []string, workloads int) {
+func (s fleet) awaitAllKnown(groups []string, workloads int) {
 	s.b.Helper()
 	for _, group := range groups {
 		s.awaitKnown(s.us, group, workloads/len(groups))
@@ -75,10 +75,10 @@ func (s scene) awaitAllKnown(groups []string, workloads int) {
 	s.awaitActiveIn(s.eu, groups...)
 }
 
-func (s scene) replicas() []*sandbox.Replica { return slices.Concat(s.eu.Replicas(), s.us.Replicas()) }
+func (s fleet) replicas() []*sandbox.Replica { return slices.Concat(s.eu.Replicas(), s.us.Replicas()) }
 
 // usage has, for each replica, the sum of a measure over its two processes.
-func (s scene) usage(measure func(*sandbox.Process) float64) (sums []float64) {
+func (s fleet) usage(measure func(*sandbox.Process) float64) (sums []float64) {
 	for _, r := range s.replicas() {
 		sums = append(sums, measure(r.Gossip)+measure(r.Webhook))
 	}
@@ -86,20 +86,20 @@ func (s scene) usage(measure func(*sandbox.Process) float64) (sums []float64) {
 }
 
 // proc reads from the kernel, as a scrape of the metrics would itself take CPU and memory.
-func (s scene) proc(p *sandbox.Process) procfs.Proc {
+func (s fleet) proc(p *sandbox.Process) procfs.Proc {
 	proc, err := procfs.NewProc(p.PID())
 	s.must(err)
 	return proc
 }
 
-func (s scene) cpuSeconds(p *sandbox.Process) float64 {
+func (s fleet) cpuSeconds(p *sandbox.Process) float64 {
 	stat, err := s.proc(p).Stat()
 	s.must(err)
 	return stat.CPUTime()
 }
 
 // memory is in MiB.
-func (s scene) memory(part func(procfs.ProcStatus) uint64) float64 {
+func (s fleet) memory(part func(procfs.ProcStatus) uint64) float64 {
 	return slices.Max(s.usage(func(p *sandbox.Process) float64 {
 		status, err := s.proc(p).NewStatus()
 		s.must(err)
@@ -112,7 +112,7 @@ func anonymous(s procfs.ProcStatus) uint64 { return s.RssAnon }
 func peak(s procfs.ProcStatus) uint64      { return s.VmHWM }
 
 // writes counts what anyone has asked either API server to store, other than Leases.
-func (s scene) writes() (n float64) {
+func (s fleet) writes() (n float64) {
 	s.b.Helper()
 	for _, c := range s.Clusters() {
 		metrics := s.apiMetrics(c)
@@ -126,7 +126,7 @@ func (s scene) writes() (n float64) {
 }
 
 // rollOut creates applications in eu, with the ReplicaSets, pods and status that their controllers would give them.
-func (s scene) rollOut(namespaces []string, from, to int, pods int32, labels func(namespace string) map[string]string) {
+func (s fleet) rollOut(namespaces []string, from, to int, pods int32, labels func(namespace string) map[string]string) {
 	s.b.Helper()
 	api := s.client(s.eu.Config)
 	create, update := metav1.CreateOptions{}, metav1.UpdateOptions{}

@@ -12,10 +12,10 @@ import (
 // under real controllers. No guard runs, and the pods' grace is the default.
 func BenchmarkLapse(b *testing.B) {
 	const group, workloads = "shop", 3 * thousand
-	s := newScene(b)
+	s := newFleet(b)
 	s.addGroups([]string{group}, "guard: false")
-	s.deploy(s.eu, []string{group}, 0, workloads, joining)
-	s.deploy(s.us, []string{group}, 0, 1, joining) // Enough to show when it starts.
+	s.deploy(s.eu, []string{group}, 0, workloads, groupLabels)
+	s.deploy(s.us, []string{group}, 0, 1, groupLabels) // Enough to show when it starts.
 	s.await("the pods", func() error {
 		g, err := s.eu.Group(s.ctx, group)
 		if err == nil && (g.Status.Workloads == nil || g.Status.Workloads.Ready < workloads) {

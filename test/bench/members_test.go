@@ -21,13 +21,13 @@ import (
 )
 
 var (
-	crowdSize = flag.Int("crowd", 8, "how many members TestACrowd has")
-	crowdFile = flag.String("crowd-figures", "", "a `file` for what TestACrowd measures")
+	memberCount = flag.Int("members", 8, "how many members TestManyMembersInOneProcess has")
+	figuresFile = flag.String("members-figures", "", "a `file` for what TestManyMembersInOneProcess measures")
 )
 
 // BenchmarkMembers runs 20 members with 100 groups, and then 200 with 1,000, which takes 13 GiB.
 func BenchmarkMembers(b *testing.B) {
-	few, many := runCrowd(b, 20), runCrowd(b, 200)
+	few, many := measureMembers(b, 20), measureMembers(b, 200)
 	spread := atMost("200 members: a health change reaches all, slowest of 5", "s", many.Spread.Seconds(), 3)
 	spread.Baseline = few.Spread.Seconds()
 	record(b, spread)
@@ -38,17 +38,17 @@ func BenchmarkMembers(b *testing.B) {
 	record(b, within("200 members: received by a voter at rest", "KiB/s", many.Voting, few.Voting, growth))
 }
 
-// crowdFigures are in KiB. They are means over the members that do not vote, but for Voting.
-type crowdFigures struct {
+// trafficFigures are in KiB. All but Voting are means over the members that do not vote.
+type trafficFigures struct {
 	State, Deciding, Resting, Voting float64
 	Spread                           time.Duration
 }
 
-// runCrowd runs TestACrowd in a process of its own, as a benchmark cannot make a bubble.
-func runCrowd(b *testing.B, size int) (f crowdFigures) {
+// measureMembers runs TestManyMembersInOneProcess in a process of its own, as a benchmark cannot use synctest.
+func measureMembers(b *testing.B, size int) (f trafficFigures) {
 	b.Helper()
 	file := filepath.Join(b.TempDir(), "figures.json")
-	run := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^TestACrowd$", "-test.v", fmt.Sprint("-crowd=", size), "-crowd-figures="+file)
+	run := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^TestManyMembersInOneProcess$", "-test.v", fmt.Sprint("-members=", size), "-members-figures="+file)
 	run.Env, run.Stdout, run.Stderr = append(os.Environ(), "GOMEMLIMIT=13GiB"), b.Output(), b.Output()
 	if err := run.Run(); err != nil {
 		b.Fatal(err)
@@ -60,16 +60,16 @@ func runCrowd(b *testing.B, size int) (f crowdFigures) {
 	return f
 }
 
-func TestACrowd(t *testing.T) {
+func TestManyMembersInOneProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := clock.Now()
-		c := newCrowd(t, *crowdSize)
+		c := newInProcessFleet(t, *memberCount)
 		t.Logf("%d members had joined after %s", len(c.members), clock.Now().Sub(began))
-		var f crowdFigures
-		voters, others := c.members[:crowdVoters], c.members[crowdVoters:]
+		var f trafficFigures
+		voters, others := c.members[:voterCount], c.members[voterCount:]
 		before := received(others)
 		c.addGroups()
-		time.Sleep(time.Second) // For the standbys' last words.
+		time.Sleep(time.Second) // The standbys' last messages arrive.
 		f.Deciding = received(others) - before
 		t.Logf("their groups were decided after %s", clock.Now().Sub(began))
 
@@ -79,20 +79,20 @@ func TestACrowd(t *testing.T) {
 		f.Resting, f.Voting = (received(others)-before)/rest.Seconds(), (received(voters)-votersBefore)/rest.Seconds()
 
 		for sample := range 5 {
-			f.Spread = max(f.Spread, c.spreadIllHealth(sample*len(c.members)/5))
+			f.Spread = max(f.Spread, c.timeUnfitSpreading(sample*len(c.members)/5))
 		}
-		f.State = c.audit()
-		if t.Logf("%+v after %s", f, clock.Now().Sub(began)); *crowdFile != "" {
+		f.State = c.checkStable()
+		if t.Logf("%+v after %s", f, clock.Now().Sub(began)); *figuresFile != "" {
 			data, err := json.Marshal(f)
-			if err := errors.Join(err, os.WriteFile(*crowdFile, data, 0o600)); err != nil {
+			if err := errors.Join(err, os.WriteFile(*figuresFile, data, 0o600)); err != nil {
 				t.Fatal(err)
 			}
 		}
 	})
 }
 
-// audit fails on a lapse or a second move, and returns the size of the state that a member must hear.
-func (c *crowd) audit() (state float64) {
+// checkStable fails on a lapse or a second move, and returns the size of the state that a member must hear.
+func (c *inProcessFleet) checkStable() (state float64) {
 	others := float64(len(c.members)-1) / float64(len(c.members))
 	for _, m := range c.members {
 		m.Update(func(core *member.Replica) {
@@ -111,21 +111,21 @@ func (c *crowd) audit() (state float64) {
 	return state
 }
 
-func received(members []*crowdMember) (mean float64) {
+func received(members []*inProcessMember) (mean float64) {
 	for _, m := range members {
 		mean += float64(m.host.Received.Load()) / 1024 / float64(len(members))
 	}
 	return mean
 }
 
-// spreadIllHealth makes one member unfit for every group, and times that until each member's
+// timeUnfitSpreading makes one member unfit for every group, and times that until each member's
 // status shows it. It adds the real time of all the members' work to the bubble's time, which has only their waits.
-func (c *crowd) spreadIllHealth(index int) time.Duration {
-	ill, group := c.members[index], c.specs[index*groupsPerMember].Name
+func (c *inProcessFleet) timeUnfitSpreading(index int) time.Duration {
+	unfit, group := c.members[index], c.specs[index*groupsPerMember].Name
 	var mu sync.Mutex
-	seen, all := map[*crowdMember]bool{}, make(chan struct{})
-	c.sight.Store(new(func(m *crowdMember, core *member.Replica) {
-		shown := slices.ContainsFunc(core.Group(group).Status().Clusters, func(s handover.ClusterStatus) bool { return s.Name == ill.name && len(s.Unfit) > 0 })
+	seen, all := map[*inProcessMember]bool{}, make(chan struct{})
+	c.afterStep.Store(new(func(m *inProcessMember, core *member.Replica) {
+		shown := slices.ContainsFunc(core.Group(group).Status().Clusters, func(s handover.ClusterStatus) bool { return s.Name == unfit.name && len(s.Unfit) > 0 })
 		mu.Lock()
 		defer mu.Unlock()
 		if shown && !seen[m] {
@@ -134,17 +134,17 @@ func (c *crowd) spreadIllHealth(index int) time.Duration {
 			}
 		}
 	}))
-	defer c.sight.Store(nil)
+	defer c.afterStep.Store(nil)
 	waits, work := time.Now(), clock.Now()
-	ill.Update(func(core *member.Replica) {
+	unfit.Update(func(core *member.Replica) {
 		for _, spec := range c.specs {
-			core.SetHealth(spec.Name, crowdHealth("check lag failed"))
+			core.SetHealth(spec.Name, healthWith("check lag failed"))
 		}
 	})
 	select {
 	case <-all:
 	case <-time.After(host.Patience):
-		c.t.Fatalf("not every member heard that %s is unfit", ill.name)
+		c.t.Fatalf("not every member heard that %s is unfit", unfit.name)
 	}
 	return time.Since(waits) + clock.Now().Sub(work)
 }

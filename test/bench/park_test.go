@@ -22,11 +22,11 @@ var many = flag.Int("workloads", 10*thousand, "how many workloads the larger run
 // write to the last, as a watch shows them.
 func BenchmarkPark(b *testing.B) {
 	const group = "shop"
-	s := newQuietScene(b)
+	s := newFleetWithNoControllers(b)
 	s.addGroups([]string{group}, "stopTimeout: 1s") // No controller will confirm the parks.
-	s.addIdleWebhook(s.eu)
-	s.deploy(s.eu, []string{idleNamespace}, 0, thousand, idling)
-	s.deploy(s.eu, []string{likeNamespace}, 0, thousand, idling)
+	s.addNoopWebhook(s.eu)
+	s.deploy(s.eu, []string{plainNamespace}, 0, thousand, baselineLabels)
+	s.deploy(s.eu, []string{conditionsNamespace}, 0, thousand, baselineLabels)
 	s.deployEverywhere([]string{group}, 0, thousand)
 
 	api := s.bareClient(s.eu).AppsV1()
@@ -49,7 +49,7 @@ func BenchmarkPark(b *testing.B) {
 
 	parks, restores := map[string][]time.Duration{}, map[string][]time.Duration{}
 	for turn := range repeats(4) {
-		for _, namespace := range []string{idleNamespace, likeNamespace} {
+		for _, namespace := range []string{plainNamespace, conditionsNamespace} {
 			parks[namespace] = append(parks[namespace], bare(namespace, parked, `"{\"version\":1,\"asked\":1,\"held\":0}"`, 0))
 			restores[namespace] = append(restores[namespace], bare(namespace, restored, "null", 1))
 		}
@@ -57,8 +57,8 @@ func BenchmarkPark(b *testing.B) {
 		parks[group], restores[group] = append(parks[group], park), append(restores[group], restore)
 	}
 	median := func(samples []time.Duration) float64 { return percentile(samples, 50).Seconds() }
-	recordBoth(b, "Park 1,000 Deployments", "s", median(parks[group]), median(parks[idleNamespace]), median(parks[likeNamespace]), 1.25)
-	recordBoth(b, "Restore 1,000 Deployments", "s", median(restores[group]), median(restores[idleNamespace]), median(restores[likeNamespace]), 1.25)
+	recordBoth(b, "Park 1,000 Deployments", "s", median(parks[group]), median(parks[plainNamespace]), median(parks[conditionsNamespace]), 1.25)
+	recordBoth(b, "Restore 1,000 Deployments", "s", median(restores[group]), median(restores[plainNamespace]), median(restores[conditionsNamespace]), 1.25)
 	if *many == 0 {
 		return
 	}

@@ -68,9 +68,9 @@ func number(v float64) string {
 }
 
 func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard()) // Or controller-runtime prints a stack trace to ask for one.
-	if flag.Parse(); *idlePort != 0 {
-		fmt.Fprintln(os.Stderr, serveIdle())
+	log.SetLogger(logr.Discard()) // Otherwise controller-runtime prints a stack trace to ask for one.
+	if flag.Parse(); *noopPort != 0 {
+		fmt.Fprintln(os.Stderr, serveNoopWebhook())
 		os.Exit(1)
 	}
 	code := m.Run()

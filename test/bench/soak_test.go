@@ -14,12 +14,12 @@ import (
 // process restarts. It compares the second quarter of its samples with the last. It leaves
 // out the programs' files, as the kernel may drop their pages and so hide a leak.
 func BenchmarkSoak(b *testing.B) {
-	s := newScene(b)
+	s := newFleet(b)
 	groups := numbered("team", 10)
 	s.addGroups(groups, "ttl: 6s", "stopTimeout: 2s")
 	s.deployEverywhere(groups, 0, 3*len(groups))
 	s.awaitAllKnown(groups, 3*len(groups))
-	s.neverTwice(groups[0])
+	s.forbidOverlap(groups[0])
 
 	var memory, goroutines []float64
 	moves := 0
@@ -49,16 +49,16 @@ func BenchmarkSoak(b *testing.B) {
 		time.Sleep(5 * time.Second)
 		memory, goroutines = append(memory, s.memory(anonymous)), append(goroutines, slices.Max(s.usage(s.goroutines)))
 	}
-	judge := func(what, unit string, samples []float64) {
+	recordAgainstTarget := func(what, unit string, samples []float64) {
 		quarter := len(samples) / 4
 		early, late := slices.Max(samples[quarter:2*quarter]), slices.Max(samples[len(samples)-quarter:])
 		record(b, within(fmt.Sprintf("Soak, %d min and %d moves: %s, late against early", *minutes, moves, what), unit, late, early, 1.1))
 	}
-	judge("memory", "MiB", memory)
-	judge("goroutines", "goroutines", goroutines)
+	recordAgainstTarget("memory", "MiB", memory)
+	recordAgainstTarget("goroutines", "goroutines", goroutines)
 }
 
-func (s scene) goroutines(p *sandbox.Process) float64 {
+func (s fleet) goroutines(p *sandbox.Process) float64 {
 	metrics, err := p.Metrics(s.ctx)
 	s.must(err)
 	n, found := metrics.Sum("go_goroutines")

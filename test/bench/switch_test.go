@@ -23,9 +23,9 @@ import (
 // BenchmarkSwitch times planned handovers, each after a bare run of the steps that the protocol needs.
 func BenchmarkSwitch(b *testing.B) {
 	const group = "shop"
-	s := newScene(b)
+	s := newFleet(b)
 	s.addGroups([]string{group})
-	app := application(group, 0, joining(group))
+	app := application(group, 0, groupLabels(group))
 	app.Spec.Template.Annotations = map[string]string{controlplane.AnnotationStopSeconds: "1"}
 	for _, c := range s.Clusters() {
 		s.must(c.Client.Create(s.ctx, app.DeepCopy()))
@@ -55,13 +55,13 @@ func BenchmarkSwitch(b *testing.B) {
 }
 
 // bareHandover returns the requests that must follow one another in a handover, with nothing decided between them.
-func (s scene) bareHandover() func() error {
-	s.addIdleWebhook(s.us)
-	s.deploy(s.us, []string{idleNamespace}, 0, 1, idling)
-	s.must(s.eu.ApplyYAML(s.ctx, namespaceYAML(idleNamespace)))
+func (s fleet) bareHandover() func() error {
+	s.addNoopWebhook(s.us)
+	s.deploy(s.us, []string{plainNamespace}, 0, 1, baselineLabels)
+	s.must(s.eu.ApplyYAML(s.ctx, namespaceYAML(plainNamespace)))
 	old, next := s.bareClient(s.eu), s.bareClient(s.us)
 	store := func(api kubernetes.Interface) func() error {
-		configMaps := api.CoreV1().ConfigMaps(idleNamespace)
+		configMaps := api.CoreV1().ConfigMaps(plainNamespace)
 		current, err := configMaps.Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "store"}}, metav1.CreateOptions{})
 		s.must(err)
 		return func() (err error) {
@@ -95,14 +95,14 @@ func (s scene) bareHandover() func() error {
 		releases++
 		return errors.Join(
 			// The proof reads owners before what they own.
-			failed(old.AppsV1().Deployments(idleNamespace).List(s.ctx, all)),
-			failed(old.AppsV1().ReplicaSets(idleNamespace).List(s.ctx, all)),
-			failed(old.CoreV1().Pods(idleNamespace).List(s.ctx, all)),
-			call(), nextStores(), // the release (V3, V4)
-			call(),                            // the probe (H1)
+			failed(old.AppsV1().Deployments(plainNamespace).List(s.ctx, all)),
+			failed(old.AppsV1().ReplicaSets(plainNamespace).List(s.ctx, all)),
+			failed(old.CoreV1().Pods(plainNamespace).List(s.ctx, all)),
+			call(), nextStores(), // the release of the seat
+			call(),                            // the probe of the voters
 			call(), oldStores(), nextStores(), // the vote, and the win
-			call(), oldStores(), // the first renewal (H3)
-			failed(next.AppsV1().Deployments(idleNamespace).Patch(s.ctx, "service-0", types.MergePatchType,
+			call(), oldStores(), // the first renewal
+			failed(next.AppsV1().Deployments(plainNamespace).Patch(s.ctx, "service-0", types.MergePatchType,
 				fmt.Appendf(nil, `{"spec":{"minReadySeconds":%d}}`, releases), metav1.PatchOptions{})),
 		)
 	}

@@ -35,14 +35,14 @@ var (
 	}}
 )
 
-// A sighting is the moment at which a watch first showed a change to one object.
-type sighting struct {
+// An observation is the moment at which a watch first showed a change to one object.
+type observation struct {
 	namespace string
 	at        time.Time
 }
 
 // expect starts a watch. Its result waits until n objects have had the change, and gives them in order.
-func (s scene) expect(c *sandbox.Cluster, namespace string, what change, n int) func() []sighting {
+func (s fleet) expect(c *sandbox.Cluster, namespace string, what change, n int) func() []observation {
 	s.b.Helper()
 	ctx, cancel := context.WithTimeout(s.ctx, longWait)
 	client, err := metadata.NewForConfig(c.Config)
@@ -53,31 +53,33 @@ func (s scene) expect(c *sandbox.Cluster, namespace string, what change, n int) 
 	events, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: objects.Watch})
 	s.must(err)
 
-	done := make(chan []sighting, 1)
+	done := make(chan []observation, 1)
 	go func() {
 		defer cancel()
-		var sightings []sighting
+		var observations []observation
 		seen := map[types.UID]bool{}
 		for e := range events.ResultChan() {
 			if o, ok := e.Object.(metav1.Object); ok && !seen[o.GetUID()] && what.is(e.Type, o) {
 				seen[o.GetUID()] = true
-				if sightings = append(sightings, sighting{o.GetNamespace(), time.Now()}); len(sightings) == n {
+				if observations = append(observations, observation{o.GetNamespace(), time.Now()}); len(observations) == n {
 					break
 				}
 			}
 		}
-		done <- sightings
+		done <- observations
 	}()
-	return func() []sighting {
+	return func() []observation {
 		s.b.Helper()
-		sightings := <-done
-		if len(sightings) < n {
-			s.b.Fatalf("the watch in %s ended after %d of %d %s", c.Name, len(sightings), n, what.resource.Resource)
+		observations := <-done
+		if len(observations) < n {
+			s.b.Fatalf("the watch in %s ended after %d of %d %s", c.Name, len(observations), n, what.resource.Resource)
 		}
-		return sightings
+		return observations
 	}
 }
 
-func last(sightings []sighting) time.Time { return sightings[len(sightings)-1].at }
+func last(observations []observation) time.Time { return observations[len(observations)-1].at }
 
-func span(sightings []sighting) time.Duration { return last(sightings).Sub(sightings[0].at) }
+func span(observations []observation) time.Duration {
+	return last(observations).Sub(observations[0].at)
+}

@@ -10,7 +10,7 @@
 //	}
 //
 // It always has etcd, an API server and Baton's CRDs. With Options.Nodes it
-// also runs pods, as far as the API can tell: kwok plays the kubelets, and the
+// also runs pods, as far as the API can tell: kwok stands in for the kubelets, and the
 // annotations in nodes.go say how a pod behaves. manifests.go applies YAML and
 // kustomizations.
 package controlplane

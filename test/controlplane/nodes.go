@@ -27,7 +27,7 @@ const (
 	AnnotationRunSeconds = "sandbox.baton.dev/run-seconds"
 )
 
-// kwok leaves a node with this label alone, and its pods too.
+// labelDown marks a node that kwok ignores, with its pods.
 const labelDown = "sandbox.baton.dev/down"
 
 //go:embed stages.yaml

@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 // The child's log is a FIFO, which reads as ended once the child is gone.
 func TestAStoppedChildDiesWhenItsParentIsKilled(t *testing.T) {
 	if fifo := os.Getenv("BATON_TEST_FIFO"); fifo != "" {
-		signal.Ignore(syscall.SIGHUP) // Or the kernel's hangup to an orphaned group would end the child.
+		signal.Ignore(syscall.SIGHUP) // Otherwise the kernel's hangup to an orphaned group would end the child.
 		child, err := Start(fifo, "sleep", "600")
 		must(t, err)
 		child.Signal(syscall.SIGSTOP)

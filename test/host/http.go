@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Each request has its own connection, as a kubelet's probes do.
+// prober opens a connection for each request, as a kubelet's probes do.
 var prober = &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // Get returns the body of a URL. Any status but 200 is an error.

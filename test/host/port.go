@@ -18,7 +18,7 @@ var claims struct {
 	sockets []*net.UDPConn
 }
 
-// forking keeps a trial listener from living on in a child that has yet to exec.
+// forking keeps Start from forking while claim has a listener open, as the child would hold the port until its exec.
 var forking sync.Mutex
 
 // Port is a TCP port on loopback.

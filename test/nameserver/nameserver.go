@@ -49,7 +49,7 @@ func (s *Server) Set(name, ip string) {
 	s.records[dns.Fqdn(name)] = net.ParseIP(ip)
 }
 
-// answer gives a long time to live, so that a client that caches shows.
+// answer gives a long time to live, so that a test fails if its client caches answers.
 func (s *Server) answer(w dns.ResponseWriter, query *dns.Msg) {
 	reply, q := new(dns.Msg).SetReply(query), query.Question[0]
 	reply.Authoritative = true

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Both ends of a connection are near. The path swaps each packet's addresses,
-// which leaves its checksums right, so each end takes the other for far.
-var near, far = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
+// Both ends of a connection have localAddr, and send to peerAddr. The path swaps each packet's
+// addresses, which keeps its checksums valid, so each end sees the other as peerAddr.
+var localAddr, peerAddr = netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
 
 const device = "lossy"
 
@@ -87,7 +87,7 @@ func openTUN() (*os.File, error) {
 	}
 	if err := errors.Join(
 		flags(tun, unix.TUNSETIFF, unix.IFF_TUN|unix.IFF_NO_PI),
-		address(unix.SIOCSIFADDR, near), address(unix.SIOCSIFDSTADDR, far), flags(socket, unix.SIOCSIFFLAGS, unix.IFF_UP),
+		address(unix.SIOCSIFADDR, localAddr), address(unix.SIOCSIFDSTADDR, peerAddr), flags(socket, unix.SIOCSIFFLAGS, unix.IFF_UP),
 	); err != nil {
 		return nil, errors.Join(fmt.Errorf("setting up the TUN device: %w", err), unix.Close(tun))
 	}
@@ -99,12 +99,12 @@ func (p *LossyPath) reflect(tun *os.File, delay time.Duration, loss float64) {
 		data []byte
 		due  time.Time
 	}
-	flying := make(chan packet, 1<<12)
-	defer close(flying)
+	inFlight := make(chan packet, 1<<12)
+	defer close(inFlight)
 	go func() {
-		for next := range flying {
+		for next := range inFlight {
 			time.Sleep(time.Until(next.due))
-			_, _ = tun.Write(next.data) // A packet that the kernel refuses is one more lost.
+			_, _ = tun.Write(next.data) // A packet that the kernel refuses counts as lost.
 		}
 	}()
 	for {
@@ -120,7 +120,7 @@ func (p *LossyPath) reflect(tun *os.File, delay time.Duration, loss float64) {
 			p.Carried.Add(1)
 			source, destination := (*[4]byte)(data[12:]), (*[4]byte)(data[16:])
 			*source, *destination = *destination, *source
-			flying <- packet{data[:size], time.Now().Add(delay)}
+			inFlight <- packet{data[:size], time.Now().Add(delay)}
 		}
 	}
 }
@@ -131,7 +131,7 @@ func (p *LossyPath) Connect(ctx context.Context) (client, server net.Conn, err e
 		if err := unix.Setns(int(p.namespace.Fd()), unix.CLONE_NEWNET); err != nil {
 			return err
 		}
-		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: near.AsSlice()})
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: localAddr.AsSlice()})
 		if err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (p *LossyPath) Connect(ctx context.Context) (client, server net.Conn, err e
 		defer context.AfterFunc(ctx, func() { listener.Close() })()
 		port := netip.MustParseAddrPort(listener.Addr().String()).Port()
 		// One address is dialled from the calling goroutine, and so in this namespace.
-		if client, err = new(net.Dialer).DialContext(ctx, "tcp4", netip.AddrPortFrom(far, port).String()); err != nil {
+		if client, err = new(net.Dialer).DialContext(ctx, "tcp4", netip.AddrPortFrom(peerAddr, port).String()); err != nil {
 			return err
 		}
 		if server, err = listener.Accept(); err != nil {

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func TestTCPMendsWhatALossyPathDrops(t *testing.T) {
+func TestTCPRetransmitsWhatALossyPathDrops(t *testing.T) {
 	const roundTrip = 10 * time.Millisecond
 	path, err := NewLossyPath(t.Context(), roundTrip, 0.05)
 	if errors.Is(err, os.ErrPermission) || errors.Is(err, os.ErrNotExist) {

@@ -42,7 +42,7 @@ func (h *Host) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 	if !ok {
 		return nil, errRefused
 	}
-	time.Sleep(rand.N(200 * time.Millisecond).Truncate(10 * time.Millisecond)) // So that a fleet's handshakes are not all in memory at once.
+	time.Sleep(rand.N(200 * time.Millisecond).Truncate(10 * time.Millisecond)) // The delay is there so that a fleet's handshakes are not all in memory at once.
 	client, server := net.Pipe()
 	select {
 	case to.incoming <- counted{server, &to.Received}:

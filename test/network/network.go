@@ -2,7 +2,7 @@
 //
 // Traffic passes through a Service, which stands in for a Kubernetes Service or
 // a load balancer, and may reach it through a SOCKS5 Proxy, which tells who
-// sent it. Both ends are named by an Endpoint, and a Cut black-holes what flows
+// sent it. Both ends are named by an Endpoint, and a Cut drops the traffic
 // between endpoints. As in a real partition nothing is reset: connections
 // stall, and carry on if they are still open when the cut heals.
 package network
@@ -49,7 +49,7 @@ const (
 	Dials
 )
 
-// Cut is a black hole between two endpoints.
+// Cut silently drops traffic between two endpoints.
 type Cut struct {
 	From, To Endpoint
 	Loss     Loss
@@ -57,15 +57,15 @@ type Cut struct {
 
 // loses reports whether the cut loses what src sends to dst, on a connection that dialer opened.
 func (c *Cut) loses(src, dst, dialer Endpoint) bool {
-	forward := c.From.covers(src, dst) && c.To.covers(dst, src)
-	backward := c.From.covers(dst, src) && c.To.covers(src, dst)
+	outbound := c.From.covers(src, dst) && c.To.covers(dst, src)
+	inbound := c.From.covers(dst, src) && c.To.covers(src, dst)
 	switch c.Loss {
 	case OneWay:
-		return forward
+		return outbound
 	case Dials:
-		return forward && dialer == src || backward && dialer == dst
+		return outbound && dialer == src || inbound && dialer == dst
 	default:
-		return forward || backward
+		return outbound || inbound
 	}
 }
 
@@ -104,15 +104,15 @@ func (n *Network) Add(cut Cut) (heal func()) {
 	}
 }
 
-// Isolated reports whether a cut parts e from everything outside its member.
+// Isolated reports whether a cut separates e from everything outside its member.
 func (n *Network) Isolated(e Endpoint) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return slices.ContainsFunc(n.cuts, func(c *Cut) bool { return *c == Cut{From: e, To: Outside} })
 }
 
-// pass blocks while what src sends to dst is lost. It returns false if the network closes first.
-func (n *Network) pass(src, dst, dialer Endpoint) bool {
+// awaitPassable blocks while what src sends to dst is lost. It returns false if the network closes first.
+func (n *Network) awaitPassable(src, dst, dialer Endpoint) bool {
 	for {
 		n.mu.Lock()
 		lost := slices.ContainsFunc(n.cuts, func(c *Cut) bool { return c.loses(src, dst, dialer) })
@@ -131,7 +131,7 @@ func (n *Network) pass(src, dst, dialer Endpoint) bool {
 
 // dial connects to a backend once packets pass both ways.
 func (n *Network) dial(from Endpoint, to Backend) (net.Conn, error) {
-	if !n.pass(from, to.Endpoint, from) || !n.pass(to.Endpoint, from, from) {
+	if !n.awaitPassable(from, to.Endpoint, from) || !n.awaitPassable(to.Endpoint, from, from) {
 		return nil, net.ErrClosed
 	}
 	return new(net.Dialer).DialContext(n.ctx, "tcp", to.Addr)
@@ -142,13 +142,13 @@ func (n *Network) splice(client, server net.Conn, from, to Endpoint) {
 	defer server.Close()
 	defer context.AfterFunc(n.ctx, func() { server.Close() })()
 	var both sync.WaitGroup
-	both.Go(func() { carry(server, client, func() bool { return n.pass(from, to, from) }) })
-	both.Go(func() { carry(client, server, func() bool { return n.pass(to, from, from) }) })
+	both.Go(func() { forward(server, client, func() bool { return n.awaitPassable(from, to, from) }) })
+	both.Go(func() { forward(client, server, func() bool { return n.awaitPassable(to, from, from) }) })
 	both.Wait()
 }
 
-// carry holds back the end of the stream too, so that a close is not heard across a cut.
-func carry(dst, src net.Conn, pass func() bool) {
+// forward copies src to dst while pass allows. It also holds back the end of the stream, so that no close crosses a cut.
+func forward(dst, src net.Conn, pass func() bool) {
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := src.Read(buffer)

@@ -5,7 +5,7 @@ import (
 	"net"
 )
 
-// Path is a stretch of wire between members.
+// Path is a link between members that may delay or lose packets.
 type Path interface {
 	// Connect returns the two ends of a new connection across it.
 	Connect(ctx context.Context) (client, server net.Conn, err error)

@@ -21,7 +21,7 @@ func (c *Cluster) BatonPods(ctx context.Context) ([]corev1.Pod, error) {
 }
 
 // AwaitBaton waits until Baton has two ready pods and no other, one of them
-// speaks for the cluster, and it reaches both other members.
+// is the leader, and it reaches both other members.
 func (c *Cluster) AwaitBaton(ctx context.Context) error {
 	return host.Wait(ctx, "Baton in "+c.Name, func(ctx context.Context) error {
 		pods, err := c.BatonPods(ctx)

@@ -13,7 +13,7 @@ import (
 )
 
 // deployBroken has eu run workloads that cannot start. check requires that status in ap fails, and gives the kubelet's reason for each.
-func (s *scene) deployBroken() (check func()) {
+func (s *scenario) deployBroken() (check func()) {
 	g := group("broken", s.EU, s.AP)
 	s.create(g)
 	s.awaitGroup(g, 0)

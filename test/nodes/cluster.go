@@ -85,7 +85,7 @@ func writeKubeconfig(file string, clusters ...*Cluster) error {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
-// nodeFile is the path by which this program reaches one on the node.
+// nodeFile is the path by which this program reaches a file on the node.
 func (c *Cluster) nodeFile(path string) string {
 	return fmt.Sprintf("/proc/%d/root%s", c.node.PID(), path)
 }
@@ -108,7 +108,7 @@ func (c *Cluster) Start(ctx context.Context) (err error) {
 	if c.node.Running() {
 		return nil
 	}
-	if err := c.plugIn(ctx); err != nil {
+	if err := c.connectToBridge(ctx); err != nil {
 		return err
 	}
 	if c.etcd, err = c.spawn("etcd", c.fleet.tools.Etcd, "--data-dir="+c.path("etcd"), "--log-level=warn", "--unsafe-no-fsync"); err != nil {

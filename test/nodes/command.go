@@ -27,8 +27,8 @@ func run(ctx context.Context, input io.Reader, command ...string) (string, error
 	return out.String(), nil
 }
 
-// feed gives a text to a command, such as ip or nft.
-func feed(ctx context.Context, text string, command ...string) error {
+// runWithInput writes a text to the standard input of a command, such as ip or nft.
+func runWithInput(ctx context.Context, text string, command ...string) error {
 	_, err := run(ctx, strings.NewReader(text), command...)
 	return err
 }
@@ -40,7 +40,7 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 
 // Apply gives YAML to `kubectl apply`.
 func (c *Cluster) Apply(ctx context.Context, text string) error {
-	return feed(ctx, text, c.kubectl("apply", "--filename=-")...)
+	return runWithInput(ctx, text, c.kubectl("apply", "--filename=-")...)
 }
 
 // kubectl puts the context second, since no flag may come before a plugin's name.
@@ -75,7 +75,7 @@ func (f *Fleet) writeScript(name string, command ...string) error {
 		script += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
 	// Another process writes it: a file that is open here during a fork cannot be run.
-	return feed(context.Background(), script+` "$@"`+"\n", "install", "/dev/stdin", f.bin(name))
+	return runWithInput(context.Background(), script+` "$@"`+"\n", "install", "/dev/stdin", f.bin(name))
 }
 
 func (f *Fleet) writeKubectl() error {

@@ -19,13 +19,13 @@ const batonNamespace = "baton-system"
 // Container is a running container. Finding and handling one needs no API server.
 type Container struct {
 	Namespace, Pod, Name string
-	// PID is that of its first process, as the node sees it.
+	// PID is the id of its first process, as the node sees it.
 	PID int
 
 	cluster *Cluster
 }
 
-// Containers returns those that run in a namespace, without the pause containers.
+// Containers returns the containers that run in a namespace, without the pause containers.
 func (c *Cluster) Containers(namespace string) ([]Container, error) {
 	bundles, err := filepath.Glob(c.nodeFile("/run/containerd/io.containerd.runtime.v2.task/k8s.io/*"))
 	if err != nil {
@@ -33,7 +33,7 @@ func (c *Cluster) Containers(namespace string) ([]Container, error) {
 	}
 	var found []Container
 	for _, bundle := range bundles {
-		// One that cannot be read is starting or has ended.
+		// A container whose bundle cannot be read is starting or has ended.
 		if k, err := c.readBundle(bundle); err == nil && k.Namespace == namespace && k.Name != "" {
 			found = append(found, k)
 		}
@@ -50,8 +50,8 @@ func (c *Cluster) readBundle(dir string) (Container, error) {
 	if err := json.Unmarshal(data, &config); err != nil {
 		return Container{}, err
 	}
-	note := func(key string) string { return config.Annotations["io.kubernetes.cri."+key] }
-	k := Container{Namespace: note("sandbox-namespace"), Pod: note("sandbox-name"), Name: note("container-name"), cluster: c}
+	annotation := func(key string) string { return config.Annotations["io.kubernetes.cri."+key] }
+	k := Container{Namespace: annotation("sandbox-namespace"), Pod: annotation("sandbox-name"), Name: annotation("container-name"), cluster: c}
 	if data, err = os.ReadFile(filepath.Join(dir, "init.pid")); err != nil {
 		return Container{}, err
 	}
@@ -108,7 +108,7 @@ func (k Container) Status() (map[string]string, error) {
 }
 
 // KillBaton sends SIGKILL to all of Baton's containers, and makes each attempt
-// to start one fail until ReviveBaton. It changes no object.
+// to start one fail until RestartBaton. It changes no object.
 func (c *Cluster) KillBaton(ctx context.Context) error {
 	if err := os.WriteFile(c.nodeFile("/run/node/refused/"+batonNamespace), nil, 0o600); err != nil {
 		return err
@@ -120,9 +120,9 @@ func (c *Cluster) KillBaton(ctx context.Context) error {
 	return c.signal(ctx, syscall.SIGKILL, containers...)
 }
 
-// ReviveBaton undoes KillBaton and waits until Baton is ready. It replaces the
+// RestartBaton undoes KillBaton and waits until Baton is ready. It replaces the
 // pods, so as not to wait for the kubelet's back-off.
-func (c *Cluster) ReviveBaton(ctx context.Context) error {
+func (c *Cluster) RestartBaton(ctx context.Context) error {
 	if err := c.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(batonNamespace)); err != nil {
 		return err
 	}

@@ -8,5 +8,5 @@
 // program reaches every API server, NodePort and pod address, even across a cut.
 //
 // No namespace has a name, so each goes with its last process. The processes go
-// with the program, and a janitor then removes the cgroups and the data.
+// with the program, and a cleaner then removes the cgroups and the data.
 package nodes

@@ -36,10 +36,10 @@ type Fleet struct {
 	// Logs holds ledger.log, and each cluster's /var/log. It outlasts Stop.
 	Logs string
 
-	root, dir string // the checkout, and what the janitor removes
+	root, dir string // the checkout, and what the cleaner removes
 	tools     tools.Paths
 	nodeTools tools.NodePaths
-	janitor   *janitor
+	cleaner   *cleaner
 	closers   []io.Closer
 }
 
@@ -70,7 +70,7 @@ func Start(ctx context.Context) (_ *Fleet, err error) {
 		}
 		dirs = append(dirs, (*c).cgroupDirs()...)
 	}
-	if f.janitor, err = startJanitor(f.dir, dirs); err != nil {
+	if f.cleaner, err = startCleaner(f.dir, dirs); err != nil {
 		return nil, err
 	}
 	if err := f.start(ctx); err != nil {
@@ -117,7 +117,7 @@ func (f *Fleet) Stop() error {
 	for _, c := range f.closers {
 		c.Close()
 	}
-	return f.janitor.finish()
+	return f.cleaner.finish()
 }
 
 // Clusters returns eu, us and ap.

@@ -5,6 +5,8 @@ package nodes_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -27,17 +29,17 @@ func job(g *v1alpha1.FailoverGroup, name string, flags ...string) *batchv1.Job {
 	}
 }
 
-func (s *scene) guardOf(c *nodes.Cluster, a app) (nodes.Container, error) {
+func (s *scenario) guardOf(c *nodes.Cluster, a app) (nodes.Container, error) {
 	return c.Container(a.Namespace, s.Ledger.Runs(a.Name).In(c.Name)[0].Pod, "baton-guard")
 }
 
 // killGuard returns once the kubelet has started it again.
-func (s *scene) killGuard(c *nodes.Cluster, a app) {
+func (s *scenario) killGuard(c *nodes.Cluster, a app) {
 	s.Helper()
 	old, err := s.guardOf(c, a)
 	s.must(err)
 	s.must(old.Signal(s.Context(), syscall.SIGKILL))
-	mark := time.Now()
+	start := time.Now()
 	s.await("another guard", func(context.Context) error {
 		fresh, err := s.guardOf(c, a)
 		if err == nil && fresh.PID == old.PID {
@@ -45,11 +47,26 @@ func (s *scene) killGuard(c *nodes.Cluster, a app) {
 		}
 		return err
 	})
-	s.Log("A killed guard was back after", since(mark))
+	s.Log("A killed guard was back after", since(start))
 }
 
-// weighGuard logs what an app's guard costs from now until done.
-func (s *scene) weighGuard(c *nodes.Cluster, a app, done <-chan time.Time) {
+// awaitRefusedRestart waits until the kubelet has tried to start the app again, and has failed on the guard's mount.
+// Without an attempt, a ledger with no restart would show nothing about the guard.
+func (s *scenario) awaitRefusedRestart(c *nodes.Cluster, a app) {
+	s.Helper()
+	s.await("the kubelet to try to restart "+a.Name, func(context.Context) error {
+		log, err := os.ReadFile(filepath.Join(s.Logs, c.Name, "kubelet.log"))
+		for line := range strings.Lines(string(log)) {
+			if strings.Contains(line, "subPath for volumeMount") && strings.Contains(line, a.Name) {
+				return nil
+			}
+		}
+		return errors.Join(err, errors.New("its log has no such attempt"))
+	})
+}
+
+// measureGuard logs what an app's guard costs from now until done.
+func (s *scenario) measureGuard(c *nodes.Cluster, a app, done <-chan time.Time) {
 	guard, err := s.guardOf(c, a)
 	s.must(err)
 	ticks := func() (sum int) {
@@ -62,9 +79,9 @@ func (s *scene) weighGuard(c *nodes.Cluster, a app, done <-chan time.Time) {
 		}
 		return sum
 	}
-	mark, before := time.Now(), ticks()
+	start, before := time.Now(), ticks()
 	<-done
 	status, err := guard.Status()
 	s.must(err)
-	s.Logf("A guard had at most %s resident, and used %d ms of CPU in %v", status["VmHWM"], 10*(ticks()-before), since(mark))
+	s.Logf("A guard had at most %s resident, and used %d ms of CPU in %v", status["VmHWM"], 10*(ticks()-before), since(start))
 }

@@ -56,7 +56,7 @@ func (f *Fleet) Upgrade(ctx context.Context, tag string) error {
 	})
 }
 
-// Path returns that of a file in the folder where Shell runs.
+// Path returns the path of a file in the folder where Shell runs.
 func (f *Fleet) Path(names ...string) string { return filepath.Join(f.dir, filepath.Join(names...)) }
 
 // Shell runs a script as a user would, beside the folders that init wrote, and returns what it printed.

@@ -81,26 +81,26 @@ for cgroup; do
 done
 `
 
-// A janitor removes cgroups and a directory once its pipe closes, which it does
+// A cleaner removes cgroups and a directory once its pipe closes, which it does
 // however this process ends. It has a session of its own, to outlive an interrupt.
-type janitor struct {
+type cleaner struct {
 	cmd  *exec.Cmd
 	pipe io.Closer
 }
 
-func startJanitor(dir string, cgroups []string) (*janitor, error) {
+func startCleaner(dir string, cgroups []string) (*cleaner, error) {
 	script := `read line; dir=$1; shift` + removeCgroups + `rm -rf --one-file-system "$dir"`
-	cmd := exec.CommandContext(context.Background(), "sh", append([]string{"-c", script, "janitor", dir}, cgroups...)...)
+	cmd := exec.CommandContext(context.Background(), "sh", append([]string{"-c", script, "cleaner", dir}, cgroups...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Stderr = os.Stderr
 	pipe, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	return &janitor{cmd, pipe}, cmd.Start()
+	return &cleaner{cmd, pipe}, cmd.Start()
 }
 
-func (j *janitor) finish() error {
+func (j *cleaner) finish() error {
 	j.pipe.Close()
 	return j.cmd.Wait()
 }

@@ -27,8 +27,8 @@ const ownIssuer = `
 `
 
 // replaceCAs follows docs/maintenance.md in two clusters at once: us gets a new CA from the plugin, and ap moves to an issuer of its own.
-func (s *scene) replaceCAs() {
-	mark := time.Now()
+func (s *scenario) replaceCAs() {
+	start := time.Now()
 	steps, err := s.Commands("maintenance.md", "Replacing a member's CA")
 	s.must(err)
 	in := func(member string, step int) string {
@@ -64,10 +64,10 @@ func (s *scene) replaceCAs() {
 	s.awaitBaton()
 	s.awaitOutput(s.AP, "get -n baton-system secret baton-identity -o jsonpath={.metadata.annotations}", `"cert-manager.io/issuer-name":"own"`)
 	s.awaitOutput(s.AP, "baton doctor", "every member reaches every other", "the webhook's certificate expires on")
-	s.Log("Two CAs were replaced in", since(mark))
+	s.Log("Two CAs were replaced in", since(start))
 }
 
-func (s *scene) shell(script string) {
+func (s *scenario) shell(script string) {
 	s.Helper()
 	_, err := s.Shell(s.Context(), script)
 	s.must(err)

@@ -24,7 +24,7 @@ var keep = flag.Bool("keep", false, "keep the clusters up after the tests, until
 const (
 	restricted = "restricted" // enforces the Pod Security level of that name
 	plain      = "plain"
-	walled     = "walled" // loses its way to Baton in one scenario
+	firewalled = "firewalled" // cannot reach Baton in one scenario
 )
 
 const namespaces = `
@@ -38,7 +38,7 @@ apiVersion: v1
 kind: Namespace
 metadata: {name: plain}
 ---
-{apiVersion: v1, kind: Namespace, metadata: {name: walled}}
+{apiVersion: v1, kind: Namespace, metadata: {name: firewalled}}
 `
 
 func TestMain(m *testing.M) {
@@ -50,13 +50,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestNodes plays the scenarios in turn on one fleet. Each makes its own groups
-// and mends what it broke, so any can run alone.
+// TestNodes runs the scenarios in turn on one fleet. Each makes its own groups
+// and repairs what it broke, so any can run alone.
 func TestNodes(t *testing.T) {
 	fleet := install(t)
-	for _, scenario := range []struct {
-		name string
-		play func(*scene)
+	for _, s := range []struct {
+		name  string
+		steps func(*scenario)
 	}{
 		{"switch", plannedSwitch},
 		{"partition", partition},
@@ -66,7 +66,7 @@ func TestNodes(t *testing.T) {
 		{"outage", outage},
 		{"region-killed-and-uninstall", regionKilledAndUninstall},
 	} {
-		if !t.Run(scenario.name, func(t *testing.T) { play(t, fleet, scenario.play) }) {
+		if !t.Run(s.name, func(t *testing.T) { runScenario(t, fleet, s.steps) }) {
 			break // The fleet may be broken.
 		}
 	}
@@ -78,7 +78,7 @@ func install(t *testing.T) *nodes.Fleet {
 	must(t, err)
 	t.Cleanup(func() {
 		if *keep {
-			hold(fleet)
+			keepUp(fleet)
 		}
 		must(t, fleet.Stop())
 		if t.Failed() {
@@ -98,7 +98,7 @@ func install(t *testing.T) *nodes.Fleet {
 	return fleet
 }
 
-func hold(fleet *nodes.Fleet) {
+func keepUp(fleet *nodes.Fleet) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	fmt.Printf(`The clusters stay up, with their logs in %s.

@@ -11,7 +11,7 @@ import (
 )
 
 func (f *Fleet) makeBridge(ctx context.Context) error {
-	if err := feed(ctx, `
+	if err := runWithInput(ctx, `
 		link set lo up
 		link add name fleet address 02:00:00:00:01:00 type bridge
 		address add `+bridgeAddress+`/24 dev fleet
@@ -20,20 +20,20 @@ func (f *Fleet) makeBridge(ctx context.Context) error {
 		return err
 	}
 	// What a cluster sends to this program is not forwarded, so no cut stops it.
-	return feed(ctx, `
+	return runWithInput(ctx, `
 		table bridge fleet {
-			set severed { type ifname; }
+			set isolated { type ifname; }
 			chain forward {
 				type filter hook forward priority 0;
-				iifname @severed drop
-				oifname @severed drop
+				iifname @isolated drop
+				oifname @isolated drop
 			}
 		}
 	`, "nft", "-f", "-")
 }
 
-// plugIn makes the cluster's network namespace and joins it to the bridge.
-func (c *Cluster) plugIn(ctx context.Context) (err error) {
+// connectToBridge makes the cluster's network namespace and joins it to the bridge.
+func (c *Cluster) connectToBridge(ctx context.Context) (err error) {
 	own, err := os.Readlink("/proc/self/ns/net")
 	if err != nil {
 		return err
@@ -50,14 +50,14 @@ func (c *Cluster) plugIn(ctx context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	if err := feed(ctx, fmt.Sprintf(`
+	if err := runWithInput(ctx, fmt.Sprintf(`
 		link add name %[1]s type veth peer name eth0 address 02:00:00:00:00:%02[2]x netns %[3]d
 		link set dev %[1]s master fleet up
 		route replace %[4]s via %[5]s
 	`, c.Name, c.number, c.network.PID(), c.podRange(), c.Address), "ip", "-batch", "-"); err != nil {
 		return err
 	}
-	if err := feed(ctx, `
+	if err := runWithInput(ctx, `
 		link set lo up
 		address add `+c.Address+`/24 dev eth0
 		link set eth0 up
@@ -65,7 +65,7 @@ func (c *Cluster) plugIn(ctx context.Context) (err error) {
 	`, c.inNetwork("ip", "-batch", "-")...); err != nil {
 		return err
 	}
-	return feed(ctx, `
+	return runWithInput(ctx, `
 		table ip node {
 			chain egress {
 				type nat hook postrouting priority srcnat + 1;
@@ -80,24 +80,24 @@ func (c *Cluster) podRange() string { return fmt.Sprintf("10.244.%d.0/24", c.num
 
 // Cut drops all that passes between this cluster and the others.
 func (c *Cluster) Cut(ctx context.Context) error {
-	return feed(ctx, fmt.Sprintf("add element bridge fleet severed { %q }", c.Name), "nft", "-f", "-")
+	return runWithInput(ctx, fmt.Sprintf("add element bridge fleet isolated { %q }", c.Name), "nft", "-f", "-")
 }
 
 // Heal ends every cut.
 func (f *Fleet) Heal(ctx context.Context) error {
-	return feed(ctx, "flush set bridge fleet severed", "nft", "-f", "-")
+	return runWithInput(ctx, "flush set bridge fleet isolated", "nft", "-f", "-")
 }
 
 // DropNamespace discards what the pods of a namespace, those yet to come included, send
 // to a TCP or UDP port of another pod, directly or through a Service.
 func (c *Cluster) DropNamespace(ctx context.Context, port int, namespace string) error {
-	return feed(ctx, fmt.Sprintf(`
+	return runWithInput(ctx, fmt.Sprintf(`
 		add set ip node pods-%[1]s { type ipv4_addr; }
 		add rule ip node dropped ip saddr @pods-%[1]s meta l4proto { tcp, udp } th dport %[2]d drop
 	`, namespace, port), c.inNetwork("nft", "-f", "-")...)
 }
 
-// Undrop ends every DropNamespace in the cluster.
-func (c *Cluster) Undrop(ctx context.Context) error {
-	return feed(ctx, "flush chain ip node dropped", c.inNetwork("nft", "-f", "-")...)
+// StopDropping ends every DropNamespace in the cluster.
+func (c *Cluster) StopDropping(ctx context.Context) error {
+	return runWithInput(ctx, "flush chain ip node dropped", c.inNetwork("nft", "-f", "-")...)
 }

@@ -9,7 +9,7 @@ import (
 // GroupLabel joins a workload to a group.
 const GroupLabel = "baton.dev/group"
 
-// Args are those that make cmd/ledger write as a workload, in a container of a Template.
+// Args returns the arguments that make cmd/ledger write as a workload, in a container of a Template.
 func Args(workload string, flags ...string) []string {
 	return append([]string{"-ledger=" + ledgerAddress, "-workload=" + workload}, flags...)
 }

@@ -63,12 +63,12 @@ func (ca *CA) Issue(dir, name string) error {
 	if err != nil {
 		return err
 	}
-	return project(dir, map[string][]byte{"tls.crt": encode("CERTIFICATE", der), "tls.key": keyPEM, "ca.crt": ca.PEM})
+	return writeAsSecretVolume(dir, map[string][]byte{"tls.crt": encode("CERTIFICATE", der), "tls.key": keyPEM, "ca.crt": ca.PEM})
 }
 
-// project writes files as the kubelet does: each is a link through ..data,
+// writeAsSecretVolume writes files as the kubelet does: each is a link through ..data,
 // which one rename points at the new contents.
-func project(dir string, files map[string][]byte) error {
+func writeAsSecretVolume(dir string, files map[string][]byte) error {
 	version := ".." + rand.Text()
 	if err := os.MkdirAll(filepath.Join(dir, version), 0o700); err != nil {
 		return err

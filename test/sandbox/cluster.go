@@ -34,8 +34,8 @@ type Cluster struct {
 
 	mu       sync.Mutex // guards what follows
 	replicas []*Replica
-	// killedAt is when it was last killed, and backAt when it was next ready, or zero.
-	killedAt, backAt time.Time
+	// killedAt is when the cluster was last killed, and readyAgainAt when it was next ready, or zero.
+	killedAt, readyAgainAt time.Time
 }
 
 func (s *Sandbox) newCluster(name string) (*Cluster, error) {
@@ -44,7 +44,7 @@ func (s *Sandbox) newCluster(name string) (*Cluster, error) {
 		return nil, err
 	}
 	c.killed.Store(true) // until it has a control plane
-	c.revive = func() {}
+	c.reconnect = func() {}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clusters = append(s.clusters, c)
@@ -108,8 +108,8 @@ func (c *Cluster) AwaitReady(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.backAt.IsZero() {
-		c.backAt = time.Now()
+	if c.readyAgainAt.IsZero() {
+		c.readyAgainAt = time.Now()
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (c *Cluster) Leader(ctx context.Context) (leader *Replica, err error) {
 // Kill cuts the cluster's power. Its data stays, the Pod objects included.
 func (c *Cluster) Kill() {
 	c.mu.Lock()
-	c.killedAt, c.backAt = time.Now(), time.Time{}
+	c.killedAt, c.readyAgainAt = time.Now(), time.Time{}
 	c.mu.Unlock()
 	c.powerOff()
 	for _, r := range c.Replicas() {
@@ -192,7 +192,7 @@ func (c *Cluster) Upgrade(ctx context.Context) error {
 func (c *Cluster) Rebuild(ctx context.Context) error {
 	c.Kill()
 	for _, r := range c.Replicas() {
-		r.forget()
+		r.remove()
 	}
 	if err := c.Wipe(ctx); err != nil {
 		return err

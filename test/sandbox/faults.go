@@ -2,41 +2,41 @@ package sandbox
 
 import "github.com/baton-k8s/baton/test/network"
 
-// The parts of a cluster besides its replicas.
+// These name the endpoints of a cluster besides its replicas.
 const (
-	apiServer = "apiserver" // as the replicas' server
-	admission = "admission" // the API server as the webhook's client
-	siblings  = "siblings"  // whichever replica dials another
+	apiServer     = "apiserver"     // as the replicas' server
+	admission     = "admission"     // the API server as the webhook's client
+	replicaClient = "replicaClient" // whichever replica dials another
 )
 
 // Party is a Cluster, a Replica or a Witness.
 type Party interface{ Endpoint() network.Endpoint }
 
-// Each method below black-holes some links, and returns what heals that cut alone.
+// Each method below silently drops the traffic of some links, and returns a function that ends that cut alone.
 
 // Isolate cuts p off from all the other members. Its own cluster still reaches it.
 func (s *Sandbox) Isolate(p Party) (heal func()) {
 	return s.cut(p.Endpoint(), network.Outside, network.BothWays)
 }
 
-// Cut parts two parties of different members.
+// Cut drops all traffic between two parties of different members.
 func (s *Sandbox) Cut(a, b Party) (heal func()) {
 	return s.cut(a.Endpoint(), b.Endpoint(), network.BothWays)
 }
 
-// CutOneWay loses what from sends to to. See network.OneWay.
+// CutOneWay drops the traffic in one direction. See network.OneWay.
 func (s *Sandbox) CutOneWay(from, to Party) (heal func()) {
 	return s.cut(from.Endpoint(), to.Endpoint(), network.OneWay)
 }
 
-// CutDials loses the connections that from opens to to. See network.Dials.
+// CutDials drops the connections that the first party opens to the second. See network.Dials.
 func (s *Sandbox) CutDials(from, to Party) (heal func()) {
 	return s.cut(from.Endpoint(), to.Endpoint(), network.Dials)
 }
 
-// CutReplicas parts the cluster's replicas from each other.
+// CutReplicas drops all traffic between the cluster's replicas.
 func (c *Cluster) CutReplicas() (heal func()) {
-	return c.sandbox.cut(c.part(siblings), c.Endpoint(), network.BothWays)
+	return c.sandbox.cut(c.part(replicaClient), c.Endpoint(), network.BothWays)
 }
 
 // CutWebhook keeps the API server from reaching the webhook, whose replicas stay ready.

@@ -11,7 +11,7 @@ import (
 	"github.com/baton-k8s/baton/test/pki"
 )
 
-// Member is what a Cluster and a Witness have in common.
+// Member is what a Cluster and a Witness have in common: a name, a mesh address and an identity.
 type Member struct {
 	Name string
 	// MeshPort is where the other members reach this one.
@@ -20,12 +20,12 @@ type Member struct {
 	// the newest signs.
 	CAs []*pki.CA
 
-	sandbox  *Sandbox
-	checkout string // has the programs and manifests of its next processes
-	mesh     *network.Service
-	stopMesh func()
-	revive   func() // ends the black hole that a killed member is
-	killed   atomic.Bool
+	sandbox   *Sandbox
+	checkout  string // has the programs and manifests of its next processes
+	mesh      *network.Service
+	stopMesh  func()
+	reconnect func() // ends the cut that powerOff made
+	killed    atomic.Bool
 }
 
 func (m *Member) init(s *Sandbox, name string, backends func() []network.Backend) error {
@@ -66,7 +66,7 @@ func (m *Member) AddCA() error {
 	return err
 }
 
-// RotateIdentity gives the member a new key and certificate, under its running processes.
+// RotateIdentity gives the member a new key and certificate, while its processes run.
 func (m *Member) RotateIdentity() error { return m.CAs[len(m.CAs)-1].Issue(m.IdentityDir(), m.Name) }
 
 // Move takes MeshPort to another loopback address, such as 127.0.0.2, for the
@@ -89,15 +89,15 @@ func (m *Member) Move(ip string) error {
 // Killed reports whether the member was killed and has not been started since.
 func (m *Member) Killed() bool { return m.killed.Load() }
 
-// powerOff makes the member fall silent, as a dead host does: its peers get no resets.
+// powerOff drops all of the member's traffic, as with a dead host: its peers get no resets.
 func (m *Member) powerOff() {
 	if !m.killed.Swap(true) {
-		m.revive = m.sandbox.network.Add(network.Cut{From: m.Endpoint(), To: network.Outside})
+		m.reconnect = m.sandbox.network.Add(network.Cut{From: m.Endpoint(), To: network.Outside})
 	}
 }
 
 func (m *Member) powerOn() {
 	if m.killed.Swap(false) {
-		m.revive()
+		m.reconnect()
 	}
 }

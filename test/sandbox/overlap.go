@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// burial is how long after a killed cluster is ready again that the pods which
-// died with it still count as stopped.
-const burial = 15 * time.Second
+// parkAllowance is how long Baton has, once a killed cluster is ready again, to park the pods that
+// died with it. Until then their objects do not count as running pods.
+const parkAllowance = 15 * time.Second
 
 // WatchOverlap looks, ten times a second, for a moment at which more than limit
 // clusters have Pods in the namespace. stop returns the first that it found, or
@@ -26,10 +26,10 @@ func (s *Sandbox) WatchOverlap(ctx context.Context, namespace string, limit int)
 	result := make(chan error, 1)
 	go func() {
 		outcome := fmt.Errorf("the overlap watch never saw a pod in namespace %q", namespace)
-		var before census
+		var before podsByCluster
 		for last := false; !last; time.Sleep(100 * time.Millisecond) {
 			last = watching.Err() != nil // One whole round follows the stop.
-			if before = s.census(ctx, namespace, before); len(before) > 0 {
+			if before = s.listPods(ctx, namespace, before); len(before) > 0 {
 				outcome = nil
 			}
 			if len(before) <= limit {
@@ -37,7 +37,7 @@ func (s *Sandbox) WatchOverlap(ctx context.Context, namespace string, limit int)
 			}
 			// The clusters are not read at one instant. But a pod that two rounds
 			// both found existed throughout the moment between them.
-			if together := s.census(ctx, namespace, before).shared(before); len(together) > limit {
+			if together := s.listPods(ctx, namespace, before).shared(before); len(together) > limit {
 				outcome = fmt.Errorf("at %s, pods of namespace %q existed in all of %v", time.Now().Format(time.TimeOnly+".000"), namespace, together)
 				break
 			}
@@ -50,31 +50,33 @@ func (s *Sandbox) WatchOverlap(ctx context.Context, namespace string, limit int)
 	})
 }
 
-// census has the pods of each cluster that has any.
-type census map[string][]corev1.Pod
+// podsByCluster has an entry for each cluster that has pods.
+type podsByCluster map[string][]corev1.Pod
 
-func (s *Sandbox) census(ctx context.Context, namespace string, last census) census {
-	found := census{}
+// listPods uses the entry in last for a cluster whose API server does not answer.
+func (s *Sandbox) listPods(ctx context.Context, namespace string, last podsByCluster) podsByCluster {
+	found := podsByCluster{}
 	for _, c := range s.live() {
 		pods, err := c.Pods(ctx, namespace)
 		if err != nil {
 			pods = slices.Clone(last[c.Name])
 		}
-		if pods = slices.DeleteFunc(pods, c.diedWith); len(pods) > 0 {
+		if pods = slices.DeleteFunc(pods, c.diedInKill); len(pods) > 0 {
 			found[c.Name] = pods
 		}
 	}
 	return found
 }
 
-func (c *Cluster) diedWith(pod corev1.Pod) bool {
+// diedInKill reports whether the pod is only an object that is left from before the cluster was killed.
+func (c *Cluster) diedInKill(pod corev1.Pod) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return pod.CreationTimestamp.Time.Before(c.killedAt) && (c.backAt.IsZero() || time.Since(c.backAt) < burial)
+	return pod.CreationTimestamp.Time.Before(c.killedAt) && (c.readyAgainAt.IsZero() || time.Since(c.readyAgainAt) < parkAllowance)
 }
 
-// shared names the clusters that have a pod in both.
-func (c census) shared(other census) []string {
+// shared names the clusters for which both lists have the same pod.
+func (c podsByCluster) shared(other podsByCluster) []string {
 	var names []string
 	for name, pods := range c {
 		if slices.ContainsFunc(pods, func(a corev1.Pod) bool {

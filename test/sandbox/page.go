@@ -17,8 +17,8 @@ func (s *Sandbox) Pages(ctx context.Context) string {
 	var out strings.Builder
 	for _, c := range s.live() {
 		for _, r := range c.Replicas() {
-			metrics, _ := r.Gossip.Metrics(ctx) // One that does not answer has no page either.
-			if speaks, _ := metrics.Sum("baton_speaker"); speaks > 0 {
+			metrics, _ := r.Gossip.Metrics(ctx) // A replica that does not answer has no page either.
+			if leads, _ := metrics.Sum("baton_speaker"); leads > 0 {
 				fmt.Fprintf(&out, "Status page of %s: %s\n", c.Name, r.PageURL())
 			}
 		}

@@ -18,10 +18,10 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
-// Program is one of Baton's, in bin/.
+// Program names one of Baton's programs in bin/.
 type Program string
 
-// The programs.
+// The programs that a member runs.
 const (
 	Gossip  Program = "gossip"
 	Webhook Program = "webhook"
@@ -61,13 +61,13 @@ func (p *Process) Start() error {
 // Running reports whether the process exists, paused or not.
 func (p *Process) Running() bool { return p.current.Load().Running() }
 
-// PID is that of the running process.
+// PID returns the id of the running process.
 func (p *Process) PID() int { return p.current.Load().PID() }
 
-// Kill is SIGKILL.
+// Kill sends SIGKILL, and waits for the exit.
 func (p *Process) Kill() { p.current.Swap(nil).Kill() }
 
-// Terminate is SIGTERM with a pod's default grace. It fails unless the exit is clean.
+// Terminate sends SIGTERM, with a pod's default grace. It fails unless the exit is clean.
 func (p *Process) Terminate() error { return p.current.Swap(nil).Terminate(30 * time.Second) }
 
 // Signal sends a signal, such as SIGSTOP or SIGCONT.

@@ -7,10 +7,10 @@ import (
 	"math"
 )
 
-// Renewals is how some replicas' leases have fared since they started.
+// Renewals sums up the lease renewals of some replicas since they started.
 type Renewals struct {
 	Lapses float64
-	// Longest is the bound, in seconds, of the histogram's bucket that holds the longest gap between two.
+	// Longest is the bound, in seconds, of the histogram's bucket that holds the longest gap between two renewals.
 	Longest float64
 }
 

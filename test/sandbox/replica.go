@@ -21,8 +21,8 @@ import (
 	"github.com/baton-k8s/baton/test/network"
 )
 
-// Replica is one of Baton's pods. Its Pod object exists, to own what it would
-// own, but its containers are processes of this machine.
+// Replica is one of Baton's pods. Its Pod object exists, for owner references,
+// but its containers are processes of this machine.
 type Replica struct {
 	Name            string
 	Gossip, Webhook *Process
@@ -33,7 +33,7 @@ type Replica struct {
 	PagePort host.Port
 
 	cluster                         *Cluster
-	socksPort, siblingPort, apiPort host.Port
+	socksPort, replicaPort, apiPort host.Port
 	closers                         []func()
 	ready                           atomic.Bool
 }
@@ -64,7 +64,7 @@ func (c *Cluster) AddReplica(ctx context.Context) (*Replica, error) {
 	return r, r.Start()
 }
 
-// connect claims the replica's ports, and lays its links.
+// connect claims the replica's ports, and starts the proxies that its traffic passes through.
 func (r *Replica) connect() (err error) {
 	c, s := r.cluster, r.cluster.sandbox
 	if r.Gossip, err = c.newProcess(Gossip, c.file(r.Name+"-")); err != nil {
@@ -73,7 +73,7 @@ func (r *Replica) connect() (err error) {
 	if r.Webhook, err = c.newProcess(Webhook, c.file(r.Name+"-")); err != nil {
 		return err
 	}
-	if err := host.Claim(&r.PublicPort, &r.VerdictPort, &r.MeshPort, &r.WebhookPort, &r.PagePort, &r.socksPort, &r.siblingPort, &r.apiPort); err != nil {
+	if err := host.Claim(&r.PublicPort, &r.VerdictPort, &r.MeshPort, &r.WebhookPort, &r.PagePort, &r.socksPort, &r.replicaPort, &r.apiPort); err != nil {
 		return err
 	}
 	keep := func(stop func(), err error) error {
@@ -84,7 +84,7 @@ func (r *Replica) connect() (err error) {
 	}
 	return errors.Join(
 		keep(s.network.Proxy(r.socksPort.Addr(), r.Endpoint())),
-		keep(s.network.Serve(r.siblingPort.Addr(), network.To(c.part(siblings), network.Backend{Endpoint: r.Endpoint(), Addr: r.MeshPort.Addr()}))),
+		keep(s.network.Serve(r.replicaPort.Addr(), network.To(c.part(replicaClient), network.Backend{Endpoint: r.Endpoint(), Addr: r.MeshPort.Addr()}))),
 		keep(s.network.Serve(r.apiPort.Addr(), network.To(r.Endpoint(), network.Backend{Endpoint: c.part(apiServer), Addr: c.Port.Addr()}))),
 	)
 }
@@ -111,13 +111,13 @@ func (r *Replica) configure(ctx context.Context) error {
 	kubeconfig := c.file(r.Name + ".kubeconfig")
 
 	shared := []string{"--kubeconfig=" + kubeconfig, "--namespace=" + controlplane.Namespace, "--replica=" + r.Name}
-	way := "--mesh-proxy=socks5://" + r.socksPort.Addr()
+	dialFlag := "--mesh-proxy=socks5://" + r.socksPort.Addr()
 	if server := c.sandbox.options.DNSServer; server != "" {
-		way = "--dns-server=" + server
+		dialFlag = "--dns-server=" + server
 	}
 	r.Gossip.Args = slices.Concat(shared, []string{
 		"--pod-uid=" + string(pod.UID), "--identity-dir=" + c.IdentityDir(),
-		"--mesh-listen=" + r.MeshPort.Addr(), "--replica-address=" + r.siblingPort.Addr(), way,
+		"--mesh-listen=" + r.MeshPort.Addr(), "--replica-address=" + r.replicaPort.Addr(), dialFlag,
 		"--guard-dir=" + c.file("guard"), "--guard-listen=127.0.0.1:0", // No guard runs here, and a claimed port is taken for UDP.
 		"--verdict-listen=" + r.VerdictPort.Addr(), "--public-listen=" + r.PublicPort.Addr(), "--metrics-listen=" + r.Gossip.MetricsPort.Addr(),
 		"--page-listen=" + r.PagePort.Addr(),
@@ -133,7 +133,7 @@ func (r *Replica) pod() *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: controlplane.Namespace, Name: r.Name}}
 }
 
-// probe plays the kubelet: a pod is ready while both its containers are.
+// probe stands in for the kubelet: a pod is ready while both its containers are.
 func (r *Replica) probe(ctx context.Context) {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 3*time.Second)
@@ -188,11 +188,11 @@ func (r *Replica) signal(sig syscall.Signal) {
 // webhook has exited, and the Pod goes. Nothing replaces it.
 func (r *Replica) Delete(ctx context.Context) error {
 	exits := errors.Join(r.Webhook.Terminate(), r.Gossip.Terminate())
-	r.forget()
+	r.remove()
 	return errors.Join(exits, client.IgnoreNotFound(r.cluster.Client.Delete(ctx, r.pod(), client.GracePeriodSeconds(0))))
 }
 
-func (r *Replica) forget() {
+func (r *Replica) remove() {
 	for _, closer := range r.closers {
 		closer()
 	}

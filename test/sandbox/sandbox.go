@@ -11,7 +11,7 @@
 // A Sandbox has members (member.go): each is a Cluster, with its Replicas, or a
 // Witness. Every connection between their processes passes through package
 // network, so faults.go can cut it. fleet.go writes the Fleet, and observe.go
-// looks on from outside Baton.
+// observes the clusters from outside Baton.
 //
 // Methods that only read may be called from any goroutine. Those that change a
 // member must not overlap with others that change the same one.
@@ -257,7 +257,7 @@ func (s *Sandbox) WriteKubeconfig(file string) error {
 	return controlplane.WriteKubeconfig(file, s.Clusters()[0].Name, contexts)
 }
 
-// Crashed reports each of Baton's processes that has exited unasked, and has
+// Crashed reports each of Baton's processes that has exited by itself, and has
 // not been killed or started since. Nothing restarts one.
 func (s *Sandbox) Crashed() error {
 	var crashes []error

@@ -41,11 +41,11 @@ func awaitReach(t *testing.T, c *sandbox.Cluster, member string, want bool) {
 	}))
 }
 
-func TestTheSandboxDoesWhatItSays(t *testing.T) {
+func TestFaultsAndObservers(t *testing.T) {
 	s := sandbox.New(t, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"tiebreak"}})
 	ctx, eu := t.Context(), s.Cluster("eu")
 
-	t.Run("a cut parts two members until it heals", func(t *testing.T) {
+	t.Run("a cut separates two members until it heals", func(t *testing.T) {
 		awaitReach(t, eu, "tiebreak", true)
 		heal := s.Cut(eu, s.Witness("tiebreak"))
 		awaitReach(t, eu, "tiebreak", false)

@@ -20,7 +20,7 @@ import (
 
 var errBusy = errors.New("a sandbox is already up in this directory: see `sandbox status`, or end it with `sandbox down`")
 
-// lock takes the directory. The server inherits the lock and holds it until it
+// lock locks the directory. The server inherits the lock and holds it until it
 // exits, so unlike a file of process ids it cannot go stale.
 func lock() (*os.File, error) {
 	file, err := os.Open(dir)
@@ -37,8 +37,8 @@ func lock() (*os.File, error) {
 	return file, nil
 }
 
-// empty removes what an earlier sandbox left. It spares a directory that is something else's.
-func empty() error {
+// emptyDir removes what an earlier sandbox left. It refuses a directory that no sandbox made.
+func emptyDir() error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func up(ctx context.Context) error {
 		return err
 	}
 	defer held.Close()
-	if err := empty(); err != nil {
+	if err := emptyDir(); err != nil {
 		return err
 	}
 	log, err := os.Create(serverLog)
@@ -115,7 +115,7 @@ func down(ctx context.Context) error {
 		return err
 	}
 	defer held.Close()
-	if err := empty(); err != nil {
+	if err := emptyDir(); err != nil {
 		return err
 	}
 	return os.Remove(dir)

@@ -44,8 +44,8 @@ func demo(ctx context.Context) (err error) {
 	defer s.Stop()
 
 	overlap := s.WatchOverlap(ctx, namespace, 1)
-	for _, scene := range []func(context.Context, *sandbox.Sandbox) error{deploy, partition, heal, failover} {
-		err := scene(ctx, s)
+	for _, step := range []func(context.Context, *sandbox.Sandbox) error{deploy, partition, heal, failover} {
+		err := step(ctx, s)
 		if ctx.Err() == nil {
 			fmt.Printf("\n%s", s.Status(ctx))
 		}

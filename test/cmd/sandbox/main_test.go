@@ -62,7 +62,7 @@ func TestFromUpToDown(t *testing.T) {
 	}
 }
 
-func TestADirectoryThatNoSandboxMadeIsSpared(t *testing.T) {
+func TestADirectoryThatNoSandboxMadeIsLeftAlone(t *testing.T) {
 	s := newShell(t)
 	s.expect("mkdir .sandbox && echo mine > .sandbox/notes && sandbox up", false, "files that no sandbox made")
 	s.expect("sandbox down", false, "files that no sandbox made")

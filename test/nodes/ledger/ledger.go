@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Version is that of Line's format.
+// Version is the version of Line's format.
 const Version = 1
 
 // Event is why a line was written.

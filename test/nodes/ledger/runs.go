@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// silence is how long a process may write nothing and still count as running.
-const silence = time.Second
+// maxQuiet is how long a process may write nothing and still count as running.
+const maxQuiet = time.Second
 
-// Runs are those of one workload.
+// Runs lists the processes of one workload.
 type Runs []Run
 
 func (runs Runs) where(keep func(Run) bool) Runs {
@@ -22,18 +22,18 @@ func (runs Runs) In(cluster string) Runs {
 	return runs.where(func(r Run) bool { return r.Cluster == cluster })
 }
 
-// StartedAfter keeps the runs that began after the mark: the starts and restarts since then.
-func (runs Runs) StartedAfter(mark time.Time) Runs {
-	return runs.where(func(r Run) bool { return r.First.At.After(mark) })
+// StartedAfter keeps the runs that began after a time: the starts and restarts since then.
+func (runs Runs) StartedAfter(t time.Time) Runs {
+	return runs.where(func(r Run) bool { return r.First.At.After(t) })
 }
 
-// WroteAfter keeps the runs that were alive after the mark.
-func (runs Runs) WroteAfter(mark time.Time) Runs {
-	return runs.where(func(r Run) bool { return r.Last.At.After(mark) })
+// WroteAfter keeps the runs that were alive after a time.
+func (runs Runs) WroteAfter(t time.Time) Runs {
+	return runs.where(func(r Run) bool { return r.Last.At.After(t) })
 }
 
 // Running keeps the runs that are alive now.
-func (runs Runs) Running() Runs { return runs.WroteAfter(time.Now().Add(-silence)) }
+func (runs Runs) Running() Runs { return runs.WroteAfter(time.Now().Add(-maxQuiet)) }
 
 // Clusters names the runs' clusters, sorted.
 func (runs Runs) Clusters() []string {

@@ -33,7 +33,7 @@ func run() error {
 	flag.StringVar(&process.Cluster, "cluster", os.Getenv("NODE"), "the cluster's name")
 	flag.StringVar(&process.Pod, "pod", os.Getenv("POD"), "the pod's name")
 	address := flag.String("ledger", "", "the ledger's `host:port`")
-	stubborn := flag.Bool("ignore-sigterm", false, "write a line for each SIGTERM, and carry on")
+	ignoreSIGTERM := flag.Bool("ignore-sigterm", false, "write a line for each SIGTERM, and carry on")
 	exitAfter := flag.Duration("exit-after", 0, "exit with status 0 after this long")
 	needPID1 := flag.Bool("need-pid-1", false, "exit with status 1 unless this is PID 1")
 	flag.Parse()
@@ -69,7 +69,7 @@ func run() error {
 			if got == syscall.SIGUSR1 {
 				return write(ledger.SIGUSR1)
 			}
-			if err = write(ledger.SIGTERM); err == nil && !*stubborn {
+			if err = write(ledger.SIGTERM); err == nil && !*ignoreSIGTERM {
 				return write(ledger.Exit)
 			}
 		}

@@ -12,62 +12,62 @@ import (
 	"github.com/baton-k8s/baton/test/nodes"
 )
 
-// everywhere deploys an app that is active in each cluster. It has the default
-// ttl: on a busy machine a change of speakers can outlast the short one.
-func (s *scene) everywhere(prefix string) []app {
+// deployOnePerCluster deploys an app that is active in each cluster.
+func (s *scenario) deployOnePerCluster(prefix string, ttl time.Duration) []app {
 	apps := []app{
-		polite(group(prefix+"-eu", s.EU, s.US, s.AP)),
-		polite(group(prefix+"-us", s.US, s.AP, s.EU)),
-		polite(group(prefix+"-ap", s.AP, s.EU, s.US)),
+		exitsOnTerm(group(prefix+"-eu", s.EU, s.US, s.AP)),
+		exitsOnTerm(group(prefix+"-us", s.US, s.AP, s.EU)),
+		exitsOnTerm(group(prefix+"-ap", s.AP, s.EU, s.US)),
 	}
 	for _, a := range apps {
-		a.group.Spec.TTL.Duration = 10 * time.Second
+		a.group.Spec.TTL.Duration = ttl
 	}
 	s.deploy(apps...)
 	return apps
 }
 
-func upgrade(s *scene) {
-	apps := s.everywhere("upgrade")
+func upgrade(s *scenario) {
+	// No voter answers while its leader changes, and here all change at once. That can take longer than the short ttl.
+	apps := s.deployOnePerCluster("upgrade", defaultTTL)
 	// cert-manager makes a new key, which the guards of these apps would not accept from the new pods of Baton.
 	s.shell(`kubectl --context eu -n baton-system delete secret baton-guard
 		kubectl --context eu -n baton-system wait --for create --timeout 2m secret/baton-guard`)
-	mark := time.Now()
+	start := time.Now()
 	s.must(s.Upgrade(s.Context(), "next"))
-	s.Log("Baton rolled in all three clusters at once in", since(mark))
+	s.Log("Baton rolled in all three clusters at once in", since(start))
 	s.replaceCAs()
 	time.Sleep(apps[0].group.Spec.TTL.Duration + time.Second) // Any lease that the old pods renewed last runs out.
-	s.undisturbed(apps...)
+	s.requireUndisturbed(apps...)
 }
 
 // outage stops the API server of us for a minute. Meanwhile the other two renew their certificates, and have pods that their guards keep from running.
 // The kubelet of us may take another minute to see new pods.
-func outage(s *scene) {
-	apps := s.everywhere("outage")
-	held, explained := s.prepareHeldPods(), s.deployBroken()
+func outage(s *scenario) {
+	apps := s.deployOnePerCluster("outage", shortTTL)
+	held, checkCauses := s.prepareHeldPods(), s.deployBroken()
 	s.US.StopAPIServer()
 	minute := time.After(time.Minute)
 
-	held.begin()
+	held.injectFaults()
 	s.renew(s.EU, s.AP)
-	explained()
-	s.weighGuard(s.US, apps[1], minute)
-	s.undisturbed(apps...)
+	checkCauses()
+	s.measureGuard(s.US, apps[1], minute)
+	s.requireUndisturbed(apps...)
 
-	mark := time.Now()
+	start := time.Now()
 	s.must(s.US.StartAPIServer(s.Context()))
 	// Statuses outlive an outage, so only a new group shows that Baton watches the API server again.
 	g := group("afterwards", s.US, s.EU, s.AP)
 	s.create(g)
 	s.awaitOutput(s.US, "get failovergroup "+g.Name, "first decision") // It need not go to us, whose checks have yet to recover.
-	s.Log("Baton had caught up with the API server after", since(mark))
+	s.Log("Baton had caught up with the API server after", since(start))
 	held.check()
-	s.undisturbed(apps...)
+	s.requireUndisturbed(apps...)
 }
 
 // renew renews the leaf certificates, and waits until each of Baton's pods serves the new ones.
-func (s *scene) renew(clusters ...*nodes.Cluster) {
-	mark, before := time.Now(), map[listener]string{}
+func (s *scenario) renew(clusters ...*nodes.Cluster) {
+	start, before := time.Now(), map[listener]string{}
 	for _, c := range clusters {
 		pods, err := c.BatonPods(s.Context())
 		s.must(err)
@@ -89,7 +89,7 @@ func (s *scene) renew(clusters ...*nodes.Cluster) {
 			return err
 		})
 	}
-	s.Logf("All %d listeners served renewed certificates after %v", len(before), since(mark))
+	s.Logf("All %d listeners served renewed certificates after %v", len(before), since(start))
 }
 
 // A listener is a TLS port of one of a member's pods.

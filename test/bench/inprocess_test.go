@@ -24,26 +24,26 @@ import (
 	"github.com/baton-k8s/baton/test/network"
 )
 
-// The layout of a crowd. Every member has every group, as it would from GitOps.
+// These give the layout of an inProcessFleet. Every member has every group, as it would from GitOps.
 const (
-	crowdVoters       = 5
+	voterCount        = 5
 	groupsPerMember   = 5
 	clustersPerGroup  = 3
 	workloadsPerGroup = 10
 )
 
-// A crowd is a fleet in one process. Its members have the real engine, core, policy, store
+// An inProcessFleet is a whole fleet in one process. Its members have the real engine, core, policy, store
 // and mesh, TLS included. Pipes stand in for TCP, and onWork for the enforcers. It runs in a
 // synctest bubble, whose clock waits for every member as if each had processors of its own.
-type crowd struct {
+type inProcessFleet struct {
 	t       *testing.T
-	members []*crowdMember
+	members []*inProcessMember
 	specs   []handover.Spec
-	// sight, if set, is called after each step of each member.
-	sight atomic.Pointer[func(*crowdMember, *member.Replica)]
+	// afterStep, if set, is called after each step of each member.
+	afterStep atomic.Pointer[func(*inProcessMember, *member.Replica)]
 }
 
-type crowdMember struct {
+type inProcessMember struct {
 	agent.Lone
 	name string
 	host *network.Host
@@ -53,16 +53,16 @@ type crowdMember struct {
 	lapses   int
 }
 
-// newCrowd returns once each member has heard from every other that it reaches them all.
-func newCrowd(t *testing.T, size int) *crowd {
+// newInProcessFleet returns once each member has heard from every other that it reaches them all.
+func newInProcessFleet(t *testing.T, size int) *inProcessFleet {
 	t.Helper()
-	c := &crowd{t: t}
-	var wires network.Memory
-	fleet, root := &v1alpha1.Fleet{}, t.TempDir()
+	c := &inProcessFleet{t: t}
+	var pipes network.Memory
+	object, root := &v1alpha1.Fleet{}, t.TempDir()
 	for i := range size {
 		name := fmt.Sprintf("cluster-%03d", i)
 		dir, address, ca := filepath.Join(root, name), name+".example.com:7946", meshtest.NewCA(name)
-		m := &crowdMember{name: name, host: wires.Host(address), reported: map[string]uint64{}, states: map[string]*handover.State{}}
+		m := &inProcessMember{name: name, host: pipes.Host(address), reported: map[string]uint64{}, states: map[string]*handover.State{}}
 		err := ca.Issue(name).Write(dir)
 		if err == nil {
 			m.Lone, err = agent.NewLone(agent.LoneConfig{
@@ -76,14 +76,14 @@ func newCrowd(t *testing.T, size int) *crowd {
 			t.Fatal(err)
 		}
 		c.members = append(c.members, m)
-		fleet.Spec.Members = append(fleet.Spec.Members, v1alpha1.Member{Name: v1alpha1.MemberName(name), Address: address, CABundle: ca.Bundle()})
-		if i < crowdVoters {
-			fleet.Spec.Voters = append(fleet.Spec.Voters, v1alpha1.MemberName(name))
+		object.Spec.Members = append(object.Spec.Members, v1alpha1.Member{Name: v1alpha1.MemberName(name), Address: address, CABundle: ca.Bundle()})
+		if i < voterCount {
+			object.Spec.Voters = append(object.Spec.Voters, v1alpha1.MemberName(name))
 		}
 	}
 	t.Cleanup(func() { time.Sleep(time.Minute) }) // The bubble must outlast every goroutine.
 	for _, m := range c.members {
-		m.SetFleet(fleet)
+		m.SetFleet(object)
 		go func() {
 			if err := m.Run(t.Context()); err != nil {
 				t.Error(err)
@@ -101,7 +101,7 @@ func newCrowd(t *testing.T, size int) *crowd {
 	return c
 }
 
-func (c *crowd) await(check func(*member.Replica) error) {
+func (c *inProcessFleet) await(check func(*member.Replica) error) {
 	c.t.Helper()
 	for _, m := range c.members {
 		if err := host.Wait(c.t.Context(), m.name, func(context.Context) (err error) {
@@ -115,7 +115,7 @@ func (c *crowd) await(check func(*member.Replica) error) {
 
 // addGroups makes each member the first choice of some groups, with the next two as
 // standbys. It returns once every member has heard that each group runs.
-func (c *crowd) addGroups() {
+func (c *inProcessFleet) addGroups() {
 	for i := range len(c.members) * groupsPerMember {
 		spec := handover.Spec{
 			Name: fmt.Sprintf("group-%04d", i), MaxActive: 1, TTL: 10 * time.Second, Damping: handover.Damping{MinInterval: time.Minute, Attempts: 3},
@@ -126,7 +126,7 @@ func (c *crowd) addGroups() {
 		}
 		c.specs = append(c.specs, spec)
 	}
-	health := crowdHealth()
+	health := healthWith()
 	for _, m := range c.members {
 		m.Update(func(core *member.Replica) {
 			core.SetEnforcing(true)
@@ -146,14 +146,14 @@ func (c *crowd) addGroups() {
 	})
 }
 
-func crowdHealth(unfit ...string) placement.Health {
+func healthWith(unfit ...string) placement.Health {
 	return placement.Health{Unfit: unfit, Checks: []placement.Check{
 		{Name: "apiserver", Result: "Pass", Message: "ready"}, {Name: "nodes", Result: "Pass", Message: "a node is Ready"},
 		{Name: "pods", Result: "Pass", Message: "nothing shows that pods cannot run"},
 	}}
 }
 
-func (c *crowd) onWork(m *crowdMember, core *member.Replica, w member.Work) {
+func (c *inProcessFleet) onWork(m *inProcessMember, core *member.Replica, w member.Work) {
 	m.lapses += w.Lapses
 	for _, a := range w.Publish {
 		m.states[a.Key] = a.State
@@ -180,7 +180,7 @@ func (c *crowd) onWork(m *crowdMember, core *member.Replica, w member.Work) {
 	if answered {
 		go m.Update(func(*member.Replica) {})
 	}
-	if sight := c.sight.Load(); sight != nil {
-		(*sight)(m, core)
+	if afterStep := c.afterStep.Load(); afterStep != nil {
+		(*afterStep)(m, core)
 	}
 }

@@ -31,38 +31,38 @@ const (
 	longWait = 20 * time.Minute
 )
 
-// A scene is two clusters and a witness, whose methods fail the benchmark
+// A fleet is two clusters and a witness, whose methods fail the benchmark
 // instead of returning errors. Each group has a namespace of its own name.
-type scene struct {
+type fleet struct {
 	*sandbox.Sandbox
 	b      *testing.B
 	ctx    context.Context //nolint:containedctx // It is the benchmark's.
 	eu, us *sandbox.Cluster
 }
 
-func newScene(b *testing.B) scene {
+func newFleet(b *testing.B) fleet {
 	b.Helper()
 	s := sandbox.New(b, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"witness"}, ProbePeriod: probePeriod})
-	return scene{s, b, b.Context(), s.Cluster("eu"), s.Cluster("us")}
+	return fleet{s, b, b.Context(), s.Cluster("eu"), s.Cluster("us")}
 }
 
-// newQuietScene has no controllers, which would take more of the CPU than what is measured.
-func newQuietScene(b *testing.B) scene {
+// newFleetWithNoControllers has no controllers, which would take more of the CPU than what is measured.
+func newFleetWithNoControllers(b *testing.B) fleet {
 	b.Helper()
-	s := newScene(b)
+	s := newFleet(b)
 	s.eu.StopControllers()
 	s.us.StopControllers()
 	return s
 }
 
-func (s scene) must(err error) {
+func (s fleet) must(err error) {
 	s.b.Helper()
 	if err != nil {
 		s.b.Fatal(err)
 	}
 }
 
-func (s scene) other(c *sandbox.Cluster) *sandbox.Cluster {
+func (s fleet) other(c *sandbox.Cluster) *sandbox.Cluster {
 	if c == s.eu {
 		return s.us
 	}
@@ -70,7 +70,7 @@ func (s scene) other(c *sandbox.Cluster) *sandbox.Cluster {
 }
 
 // await waits until check returns nil. It asks seldom, so as to take little CPU.
-func (s scene) await(what string, check func() error) {
+func (s fleet) await(what string, check func() error) {
 	s.b.Helper()
 	var last error
 	if wait.PollUntilContextTimeout(s.ctx, 500*time.Millisecond, longWait, true, func(context.Context) (bool, error) {
@@ -82,7 +82,7 @@ func (s scene) await(what string, check func() error) {
 }
 
 // each calls do for 0 to n-1, from so many clients.
-func (s scene) each(n, clients int, do func(i int) error) {
+func (s fleet) each(n, clients int, do func(i int) error) {
 	s.b.Helper()
 	var all errgroup.Group
 	all.SetLimit(clients)
@@ -93,7 +93,7 @@ func (s scene) each(n, clients int, do func(i int) error) {
 }
 
 // client has the API server's own encoding, and no rate limit.
-func (s scene) client(config *rest.Config) kubernetes.Interface {
+func (s fleet) client(config *rest.Config) kubernetes.Interface {
 	config = rest.CopyConfig(config)
 	config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
@@ -122,7 +122,7 @@ func namespaceYAML(name string) string {
 }
 
 // addGroups returns once eu runs them. Each of spec is a field of their specs.
-func (s scene) addGroups(groups []string, spec ...string) {
+func (s fleet) addGroups(groups []string, spec ...string) {
 	s.b.Helper()
 	var text strings.Builder
 	for _, name := range groups {
@@ -134,13 +134,13 @@ func (s scene) addGroups(groups []string, spec ...string) {
 }
 
 // awaitActiveIn waits until c runs the groups and the other cluster stands by.
-func (s scene) awaitActiveIn(c *sandbox.Cluster, groups ...string) {
+func (s fleet) awaitActiveIn(c *sandbox.Cluster, groups ...string) {
 	s.b.Helper()
 	s.awaitPhase(c, "Active", groups...)
 	s.awaitPhase(s.other(c), "Standby", groups...)
 }
 
-func (s scene) awaitPhase(c *sandbox.Cluster, phase string, groups ...string) {
+func (s fleet) awaitPhase(c *sandbox.Cluster, phase string, groups ...string) {
 	s.b.Helper()
 	for _, name := range groups {
 		s.awaitStatus(c, name, phase, func(status v1alpha1.FailoverGroupStatus) bool { return status.Phase == phase })
@@ -148,7 +148,7 @@ func (s scene) awaitPhase(c *sandbox.Cluster, phase string, groups ...string) {
 }
 
 // awaitKnown waits until c has heard of n workloads in each cluster, and sees both as fit.
-func (s scene) awaitKnown(c *sandbox.Cluster, group string, n int) {
+func (s fleet) awaitKnown(c *sandbox.Cluster, group string, n int) {
 	s.b.Helper()
 	s.awaitStatus(c, group, "all workloads known", func(status v1alpha1.FailoverGroupStatus) bool {
 		return len(status.Clusters) == 2 && !slices.ContainsFunc(status.Clusters, func(c v1alpha1.ClusterStatus) bool {
@@ -157,7 +157,7 @@ func (s scene) awaitKnown(c *sandbox.Cluster, group string, n int) {
 	})
 }
 
-func (s scene) awaitStatus(c *sandbox.Cluster, group, what string, check func(v1alpha1.FailoverGroupStatus) bool) {
+func (s fleet) awaitStatus(c *sandbox.Cluster, group, what string, check func(v1alpha1.FailoverGroupStatus) bool) {
 	s.b.Helper()
 	s.await(fmt.Sprintf("%s in %s: %s", group, c.Name, what), func() error {
 		g, err := c.Group(s.ctx, group)
@@ -188,10 +188,12 @@ func application(namespace string, i int, labels map[string]string) *appsv1.Depl
 	}
 }
 
-func joining(group string) map[string]string { return map[string]string{workload.LabelGroup: group} }
+func groupLabels(group string) map[string]string {
+	return map[string]string{workload.LabelGroup: group}
+}
 
 // deploy creates applications from to to-1 in a cluster, spread over the namespaces.
-func (s scene) deploy(c *sandbox.Cluster, namespaces []string, from, to int, labels func(namespace string) map[string]string) {
+func (s fleet) deploy(c *sandbox.Cluster, namespaces []string, from, to int, labels func(namespace string) map[string]string) {
 	s.b.Helper()
 	api := s.client(c.Config).AppsV1()
 	s.each(to-from, atOnce, func(i int) error {
@@ -202,21 +204,21 @@ func (s scene) deploy(c *sandbox.Cluster, namespaces []string, from, to int, lab
 }
 
 // deployEverywhere puts applications from to to-1 in the groups, in both clusters.
-func (s scene) deployEverywhere(groups []string, from, to int) {
+func (s fleet) deployEverywhere(groups []string, from, to int) {
 	s.b.Helper()
-	s.deploy(s.eu, groups, from, to, joining)
-	s.deploy(s.us, groups, from, to, joining)
+	s.deploy(s.eu, groups, from, to, groupLabels)
+	s.deploy(s.us, groups, from, to, groupLabels)
 }
 
 // orderSwitch does not wait for the move.
-func (s scene) orderSwitch(group string, to *sandbox.Cluster) {
+func (s fleet) orderSwitch(group string, to *sandbox.Cluster) {
 	s.b.Helper()
 	s.must(to.ApplyYAML(s.ctx, fmt.Sprintf("{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: order-%d}, spec: {action: Switch, group: %s, cluster: %s}}",
 		time.Now().UnixNano(), group, to.Name)))
 }
 
-// neverTwice fails the benchmark if the group has pods in both clusters at once before it ends.
-func (s scene) neverTwice(group string) {
+// forbidOverlap fails the benchmark if the group has pods in both clusters at once before it ends.
+func (s fleet) forbidOverlap(group string) {
 	check := s.WatchOverlap(context.WithoutCancel(s.ctx), group, 1)
 	s.b.Cleanup(func() {
 		if err := check(); err != nil {

@@ -20,28 +20,31 @@ import (
 	"github.com/baton-k8s/baton/test/nodes"
 )
 
+// optOut is the annotation that turns a workload's guard off.
 const optOut = "baton.dev/guard"
 
-// A scene is one scenario's use of the fleet.
-type scene struct {
+const shortTTL, defaultTTL = 5 * time.Second, 10 * time.Second
+
+// A scenario is one test on the shared fleet. created has the objects to delete after it.
+type scenario struct {
 	*testing.T
 	*nodes.Fleet
-	made []client.Object
+	created []client.Object
 }
 
-// play runs a scenario, and then deletes what it made from the clusters that
+// runScenario runs a scenario, and then deletes what it made from the clusters that
 // are up. A failed one is left as it is.
-func play(t *testing.T, fleet *nodes.Fleet, scenario func(*scene)) {
-	s := &scene{T: t, Fleet: fleet}
+func runScenario(t *testing.T, fleet *nodes.Fleet, steps func(*scenario)) {
+	s := &scenario{T: t, Fleet: fleet}
 	defer func() {
 		if t.Failed() {
 			t.Log(fleet.Describe(t.Context()))
 		}
 	}()
-	if scenario(s); t.Failed() {
+	if steps(s); t.Failed() {
 		return
 	}
-	for _, object := range slices.Backward(s.made) {
+	for _, object := range slices.Backward(s.created) {
 		s.each(func(ctx context.Context, c *nodes.Cluster) error {
 			if !c.APIServerUp() {
 				return nil
@@ -51,9 +54,9 @@ func play(t *testing.T, fleet *nodes.Fleet, scenario func(*scene)) {
 	}
 }
 
-// part runs checks as a subtest, so that a failure names the behaviour and hides no other.
-func (s *scene) part(name string, check func(*scene)) {
-	s.Run(name, func(t *testing.T) { check(&scene{T: t, Fleet: s.Fleet}) })
+// subtest runs checks as a subtest, so that a failure names the behaviour and hides no other.
+func (s *scenario) subtest(name string, check func(*scenario)) {
+	s.Run(name, func(t *testing.T) { check(&scenario{T: t, Fleet: s.Fleet}) })
 }
 
 func clone(object client.Object) client.Object {
@@ -61,35 +64,35 @@ func clone(object client.Object) client.Object {
 	return copied
 }
 
-func (s *scene) must(err error) {
+func (s *scenario) must(err error) {
 	s.Helper()
 	must(s.T, err)
 }
 
-func (s *scene) each(do func(context.Context, *nodes.Cluster) error) {
+func (s *scenario) each(do func(context.Context, *nodes.Cluster) error) {
 	s.Helper()
 	s.must(s.Each(s.Context(), do))
 }
 
-func (s *scene) await(what string, check func(context.Context) error) {
+func (s *scenario) await(what string, check func(context.Context) error) {
 	s.Helper()
 	s.must(host.Wait(s.Context(), what, check))
 }
 
 // create makes the objects in every cluster.
-func (s *scene) create(objects ...client.Object) {
+func (s *scenario) create(objects ...client.Object) {
 	s.Helper()
 	for _, object := range objects {
-		s.made = append(s.made, object)
+		s.created = append(s.created, object)
 		s.each(func(ctx context.Context, c *nodes.Cluster) error { return c.Client.Create(ctx, clone(object)) })
 	}
 }
 
-// group returns a group with a short ttl that prefers the clusters in that order.
+// group returns a group with a short ttl, which prefers the clusters in that order.
 func group(name string, clusters ...*nodes.Cluster) *v1alpha1.FailoverGroup {
 	g := &v1alpha1.FailoverGroup{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       v1alpha1.FailoverGroupSpec{Namespaces: []string{restricted, plain}, TTL: &metav1.Duration{Duration: 5 * time.Second}},
+		Spec:       v1alpha1.FailoverGroupSpec{Namespaces: []string{restricted, plain}, TTL: &metav1.Duration{Duration: shortTTL}},
 	}
 	for _, c := range clusters {
 		g.Spec.Clusters = append(g.Spec.Clusters, v1alpha1.MemberName(c.Name))
@@ -111,21 +114,21 @@ func (a app) pod() *corev1.PodSpec { return &a.Spec.Template.Spec }
 // named is an app, or another workload whose name is its name in the ledger.
 type named interface{ GetName() string }
 
-// polite exits on SIGTERM, and runs as a named user under the restricted level.
-func polite(g *v1alpha1.FailoverGroup) app {
-	return app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-polite")), g}
+// exitsOnTerm returns an app that exits on SIGTERM, and runs as a named user under the restricted level.
+func exitsOnTerm(g *v1alpha1.FailoverGroup) app {
+	return app{nodes.Deployment(restricted, g.Name, nodes.Template(g.Name+"-exits")), g}
 }
 
-// stubborn ignores SIGTERM, and runs as root.
-func stubborn(g *v1alpha1.FailoverGroup) app {
-	return app{nodes.Deployment(plain, g.Name, nodes.AsRoot(nodes.Template(g.Name+"-stubborn", "-ignore-sigterm"))), g}
+// ignoresTerm returns an app that ignores SIGTERM, and runs as root.
+func ignoresTerm(g *v1alpha1.FailoverGroup) app {
+	return app{nodes.Deployment(plain, g.Name, nodes.AsRoot(nodes.Template(g.Name+"-ignores", "-ignore-sigterm"))), g}
 }
 
 // deploy creates the apps and their groups, and waits until each runs in its group's first cluster.
-func (s *scene) deploy(apps ...app) {
+func (s *scenario) deploy(apps ...app) {
 	s.Helper()
 	for _, a := range apps {
-		if !slices.Contains(s.made, client.Object(a.group)) {
+		if !slices.Contains(s.created, client.Object(a.group)) {
 			s.create(a.group)
 		}
 	}
@@ -150,7 +153,7 @@ func (s *scene) deploy(apps ...app) {
 }
 
 // awaitCanaries waits until both forms of the guard have been tried in a namespace.
-func (s *scene) awaitCanaries(namespace string, clusters ...*nodes.Cluster) {
+func (s *scenario) awaitCanaries(namespace string, clusters ...*nodes.Cluster) {
 	s.Helper()
 	for _, c := range clusters {
 		s.awaitOutput(c, "get -n baton-system configmap baton-canaries -o yaml", " "+namespace+".user", " "+namespace+".root")
@@ -158,7 +161,7 @@ func (s *scene) awaitCanaries(namespace string, clusters ...*nodes.Cluster) {
 }
 
 // awaitOutput runs kubectl until it prints all the texts.
-func (s *scene) awaitOutput(c *nodes.Cluster, command string, texts ...string) {
+func (s *scenario) awaitOutput(c *nodes.Cluster, command string, texts ...string) {
 	s.Helper()
 	s.await(fmt.Sprintf("kubectl %s in %s to print %q", command, c.Name, texts), func(ctx context.Context) error {
 		out, err := c.Kubectl(ctx, strings.Fields(command)...)
@@ -172,7 +175,7 @@ func (s *scene) awaitOutput(c *nodes.Cluster, command string, texts ...string) {
 
 // awaitGroup waits until every cluster says that the group is active in its
 // first, and that one has at least so many workloads, all of them ready.
-func (s *scene) awaitGroup(g *v1alpha1.FailoverGroup, workloads int32) {
+func (s *scenario) awaitGroup(g *v1alpha1.FailoverGroup, workloads int32) {
 	s.Helper()
 	active := string(g.Spec.Clusters[0])
 	s.await("group "+g.Name, func(ctx context.Context) error {
@@ -192,7 +195,7 @@ func (s *scene) awaitGroup(g *v1alpha1.FailoverGroup, workloads int32) {
 }
 
 // awaitOnly waits until the ledger shows the app running in those clusters, given sorted, and no other.
-func (s *scene) awaitOnly(a named, clusters ...string) {
+func (s *scenario) awaitOnly(a named, clusters ...string) {
 	s.Helper()
 	s.await(fmt.Sprint(a.GetName(), " to run in ", clusters), func(context.Context) error {
 		if runs := s.Ledger.Runs(a.GetName()); !slices.Equal(runs.Running().Clusters(), clusters) {
@@ -202,8 +205,8 @@ func (s *scene) awaitOnly(a named, clusters ...string) {
 	})
 }
 
-// moved waits until the apps run in one cluster only, and requires that they never ran in two at once.
-func (s *scene) moved(mark time.Time, from, to *nodes.Cluster, apps ...app) {
+// awaitMoved waits until the apps run in one cluster only, and requires that they never ran in two at once.
+func (s *scenario) awaitMoved(start time.Time, from, to *nodes.Cluster, apps ...app) {
 	s.Helper()
 	for _, w := range writers(apps...) {
 		s.awaitOnly(w, to.Name)
@@ -212,17 +215,17 @@ func (s *scene) moved(mark time.Time, from, to *nodes.Cluster, apps ...app) {
 			s.Fatalf("%s ran in two clusters for %v:%s", w, longest, runs)
 		}
 		s.Logf("%s: last line in %s after %v, first in %s after %v", w,
-			from.Name, between(mark, runs.In(from.Name).Last().At), to.Name, between(mark, runs.In(to.Name).StartedAfter(mark).First().At))
+			from.Name, between(start, runs.In(from.Name).Last().At), to.Name, between(start, runs.In(to.Name).StartedAfter(start).First().At))
 	}
 }
 
-// undisturbed requires that each app's first process still runs, was never signalled, and had no other.
-func (s *scene) undisturbed(apps ...app) {
+// requireUndisturbed requires that each app's first process still runs, was never signalled, and is the only one that it has had.
+func (s *scenario) requireUndisturbed(apps ...app) {
 	s.Helper()
-	mark := time.Now()
+	start := time.Now()
 	for _, a := range apps {
 		s.await("a line from "+a.Name, func(context.Context) error {
-			if runs := s.Ledger.Runs(a.Name); len(runs.WroteAfter(mark)) == 0 {
+			if runs := s.Ledger.Runs(a.Name); len(runs.WroteAfter(start)) == 0 {
 				return fmt.Errorf("its runs are:%s", runs)
 			}
 			return nil
@@ -233,7 +236,7 @@ func (s *scene) undisturbed(apps ...app) {
 	}
 }
 
-func (s *scene) awaitBaton() {
+func (s *scenario) awaitBaton() {
 	s.Helper()
 	s.each(func(ctx context.Context, c *nodes.Cluster) error { return c.AwaitBaton(ctx) })
 }

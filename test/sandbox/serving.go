@@ -22,9 +22,9 @@ func (s *Sandbox) WatchServing(ctx context.Context, namespace, name string) (tak
 	var mu sync.Mutex // guards samples
 	var samples []Sample
 	go func() {
-		var found census
+		var found podsByCluster
 		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-			found = s.census(ctx, namespace, found)
+			found = s.listPods(ctx, namespace, found)
 			sample := Sample{At: time.Now()}
 			for _, cluster := range slices.Sorted(maps.Keys(found)) {
 				if countReady(slices.DeleteFunc(slices.Clone(found[cluster]), func(p corev1.Pod) bool { return p.Labels["app"] != name })) > 0 {

@@ -13,36 +13,36 @@ import (
 	"github.com/baton-k8s/baton/test/nodes"
 )
 
-// ordinaryGrace is that of the ordinary apps.
-const ordinaryGrace = 6 * time.Second
+// chartGrace is the termination grace of chartApps.
+const chartGrace = 6 * time.Second
 
-// ordinary returns apps as public charts write them. Each ignores SIGTERM, and each image holds only static programs.
-func ordinary(g *v1alpha1.FailoverGroup) []app {
-	stubbornIn := func(namespace, name string) app {
+// chartApps returns apps with the security settings that public Helm charts use. Each ignores SIGTERM, and each image holds only static programs.
+func chartApps(g *v1alpha1.FailoverGroup) []app {
+	newApp := func(namespace, name string) app {
 		a := app{nodes.Deployment(namespace, g.Name, nodes.Template(g.Name+"-"+name, "-ignore-sigterm")), g}
-		a.pod().TerminationGracePeriodSeconds = new(int64(ordinaryGrace.Seconds()))
+		a.pod().TerminationGracePeriodSeconds = new(int64(chartGrace.Seconds()))
 		a.pod().Containers[0].SecurityContext.ReadOnlyRootFilesystem = new(true)
 		return a
 	}
-	seLinux := stubbornIn(restricted, "empty-selinux")
+	seLinux := newApp(restricted, "empty-selinux")
 	seLinux.pod().Containers[0].SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{}
 
 	// The first two images have the same user, so each of their guards could signal both containers.
-	images := withUserOfImage(stubbornIn(restricted, "images"))
+	images := withUserOfImage(newApp(restricted, "images"))
 	images.addContainer("same-user", nodes.StopSignalImage)
 	images.addContainer("tini", nodes.TiniImage)
 
 	// A kubelet without AppArmor admits no other profile than this.
-	profiles := stubbornIn(plain, "profiles")
+	profiles := newApp(plain, "profiles")
 	profiles.addContainer("unconfined", nodes.LedgerImage).SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeUnconfined}
 
-	privileged := stubbornIn(plain, "privileged")
+	privileged := newApp(plain, "privileged")
 	privileged.pod().Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 	return []app{seLinux, images, profiles, privileged}
 }
 
 // admitsAppArmor asks only the API server, as a kubelet without AppArmor runs no pod that names the default profile.
-func (s *scene) admitsAppArmor(active *nodes.Cluster, g *v1alpha1.FailoverGroup) {
+func (s *scenario) admitsAppArmor(active *nodes.Cluster, g *v1alpha1.FailoverGroup) {
 	for way, state := range map[string]func(*corev1.Pod){
 		"field": func(pod *corev1.Pod) {
 			pod.Spec.Containers[0].SecurityContext.AppArmorProfile = &corev1.AppArmorProfile{Type: corev1.AppArmorProfileTypeRuntimeDefault}
@@ -68,7 +68,7 @@ func withUserOfImage(a app) app {
 	return a
 }
 
-// addContainer adds one that ignores SIGTERM, and writes to the ledger under a name of its own.
+// addContainer adds a container that ignores SIGTERM, and writes to the ledger under a name of its own.
 func (a app) addContainer(name, image string) *corev1.Container {
 	c := a.pod().Containers[0].DeepCopy()
 	c.Name, c.Image, c.Args = name, image, nodes.Args(a.Name+"-"+name, "-ignore-sigterm")
@@ -76,12 +76,12 @@ func (a app) addContainer(name, image string) *corev1.Container {
 	return &a.pod().Containers[len(a.pod().Containers)-1]
 }
 
-// A writer is a name in the ledger.
+// A writer is the name under which one container writes to the ledger.
 type writer string
 
 func (w writer) GetName() string { return string(w) }
 
-// writers returns one for each container of the apps.
+// writers returns a writer for each container of the apps.
 func writers(apps ...app) []writer {
 	var all []writer
 	for _, a := range apps {
@@ -93,15 +93,15 @@ func writers(apps ...app) []writer {
 	return all
 }
 
-// stoppedByGuards requires that each container of the ordinary apps got one SIGTERM, and then most of its grace.
-func (s *scene) stoppedByGuards(c *nodes.Cluster, apps ...app) {
+// requireStoppedByGuards requires that each container of chartApps got one SIGTERM, and then most of its grace.
+func (s *scenario) requireStoppedByGuards(c *nodes.Cluster, apps ...app) {
 	s.Helper()
 	for _, w := range writers(apps...) {
 		runs := s.Ledger.Runs(w.GetName()).In(c.Name)
 		if len(runs) != 1 || len(runs[0].SIGTERMs) != 1 {
 			s.Errorf("%s should run once and get one SIGTERM:%s", w, runs)
-		} else if had := between(runs[0].SIGTERMs[0], runs[0].Last.At); had <= ordinaryGrace/2 {
-			s.Errorf("%s was killed %v after SIGTERM, and its grace is %v", w, had, ordinaryGrace)
+		} else if had := between(runs[0].SIGTERMs[0], runs[0].Last.At); had <= chartGrace/2 {
+			s.Errorf("%s was killed %v after SIGTERM, and its grace is %v", w, had, chartGrace)
 		} else {
 			s.Logf("%s was killed %v after SIGTERM", w, had)
 		}

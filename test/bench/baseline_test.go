@@ -1,0 +1,120 @@
+package bench
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/baton-k8s/baton/test/host"
+	"github.com/baton-k8s/baton/test/network"
+	"github.com/baton-k8s/baton/test/pki"
+	"github.com/baton-k8s/baton/test/sandbox"
+)
+
+var (
+	noopPort  = flag.Int("noop-port", 0, "if set, be the webhook that does nothing, on this `port`")
+	noopCerts = flag.String("noop-certs", "", "that webhook's `directory` of certificates")
+)
+
+// Workloads in these namespaces go through the no-op webhook: by the plainest entry
+// that selects by label, or by one that also has the match conditions of Baton's.
+const (
+	plainNamespace      = "plain"
+	conditionsNamespace = "conditions"
+
+	labelBaseline = "bench.baton.dev/baseline"
+)
+
+func baselineLabels(namespace string) map[string]string {
+	return map[string]string{labelBaseline: namespace}
+}
+
+// recordBoth judges a figure against the plain entry, and then against the one like Baton's.
+func recordBoth(b *testing.B, what, unit string, value, plain, withConditions, times float64) {
+	b.Helper()
+	record(b, within(what, unit, value, plain, times))
+	record(b, within(what+", same match conditions", unit, value, withConditions, times))
+}
+
+func serveNoopWebhook() error {
+	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: *noopPort, CertDir: *noopCerts})
+	server.Register("/", &webhook.Admission{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+		return admission.Allowed("")
+	})})
+	return server.Start(context.Background())
+}
+
+// relay puts a proxy in front of a port, as the sandbox does for all that Baton serves and calls.
+func (s fleet) relay(port host.Port) host.Port {
+	var front host.Port
+	s.must(host.Claim(&front))
+	links := network.New()
+	s.b.Cleanup(links.Close)
+	_, err := links.Serve(front.Addr(), network.To("client", network.Backend{Endpoint: "server", Addr: port.Addr()}))
+	s.must(err)
+	return front
+}
+
+// bareClient reaches a cluster by the same route as Baton.
+func (s fleet) bareClient(c *sandbox.Cluster) kubernetes.Interface {
+	config := rest.CopyConfig(c.Config)
+	config.Host = "https://" + s.relay(c.Port).Addr()
+	return s.client(config)
+}
+
+// addNoopWebhook starts the webhook that does nothing, as a process, and registers it in a cluster.
+func (s fleet) addNoopWebhook(c *sandbox.Cluster) {
+	s.b.Helper()
+	dir := s.b.TempDir()
+	ca, err := pki.NewCA("no-op")
+	s.must(err)
+	s.must(ca.Issue(filepath.Join(dir, "certs"), "127.0.0.1"))
+	var port host.Port
+	s.must(host.Claim(&port))
+	self, err := os.Executable()
+	s.must(err)
+	process, err := host.Start(filepath.Join(dir, "log"), self, fmt.Sprint("-noop-port=", port), "-noop-certs="+filepath.Join(dir, "certs"))
+	s.must(err)
+	s.b.Cleanup(process.Kill)
+
+	s.must(c.ApplyYAML(s.ctx, namespaceYAML(plainNamespace)+namespaceYAML(conditionsNamespace)))
+	configurations := c.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	baton, err := configurations.Get(s.ctx, "baton", metav1.GetOptions{})
+	s.must(err)
+	withConditions := baton.Webhooks[0]
+	withConditions.Name, withConditions.ObjectSelector = "conditions.bench.baton.dev", &metav1.LabelSelector{MatchLabels: baselineLabels(conditionsNamespace)}
+	withConditions.ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://" + s.relay(port).Addr() + "/"), CABundle: ca.PEM}
+	plain := withConditions
+	plain.Name, plain.ObjectSelector = "plain.bench.baton.dev", &metav1.LabelSelector{MatchLabels: baselineLabels(plainNamespace)}
+	plain.NamespaceSelector, plain.MatchConditions = nil, nil
+	_, err = configurations.Create(s.ctx, &admissionv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "no-op"}, Webhooks: []admissionv1.MutatingWebhook{plain, withConditions},
+	}, metav1.CreateOptions{})
+	s.must(err)
+	s.await("the API server to call the no-op webhook", func() error {
+		_, err := c.Clientset.AppsV1().Deployments(plainNamespace).Create(s.ctx, application(plainNamespace, 0, baselineLabels(plainNamespace)), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if calls, _ := s.apiMetrics(c).Sum("apiserver_admission_webhook_request_total", "name=plain.bench.baton.dev", "code=200"); err == nil && calls == 0 {
+			return fmt.Errorf("%s has not called it", c.Name)
+		}
+		return err
+	})
+}
+
+func (s fleet) apiMetrics(c *sandbox.Cluster) sandbox.Metrics {
+	s.b.Helper()
+	text, err := c.Clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(s.ctx)
+	s.must(err)
+	metrics, err := sandbox.ParseMetrics(string(text))
+	s.must(err)
+	return metrics
+}
