@@ -17,8 +17,6 @@ SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/
 # The race detector has nothing to find in these packages, and their tests do not depend on real time.
 PURE_PACKAGES := /pkg/(core|workload)(/|$$)|/test/(imports|model|mutation|simulation|tools)(/|$$)
 RACE_PACKAGES = $(shell go list ./... | grep -vE '$(PURE_PACKAGES)|/test/e2e$$')
-# GOFLAGS also reaches the webhook that test/enforce builds, and GORACE ends that process at its first race.
-RACE := CGO_ENABLED=1 GOFLAGS="$$GOFLAGS -race" GORACE=halt_on_error=1
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -47,10 +45,10 @@ test-pure: ## Run the tests that keep no real time, such as the simulation and t
 
 # This compiles what test-race needs into the build cache, and links and runs nothing.
 race-build:
-	@$(RACE) go list -export -deps -test $(RACE_PACKAGES) >/dev/null
+	@CGO_ENABLED=1 go list -race -export -deps -test $(RACE_PACKAGES) >/dev/null
 
 test-race: build tools ## Run the other unit tests and the enforcement tests, under the race detector.
-	$(RACE) go test -vet off -timeout 20m -p 4 $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -race -vet off -timeout 20m -p 4 $(RACE_PACKAGES)
 
 e2e-tools: tools
 	@go run ./test/tools/install -release

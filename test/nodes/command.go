@@ -79,7 +79,8 @@ func (f *Fleet) writeScript(name string, command ...string) error {
 }
 
 func (f *Fleet) writeKubectl() error {
-	path := filepath.Join(f.root, "bin") + ":" + os.Getenv("PATH")
+	// kubectl finds the plugin on this PATH, and the plugin finds kubectl.
+	path := filepath.Join(f.root, "bin") + ":" + filepath.Dir(f.tools.Kubectl) + ":" + os.Getenv("PATH")
 	return f.writeScript("kubectl", "nsenter", fmt.Sprint("--target=", os.Getpid()), "--net",
 		"env", "PATH="+path, "KUBECONFIG="+f.Kubeconfig, "KUBECACHEDIR="+filepath.Join(f.dir, "cache"), f.tools.Kubectl)
 }
