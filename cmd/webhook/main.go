@@ -1,5 +1,5 @@
 // Command webhook enforces gossip's verdicts in one cluster: it serves
-// admission, and sweeps what exists already.
+// admission, and reconciles the workloads that exist already.
 package main
 
 import (
@@ -24,7 +24,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -35,7 +34,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/pkg/webhook/admission"
-	"github.com/baton-k8s/baton/pkg/webhook/reconcile"
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
 )
 
 type options struct {
@@ -66,7 +65,7 @@ func main() {
 		debug.SetGCPercent(50) // Nearly all of the heap is a cache that stays, and garbage comes only in bursts.
 	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	slog.SetDefault(log) // For net/http.
+	slog.SetDefault(log) // net/http logs through the default logger.
 	klog.SetSlogLogger(log)
 	ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 	if err := run(o, log); err != nil {
@@ -81,38 +80,33 @@ func run(o options, log *slog.Logger) error {
 	if err != nil || port == 0 {
 		return fmt.Errorf("--listen is %q, and must be host:port or :port", o.listen)
 	}
-	if err := noticeDeadConnections(); err != nil {
+	if err := detectDeadConnections(); err != nil {
 		return err
 	}
 	cluster, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
 	if err != nil {
 		return err
 	}
-	cluster.QPS = -1 // Admitting a group takes one request, and a thousand may be applied at once.
-	api, err := metadata.NewForConfig(cluster)
+	client, err := kube.NewClient(cluster, o.namespace)
 	if err != nil {
 		return err
 	}
-	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), certificateExpiry(o.certDir))
-	sweeper, err := reconcile.New(reconcile.Config{
-		Cluster: cluster, Namespace: o.namespace, Replica: o.replica,
-		Verdicts: verdictrpc.NewClient(o.gossip, log), Metrics: metrics, Log: log,
-	})
-	if err != nil {
-		return err
-	}
-	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
-	admission.Mutator{Cluster: sweeper}.Register(server)
-	// A panic must fail the call, which an entry that fails open forgives. A recovered one would be a refusal.
-	server.Register("/validate", &webhook.Admission{Handler: admission.Validator{Policy: policy.Validate, API: api}, RecoverPanic: new(false)})
-	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cluster: sweeper}, RecoverPanic: new(false)})
 
-	leaving, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	terminating, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	serving, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	context.AfterFunc(leaving, func() { time.AfterFunc(o.shutdownDelay, cancel) })
+	context.AfterFunc(terminating, func() { time.AfterFunc(o.shutdownDelay, cancel) })
+	group, ctx := errgroup.WithContext(serving)
+
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), certificateExpiry(o.certDir))
+	enforcer := newEnforcer(ctx, client, verdictrpc.NewClient(o.gossip, log), o.replica, metrics, log)
+	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
+	enforcer.mutator.Register(server)
+	// A panic must fail the call, so that an entry that fails open admits the request. A recovered panic would be a refusal.
+	server.Register("/validate", &webhook.Admission{Handler: admission.Validator{Policy: policy.Validate, API: client.Metadata}, RecoverPanic: new(false)})
+	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cache: enforcer.cache}, RecoverPanic: new(false)})
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{metrics, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
@@ -126,7 +120,7 @@ func run(o options, log *slog.Logger) error {
 		return err
 	}
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := errors.Join(context.Cause(leaving), sweeper.Ready(), started(r)); err != nil {
+		if err := errors.Join(context.Cause(terminating), enforcer.ready(), started(r)); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -134,8 +128,7 @@ func run(o options, log *slog.Logger) error {
 	})
 	probes := &http.Server{Addr: o.metricsListen, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 
-	group, ctx := errgroup.WithContext(serving)
-	group.Go(func() error { sweeper.Run(ctx); return nil })
+	group.Go(func() error { enforcer.run(ctx); return nil })
 	group.Go(func() error { return server.Start(ctx) })
 	group.Go(func() error { <-ctx.Done(); return probes.Close() })
 	group.Go(func() error {

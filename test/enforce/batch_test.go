@@ -17,7 +17,7 @@ import (
 
 // missed is a parked CronJob whose only recent slot, an hour ago, passed while
 // it was suspended. Resumed with no mark, its controller would run that at once.
-func (s *scene) missed(name, annotations string) (slot time.Time) {
+func (s *fixture) missed(name, annotations string) (slot time.Time) {
 	s.Helper()
 	zone, err := time.LoadLocation("Asia/Kolkata")
 	s.must(err)
@@ -31,7 +31,7 @@ func (s *scene) missed(name, annotations string) (slot time.Time) {
 }
 
 // ran waits for the CronJob's controller to run the slot of control, and returns the CronJobs that have Jobs.
-func (s *scene) ran(control string) (cronJobs []string) {
+func (s *fixture) ran(control string) (cronJobs []string) {
 	s.Helper()
 	s.wait("the slot of "+control+" runs", func() bool {
 		var jobs batchv1.JobList
@@ -47,18 +47,18 @@ func (s *scene) ran(control string) (cronJobs []string) {
 	return cronJobs
 }
 
-func TestJ1_J2_ASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *testing.T) {
+func TestASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	done, gap := s.missed("done", ""), s.missed("gap", "")
 	s.verdict.Inherited = false
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	// Whoever writes, it stays suspended until the last active has been heard.
 	s.kubectl("", "patch", "cronjob/done", "-p", `{"spec":{"suspend":false}}`)
 	s.is("CronJob/done", suspend, "true")
 
 	s.verdict.Inherited = true
-	s.hear(contract.Remote{Previous: true}, contract.Workload{Key: "CronJob/done", LastSlot: done}, contract.Workload{Key: "CronJob/gap", LastSlot: gap.Add(-24 * time.Hour)})
+	s.setRemote(contract.Remote{Previous: true}, contract.Workload{Key: "CronJob/done", LastSlot: done}, contract.Workload{Key: "CronJob/gap", LastSlot: gap.Add(-24 * time.Hour)})
 	s.publish(follower)
 	s.kubectl("", "patch", "cronjob/done", "-p", `{"spec":{"suspend":false}}`)
 	s.is("CronJob/done", suspend, "true")
@@ -69,36 +69,36 @@ func TestJ1_J2_ASlotThatRanElsewhereNeverRunsAgainAndOneInTheGapRunsOnce(t *test
 	}
 	s.is("CronJob/done", "spec startingDeadlineSeconds", "86400")
 
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	if a, b := s.reported("CronJob/done").LastSlot, s.reported("CronJob/gap").LastSlot; !a.Equal(done) || !b.Equal(gap) {
 		t.Fatalf("the proof came with slots %v and %v, want %v and %v", a, b, done, gap)
 	}
 }
 
-func TestJ1_AStandbyStoresTheActivesSlotAtOnce(t *testing.T) {
+func TestAStandbyStoresTheActivesSlotAtOnce(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	slot := s.missed("done", "")
 	s.missed("gap", "")
-	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "CronJob/done", LastSlot: slot})
+	s.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "CronJob/done", LastSlot: slot})
 	s.publish()
 	s.becomes("CronJob/done", "status lastScheduleTime", slot.Format(time.RFC3339))
 	s.verdict.Remote = nil
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("CronJob/done", suspend, "false")
 	if ran := s.ran("gap"); len(ran) != 1 {
 		t.Fatalf("these ran: %v", ran)
 	}
 }
 
-func TestJ3_ASlotOfUnknownFateIsSkippedAndReportedUnlessItOptsIn(t *testing.T) {
+func TestASlotOfUnknownFateIsSkippedAndReportedUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	slot := s.missed("careful", "")
 	s.missed("eager", `baton.dev/rerun: "True"`)
 	s.verdict.UnknownUntil = slot.Add(2 * time.Minute)
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("CronJob/careful", suspend, "false")
 	if ran := s.ran("eager"); len(ran) != 1 {
 		t.Fatalf("these ran: %v", ran)
@@ -114,23 +114,23 @@ func TestJ3_ASlotOfUnknownFateIsSkippedAndReportedUnlessItOptsIn(t *testing.T) {
 	})
 }
 
-func TestJ4_AHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
-	ends := map[string]func(*scene){
-		"the limit passes": func(s *scene) { s.verdict.DrainUntil = time.Now().Add(time.Second) },
-		"the lease lapses": func(s *scene) { s.lease(0, time.Minute) },
+func TestAHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
+	ends := map[string]func(*fixture){
+		"the limit passes": func(s *fixture) { s.verdict.DrainUntil = time.Now().Add(time.Second) },
+		"the lease lapses": func(s *fixture) { s.lease(0, time.Minute) },
 	}
 	for name, end := range ends {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, contract.Run)
+			s := newFixture(t, contract.Run)
 			s.apply(deployment("web", 1), yearly("cron").pods(longJob), manifest{kind: "Job", name: "import", podAnnotations: longJob})
 			s.kubectl("", "create", "job", "report", "--from=cronjob/cron")
 			s.waitPods(3)
 			s.verdict.DrainUntil = time.Now().Add(time.Hour)
-			s.say(contract.Park)
+			s.setAction(contract.Park)
 			s.waitWaiting(s.key("Job/report") + " is still running")
 			s.becomes("CronJob/cron", suspend, "true")
-			s.apply(deployment("web", 2)) // The rest serves on meanwhile.
+			s.apply(deployment("web", 2)) // The other workloads serve on meanwhile.
 			s.waitPods(4)
 			s.kubectl("", "delete", "pods", "--selector=app=cron") // Its Job may try again.
 			s.waitPods(4)
@@ -144,13 +144,13 @@ func TestJ4_AHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
 	}
 }
 
-func TestJ4_AHandoverGoesOnWhenItsJobEnds(t *testing.T) {
+func TestAHandoverGoesOnWhenItsJobEnds(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1), manifest{kind: "Job", name: "import", podAnnotations: `sandbox.baton.dev/run-seconds: "3"`})
 	s.wait("it runs", func() bool { return s.reported("Job/import").Key != "" })
 	s.verdict.DrainUntil = time.Now().Add(time.Hour)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	s.is("Job/import", "status succeeded", "1")
 	if w := s.reported("Job/import"); !w.Finished {
@@ -158,9 +158,9 @@ func TestJ4_AHandoverGoesOnWhenItsJobEnds(t *testing.T) {
 	}
 }
 
-func TestJ5_AJobMadeByHandFromAParkedCronJobIsRefused(t *testing.T) {
+func TestAJobMadeByHandFromAParkedCronJobIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.apply(yearly("cron"))
 	create := []string{"create", "job", "by-hand", "--from=cronjob/cron"}
 	s.waitLookups(create...)
@@ -171,15 +171,15 @@ func TestJ5_AJobMadeByHandFromAParkedCronJobIsRefused(t *testing.T) {
 	s.mentions(out, "is parked because the test says so", "in the active cluster")
 }
 
-func TestJ6_AJobThatFinishedElsewhereDoesNotStartUnlessItOptsIn(t *testing.T) {
+func TestAJobThatFinishedElsewhereDoesNotStartUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.apply(manifest{kind: "Job", name: "done"}, manifest{kind: "Job", name: "again", annotations: `baton.dev/rerun: "true"`}, manifest{kind: "Job", name: "open"})
-	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Job/done", Finished: true}, contract.Workload{Key: "Job/again", Finished: true})
+	s.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Job/done", Finished: true}, contract.Workload{Key: "Job/again", Finished: true})
 	s.publish()
 	s.wait("the standby stores it", func() bool { return s.reported("Job/done").Finished })
 	s.verdict.Remote = nil
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("Job/again", "status succeeded", "1")
 	s.becomes("Job/open", "status succeeded", "1")
 	s.is("Job/done", suspend, "true")
@@ -190,7 +190,7 @@ func TestJ6_AJobThatFinishedElsewhereDoesNotStartUnlessItOptsIn(t *testing.T) {
 
 func TestAReleasesHookRunsOnAStandbyUnlessItOptsIn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	const helm = "helm.sh/hook: pre-upgrade"
 	s.apply(manifest{kind: "Job", name: "helm", annotations: helm, podAnnotations: longJob},
 		manifest{kind: "Job", name: "argo", annotations: "argocd.argoproj.io/hook: PreSync", podAnnotations: longJob},
@@ -205,7 +205,7 @@ func TestAReleasesHookRunsOnAStandbyUnlessItOptsIn(t *testing.T) {
 
 func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 	t.Parallel()
-	active, s := newScene(t, contract.Run), newScene(t, contract.Park)
+	active, s := newFixture(t, contract.Run), newFixture(t, contract.Park)
 	done, failed, changed := manifest{kind: "Job", name: "done"}, manifest{kind: "Job", name: "failed", podAnnotations: longJob}, manifest{kind: "Job", name: "changed"}
 	failed.spec = "activeDeadlineSeconds: 1"
 	active.apply(done, failed, changed)
@@ -217,11 +217,11 @@ func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 		w.Key = job
 		heard = append(heard, w)
 	}
-	s.hear(contract.Remote{Active: true}, heard...)
+	s.setRemote(contract.Remote{Active: true}, heard...)
 	s.publish()
 	s.wait("the standby stores it", func() bool { return strings.Count(s.kubectl("", "get", "jobs", "-oyaml"), `"finished":true`) == 3 })
 	s.verdict.Remote = nil
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.kubectl("", "wait", "job/done", "--for=condition=Complete", "--timeout=1m")
 	s.kubectl("", "wait", "job/failed", "--for=condition=Failed", "--timeout=1m")
 	s.apply(failed)
@@ -231,7 +231,7 @@ func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 }
 
 // skipped returns the slots that the report names, with their CronJobs.
-func (s *scene) skipped() string {
+func (s *fixture) skipped() string {
 	var texts []string
 	for _, skip := range s.report().Skipped {
 		texts = append(texts, path.Base(skip.Key)+" "+skip.Slots.String())
@@ -240,7 +240,7 @@ func (s *scene) skipped() string {
 }
 
 // refusePods has a quota leave no room for any pod.
-func (s *scene) refusePods() (allow func()) {
+func (s *fixture) refusePods() (allow func()) {
 	s.Helper()
 	s.apply(yaml(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: full, namespace: GROUP}, spec: {hard: {pods: "0"}}}`))
 	s.kubectl("", "wait", "resourcequota/full", "--for=jsonpath={.status.hard.pods}=0", "--timeout=1m")
@@ -248,11 +248,11 @@ func (s *scene) refusePods() (allow func()) {
 }
 
 // handOver stops the group as a planned handover does, and returns what the next active is told of a CronJob.
-func (s *scene) handOver(cronJob string) contract.Workload {
+func (s *fixture) handOver(cronJob string) contract.Workload {
 	s.Helper()
 	s.wait("its Job", func() bool { return strings.Contains(s.kubectl("", "get", "jobs", "-oname"), cronJob) })
 	s.verdict.DrainUntil = time.Now().Add(time.Second)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	w := s.reported("CronJob/" + cronJob)
 	w.Key = "CronJob/" + cronJob
@@ -261,16 +261,16 @@ func (s *scene) handOver(cronJob string) contract.Workload {
 
 func TestASlotWhoseJobNeverHadAPodRunsOnceOnTheNextActive(t *testing.T) {
 	t.Parallel()
-	old, s := newScene(t, contract.Park), newScene(t, contract.Park)
+	old, s := newFixture(t, contract.Park), newFixture(t, contract.Park)
 	old.missed("bill", "")
 	s.missed("bill", "")
 	old.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"failedJobsHistoryLimit":0}}`) // The Job goes as soon as it has failed.
 	old.refusePods()
-	old.say(contract.Run)
+	old.setAction(contract.Run)
 	old.wait("the cause", func() bool { return strings.Contains(old.reported("CronJob/bill").Cause, "exceeded quota: full") })
 
-	s.hear(contract.Remote{Previous: true}, old.handOver("bill"))
-	s.say(contract.Run)
+	s.setRemote(contract.Remote{Previous: true}, old.handOver("bill"))
+	s.setAction(contract.Run)
 	if ran := s.ran("bill"); len(ran) != 1 || old.skipped()+s.skipped() != "" {
 		t.Fatalf("these ran: %v; skipped: %q and %q", ran, old.skipped(), s.skipped())
 	}
@@ -278,12 +278,12 @@ func TestASlotWhoseJobNeverHadAPodRunsOnceOnTheNextActive(t *testing.T) {
 
 func TestASlotWhoseJobNeverHadAPodIsReportedIfTheSameClusterGoesOn(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	slot := s.missed("bill", "")
 	s.refusePods()
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.handOver("bill")
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.wait("the report", func() bool { return s.skipped() == "bill at "+slot.Format(time.RFC3339) })
 	if w := s.handOver("bill"); w.LastSlot.Before(slot) {
 		t.Errorf("a later active would run the slot that was reported as skipped: %+v", w)
@@ -292,10 +292,10 @@ func TestASlotWhoseJobNeverHadAPodIsReportedIfTheSameClusterGoesOn(t *testing.T)
 
 func TestASlotWhosePodNeverStartedIsReportedAndNotRepeated(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	slot := s.missed("bill", "")
 	s.kubectl("", "patch", "cronjob/bill", "-p", `{"spec":{"jobTemplate":{"spec":{"template":{"spec":{"nodeSelector":{"no":"such"}}}}}}}`)
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.wait("the cause", func() bool { return strings.HasPrefix(s.reported("CronJob/bill").Cause, "Unschedulable: ") })
 	if w := s.handOver("bill"); !w.LastSlot.Equal(slot) || s.skipped() != "bill at "+slot.Format(time.RFC3339) {
 		t.Fatalf("the proof came with %+v, and skipped %q", w, s.skipped())

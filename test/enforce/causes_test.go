@@ -9,7 +9,7 @@ import (
 
 func TestAWorkloadThatIsDownIsReportedWithKubernetesOwnReason(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	allow := s.refusePods()
 	s.apply(deployment("web", 1), manifest{kind: "StatefulSet", name: "db", spec: "replicas: 1"})
 	for _, key := range []string{"Deployment/web", "StatefulSet/db"} {

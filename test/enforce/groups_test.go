@@ -12,7 +12,7 @@ import (
 )
 
 func TestOneGroupTooManyIsRefused(t *testing.T) {
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	create := func(i int) error {
 		return plane.Client.Create(t.Context(), &v1alpha1.FailoverGroup{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("many-", i)}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{"default"}},

@@ -17,8 +17,8 @@ import (
 
 const guardKey = "the-key"
 
-// supplies are what the replicas make guards from.
-const supplies = `
+// guardSources are what the replicas make guards from.
+const guardSources = `
 {apiVersion: v1, kind: Service, metadata: {name: baton-guard, namespace: baton-system}, spec: {ports: [{port: 7948, protocol: UDP}]}}
 `
 
@@ -30,7 +30,7 @@ func replicaPod(name string) string {
 const confined = "securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"
 
 // guard turns the guard on, and waits for the namespace's canaries.
-func (s *scene) guard() {
+func (s *fixture) guard() {
 	s.Helper()
 	s.verdict.Rules.Guard = true
 	s.publish()
@@ -41,18 +41,18 @@ func (s *scene) guard() {
 }
 
 // podsOf returns the pods with an app label, or with "" the canaries.
-func (s *scene) podsOf(app string) []corev1.Pod {
+func (s *fixture) podsOf(app string) []corev1.Pod {
 	return slices.DeleteFunc(s.pods(), func(p corev1.Pod) bool { return p.Labels["app"] != app || p.DeletionTimestamp != nil })
 }
 
-func (s *scene) sight(app string) inject.GuardStatus {
+func (s *fixture) guardStatus(app string) inject.GuardStatus {
 	s.Helper()
 	var pods []corev1.Pod
 	s.wait("a pod of "+app, func() bool { pods = s.podsOf(app); return len(pods) > 0 })
 	return inject.ReadGuardStatus(&pods[0])
 }
 
-func (s *scene) waitGuards(unguarded, rollable int, faults ...string) {
+func (s *fixture) waitGuards(unguarded, rollable int, faults ...string) {
 	s.Helper()
 	s.wait(fmt.Sprintf("%d unguarded pods, %d of them rollable, for %q", unguarded, rollable, faults), func() bool {
 		g := s.report().Guards
@@ -63,7 +63,7 @@ func (s *scene) waitGuards(unguarded, rollable int, faults ...string) {
 
 func TestWhichPodsGetAGuard(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("adopted", 1))
 	before := s.waitPods(1)[0]
 	s.guard()
@@ -78,7 +78,7 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 		"plain": true, "set": true, "job": true, "cron": true, "by-template": true, "operated": true, "bare": true,
 		"adopted": false, "unlabelled": false, "blue": false, "declined": false, "template": false,
 	} {
-		if got := s.sight(app); got.Armed() != want || want && (got.Group != s.name || got.Key != guardKey) {
+		if got := s.guardStatus(app); got.Armed() != want || want && (got.Group != s.name || got.Key != guardKey) {
 			t.Errorf("the pod of %s is seen as %+v", app, got)
 		}
 	}
@@ -95,7 +95,7 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 
 func TestWhatCannotBeGuardedIsRefusedUnlessItOptsOut(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	host := manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"}
 	s.refused(host, "hostPID", "baton.dev/guard=false")
@@ -122,7 +122,7 @@ func TestWhatCannotBeGuardedIsRefusedUnlessItOptsOut(t *testing.T) {
 
 func TestAStoredExemptionIsAnOptOut(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	s.apply(deployment("exempt", 0), deployment("copy", 0))
 	exemption := fmt.Sprintf(`baton.dev/guard-exemption={"version":1,"uid":%q,"program":"0a1b2c3d4e","cause":"it exited at once"}`, s.get("Deployment/exempt").GetUID())
@@ -134,32 +134,32 @@ func TestAStoredExemptionIsAnOptOut(t *testing.T) {
 
 func TestTheRestrictedLevelAdmitsAGuardWhetherOrNotThePodNamesItsUser(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.kubectl("", "label", "namespace", s.name, "pod-security.kubernetes.io/enforce=restricted")
 	s.guard()
 	for name, user := range map[string]string{"named": "runAsUser: 7, ", "nameless": ""} {
 		m := manifest{kind: "Deployment", name: name, podSpec: "securityContext: {" + user + "runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}"}
 		s.apply(yaml(strings.Replace(m.String(), "image: app", "image: app, "+confined, 1)))
 	}
-	if named, nameless := s.sight("named"), s.sight("nameless"); !named.Armed() || !nameless.Armed() {
+	if named, nameless := s.guardStatus("named"), s.guardStatus("nameless"); !named.Armed() || !nameless.Armed() {
 		t.Errorf("the pods are seen as %+v and %+v", named, nameless)
 	}
 }
 
 func TestAGuardFitsItsNamespacesLimitRange(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(yaml(`{apiVersion: v1, kind: LimitRange, metadata: {name: large, namespace: GROUP}, spec: {limits: [{type: Container, min: {memory: 100Mi}}]}}`))
 	s.guard()
 	s.apply(deployment("app", 1))
-	if !s.sight("app").Armed() || s.report().Guards.Faults != nil {
-		t.Errorf("the pod is seen as %+v, and the report is %+v", s.sight("app"), s.report().Guards)
+	if !s.guardStatus("app").Armed() || s.report().Guards.Faults != nil {
+		t.Errorf("the pod is seen as %+v, and the report is %+v", s.guardStatus("app"), s.report().Guards)
 	}
 }
 
 func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	allow := s.forbid("only-our-images", `apiGroups: [''], operations: [CREATE], resources: [pods]`,
 		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
 	s.guard()
@@ -172,14 +172,14 @@ func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T
 		t.Fatalf("pod %s was let in", pods[0].Name)
 	}
 	allow()
-	if !s.sight("app").Armed() {
+	if !s.guardStatus("app").Armed() {
 		t.Error("the pod has no guard")
 	}
 }
 
 func TestAQuotaWithNoRoomForTheGuardsIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	s.standby()
 	quota := func(memory string) {
@@ -205,7 +205,7 @@ func TestAQuotaWithNoRoomForTheGuardsIsNamed(t *testing.T) {
 
 func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	slow := manifest{kind: "Deployment", name: "slow", podSpec: "terminationGracePeriodSeconds: 1200"}
 	s.apply(slow.labelled(unlabelled))
 	before := s.waitPods(1)[0]
@@ -231,7 +231,7 @@ func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
 
 func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	changes := map[string][]string{
 		"left": {"label", "baton.dev/group-"}, "moved": {"label", "baton.dev/group=another"},
@@ -240,43 +240,43 @@ func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 	s.apply(deployment("stays", 1), deployment("left", 1).annotated(leave), deployment("moved", 1).annotated(leave), deployment("declined", 1), deployment("blue", 1))
 	s.waitPods(5)
 	for app, change := range changes {
-		if !s.sight(app).Armed() {
+		if !s.guardStatus(app).Armed() {
 			t.Fatalf("the pod of %s has no guard", app)
 		}
 		s.kubectl("", change[0], "deployment", app, change[1], "--overwrite")
-		s.wait("the release of "+app, func() bool { g := s.sight(app); return g.Group != "" && g.OptedOut })
+		s.wait("the release of "+app, func() bool { g := s.guardStatus(app); return g.Group != "" && g.OptedOut })
 	}
-	if !s.sight("stays").Armed() {
+	if !s.guardStatus("stays").Armed() {
 		t.Error("a guard that is wanted was released")
 	}
 	s.verdict.Rules.Guard = false
 	s.publish()
-	s.wait("the release of the group's last guard", func() bool { return s.sight("stays").OptedOut })
+	s.wait("the release of the group's last guard", func() bool { return s.guardStatus("stays").OptedOut })
 }
 
-func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheOneThatSweeps(t *testing.T) {
+func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheLeader(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.verdict.Actions.DestroyBeforeCreate = contract.Park
 	s.apply(manifest{kind: "StatefulSet", name: "set"})
 	before := s.waitPods(1)[0]
-	s.publish(follower) // It alone is wrong.
+	s.publish(follower) // Only the follower has the wrong verdict.
 	s.kubectl("", "delete", "pod", before.Name)
 	s.waitPods(1)
-	s.publish(speaker)
+	s.publish(leader)
 	s.waitStopped()
 	s.mentions(s.createPod("StatefulSet", "set"), "scheduling gate")
 }
 
 // createPod makes a dry run as a controller would, and returns what kubectl printed.
-func (s *scene) createPod(kind, owner string, flags ...string) string {
+func (s *fixture) createPod(kind, owner string, flags ...string) string {
 	out, _ := s.try(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: new, ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: u, controller: true}]},
   spec: {containers: [{name: app, image: app}]}}`, apiVersions[kind], kind, owner), append(flags, "create", "--dry-run=server", "-f-")...)
 	return out
 }
 
 func TestWhileBatonIsDownOnlyThePodsThatNeedItAreRefused(t *testing.T) {
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	const declines = `baton.dev/guard: "false"`
 	s.apply(deployment("web", 0), manifest{kind: "StatefulSet", name: "set", spec: "replicas: 0"}, yearly("cron"), deployment("web-2", 0).labelled(unlabelled),
@@ -313,7 +313,7 @@ func TestWhileBatonIsDownOnlyThePodsThatNeedItAreRefused(t *testing.T) {
 }
 
 func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	follower.process.Kill()
 	follower.gossipDead.Store(true)
 	defer func() {
@@ -330,7 +330,7 @@ func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
 
 func TestAGuardThatHoldsOrMayBreakItsPodSaysSoAndStays(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	// The test plays the kubelet, as these pods have none.
 	statuses := map[string]string{
@@ -342,7 +342,7 @@ func TestAGuardThatHoldsOrMayBreakItsPodSaysSoAndStays(t *testing.T) {
 	names := map[string]string{}
 	for app, status := range statuses {
 		s.apply(manifest{kind: "Deployment", name: app, podSpec: "nodeSelector: {node: none}"})
-		s.sight(app)
+		s.guardStatus(app)
 		names[app] = s.podsOf(app)[0].Name
 		s.kubectl("", "patch", "pod", names[app], "--subresource=status", "--type=merge", "-p", `{"status": {`+status+`}}`)
 	}
@@ -352,7 +352,7 @@ func TestAGuardThatHoldsOrMayBreakItsPodSaysSoAndStays(t *testing.T) {
 		s.wait("the event "+reason, func() bool {
 			return strings.Contains(s.kubectl("", "get", "events", "--field-selector=involvedObject.name="+names[app]), reason)
 		})
-		if pods := s.podsOf(app); len(pods) != 1 || pods[0].Name != names[app] || !s.sight(app).Armed() {
+		if pods := s.podsOf(app); len(pods) != 1 || pods[0].Name != names[app] || !s.guardStatus(app).Armed() {
 			t.Errorf("the pod of %s was replaced, or its guard released", app)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestAdoptionRestartsNoPod(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Hold)
+	s := newFixture(t, contract.Hold)
 	all := []manifest{deployment("web", 2), {kind: "StatefulSet", name: "db"}, {kind: "DaemonSet", name: "agent"}}
 	for _, m := range all {
 		s.apply(m.labelled(unlabelled))
@@ -23,7 +23,7 @@ func TestAdoptionRestartsNoPod(t *testing.T) {
 		s.apply(m)
 	}
 	for _, action := range []contract.Action{contract.Hold, contract.Run} {
-		s.say(action)
+		s.setAction(action)
 		s.wait("all are ready", func() bool {
 			return s.reported("Deployment/web").Ready && s.reported("StatefulSet/db").Ready && s.reported("DaemonSet/agent").Ready
 		})
@@ -36,24 +36,24 @@ func TestAdoptionRestartsNoPod(t *testing.T) {
 	}
 }
 
-func TestW16_LabellingTheOnlyRunningCopyOnAStandbyIsRefused(t *testing.T) {
+func TestLabellingTheOnlyRunningCopyOnAStandbyIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.verdict.Standby, s.verdict.Active = true, []string{"there"}
 	s.publish()
 	s.apply(deployment("web", 1).labelled(unlabelled))
 	s.refused(deployment("web", 1), "only copy", "there", "kubectl baton switch")
 	s.is("Deployment/web", replicas, "1")
 
-	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
+	s.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
 	s.publish()
 	s.apply(deployment("web", 1))
 	s.is("Deployment/web", replicas, "0")
 }
 
-func TestW10_AnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
+func TestAnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("old", 1).labelled(unlabelled))
 	typo := "baton.dev/group: GROUP-typo"
 	s.apply(deployment("old", 2).labelled(typo))
@@ -65,9 +65,9 @@ func TestW10_AnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 	s.is("Deployment/new", replicas, "1")
 }
 
-func TestW10_ABadAnnotationIsRefusedWithItsForm(t *testing.T) {
+func TestABadAnnotationIsRefusedWithItsForm(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	for _, value := range []string{"three", "-1", ""} {
 		s.refused(deployment("web", 1).annotated(fmt.Sprintf("baton.dev/active-replicas: %q", value)), "baton.dev/active-replicas", "whole number")
 	}
@@ -76,10 +76,10 @@ func TestW10_ABadAnnotationIsRefusedWithItsForm(t *testing.T) {
 
 func TestOnlyListedNamespacesJoinAndAffectAGroup(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.verdict.Rules.Namespaces = []string{"another"}
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.refused(deployment("new", 1), "may not join", "spec.namespaces")
 	s.wait("a proof without it", func() bool { return s.report().Stopped && s.problem("NamespaceNotAllowed") != "" })
 	s.apply(deployment("web", 2))
@@ -89,19 +89,19 @@ func TestOnlyListedNamespacesJoinAndAffectAGroup(t *testing.T) {
 	}
 }
 
-func TestW15_OnlyTopLevelWorkloadsAreParked(t *testing.T) {
+func TestOnlyTopLevelWorkloadsAreParked(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	web, cron := deployment("web", 2), yearly("cron")
 	web.podLabels, cron.podLabels = "baton.dev/group: GROUP", "baton.dev/group: GROUP"
 	s.apply(web, cron, yaml(`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: GROUP, labels: {baton.dev/group: GROUP}}, spec: {ports: [{port: 80}]}}`))
 	set := "ReplicaSet/" + s.waitPods(2)[0].OwnerReferences[0].Name
 	s.kubectl("", "create", "job", "once", "--from=cronjob/cron")
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	s.is("Job/once", record, absent)
 	s.apply(web)
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.waitPods(2)
 	s.becomes(set, replicas, "2")
 	if r := s.report(); len(r.Workloads) != 2 || s.problem("CannotPark") != "" {
@@ -109,9 +109,9 @@ func TestW15_OnlyTopLevelWorkloadsAreParked(t *testing.T) {
 	}
 }
 
-func TestW9_TheLabelOnAnUnsupportedKindChangesNothingAndClaimsNothing(t *testing.T) {
+func TestTheLabelOnAnUnsupportedKindChangesNothingAndClaimsNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.apply(yaml(`{apiVersion: v1, kind: ReplicationController, metadata: {name: old, namespace: GROUP, labels: {baton.dev/group: GROUP}},
 		spec: {replicas: 1, template: {metadata: {labels: {app: old}}, spec: {containers: [{name: app, image: app}]}}}}`), deployment("web", 1))
 	s.publish()
@@ -123,18 +123,18 @@ func TestW9_TheLabelOnAnUnsupportedKindChangesNothingAndClaimsNothing(t *testing
 	s.is("ReplicationController/old", record, absent)
 }
 
-func TestW7_AStatefulSetThatWouldLoseItsVolumesIsRefused(t *testing.T) {
+func TestAStatefulSetThatWouldLoseItsVolumesIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db", spec: "persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
 	s.refused(db, "whenScaled", "delete its volumes")
 	s.apply(manifest{kind: "StatefulSet", name: "db"})
 	s.refused(db, "whenScaled", "Retain")
 }
 
-func TestObserveChangesNothingAndWakesNothing(t *testing.T) {
+func TestObserveChangesNothingAndRestoresNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.apply(deployment("asleep", 1))
 	s.verdict.Rules.Observe = true
 	s.lease(-time.Second, 0)
@@ -147,14 +147,14 @@ func TestObserveChangesNothingAndWakesNothing(t *testing.T) {
 	s.is("Deployment/web", "metadata generation", "1")
 
 	s.verdict.Lease = nil
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.apply(deployment("asleep", 2))
 	s.is("Deployment/asleep", replicas, "0")
 }
 
 func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.verdict.Name = "failovermanager"
 	s.publish()
 	const label = "failovermanager: enabled"
@@ -165,7 +165,7 @@ func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 		yearly("cron").labelled(label).annotated(`failovermanager/active-suspend: "False", failovermanager/inactive-suspend: "True"`),
 	)
 	s.waitPods(6)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("the proof", func() bool { return s.report().Stopped })
 	s.is("Deployment/readme", replicas, "0")
 	s.is("CronJob/cron", suspend, "true")
@@ -174,7 +174,7 @@ func TestFailoverManagersManifestsWorkUnchanged(t *testing.T) {
 
 	// With both labels it must still be admitted only once.
 	s.kubectl("", "label", "deployment/readme", "baton.dev/group=failovermanager")
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("CronJob/cron", suspend, "false")
 	s.waitPods(6)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // define installs a CRD with no schema and no controller.
-func (s *scene) define(kind, subresources string) {
+func (s *fixture) define(kind, subresources string) {
 	s.Helper()
 	group, version, _ := strings.Cut(apiVersions[kind], "/")
 	s.apply(yaml(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]ss.%[2]s}, spec: {
@@ -20,29 +20,29 @@ func (s *scene) define(kind, subresources string) {
 }
 
 // applySoon waits for the API server to serve a new kind.
-func (s *scene) applySoon(m manifest) {
+func (s *fixture) applySoon(m manifest) {
 	s.Helper()
 	s.wait(m.kind+" is served", func() bool { return s.tryApply(m) == nil })
 }
 
 func TestDaemonSetsAndReplicaSetsParkAndComeBack(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	agent := manifest{kind: "DaemonSet", name: "agent"}
 	s.apply(agent, manifest{kind: "ReplicaSet", name: "set", spec: "replicas: 2"})
 	s.waitPods(4)
 	template := s.field("DaemonSet/agent", "spec template")
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	s.apply(agent)
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.waitPods(4)
 	s.is("DaemonSet/agent", "spec template", template)
 }
 
-func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
+func TestKEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.define("ScaledObject", "")
 	s.define("ScaledJob", "")
 	const pause, pauseJob = "metadata annotations autoscaling.keda.sh/paused-replicas", "metadata annotations autoscaling.keda.sh/paused"
@@ -53,18 +53,18 @@ func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 	s.apply(paused, deployment("consumer", 1).labelled(unlabelled))
 	s.waitPods(1)
 
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.becomes("ScaledObject/busy", pause, "0")
 	s.becomes("ScaledObject/paused", pause, "0")
 	s.becomes("ScaledJob/jobs", pauseJob, "true")
 	s.waitWaiting("ReplicaSet/" + s.name + "/consumer")
 	version := s.field("ScaledObject/busy", "metadata resourceVersion")
-	s.kubectl("", "scale", "deployment/consumer", "--replicas=0") // As KEDA would.
+	s.kubectl("", "scale", "deployment/consumer", "--replicas=0") // KEDA would do this.
 	s.waitStopped()
 	s.apply(busy, paused)
 	s.is("ScaledObject/busy", "metadata resourceVersion", version)
 
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("ScaledObject/busy", pause, absent)
 	s.becomes("ScaledJob/jobs", pauseJob, absent)
 	s.becomes("ScaledObject/paused", pause, "2")
@@ -72,7 +72,7 @@ func TestW6_KEDAIsPausedAndAUsersOwnPauseSurvives(t *testing.T) {
 
 func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.define("Rollout", "status: {}, scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}")
 	s.define("CronWorkflow", "")
 	s.applySoon(manifest{kind: "Rollout", name: "web", spec: "replicas: 3"})
@@ -88,8 +88,8 @@ func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 	s.waitStopped()
 
 	slot := time.Now().Add(time.Hour).Truncate(time.Hour).UTC()
-	s.hear(contract.Remote{Previous: true}, contract.Workload{Key: "CronWorkflow/flow", LastSlot: slot})
-	s.say(contract.Run)
+	s.setRemote(contract.Remote{Previous: true}, contract.Workload{Key: "CronWorkflow/flow", LastSlot: slot})
+	s.setAction(contract.Run)
 	s.becomes("Rollout/web", replicas, "5")
 	s.becomes("CronWorkflow/flow", suspend, absent)
 	s.is("CronWorkflow/flow", "status lastScheduledTime", slot.Format(time.RFC3339))
@@ -97,7 +97,7 @@ func TestArgoRolloutsAndCronWorkflows(t *testing.T) {
 
 func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: workers.example.com},
 		spec: {field: /spec/run/mode, parkedValue: sleep, podLabel: example.com/worker}}`))
 	s.define("Worker", "")
@@ -115,7 +115,7 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.waitPods(1)
 	s.wait("it is swept", func() bool { return s.reported("Worker.example.com/fast").Ready && s.problem("KindUnusable") == "" })
 
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.becomes("Worker/bare", "spec run mode", "sleep")
 	s.waitWaiting("has not exited")
 	s.wait("its entry is in force", func() bool {
@@ -125,9 +125,9 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.becomes("Worker/fast", "spec run mode", "sleep")
 	s.apply(fast)
 	s.is("Worker/fast", "spec run mode", "sleep")
-	s.kubectl("", "delete", "deployment/pods") // As its operator would.
+	s.kubectl("", "delete", "deployment/pods") // Its operator would do this.
 	s.waitStopped()
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("Worker/fast", "spec", "map[run:map[mode:fast] unknown:kept]")
 	s.becomes("Worker/bare", "spec run mode", absent)
 }

@@ -15,13 +15,13 @@ import (
 
 const noEffect = "has no effect"
 
-// groupLabelled returns an object in the scene's namespace that has the group's label.
+// groupLabelled returns an object in the fixture's namespace that has the group's label.
 func groupLabelled(apiVersion, kind, fields string) string {
 	return "apiVersion: " + apiVersion + "\nkind: " + kind + "\nmetadata: {name: chart, namespace: GROUP, labels: {baton.dev/group: GROUP}}\n" + fields + "\n---\n"
 }
 
 // defineIn installs a CRD with no schema and no controller, and waits until kubectl can use it.
-func (s *scene) defineIn(group, kind string) {
+func (s *fixture) defineIn(group, kind string) {
 	s.Helper()
 	plural := strings.ToLower(kind) + "s"
 	s.apply(yaml(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ` + plural + `.` + group + `}, spec: {
@@ -30,15 +30,15 @@ func (s *scene) defineIn(group, kind string) {
 	s.wait(kind+" is served", func() bool { _, err := s.try("", "get", plural+"."+group); return err == nil })
 }
 
-// rehearse returns what kubectl prints for a dry run of an apply, which must be admitted.
-func (s *scene) rehearse(objects string) string {
+// dryRun returns what kubectl prints for a dry run of an apply, which must be admitted.
+func (s *fixture) dryRun(objects string) string {
 	s.Helper()
 	return s.kubectl(objects, "apply", "--server-side", "--validate=false", "--dry-run=server", "-f-")
 }
 
-func (s *scene) quietlyAdmits(objects string) {
+func (s *fixture) quietlyAdmits(objects string) {
 	s.Helper()
-	if out := s.rehearse(objects); strings.Contains(out, noEffect) {
+	if out := s.dryRun(objects); strings.Contains(out, noEffect) {
 		s.Fatalf("the apply warns:\n%s", out)
 	}
 }
@@ -46,16 +46,16 @@ func (s *scene) quietlyAdmits(objects string) {
 // These tests do not run in parallel with others, which could keep the webhook from answering in its one second.
 
 func TestALabelOnAnUnknownKindGetsAWarningUnlessItsPodsHaveIt(t *testing.T) {
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	controller := func(podLabels string) string {
 		return groupLabelled("v1", "ReplicationController", "spec: {template: {metadata: {labels: {"+podLabels+"}}, spec: {containers: [{name: app, image: app}]}}}")
 	}
-	s.mentions(s.rehearse(controller("app: old")), "Warning: the label baton.dev/group has no effect on ReplicationController chart", "its pod template")
+	s.mentions(s.dryRun(controller("app: old")), "Warning: the label baton.dev/group has no effect on ReplicationController chart", "its pod template")
 	s.quietlyAdmits(controller("baton.dev/group: GROUP"))
 
 	s.defineIn("labels.example.com", "Database")
 	database := groupLabelled("labels.example.com/v1", "Database", "spec: {size: 3}")
-	s.mentions(s.rehearse(database), "has no effect on Database chart", "FailoverKind named databases.labels.example.com")
+	s.mentions(s.dryRun(database), "has no effect on Database chart", "FailoverKind named databases.labels.example.com")
 	s.quietlyAdmits(groupLabelled("labels.example.com/v1", "Database", "spec: {podMetadata: {labels: {baton.dev/group: GROUP}}}"))
 
 	s.apply(yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: GROUP},
@@ -64,13 +64,13 @@ func TestALabelOnAnUnknownKindGetsAWarningUnlessItsPodsHaveIt(t *testing.T) {
 			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: GROUP},
 			subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]}`),
 		yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: databases.labels.example.com}, spec: {field: /spec/size, parkedValue: 0}}`))
-	s.wait("the declared kind is parked", func() bool { return strings.Contains(s.rehearse(database), "is parked") })
+	s.wait("the declared kind is parked", func() bool { return strings.Contains(s.dryRun(database), "is parked") })
 	s.quietlyAdmits(database)
 	s.kubectl("", "delete", "failoverkind", "databases.labels.example.com")
 }
 
 func TestALabelOnANamespaceGetsAWarningWhileItHasNoMembers(t *testing.T) {
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	label := func(group string) string {
 		return s.kubectl("", "label", "namespace", s.name, "baton.dev/group="+group, "--dry-run=server")
 	}
@@ -81,7 +81,7 @@ func TestALabelOnANamespaceGetsAWarningWhileItHasNoMembers(t *testing.T) {
 }
 
 func TestLabelsOnAChartsOtherObjectsNeverReachBaton(t *testing.T) {
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.defineIn("monitoring.coreos.com", "ServiceMonitor")
 	chart := groupLabelled("v1", "Service", "spec: {ports: [{port: 80}]}") + groupLabelled("v1", "ConfigMap", "") + groupLabelled("v1", "Secret", "") +
 		groupLabelled("v1", "ServiceAccount", "") + groupLabelled("rbac.authorization.k8s.io/v1", "Role", "") +
@@ -107,7 +107,7 @@ func TestLabelsOnAChartsOtherObjectsNeverReachBaton(t *testing.T) {
 
 func TestTheManifestLeavesOutTheKindsThatRunNoPods(t *testing.T) {
 	want := map[string][]string{"not-a-podless-group": workload.PodlessGroups, "not-a-podless-resource": workload.PodlessResources}
-	for _, object := range hooks {
+	for _, object := range webhooks {
 		var configuration admissionv1.ValidatingWebhookConfiguration
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &configuration); err != nil {
 			t.Fatal(err)

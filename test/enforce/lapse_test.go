@@ -19,7 +19,7 @@ import (
 
 func TestALapseParksAndCutsTheGraceShort(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db", spec: "replicas: 2", podAnnotations: slowToStop, podSpec: "terminationGracePeriodSeconds: 600"}
 	web := deployment("web", 1).pods(slowToStop)
 	web.podSpec = db.podSpec
@@ -46,14 +46,14 @@ func TestALapseParksAndCutsTheGraceShort(t *testing.T) {
 	}
 
 	s.lease(time.Hour, time.Minute)
-	speaker.gossip.Set(s.verdict)
+	leader.gossip.Set(s.verdict)
 	follower.gossip.Set(s.verdict)
 	s.waitPods(3)
 }
 
 func TestAPodIsNeverForceDeleted(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	web := deployment("web", 1).pods(slowToStop)
 	s.apply(web)
 	s.waitPods(1)
@@ -61,7 +61,7 @@ func TestAPodIsNeverForceDeleted(t *testing.T) {
 	s.must(err)
 	defer watch.Stop()
 	s.lease(-time.Hour, 0)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	for event := range watch.ResultChan() {
 		if p, ok := event.Object.(*corev1.Pod); ok && p.DeletionTimestamp != nil && *p.DeletionGracePeriodSeconds < 30 {
 			if *p.DeletionGracePeriodSeconds != 1 {
@@ -74,8 +74,8 @@ func TestAPodIsNeverForceDeleted(t *testing.T) {
 	t.Fatal("the watch ended")
 }
 
-func TestOneSickReplicaStopsNothingUntilNobodySpeaks(t *testing.T) {
-	s := newScene(t, contract.Run)
+func TestAFollowerThatLosesGossipStopsNothingUntilTheLeaderIsGone(t *testing.T) {
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.lease(2*time.Second, time.Minute)
 	s.publish(follower)
@@ -86,20 +86,20 @@ func TestOneSickReplicaStopsNothingUntilNobodySpeaks(t *testing.T) {
 	s.is("Deployment/web", replicas, "2")
 	s.waitPods(2)
 
-	// Now the whole of the speaker dies, and the follower has only its own clock.
-	speaker.process.Kill()
-	silent.Store(true)
-	defer func() { silent.Store(false); s.must(speaker.start(t.Context())) }()
+	// Now the whole of the leader dies, and the follower has only its own clock.
+	leader.process.Kill()
+	leaseAbandoned.Store(true)
+	defer func() { leaseAbandoned.Store(false); s.must(leader.start(t.Context())) }()
 	s.becomes("Deployment/web", replicas, "0")
 	s.waitPods(0)
 	s.verdict.Lease = nil
 	follower.gossip.Set(s.verdict)
-	speaker.gossip.Set(s.verdict)
+	leader.gossip.Set(s.verdict)
 }
 
-func TestAReplicaThatWasCutOffParksNothingWhileTheOtherSpeaks(t *testing.T) {
+func TestAReplicaThatWasCutOffParksNothingWhileTheOtherLeads(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1))
 	before := s.waitPods(1)[0]
 
@@ -135,10 +135,10 @@ func TestAReplicaThatWasCutOffParksNothingWhileTheOtherSpeaks(t *testing.T) {
 	}
 }
 
-// Otherwise every park of a lapse could take a direct write, and four requests in place of one.
-func TestAFollowerWhoseLeaseRanOutParksOnlyOnTheSweepersWord(t *testing.T) {
+// If the follower did not, every park of a lapse could take a direct write, and four requests in place of one.
+func TestAFollowerWhoseLeaseRanOutParksOnlyWhenTheLeaderAsks(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.lease(-time.Second, time.Minute)
 	s.publish(follower)
@@ -150,15 +150,15 @@ func TestAFollowerWhoseLeaseRanOutParksOnlyOnTheSweepersWord(t *testing.T) {
 	}
 }
 
-func TestTheSweeperPrevailsOverAReplicaWithAnotherVerdict(t *testing.T) {
+func TestTheLeaderPrevailsOverAReplicaWithAnotherVerdict(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 2))
 	s.verdict.Actions.DestroyBeforeCreate = contract.Park
-	s.publish(speaker)
+	s.publish(leader)
 	s.waitStopped()
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.verdict.Actions.DestroyBeforeCreate = contract.Run
-	s.publish(speaker)
+	s.publish(leader)
 	s.waitPods(2)
 }

@@ -14,7 +14,7 @@ func TestLeavingAGroupIsADeliberateStep(t *testing.T) {
 	for name, action := range map[string]contract.Action{"on a standby": contract.Park, "on the active": contract.Run} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, action)
+			s := newFixture(t, action)
 			all := []manifest{deployment("own", 1), deployment("template", 1).byTemplate(), s.operated(deployment("operated", 1)), s.operated(deployment("both", 1).byTemplate())}
 			for _, m := range all {
 				s.apply(m)
@@ -29,7 +29,7 @@ func TestLeavingAGroupIsADeliberateStep(t *testing.T) {
 				pods := s.allPods()
 				return len(pods) == len(all) && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Labels["baton.dev/member-of"] != "" || !mayRun(&p) })
 			})
-			s.say(contract.Park)
+			s.setAction(contract.Park)
 			s.wait("a proof without them", func() bool { r := s.report(); return r.Stopped && len(r.Workloads) == 0 })
 			s.waitPods(len(all))
 		})
@@ -37,7 +37,7 @@ func TestLeavingAGroupIsADeliberateStep(t *testing.T) {
 }
 
 // otherGroup returns a second group for the same namespace. GROUP in its manifests still means the first.
-func (s *scene) otherGroup() *scene {
+func (s *fixture) otherGroup() *fixture {
 	other := *s
 	other.verdict.Name += "-b"
 	return &other
@@ -47,9 +47,9 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 	for name, operated := range map[string]bool{"parked": false, "held": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			a := newScene(t, contract.Park)
+			a := newFixture(t, contract.Park)
 			b, web := a.otherGroup(), deployment("web", 1)
-			a.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
+			a.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
 			a.standby()
 			b.activate()
 			if operated {
@@ -66,12 +66,12 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 				}
 			}
 			waits()
-			if !operated { // Silence is no word that it has stopped.
+			if !operated { // A cluster that does not report may still be running it.
 				a.verdict.Remote = nil
 				a.publish()
 				waits()
 			}
-			a.hear(contract.Remote{Active: true})
+			a.setRemote(contract.Remote{Active: true})
 			a.publish()
 			a.waitPods(1)
 		})
@@ -80,7 +80,7 @@ func TestARelabelledWorkloadWaitsUntilItsOldGroupHasStoppedIt(t *testing.T) {
 
 func TestTheOldGroupReportsARelabelledWorkloadUntilItsPodsAreGone(t *testing.T) {
 	t.Parallel()
-	a := newScene(t, contract.Run)
+	a := newFixture(t, contract.Run)
 	b := a.otherGroup()
 	b.standby()
 	web := deployment("web", 1).pods(slowToStop)
@@ -90,7 +90,7 @@ func TestTheOldGroupReportsARelabelledWorkloadUntilItsPodsAreGone(t *testing.T) 
 	web.labels = "baton.dev/group: GROUP-b"
 	a.refused(web, "only copy", "Relabel it on the active first")
 
-	b.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web"})
+	b.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web"})
 	b.publish()
 	a.apply(web)
 	a.waitTerminating(1)
@@ -104,7 +104,7 @@ func TestTheOldGroupReportsARelabelledWorkloadUntilItsPodsAreGone(t *testing.T) 
 }
 
 // waitLabelled waits until Baton's label is on so many objects of a kind.
-func (s *scene) waitLabelled(kind string, n int) {
+func (s *fixture) waitLabelled(kind string, n int) {
 	s.Helper()
 	s.wait("Baton's label on the "+kind, func() bool {
 		return len(strings.Fields(s.kubectl("", "get", kind, "--selector=baton.dev/member-of", "-oname"))) == n
@@ -112,7 +112,7 @@ func (s *scene) waitLabelled(kind string, n int) {
 }
 
 func TestOrphanedAndTerminatingPodsAreStoppedAndAwaitedAfterARestart(t *testing.T) {
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	adopted, deleted := manifest{kind: "StatefulSet", name: "adopted"}, deployment("deleted", 1).pods(slowToStop)
 	deleted.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(adopted.labelled(unlabelled), deleted, deployment("web", 2))
@@ -135,7 +135,7 @@ func TestOrphanedAndTerminatingPodsAreStoppedAndAwaitedAfterARestart(t *testing.
 
 func TestThePodsOfADeletedWorkloadCountThoughAPolicyKeepsBatonsLabelOffThem(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	db := manifest{kind: "StatefulSet", name: "db"}
 	s.apply(db.labelled(unlabelled))
 	s.waitPods(1)

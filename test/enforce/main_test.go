@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -32,12 +33,14 @@ import (
 var (
 	plane *controlplane.ControlPlane
 	links = network.New()
-	// speaker sweeps, and follower answers admission.
-	speaker, follower *replica
-	// silent stops the renewals of the speaker's Lease.
-	silent atomic.Bool
-	// hooks are the webhook configurations, as installed.
-	hooks []*unstructured.Unstructured
+	// The leader reconciles, and the follower answers admission.
+	leader, follower *replica
+	// leaseAbandoned stops the renewals of the leader's Lease.
+	leaseAbandoned atomic.Bool
+	// webhooks are the webhook configurations, as installed.
+	webhooks []*unstructured.Unstructured
+	// buildFlags are for building the replicas.
+	buildFlags []string
 )
 
 // A replica is a webhook process, and a verdict server in place of its gossip.
@@ -53,14 +56,14 @@ type replica struct {
 
 func file(name string) string { return filepath.Join(plane.Dir, "baton-"+name) }
 
-func newReplica(name string, speaks bool) (*replica, error) {
+func newReplica(name string, leads bool) (*replica, error) {
 	r := &replica{name: name, kubeconfig: plane.BatonKubeconfig}
 	r.gossip = verdictrpc.NewServer(func(reports []contract.Report) {
 		for _, report := range reports {
 			r.reports.Store(report.Group, report)
 		}
 	})
-	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Speaker: speaks, GuardKey: guardKey})
+	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Speaker: leads, GuardKey: guardKey})
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if r.gossipDead.Load() {
 			panic(http.ErrAbortHandler)
@@ -95,12 +98,12 @@ func (r *replica) report(group string) contract.Report {
 // cutWebhook black-holes the API server's calls to the webhook.
 func cutWebhook() (heal func()) { return links.Add(network.Cut{From: "here/api", To: "here/webhook"}) }
 
-func renewSpeakerLease(ctx context.Context) {
+func renewLeaderLease(ctx context.Context) {
 	leases := plane.Clientset.CoordinationV1().Leases(controlplane.Namespace)
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "baton-speaker"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &speaker.name}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "baton-speaker"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &leader.name}}
 	_, _ = leases.Create(ctx, lease, metav1.CreateOptions{})
 	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		if current, err := leases.Get(ctx, lease.Name, metav1.GetOptions{}); err == nil && !silent.Load() {
+		if current, err := leases.Get(ctx, lease.Name, metav1.GetOptions{}); err == nil && !leaseAbandoned.Load() {
 			current.Spec.RenewTime = new(metav1.NowMicro())
 			_, _ = leases.Update(ctx, current, metav1.UpdateOptions{})
 		}
@@ -108,8 +111,13 @@ func renewSpeakerLease(ctx context.Context) {
 }
 
 func install(ctx context.Context) error {
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", file("webhook"), "../../cmd/webhook").CombinedOutput(); err != nil {
+	build := slices.Concat([]string{"build"}, buildFlags, []string{"-o", file("webhook"), "../../cmd/webhook"})
+	if out, err := exec.CommandContext(ctx, "go", build...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building the webhook: %w\n%s", err, out)
+	}
+	// Tests kill and restart the replicas, so a race shows only in the report that each process writes.
+	if err := os.Setenv("GORACE", "log_path="+file("race")); err != nil {
+		return err
 	}
 	ca, err := pki.NewCA("webhook")
 	if err != nil {
@@ -117,7 +125,7 @@ func install(ctx context.Context) error {
 	}
 	var service host.Port
 	var errs [2]error
-	speaker, errs[0] = newReplica("speaker", true)
+	leader, errs[0] = newReplica("leader", true)
 	follower, errs[1] = newReplica("follower", false)
 	if err := errors.Join(errs[0], errs[1], ca.Issue(file("serving"), "127.0.0.1"), host.Claim(&service)); err != nil {
 		return err
@@ -125,10 +133,10 @@ func install(ctx context.Context) error {
 	if _, err := links.Serve(service.Addr(), network.To("here/api", network.Backend{Endpoint: "here/webhook", Addr: follower.admission.Addr()})); err != nil {
 		return err
 	}
-	if hooks, err = controlplane.Kustomize("manifests/base", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"); err != nil {
+	if webhooks, err = controlplane.Kustomize("manifests/base", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"); err != nil {
 		return err
 	}
-	for _, configuration := range hooks {
+	for _, configuration := range webhooks {
 		entries, _ := configuration.Object["webhooks"].([]any)
 		for _, item := range entries {
 			entry, _ := item.(map[string]any)
@@ -136,17 +144,17 @@ func install(ctx context.Context) error {
 			entry["clientConfig"] = map[string]any{"url": "https://" + service.Addr() + path, "caBundle": base64.StdEncoding.EncodeToString(ca.PEM)}
 		}
 	}
-	if err := plane.ApplyYAML(ctx, strings.Join([]string{supplies, replicaPod(speaker.name), replicaPod(follower.name)}, "\n---\n")); err != nil {
+	if err := plane.ApplyYAML(ctx, strings.Join([]string{guardSources, replicaPod(leader.name), replicaPod(follower.name)}, "\n---\n")); err != nil {
 		return err
 	}
-	go renewSpeakerLease(ctx)
-	speaker.gossip.MarkSynced()
+	go renewLeaderLease(ctx)
+	leader.gossip.MarkSynced()
 	follower.gossip.MarkSynced()
-	return errors.Join(applyHooks(ctx), follower.start(ctx), speaker.start(ctx))
+	return errors.Join(applyWebhooks(ctx), follower.start(ctx), leader.start(ctx))
 }
 
-func applyHooks(ctx context.Context) error {
-	return plane.Apply(ctx, hooks[0].DeepCopy(), hooks[1].DeepCopy())
+func applyWebhooks(ctx context.Context) error {
+	return plane.Apply(ctx, webhooks[0].DeepCopy(), webhooks[1].DeepCopy())
 }
 
 type suite struct{ *testing.M }
@@ -161,13 +169,18 @@ func (s suite) Run() int {
 	} else {
 		code = s.M.Run()
 	}
-	for _, r := range []*replica{speaker, follower} {
+	for _, r := range []*replica{leader, follower} {
 		if r == nil {
 			continue
 		}
 		if r.process.Kill(); code != 0 {
 			fmt.Fprintf(os.Stderr, "%s:\n%s\n", r.name, host.Tail(file(r.name+".log"), 20))
 		}
+	}
+	races, _ := filepath.Glob(file("race.*"))
+	for _, report := range races {
+		fmt.Fprintf(os.Stderr, "a replica has a data race:\n%s\n", host.Tail(report, 200))
+		code = 1
 	}
 	return code
 }

@@ -12,7 +12,7 @@ type yaml string
 
 func (y yaml) String() string { return string(y) }
 
-// A manifest is a workload in the scene's namespace. Each string holds the
+// A manifest is a workload in the fixture's namespace. Each string holds the
 // entries of a YAML flow mapping.
 type manifest struct {
 	kind, name string
@@ -85,7 +85,7 @@ func yearly(name string) manifest {
 func (m manifest) byTemplate() manifest { m.labels, m.podLabels = unlabelled, groupLabel; return m }
 
 // operated gives a manifest a controller of a kind that Baton does not know.
-func (s *scene) operated(m manifest) manifest {
+func (s *fixture) operated(m manifest) manifest {
 	s.Helper()
 	s.apply(yaml(`{apiVersion: v1, kind: ConfigMap, metadata: {name: operator, namespace: GROUP}}`))
 	m.owner = fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: operator, uid: %s, controller: true}", s.get("ConfigMap/operator").GetUID())

@@ -17,16 +17,16 @@ import (
 
 func TestTheLabelOnThePodTemplateAloneMakesAMember(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	web := deployment("web", 2).byTemplate()
 	s.apply(web, yearly("cron").byTemplate(), manifest{kind: "StatefulSet", name: "db"}.byTemplate())
 	s.is("Deployment/web", replicas, "0")
 	s.is("CronJob/cron", suspend, "true")
 	s.is("Deployment/web", "metadata labels", "map[app:plain]")
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.waitPods(3)
 	s.wait("it is reported", func() bool { return s.reported("Deployment/web").Ready && len(s.report().Workloads) == 3 })
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	s.is("Deployment/web", replicas, "0")
 	s.apply(web)
@@ -43,7 +43,7 @@ func TestAnOperatorsPodsRunOnlyOnTheActiveAndItsObjectsAreLeftAlone(t *testing.T
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, object := newScene(t, contract.Park), m.kind+"/app"
+			s, object := newFixture(t, contract.Park), m.kind+"/app"
 			s.standby()
 			s.apply(s.operated(m))
 			s.waitGated(2)
@@ -67,13 +67,13 @@ func TestAnOperatorsPodsRunOnlyOnTheActiveAndItsObjectsAreLeftAlone(t *testing.T
 
 func TestABarePodRunsOnTheActiveIsDrainedAndIsRefusedOnAStandby(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	service := barePod("service")
 	service.spec = "restartPolicy: Always"
 	s.apply(barePod("batch"), service, deployment("web", 1))
 	s.waitPods(3)
 	s.verdict.DrainUntil = time.Now().Add(time.Hour)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitWaiting(s.key("Pod/batch") + " is still running")
 	s.waitPods(3)
 	s.verdict.DrainUntil = time.Time{}
@@ -88,7 +88,7 @@ func TestABarePodRunsOnTheActiveIsDrainedAndIsRefusedOnAStandby(t *testing.T) {
 
 func TestAPodThatNamesItsNodeIsRefusedOnAStandby(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.standby()
 	s.apply(s.operated(manifest{kind: "Deployment", name: "bound", podSpec: "nodeName: node-0"}.byTemplate()))
 	s.wait("the refusal", func() bool {
@@ -101,7 +101,7 @@ func TestAPodThatNamesItsNodeIsRefusedOnAStandby(t *testing.T) {
 
 func TestAnOperatorsJobDoesNotRunAgainAfterATakeover(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.standby()
 	job := func(name string) manifest { return s.operated(manifest{kind: "Job", name: name}.byTemplate()) }
 	s.apply(job("backup-1"), job("again").pods(`baton.dev/rerun: "true"`))
@@ -117,7 +117,7 @@ func TestAnOperatorsJobDoesNotRunAgainAfterATakeover(t *testing.T) {
 
 func TestAnOperatorsCronJobRepeatsNoSlotAndLosesNone(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.standby()
 	slot := time.Now().Add(-time.Hour).Truncate(time.Minute).UTC()
 	for _, name := range []string{"done", "gap"} {
@@ -132,7 +132,7 @@ func TestAnOperatorsCronJobRepeatsNoSlotAndLosesNone(t *testing.T) {
 	s.wait("both controllers try the slot", func() bool {
 		return strings.Count(s.kubectl("", "get", "events", "--field-selector=reason=FailedCreate"), "cronjob/") >= 2
 	})
-	s.hear(contract.Remote{Previous: true}, contract.Workload{Key: "CronJob/done", LastSlot: slot})
+	s.setRemote(contract.Remote{Previous: true}, contract.Workload{Key: "CronJob/done", LastSlot: slot})
 	s.activate()
 	s.becomes("CronJob/done", "status lastScheduleTime", slot.Format(time.RFC3339))
 	if ran := s.ran("gap"); len(ran) != 1 {
@@ -143,7 +143,7 @@ func TestAnOperatorsCronJobRepeatsNoSlotAndLosesNone(t *testing.T) {
 
 func TestTheWorkflowsOfACronWorkflowHaveTheirPodsStopped(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.define("CronWorkflow", "")
 	s.applySoon(manifest{kind: "CronWorkflow", name: "flow", spec: `schedules: ["0 0 1 1 *"]`})
 	s.wait("it is known", func() bool { return s.reported("CronWorkflow/flow").Running })
@@ -164,10 +164,10 @@ func TestTheWorkflowsOfACronWorkflowHaveTheirPodsStopped(t *testing.T) {
 
 func TestAnOperatorsNewPodsWaitForTheFirstDecisionAndItsRunningOnesAreReplaced(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(s.operated(manifest{kind: "StatefulSet", name: "old"}.byTemplate()))
 	before := s.waitPods(1)[0]
-	s.say(contract.Hold)
+	s.setAction(contract.Hold)
 	s.apply(s.operated(deployment("new", 1).byTemplate()))
 	s.kubectl("", "delete", "pod", before.Name)
 	s.waitGated(1)
@@ -178,7 +178,7 @@ func TestAnOperatorsNewPodsWaitForTheFirstDecisionAndItsRunningOnesAreReplaced(t
 
 func TestATakeoverStartsOnlyTheNewestRevisionOfWhatWasHeld(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.standby()
 	all := []manifest{s.operated(deployment("web", 2)), s.operated(manifest{kind: "StatefulSet", name: "db"})}
 	s.apply(all[0], all[1])
@@ -204,7 +204,7 @@ func TestATakeoverStartsOnlyTheNewestRevisionOfWhatWasHeld(t *testing.T) {
 
 func TestAnOperatorsPodsStayMembersWhenTheyLoseTheLabelByAccident(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	s.standby()
 	operated := manifest{kind: "ReplicationController", name: "app", spec: "selector: {app: app}"}.byTemplate()
 	s.apply(operated)
@@ -222,13 +222,13 @@ func TestAnOperatorsPodsStayMembersWhenTheyLoseTheLabelByAccident(t *testing.T) 
 
 func TestOnePodsOptOutLeavesTheGuardsOfItsSiblings(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	s.apply(manifest{kind: "ReplicationController", name: "app", spec: "replicas: 2"}.byTemplate(), deployment("later", 1))
 	s.waitPods(3)
 	s.kubectl("", "annotate", "pod", s.podsOf("app")[0].Name, "baton.dev/guard=false")
 	s.kubectl("", "annotate", "deployment", "later", "baton.dev/guard=false")
-	s.wait("a later release", func() bool { return s.sight("later").OptedOut })
+	s.wait("a later release", func() bool { return s.guardStatus("later").OptedOut })
 	if n := s.unguardedOf("app"); n != 1 {
 		t.Errorf("%d pods have no guard, want 1", n)
 	}
@@ -236,7 +236,7 @@ func TestOnePodsOptOutLeavesTheGuardsOfItsSiblings(t *testing.T) {
 
 func TestAnOperatorsPodThatAQuotaRefusesForItsGuardIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	s.apply(yaml(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: exact, namespace: GROUP}, spec: {hard: {requests.memory: 200Mi}}}`))
 	operated := manifest{kind: "ReplicationController", name: "app", spec: "replicas: 2"}.byTemplate()

@@ -26,8 +26,8 @@ func owners(u *unstructured.Unstructured) (all []string) {
 }
 
 // The API server cannot tell a Baton that is down from one that it cannot reach.
-func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *testing.T) {
-	s := newScene(t, contract.Run)
+func TestWithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *testing.T) {
+	s := newFixture(t, contract.Run)
 	web := deployment("web", 2)
 	web.podLabels = "baton.dev/group: GROUP"
 	s.apply(web, manifest{kind: "DaemonSet", name: "agent", podSpec: "nodeSelector: {kubernetes.io/os: linux}"})
@@ -39,7 +39,7 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 
 	heal := cutWebhook()
 	defer heal()
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 	s.wait("the fields are their owners' again", ownersAreBack)
 
@@ -54,7 +54,7 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 	s.mentions(out, "failed calling webhook")
 	s.wait("the problem", func() bool { return s.problem("WebhookUnreachable") != "" })
 
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.becomes("Deployment/web", replicas, "2")
 	s.becomes("DaemonSet/agent", record, absent)
 	s.wait("the fields are their owners' again", ownersAreBack)
@@ -64,14 +64,14 @@ func TestW12_W13_WithTheWebhookUnreachableParkingWorksAndOthersAreUnaffected(t *
 	s.apply(web)
 }
 
-func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
-	active, standby := newScene(t, contract.Run), newScene(t, contract.Park)
+func TestLeavingRestoresNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
+	active, standby := newFixture(t, contract.Run), newFixture(t, contract.Park)
 	active.apply(deployment("web", 1))
 	standby.apply(deployment("web", 3), deployment("leaver", 2))
 	standby.kubectl("", "annotate", "deployment/leaver", "baton.dev/leave=true")
 	standby.mentions(standby.kubectl("", "label", "deployment/leaver", "baton.dev/group-"), "stays stopped", "was 2")
-	for _, s := range []*scene{active, standby} {
-		speaker.gossip.Remove(s.name)
+	for _, s := range []*fixture{active, standby} {
+		leader.gossip.Remove(s.name)
 		follower.gossip.Remove(s.name)
 		s.wait("the group is unknown", func() bool {
 			return strings.Contains(s.kubectl("", "annotate", "--overwrite", "deployment/web", "note="+time.Now().String()), "no FailoverGroup")
@@ -79,7 +79,7 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	}
 
 	// Deleting the configuration is what an uninstall does. The replicas outlive it for a moment.
-	s, configurations := newScene(t, contract.Run), plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	s, configurations := newFixture(t, contract.Run), plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	s.must(configurations.Delete(t.Context(), "baton", metav1.DeleteOptions{}))
 	s.wait("no webhook is left", func() bool {
 		list, err := configurations.List(t.Context(), metav1.ListOptions{})
@@ -96,22 +96,22 @@ func TestW14_LeavingWakesNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	db := manifest{kind: "StatefulSet", name: "db", spec: "replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}"}
 	s.wait("admission is off", func() bool { return s.tryApply(db) == nil })
 	s.waitPods(2)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("the handover says that it cannot finish", func() bool {
 		r := s.report()
 		return !r.Stopped && strings.Contains(r.CannotStop, "its new pods cannot be held")
 	})
-	s.must(applyHooks(t.Context()))
+	s.must(applyWebhooks(t.Context()))
 	s.waitStopped()
 	s.mentions(s.problem("CannotPark"), "delete its volumes")
 	s.apply(db.annotated("still: updatable"))
 	s.is("StatefulSet/db", replicas, "2")
-	s.say(contract.Run)
+	s.setAction(contract.Run)
 	s.waitPods(2)
 }
 
 func TestAReplicaIsReadyOnlyWithVerdictsAndServesOnAfterSIGTERM(t *testing.T) {
-	s := newScene(t, contract.Park)
+	s := newFixture(t, contract.Park)
 	third, err := newReplica("third", false)
 	s.must(err)
 	s.must(third.launch())
@@ -133,13 +133,13 @@ func TestAReplicaIsReadyOnlyWithVerdictsAndServesOnAfterSIGTERM(t *testing.T) {
 }
 
 func TestAParkThatAnOutageOfTheAPIServerHeldUpFollowsIt(t *testing.T) {
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 0), yearly("cron"))
 	s.wait("it is known", func() bool { return s.reported("CronJob/cron").Running })
 	plane.StopAPIServer()
 	func() {
 		defer func() { s.must(plane.StartAPIServer(t.Context())) }()
-		s.say(contract.Park)
+		s.setAction(contract.Park)
 		s.waitWaiting(s.key("CronJob/cron"))
 	}()
 	s.becomes("CronJob/cron", suspend, "true")

@@ -12,13 +12,13 @@ import (
 	"github.com/baton-k8s/baton/test/controlplane"
 )
 
-// exit ends the scene's pods, as their kubelet would.
-func (s *scene) exit() {
+// exit ends the fixture's pods, as their kubelet would.
+func (s *fixture) exit() {
 	s.Helper()
 	s.must(plane.Client.DeleteAllOf(s.Context(), &corev1.Pod{}, client.InNamespace(s.name), client.GracePeriodSeconds(0)))
 }
 
-func (s *scene) waitTerminating(n int) (pods []corev1.Pod) {
+func (s *fixture) waitTerminating(n int) (pods []corev1.Pod) {
 	s.Helper()
 	s.wait("the pods terminate", func() bool {
 		pods = s.pods()
@@ -29,13 +29,13 @@ func (s *scene) waitTerminating(n int) (pods []corev1.Pod) {
 
 func TestAPlannedParkGivesTheWholeGraceAndIsNotProvenUntilThePodsAreGone(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	web := deployment("web", 2).pods(slowToStop)
 	web.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(web)
 	s.waitPods(2)
 	s.lease(time.Hour, time.Second)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitWaiting("has not exited")
 	for _, p := range s.waitTerminating(2) {
 		if *p.DeletionGracePeriodSeconds != 600 {
@@ -54,14 +54,14 @@ func TestAPlannedParkGivesTheWholeGraceAndIsNotProvenUntilThePodsAreGone(t *test
 
 func TestThePodsOfADeletedWorkloadStillCount(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	web := deployment("web", 1).pods(slowToStop)
 	web.podSpec = "terminationGracePeriodSeconds: 600"
 	s.apply(web)
 	s.wait("ready", func() bool { return s.reported("Deployment/web").Ready })
 	s.kubectl("", "delete", "deployment/web")
 	s.waitTerminating(1)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitWaiting("has not exited")
 	s.exit()
 	s.waitStopped()
@@ -69,33 +69,33 @@ func TestThePodsOfADeletedWorkloadStillCount(t *testing.T) {
 
 func TestThePodsOfAWorkloadThatLeftAreNeitherAwaitedNorDeleted(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("web", 1))
 	s.wait("ready", func() bool { return s.reported("Deployment/web").Ready })
 	before := s.waitPods(1)[0]
 	s.apply(deployment("web", 1).labelled(unlabelled).annotated(leave))
 	s.lease(-time.Minute, 0)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("the proof", func() bool { return s.report().Stopped })
 	if after := s.pods(); len(after) != 1 || after[0].UID != before.UID || after[0].DeletionTimestamp != nil {
 		t.Fatal("its pod was deleted")
 	}
 }
 
-func TestW8_AnOrderedStatefulSetWithUnreadyPodsStopsAllTheSame(t *testing.T) {
+func TestAnOrderedStatefulSetWithUnreadyPodsStopsAllTheSame(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(manifest{kind: "StatefulSet", name: "db", spec: "replicas: 3"})
 	s.waitPods(3)
 	s.kubectl("", "annotate", "pods", "--all", controlplane.AnnotationReady+"=false")
 	s.becomes("StatefulSet/db", "status readyReplicas", absent)
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitStopped()
 }
 
-func TestAtRestTheSweeperNeitherWritesNorReads(t *testing.T) {
-	active, standby := newScene(t, contract.Run), newScene(t, contract.Park)
-	for _, s := range []*scene{active, standby} {
+func TestAtRestTheReconcilerNeitherWritesNorReads(t *testing.T) {
+	active, standby := newFixture(t, contract.Run), newFixture(t, contract.Park)
+	for _, s := range []*fixture{active, standby} {
 		s.apply(deployment("web", 1), yearly("cron"))
 	}
 	standby.waitStopped()
@@ -106,10 +106,10 @@ func TestAtRestTheSweeperNeitherWritesNorReads(t *testing.T) {
 	before := active.sum("baton_sweep_")
 	for range 20 {
 		active.lease(time.Minute, time.Minute)
-		speaker.gossip.Set(active.verdict)
+		leader.gossip.Set(active.verdict)
 		// A change of reason makes the standby pass over its workloads again.
 		standby.verdict.Reason += "."
-		speaker.gossip.Set(standby.verdict)
+		leader.gossip.Set(standby.verdict)
 		time.Sleep(100 * time.Millisecond)
 	}
 	if after := active.sum("baton_sweep_"); after != before || before == 0 {

@@ -42,7 +42,7 @@ func TestNoMembersPodRunsWithoutTheLease(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			m := &model{scene: newScene(t, contract.Run), random: rand.New(rand.NewPCG(seed, 0))}
+			m := &model{fixture: newFixture(t, contract.Run), random: rand.New(rand.NewPCG(seed, 0))}
 			if m.random.IntN(2) == 0 {
 				m.guard()
 			}
@@ -167,7 +167,7 @@ func (m *model) stop() {
 	case "lapse":
 		m.lease(0, 5*time.Second)
 	}
-	m.say(contract.Park)
+	m.setAction(contract.Park)
 	m.steps(2)
 	m.waitProof()
 }

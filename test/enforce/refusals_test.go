@@ -12,7 +12,7 @@ func TestAWorkloadThatAPolicyKeepsFromBeingParkedHasItsPodsHeld(t *testing.T) {
 	for name, guarded := range map[string]bool{"guarded": true, "with no guard": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, contract.Run)
+			s := newFixture(t, contract.Run)
 			if guarded {
 				s.guard()
 			}
@@ -34,8 +34,8 @@ func TestAWorkloadThatAPolicyKeepsFromBeingParkedHasItsPodsHeld(t *testing.T) {
 			s.waitStopped()
 			s.activate()
 			s.waitPods(4)
-			if s.sight("web").Armed() != guarded {
-				t.Errorf("a released pod is seen as %+v", s.sight("web"))
+			if s.guardStatus("web").Armed() != guarded {
+				t.Errorf("a released pod is seen as %+v", s.guardStatus("web"))
 			}
 		})
 	}
@@ -43,7 +43,7 @@ func TestAWorkloadThatAPolicyKeepsFromBeingParkedHasItsPodsHeld(t *testing.T) {
 
 func TestALapseStopsThePodsOfAWorkloadThatCannotBeParked(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(deployment("refused", 1), s.operated(deployment("operated", 1)), barePod("bare"))
 	s.waitPods(3)
 	s.demandReplicas()
@@ -59,12 +59,12 @@ func TestAHandoverWhosePodsCannotBeDeletedSaysWhyAndIsNotProven(t *testing.T) {
 	for name, m := range map[string]manifest{"parked": deployment("web", 1), "held": deployment("web", 1).annotated(`baton.dev/park: "false"`)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, contract.Run)
+			s := newFixture(t, contract.Run)
 			s.apply(m)
 			pod := s.waitPods(1)[0]
 			allow := s.forbid("keep-pods", `apiGroups: [''], operations: [DELETE], resources: [pods]`, "false", "delete", "pod", pod.Name)
 			s.verdict.Rules.StopTimeout = time.Second
-			s.say(contract.Park)
+			s.setAction(contract.Park)
 			s.wait("the cause", func() bool {
 				r := s.report()
 				if r.Stopped || r.Overdue {
@@ -80,7 +80,7 @@ func TestAHandoverWhosePodsCannotBeDeletedSaysWhyAndIsNotProven(t *testing.T) {
 
 func TestAStatefulSetThatWouldLoseItsVolumesCanHaveItsPodsHeldAndKeepsThem(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.apply(yaml(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: GROUP}, spec: {
 			capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}, claimRef: {namespace: GROUP, name: data-db-0}}}`),
 		manifest{kind: "StatefulSet", name: "db", annotations: `baton.dev/park: "false"`, spec: `persistentVolumeClaimRetentionPolicy: {whenScaled: Delete},

@@ -12,13 +12,13 @@ import (
 )
 
 // unguardedOf counts an app's pods that have no guard and are not being deleted.
-func (s *scene) unguardedOf(app string) int {
+func (s *fixture) unguardedOf(app string) int {
 	return len(slices.DeleteFunc(s.podsOf(app), func(p corev1.Pod) bool { return inject.ReadGuardStatus(&p).Armed() }))
 }
 
 func TestPodsThatPredateTheLabelAreReplacedOnlyWhereThatIsHarmless(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	all := []manifest{deployment("budgeted", 2), deployment("single", 1), {kind: "StatefulSet", name: "set", spec: "replicas: 2"}, deployment("web", 2)}
 	for _, m := range all {
@@ -49,7 +49,7 @@ func TestPodsThatPredateTheLabelAreReplacedOnlyWhereThatIsHarmless(t *testing.T)
 
 func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.guard()
 	// Each new pod is unready until the test says otherwise.
 	all := []manifest{deployment("first", 2), deployment("second", 2)}
@@ -67,9 +67,9 @@ func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	s.waitPods(4)
 	s.wait("the group counts as ready", func() bool { return s.reported("Deployment/first").Ready && s.reported("Deployment/second").Ready })
 
-	// This takes the sweeper many patrols, in which it must evict no more.
+	// This takes the guard controller many passes, in which it must evict no more.
 	s.apply(manifest{kind: "Deployment", name: "clock", podSpec: "nodeSelector: {node: none}"})
-	s.sight("clock")
+	s.guardStatus("clock")
 	s.kubectl("", "patch", "pod", s.podsOf("clock")[0].Name, "--subresource=status", "--type=merge", "-p",
 		`{"status": {"initContainerStatuses": [{"name": "baton-guard", "image": "baton", "started": false, "state": {"running": {}}}]}}`)
 	s.waitGuards(3, 3, "its guard holds it")

@@ -15,7 +15,7 @@ import (
 
 func TestAPodThatNeverGoesDoesNotKeepTheRestOfAnOrderedStatefulSetRunning(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	// No kubelet answers for this node, so the test marks the pods ready, and a deleted one stays.
 	s.apply(manifest{kind: "StatefulSet", name: "db", spec: "replicas: 3", podSpec: "nodeName: dead, terminationGracePeriodSeconds: 1"})
 	for _, name := range []string{"db-0", "db-1", "db-2"} {
@@ -25,7 +25,7 @@ func TestAPodThatNeverGoesDoesNotKeepTheRestOfAnOrderedStatefulSetRunning(t *tes
 			return err == nil
 		})
 	}
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	for _, p := range s.waitTerminating(3) {
 		if *p.DeletionGracePeriodSeconds != 1 || p.Status.Phase != corev1.PodRunning {
 			t.Fatalf("pod %s is %s, with %d s", p.Name, p.Status.Phase, *p.DeletionGracePeriodSeconds)
@@ -36,9 +36,9 @@ func TestAPodThatNeverGoesDoesNotKeepTheRestOfAnOrderedStatefulSetRunning(t *tes
 	s.waitStopped()
 }
 
-func TestJ4_ADrainWaitsOnlyForJobsThatMakeProgress(t *testing.T) {
+func TestADrainWaitsOnlyForJobsThatMakeProgress(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	cron := yearly("cron")
 	cron.podSpec = "nodeSelector: {pool: none}"
 	s.apply(manifest{kind: "Job", name: "works", podAnnotations: longJob})
@@ -46,8 +46,8 @@ func TestJ4_ADrainWaitsOnlyForJobsThatMakeProgress(t *testing.T) {
 	s.apply(cron, manifest{kind: "Job", name: "pending", podSpec: cron.podSpec})
 	s.kubectl("", "create", "job", "report", "--from=cronjob/cron")
 	s.verdict.DrainUntil, s.verdict.Rules.StopTimeout = time.Now().Add(time.Hour), time.Second
-	s.say(contract.Park)
-	s.waitWaiting(s.key("Job/works") + " is still running") // It is last by name.
+	s.setAction(contract.Park)
+	s.waitWaiting(s.key("Job/works") + " is still running") // That Job is last by name.
 	s.kubectl("", "delete", "job/works")
 	s.waitStopped()
 	s.is("Job/pending", suspend, "true")
@@ -56,7 +56,7 @@ func TestJ4_ADrainWaitsOnlyForJobsThatMakeProgress(t *testing.T) {
 
 func TestAnotherWebhookThatIsDownIsAProblemAndItsPodsAreHeld(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	var down host.Port
 	s.must(host.Claim(&down))
 	s.apply(deployment("web", 1), yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: GROUP}, webhooks: [{
@@ -68,7 +68,7 @@ func TestAnotherWebhookThatIsDownIsAProblemAndItsPodsAreHeld(t *testing.T) {
 		return strings.Contains(out, "vendor.example.com")
 	})
 	s.verdict.Rules.StopTimeout = time.Millisecond
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("the problem", func() bool { return strings.Contains(s.problem("CannotPark"), "vendor.example.com") })
 	s.waitStopped()
 	s.waitGated(1)
@@ -78,22 +78,22 @@ func TestAnotherWebhookThatIsDownIsAProblemAndItsPodsAreHeld(t *testing.T) {
 
 func TestADeadControllerIsAProblemAndItsPodsAreHeld(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.define("ScaledObject", "")
 	s.applySoon(manifest{kind: "ScaledObject", name: "scaler", spec: "scaleTargetRef: {name: consumer}"})
 	s.apply(deployment("consumer", 1).labelled(unlabelled))
 	s.waitPods(1)
 	s.verdict.Rules.StopTimeout = time.Second
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("the problem", func() bool { return strings.Contains(s.problem("ControllerStalled"), s.key("ScaledObject/scaler")) })
 	s.waitStopped()
 	s.waitGated(1)
 	s.is("Deployment/consumer", replicas, "1")
 }
 
-// It is not parallel, as every group reports the problem.
+// This test is not parallel, as every group reports the problem.
 func TestAKindThatLosesItsRBACIsAProblemAndBlocksOnlyItsOwnGroups(t *testing.T) {
-	s, other := newScene(t, contract.Run), newScene(t, contract.Run)
+	s, other := newFixture(t, contract.Run), newFixture(t, contract.Run)
 	role := yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: GROUP},
 		rules: [{apiGroups: [example.com], resources: [miners], verbs: [get, list, watch, patch]}]}`)
 	s.define("Miner", "")
@@ -106,12 +106,12 @@ func TestAKindThatLosesItsRBACIsAProblemAndBlocksOnlyItsOwnGroups(t *testing.T) 
 
 	s.kubectl("", "delete", "clusterrole", s.name)
 	s.wait("the problem", func() bool {
-		other.say(contract.Park) // Each asks for a proof.
+		other.setAction(contract.Park) // Each verdict asks for a new proof.
 		other.waitStopped()
 		return strings.Contains(other.problem("KindUnusable"), "miners.example.com")
 	})
 	proofs := s.sum("baton_sweep_proofs_total")
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.wait("proofs are tried", func() bool { return s.sum("baton_sweep_proofs_total") > proofs+2 })
 	if s.report().Stopped {
 		t.Fatal("a workload that cannot be read was proven stopped")

@@ -8,7 +8,7 @@ import (
 
 func TestStrategiesMixWithinAGroup(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	s.verdict.Rules.Strategy = contract.CreateBeforeDestroy
 	s.verdict.Rules.Overrides = []contract.Override{{Selector: "tier in (cache)", Strategy: contract.CreateOnly}}
 	s.publish()
@@ -18,19 +18,19 @@ func TestStrategiesMixWithinAGroup(t *testing.T) {
 	s.waitPods(3)
 
 	s.verdict.Actions = contract.Actions{DestroyBeforeCreate: contract.Park, CreateBeforeDestroy: contract.Yield, CreateOnly: contract.Hold}
-	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
+	s.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true})
 	s.publish()
 	s.wait("the proof", func() bool { return s.report().Stopped })
 	s.is("Deployment/consumer", replicas, "0")
 	s.is("CronJob/cron", suspend, "true")
 	s.is("Deployment/web", replicas, "1")
 
-	s.hear(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true, Ready: true}, contract.Workload{Key: "Deployment/cache", Ready: true})
+	s.setRemote(contract.Remote{Active: true}, contract.Workload{Key: "Deployment/web", Running: true, Ready: true}, contract.Workload{Key: "Deployment/cache", Ready: true})
 	s.publish()
 	s.waitPods(1)
 	if w := s.reported("Deployment/cache"); !w.Running || w.Strategy != contract.CreateOnly {
 		t.Fatalf("CreateOnly is reported as %+v", w)
 	}
-	s.say(contract.Park)
+	s.setAction(contract.Park)
 	s.waitPods(0)
 }

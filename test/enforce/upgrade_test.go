@@ -13,7 +13,7 @@ import (
 )
 
 func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
-	standby, active := newScene(t, contract.Park), newScene(t, contract.Run)
+	standby, active := newFixture(t, contract.Park), newFixture(t, contract.Run)
 	standby.standby()
 	active.guard()
 	host := manifest{kind: "Deployment", name: "host", podSpec: "hostPID: true"}
@@ -28,7 +28,7 @@ func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
 		active.apply(deployment("template", 1).byTemplate())
 		before = standby.waitPods(4)
 		active.waitPods(2)
-		standby.must(applyHooks(t.Context()))
+		standby.must(applyWebhooks(t.Context()))
 	})
 	defer standby.kubectl("", "delete", "configmap", "baton-allowances", "--namespace="+controlplane.Namespace)
 
@@ -42,7 +42,7 @@ func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
 	if !standby.reported("Deployment/template").Running {
 		t.Error("what runs on the standby is not reported as running")
 	}
-	for _, s := range []*scene{standby, active} {
+	for _, s := range []*fixture{standby, active} {
 		s.kubectl("", "delete", "pods", "--selector=app in (template, host)")
 	}
 	standby.waitPods(4)

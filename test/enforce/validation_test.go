@@ -10,7 +10,7 @@ import (
 
 func TestAFleetNeedsASoundCAForEachMemberAndMustBeTheOnlyOne(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	var bundles []string
 	for _, name := range []string{"eu", "us"} {
 		ca, err := pki.NewCA(name)
@@ -27,9 +27,9 @@ func TestAFleetNeedsASoundCAForEachMemberAndMustBeTheOnlyOne(t *testing.T) {
 	s.refused(fleet("second", bundles[0], bundles[1]), "has Fleet prod already")
 }
 
-func TestD11_ABadPolicyIsRefusedAtApply(t *testing.T) {
+func TestABadPolicyIsRefusedAtApply(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	policy := func(rule string) yaml {
 		return yaml(fmt.Sprintf(`{apiVersion: baton.dev/v1alpha1, kind: FailoverPolicy, metadata: {name: GROUP}, spec: {rego: %q}}`, "package baton\n\n"+rule))
 	}
@@ -39,7 +39,7 @@ func TestD11_ABadPolicyIsRefusedAtApply(t *testing.T) {
 
 func TestABadFailoverKindIsRefused(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, contract.Run)
+	s := newFixture(t, contract.Run)
 	kind := func(name, spec string) yaml {
 		return yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: ` + name + `}, spec: {` + spec + `}}`)
 	}

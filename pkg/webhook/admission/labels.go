@@ -23,7 +23,7 @@ type Membership interface {
 
 // LabelWarner warns of a group label that has no effect. It admits every request.
 type LabelWarner struct {
-	Cluster Membership
+	Cache Membership
 }
 
 // Handle answers one request.
@@ -46,17 +46,17 @@ func (w LabelWarner) warning(req admission.Request) string {
 	name, resource := object.Metadata.Name, schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}
 	switch {
 	case !labelled:
-	case resource == schema.GroupResource{Resource: "namespaces"} && !w.Cluster.HasMembers(name, group):
+	case resource == schema.GroupResource{Resource: "namespaces"} && !w.Cache.HasMembers(name, group):
 		return fmt.Sprintf("the label %s has no effect on a Namespace, and nothing in %s is a member of group %s; label its workloads or their pod templates",
 			workload.LabelGroup, name, group)
-	case workload.MayRunPods(resource) && w.Cluster.Kind(resource) == nil && !passesLabelOn(object.Spec):
+	case workload.MayRunPods(resource) && w.Cache.Kind(resource) == nil && !passesLabelOn(object.Spec):
 		return fmt.Sprintf("the label %s has no effect on %s %s, as Baton does not know that kind; unless its pods have the label too, they run in every cluster. %s",
 			workload.LabelGroup, req.Kind.Kind, name, workload.UnknownKindRemedy(resource))
 	}
 	return ""
 }
 
-// passesLabelOn says that a spec has the label as a key. Each operator has a field of its own for its pods' labels, so any field counts.
+// passesLabelOn reports whether a spec has the label as a key. Each operator has a field of its own for its pods' labels, so any field counts.
 func passesLabelOn(spec json.RawMessage) bool {
 	return bytes.Contains(spec, []byte(strconv.Quote(workload.LabelGroup)+":"))
 }

@@ -46,7 +46,7 @@ func TestOnlyALabelWithNoEffectGetsAWarningAndNothingIsRefused(t *testing.T) {
 		var req admission.Request
 		resource := schema.ParseGroupResource(c.resource)
 		req.Resource.Group, req.Resource.Resource, req.Object.Raw = resource.Group, resource.Resource, []byte(c.object)
-		if got := (LabelWarner{Cluster: oneOfEach{}}).Handle(t.Context(), req); !got.Allowed || len(got.Warnings) != c.warnings {
+		if got := (LabelWarner{Cache: oneOfEach{}}).Handle(t.Context(), req); !got.Allowed || len(got.Warnings) != c.warnings {
 			t.Errorf("%s %s: allowed is %t, with the warnings %q", c.resource, c.object, got.Allowed, got.Warnings)
 		}
 	}

@@ -1,3 +1,11 @@
+// Package admission answers the API server's admission requests.
+//
+// The Mutator parks and restores workloads as they are written (mutate.go), from the verdicts in memory. pkg/workload
+// decides, and this package only translates. No label can select a scale request (scale.go), a CronJob's Job or every
+// pod of a member (pods.go), so for those it looks the workload up in the cache. serve.go has the HTTP side.
+//
+// The Validator (validate.go) refuses those of Baton's own resources whose faults a
+// schema cannot see, and the LabelWarner (labels.go) warns of labels that have no effect.
 package admission
 
 import (
@@ -16,73 +24,81 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/contract"
-	"github.com/baton-k8s/baton/pkg/webhook/guards"
+	"github.com/baton-k8s/baton/pkg/webhook/quota"
 	"github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
-// Cluster is what admission knows of its cluster. Only the methods with a context may block.
-type Cluster interface {
-	// Ready returns nil once the other methods can be trusted.
-	Ready() error
+// Verdicts gives the desired state of each group; see verdicts.Tracker.
+type Verdicts interface {
 	Groups() []string
-	// Labelled counts the workloads.
-	Labelled() int
-	Stance(group string) workload.DesiredState
-	// LapsedStance returns the stance of the replica that sweeps, and says whether its lease has run out.
-	LapsedStance(group string) (workload.DesiredState, bool)
-	// These return nil for what they do not know.
-	Kind(schema.GroupResource) *workload.Kind
-	Workload(workload.Ref) *workload.Object
-	Autoscaler(workload.Ref) *workload.Bounds
-	WorkloadOf(context.Context, *corev1.Pod) (*workload.Object, error)
-	Presence(*workload.Object) workload.Presence
-	// PodQuotaFault says which quota has room for a new pod but not for the guards, or is empty.
-	PodQuotaFault(*workload.Object, *corev1.Pod) string
-	// NoteRefusal has the group's status say why a member's pod was refused for its guard. An empty cause ends that.
-	NoteRefusal(o *workload.Object, cause string)
-	// GuardKit returns what to make the guard of a pod in a namespace from.
-	GuardKit(namespace string) (inject.SidecarConfig, error)
-	// QuotaFault says which quota would have no room for the guards after a write, or is empty.
-	QuotaFault(w workload.Write, template func() *guards.Template) string
-	// FromAPIServer checks the password that ends a request's path.
-	FromAPIServer(password string) bool
-	// Rewrite makes the stored workload match a decision, past admission.
-	Rewrite(context.Context, *workload.Object, func(*workload.Object) workload.Decision) error
+	Desired(group string) workload.DesiredState
+	DesiredAsLeader(group string) workload.DesiredState
 }
 
-// Mutator admits workloads, their scale requests, CronJobs' Jobs and pods.
-type Mutator struct{ Cluster Cluster }
+// Cache looks workloads up, and returns nil for what it does not know; see cache.Cache.
+type Cache interface {
+	Kind(schema.GroupResource) *workload.Kind
+	Workload(workload.Ref) *workload.Object
+	WorkloadOf(context.Context, *corev1.Pod) (*workload.Object, error)
+	WorkloadCount() int
+	Autoscaler(workload.Ref) *workload.Bounds
+	PresenceOf(*workload.Object) workload.Presence
+}
+
+// Guards says whether and how pods can be given a guard; see guards.Controller.
+type Guards interface {
+	SidecarConfig(namespace string) (inject.SidecarConfig, error)
+	QuotaFault(w workload.Write, template func() *quota.Template) string
+	PodQuotaFault(*workload.Object, *corev1.Pod) string
+	NoteRefusal(o *workload.Object, cause string)
+}
+
+// Mutator admits workloads, their scale requests, CronJobs' Jobs and pods. Of what it calls, only what takes a context may block.
+type Mutator struct {
+	// Ready returns nil once the other fields can be trusted.
+	Ready    func() error
+	Verdicts Verdicts
+	Cache    Cache
+	Guards   Guards
+	// FromAPIServer checks the password at the end of a scale request's path.
+	FromAPIServer func(password string) bool
+	// Rewrite makes a stored workload match a decision, by a write that skips admission.
+	Rewrite func(context.Context, *workload.Object, func(*workload.Object) workload.Decision) error
+}
 
 // Handle answers one request.
 func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Response {
-	if err := m.Cluster.Ready(); err != nil {
+	if err := m.Ready(); err != nil {
 		return cannotAnswer(ctx, err)
 	}
 	resource := schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}
 	if resource == corev1.Resource("pods") {
-		return m.pod(ctx, req)
+		return m.admitPod(ctx, req)
 	}
-	k := m.Cluster.Kind(resource)
-	switch {
+	switch k := m.Cache.Kind(resource); {
 	case k == nil:
 		return cannotAnswer(ctx, fmt.Errorf("this replica does not know how to park %s yet; try again", resource))
 	case req.SubResource == "scale":
-		return m.scale(ctx, req, k)
+		return m.admitScale(ctx, req, k)
+	default:
+		return m.admitWorkload(req, k)
 	}
+}
 
+func (m Mutator) admitWorkload(req admission.Request, k *workload.Kind) admission.Response {
 	u := workload.Trim(k, string(req.Object.Raw))
 	u.SetNamespace(req.Namespace)
-	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cluster.Labelled()}
+	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cache.WorkloadCount()}
 	manager := gjson.GetBytes(req.Options.Raw, "fieldManager").Str
-	sweeps := manager == workload.ManagerSweep || manager == workload.ManagerLapse
+	fromReconciler := manager == workload.ManagerSweep || manager == workload.ManagerLapse
 	if req.Operation == admissionv1.Update {
 		w.Old = workload.Read(k, workload.Trim(k, string(req.OldObject.Raw)))
 		if w.Old.Group != w.New.Group {
-			w.Former = m.Cluster.Stance(w.Old.Group)
+			w.Former = m.Verdicts.Desired(w.Old.Group)
 		}
-		// Baton's own empty patches restate nothing.
-		if w.Old.Saved != "" && w.Old.Value == w.New.Value && !sweeps {
+		// A user's write may ask for the value that a parked workload holds already. The reconciler's empty patches ask for nothing.
+		if w.Old.Saved != "" && w.Old.Value == w.New.Value && !fromReconciler {
 			var old, updated unstructured.Unstructured
 			if err := errors.Join(kjson.Unmarshal(req.OldObject.Raw, &old.Object), kjson.Unmarshal(req.Object.Raw, &updated.Object)); err != nil {
 				return admission.Errored(http.StatusBadRequest, err)
@@ -90,64 +106,76 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 			w.Restated = workload.Restates(k, &old, &updated, manager)
 		}
 	} else if k.Once && w.New.Owned() {
-		return m.job(w.New)
+		return m.admitJob(w.New)
 	}
-	w.Autoscaler = m.Cluster.Autoscaler(w.New.Ref)
+	w.Autoscaler = m.Cache.Autoscaler(w.New.Ref)
 
-	stance := m.stance(w.New.Group, manager)
-	if !sweeps {
-		w.Held = m.held(w.Old, stance)
-		m.judgeGuards(&w, stance, req)
+	desired := m.desired(w.New.Group, manager)
+	if !fromReconciler {
+		w.Held = m.isHeld(w.Old, desired)
+		m.addGuardFaults(&w, desired, req)
 	}
-	d := workload.Decide(w, stance)
+	d := workload.Decide(w, desired)
 	if d.Refusal != "" {
 		return admission.Denied(d.Refusal)
 	}
-	if !stance.Known && w.New.Group != "" {
-		d.Warnings = append(d.Warnings, m.unknown(w.New.Group))
+	if !desired.Known && w.New.Group != "" {
+		d.Warnings = append(d.Warnings, m.unknownGroupWarning(w.New.Group))
 	}
 	return admission.Patched("", d.Patch(k, u)...).WithWarnings(d.Warnings...)
 }
 
-// held says that a workload which should be parked is not, and has its pods gated instead.
-func (m Mutator) held(o *workload.Object, s workload.DesiredState) bool {
-	return o != nil && o.Running() && s.Action(o) == contract.Park && m.Cluster.Presence(o) == workload.HeldHere
+// admitJob refuses a Job that is created from a CronJob which must not run here: by hand, or
+// by a controller that has not seen a park. The slot then stays open for the next active cluster.
+func (m Mutator) admitJob(job *workload.Object) admission.Response {
+	if parent := m.Cache.Workload(job.Owner); parent != nil {
+		if why := m.Verdicts.Desired(parent.Group).AdmitJob(parent, job.Slot, m.Cache.PresenceOf(parent)); why != "" {
+			return admission.Denied(why)
+		}
+	}
+	return admission.Allowed("")
 }
 
-// judgeGuards adds to a write what would keep its pods from having guards.
-func (m Mutator) judgeGuards(w *workload.Write, s workload.DesiredState, req admission.Request) {
-	if !s.MayGuard(w.New) || w.New.Owned() {
+// isHeld reports whether a workload that should be parked is not, and has its pods gated instead.
+func (m Mutator) isHeld(o *workload.Object, desired workload.DesiredState) bool {
+	return o != nil && o.Running() && desired.Action(o) == contract.Park && m.Cache.PresenceOf(o) == workload.HeldHere
+}
+
+// addGuardFaults adds to a write what would keep its pods from having guards.
+func (m Mutator) addGuardFaults(w *workload.Write, desired workload.DesiredState, req admission.Request) {
+	if !desired.MayGuard(w.New) || w.New.Owned() {
 		return
 	}
 	text, oldText := workload.TemplateJSON(w.New.Kind, string(req.Object.Raw)), workload.TemplateJSON(w.New.Kind, string(req.OldObject.Raw))
-	template := sync.OnceValue(func() *guards.Template { return guards.ParseTemplate(text) })
-	w.QuotaFault = m.Cluster.QuotaFault(*w, template)
+	template := sync.OnceValue(func() *quota.Template { return quota.ParseTemplate(text) })
+	w.QuotaFault = m.Guards.QuotaFault(*w, template)
 	// Most updates leave the template alone, and decoding it would be most of their cost.
-	if text == oldText && w.Old != nil && w.Old.Group == w.New.Group && s.MayGuard(w.Old) || template() == nil {
+	if text == oldText && w.Old != nil && w.Old.Group == w.New.Group && desired.MayGuard(w.Old) || template() == nil {
 		return
 	}
 	if w.Obstacle = template().Obstacle; w.Obstacle != "" {
-		if old := guards.ParseTemplate(oldText); old != nil {
+		if old := quota.ParseTemplate(oldText); old != nil {
 			w.OldObstacle = old.Obstacle
 		}
 	}
 }
 
-// stance leaves it to the sweeper to say that a lease has lapsed or a drain has ended.
-func (m Mutator) stance(group, manager string) workload.DesiredState {
-	s := m.Cluster.Stance(group)
-	if manager == workload.ManagerLapse && s.Known {
-		if agreed, lapsed := m.Cluster.LapsedStance(group); lapsed {
-			return agreed
+// desired returns a group's desired state for a write by a field manager. This replica may not be
+// the leader, so it takes the leader's word, in the manager's name, that a lease has lapsed or a drain has ended.
+func (m Mutator) desired(group, manager string) workload.DesiredState {
+	if manager == workload.ManagerLapse {
+		if asLeader := m.Verdicts.DesiredAsLeader(group); asLeader.Lapsed {
+			return asLeader
 		}
 	}
-	s.Draining = manager != workload.ManagerSweep && !s.Lapsed && s.Now.Before(s.Verdict.DrainUntil)
-	return s
+	d := m.Verdicts.Desired(group)
+	d.Draining = manager != workload.ManagerSweep && !d.Lapsed && d.Now.Before(d.Verdict.DrainUntil)
+	return d
 }
 
-func (m Mutator) unknown(group string) string {
+func (m Mutator) unknownGroupWarning(group string) string {
 	warning := fmt.Sprintf("there is no FailoverGroup %s, so its new workloads are parked and its running ones are left alone", group)
-	if nearest := workload.NearestGroup(group, m.Cluster.Groups()); nearest != "" {
+	if nearest := workload.NearestGroup(group, m.Verdicts.Groups()); nearest != "" {
 		warning += "; the nearest name is " + nearest
 	}
 	return warning

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -13,88 +12,101 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
-// pod labels a new pod of an exclusive member, adds its guard, and gates or refuses it unless it may run here.
-// Any other pod is left as it is.
-func (m Mutator) pod(ctx context.Context, req admission.Request) admission.Response {
-	var pod corev1.Pod
-	if err := json.Unmarshal(req.Object.Raw, &pod); err != nil {
+// admitPod labels a new pod of an exclusive member, adds its guard, and gates or refuses it unless it may run here.
+// It leaves any other pod as it is.
+func (m Mutator) admitPod(ctx context.Context, req admission.Request) admission.Response {
+	pod := &corev1.Pod{}
+	if err := json.Unmarshal(req.Object.Raw, pod); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	pod.Namespace = req.Namespace
 	if _, static := pod.Annotations[corev1.MirrorPodAnnotationKey]; static {
-		return admission.Allowed("") // The kubelet runs it whatever becomes of this copy.
+		return admission.Allowed("") // The kubelet runs a static pod whatever becomes of this mirror.
 	}
-	o, err := m.Cluster.WorkloadOf(ctx, &pod)
+	o, err := m.Cache.WorkloadOf(ctx, pod)
 	if err != nil {
 		return cannotAnswer(ctx, err)
 	}
 	if o == nil {
 		return admission.Allowed("")
 	}
-	s := m.Cluster.Stance(o.Group)
-	if !s.Controls(o) {
+	desired := m.Verdicts.Desired(o.Group)
+	if !desired.Controls(o) {
 		return admission.Allowed("")
 	}
-	name := "this pod of " + o.Key
-	if o.Bare() {
-		name = "this pod"
-		if o.Settings.Fault != "" {
-			return admission.Denied(o.Settings.Fault)
-		}
+	if o.Bare() && o.Settings.Fault != "" {
+		return admission.Denied(o.Settings.Fault)
 	}
 
-	sight := inject.ReadGuardStatus(&pod)
-	needsGuard := s.RequiresGuard(o) && !sight.OptedOut
-	facts := workload.NewPod{RunsToEnd: workload.RunsToEnd(&pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard}
-	facts.Presence = m.Cluster.Presence(o)
-	action, why := s.AdmitPod(o, facts)
+	needsGuard := desired.RequiresGuard(o) && !guard.OptsOut(pod.Annotations[workload.AnnotationGuard])
+	action, why := desired.AdmitPod(o, workload.NewPod{
+		RunsToEnd: workload.RunsToEnd(pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard, Presence: m.Cache.PresenceOf(o),
+	})
 	if action == workload.RefusePod {
-		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", name, o.Group, why))
+		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", thisPodOf(o), o.Group, why))
 	}
-	if s.Admits(o) {
+	if desired.Admits(o) {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, workload.LabelMember, o.Group)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationWorkload, o.Origin())
 	}
-
 	if action == workload.GatePod && why != "" {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationHeld, why)
 	}
 
-	patch := inject.Skip(&pod)
-	switch plan := inject.NewPlan(&pod); {
-	case !needsGuard, !s.Decided(o) && action == workload.StartPod: // Before a decision there is no lease to give.
-	case sight.Group == o.Group: // The API server calls again after another webhook, or this is a copy of a guarded pod.
-		patch = []jsonpatch.Operation{
-			jsonpatch.NewOperation("add", "/metadata/labels", pod.Labels), jsonpatch.NewOperation("add", "/metadata/annotations", pod.Annotations),
-		}
-	default:
-		cause := "its pods cannot be guarded: " + plan.Obstacle
-		if plan.Obstacle == "" {
-			cause = m.Cluster.PodQuotaFault(o, &pod)
-		}
-		if !ptr.Deref(req.DryRun, false) {
-			m.Cluster.NoteRefusal(o, cause)
-		}
-		if cause != "" {
-			return admission.Denied(o.Key + ": " + cause + "; " + workload.OptOut)
-		}
-		kit, err := m.Cluster.GuardKit(pod.Namespace)
-		if err != nil {
-			return admission.Denied(name + " needs a guard, but " + err.Error())
-		}
-		patch = plan.Patch(&pod, o.Group, kit)
+	var patch []jsonpatch.Operation
+	var refusal string
+	if !needsGuard || !desired.Decided(o) && action == workload.StartPod { // Before a decision there is no lease for a guard to get.
+		patch = inject.Skip(pod)
+	} else if patch, refusal = m.guardPatch(o, pod, ptr.Deref(req.DryRun, false)); refusal != "" {
+		return admission.Denied(refusal)
 	}
-
 	var warnings []string
-	if gate := (corev1.PodSchedulingGate{Name: workload.SchedulingGate}); action == workload.GatePod && !slices.Contains(pod.Spec.SchedulingGates, gate) {
-		patch = append(patch, jsonpatch.NewOperation("add", "/spec/schedulingGates", append(pod.Spec.SchedulingGates, gate)))
+	if action == workload.GatePod && !cache.IsGated(pod) {
+		patch = append(patch, jsonpatch.NewOperation("add", "/spec/schedulingGates", append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate})))
 		if why != "" {
-			warnings = []string{name + " waits behind the scheduling gate " + workload.SchedulingGate + " because " + why}
+			warnings = []string{thisPodOf(o) + " waits behind the scheduling gate " + workload.SchedulingGate + " because " + why}
 		}
 	}
 	return admission.Patched("", patch...).WithWarnings(warnings...)
+}
+
+// guardPatch returns the patch that gives a pod its guard and stores its labels and annotations, or why the pod must be refused.
+func (m Mutator) guardPatch(o *workload.Object, pod *corev1.Pod, dryRun bool) (_ []jsonpatch.Operation, refusal string) {
+	plan, cause := inject.NewPlan(pod), ""
+	switch {
+	case plan.Obstacle == "":
+		cause = m.Guards.PodQuotaFault(o, pod)
+	case inject.ReadGuardStatus(pod).Group == o.Group:
+		// The obstacle is the pod's own guard: the API server calls again after another webhook, or this is a copy of a guarded pod.
+		return []jsonpatch.Operation{
+			jsonpatch.NewOperation("add", "/metadata/labels", pod.Labels), jsonpatch.NewOperation("add", "/metadata/annotations", pod.Annotations),
+		}, ""
+	default:
+		cause = "its pods cannot be guarded: " + plan.Obstacle
+	}
+	if !dryRun {
+		m.Guards.NoteRefusal(o, cause)
+	}
+	if cause != "" {
+		return nil, o.Key + ": " + cause + "; " + workload.OptOut
+	}
+	sidecar, err := m.Guards.SidecarConfig(pod.Namespace)
+	if err != nil {
+		return nil, thisPodOf(o) + " needs a guard, but " + err.Error()
+	}
+	return plan.Patch(pod, o.Group, sidecar), ""
+}
+
+// thisPodOf names the pod of a request in messages.
+func thisPodOf(o *workload.Object) string {
+	if o.Bare() {
+		return "this pod"
+	}
+	return "this pod of " + o.Key
 }

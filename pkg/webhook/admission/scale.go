@@ -16,11 +16,11 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// scale treats a scale request as a write to its workload. A Scale cannot carry
-// the record, so that is stored on the workload before the answer goes. The API
+// admitScale treats a scale request as a write to its workload. A Scale cannot carry
+// the saved replica count, so that is stored on the workload before the answer goes. The API
 // server then starts the request again, and finds nothing more to store.
-func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.Kind) admission.Response {
-	o := m.Cluster.Workload(workload.Ref{GroupKind: schema.GroupKind{Group: k.Group, Kind: k.Kind}, Namespace: req.Namespace, Name: req.Name})
+func (m Mutator) admitScale(ctx context.Context, req admission.Request, k *workload.Kind) admission.Response {
+	o := m.Cache.Workload(workload.Ref{GroupKind: schema.GroupKind{Group: k.Group, Kind: k.Kind}, Namespace: req.Namespace, Name: req.Name})
 	if o == nil || o.Owned() {
 		return admission.Allowed("")
 	}
@@ -35,8 +35,8 @@ func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.K
 	asked := workload.Count(scale.Spec.Replicas)
 	var d workload.Decision
 	decide := func(o *workload.Object) workload.Decision {
-		s := m.stance(o.Group, "")
-		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cluster.Autoscaler(o.Ref), Held: m.held(o, s)}, s)
+		desired := m.desired(o.Group, "")
+		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cache.Autoscaler(o.Ref), Held: m.isHeld(o, desired)}, desired)
 		if d.Saved == o.Saved {
 			return workload.Decision{Value: o.Value, Saved: o.Saved}
 		}
@@ -47,8 +47,8 @@ func (m Mutator) scale(ctx context.Context, req admission.Request, k *workload.K
 	if stale := o.Value.Count() != old.Spec.Replicas; (stale || o.Saved != "" || d.Saved != "") && !ptr.Deref(req.DryRun, false) {
 		// This is the one request that changes anything by itself, and any pod can reach the port.
 		err := errors.New("this replica cannot tell that it came from the API server; try again")
-		if m.Cluster.FromAPIServer(callOf(ctx).password) {
-			err = m.Cluster.Rewrite(ctx, o, decide)
+		if m.FromAPIServer(callOf(ctx).password) {
+			err = m.Rewrite(ctx, o, decide)
 		}
 		if err != nil && (o.Saved != "" || d.Saved != "") {
 			return admission.Errored(http.StatusServiceUnavailable, fmt.Errorf("%s is parked, and the request could not be saved for its restore: %w", o.Key, err))

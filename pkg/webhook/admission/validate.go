@@ -34,10 +34,10 @@ func (v Validator) Handle(ctx context.Context, req admission.Request) admission.
 			if err := checkCAs(f.Spec.Members); err != nil || req.Operation != admissionv1.Create {
 				return err
 			}
-			return v.checkOnly(ctx, f.Name)
+			return v.checkOnlyFleet(ctx, f.Name)
 		})
 	case "failovergroups":
-		return validate(req, func(g *v1alpha1.FailoverGroup) error { return v.checkRoom(ctx, g.Name) })
+		return validate(req, func(g *v1alpha1.FailoverGroup) error { return v.checkGroupLimit(ctx, g.Name) })
 	case "failoverpolicies":
 		return validate(req, func(p *v1alpha1.FailoverPolicy) error { return v.Policy(p.Spec.Rego) })
 	case "failoverkinds":
@@ -60,7 +60,7 @@ func validate[T any](req admission.Request, check func(*T) error) admission.Resp
 	return admission.Allowed("")
 }
 
-// checkCAs compares keys, as two certificates for one key vouch for the same signatures.
+// checkCAs refuses members that share a CA. It compares keys, as two certificates for one key vouch for the same signatures.
 func checkCAs(members []v1alpha1.Member) error {
 	holders := map[string]v1alpha1.MemberName{}
 	for _, m := range members {
@@ -79,7 +79,7 @@ func checkCAs(members []v1alpha1.Member) error {
 	return nil
 }
 
-func (v Validator) checkOnly(ctx context.Context, name string) error {
+func (v Validator) checkOnlyFleet(ctx context.Context, name string) error {
 	fleets, err := v.API.Resource(v1alpha1.GroupVersion.WithResource("fleets")).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil //nolint:nilerr // Like the webhook itself, it fails open.
@@ -92,15 +92,15 @@ func (v Validator) checkOnly(ctx context.Context, name string) error {
 	return nil
 }
 
-// checkRoom reads one group and the count of the rest. Gossip refuses a group that gets past it.
-func (v Validator) checkRoom(ctx context.Context, name string) error {
+// checkGroupLimit lists one group, which gives the count of the others. Gossip refuses a group that gets past this check.
+func (v Validator) checkGroupLimit(ctx context.Context, name string) error {
 	resource := v.API.Resource(v1alpha1.GroupVersion.WithResource("failovergroups"))
 	groups, err := resource.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil || groups.RemainingItemCount == nil || 1+*groups.RemainingItemCount < v1alpha1.MaxGroups {
 		return nil //nolint:nilerr // Like the webhook itself, it fails open.
 	}
 	if _, err := resource.Get(ctx, name, metav1.GetOptions{}); err == nil {
-		return nil // The API server says that it exists.
+		return nil // The API server will answer that the group exists already.
 	}
 	return fmt.Errorf("this cluster has its limit of %d groups; merge or delete some", v1alpha1.MaxGroups)
 }

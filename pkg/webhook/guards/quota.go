@@ -1,184 +1,80 @@
 package guards
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/baton-k8s/baton/pkg/workload/inject"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
+	"github.com/baton-k8s/baton/pkg/webhook/quota"
+	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// Demand is what one workload asks of its namespace's quotas.
-type Demand struct {
-	// Key names the workload in messages.
-	Key      string
-	Template *Template
-	// Wanted counts the pods that the workload has when it runs. Live counts its unfinished
-	// pods that exist now, and so are in a quota's status.used, and Guarded those of them with a guard.
-	Wanted, Live, Guarded int
+func demandOf(m cache.GroupMember) quota.Demand {
+	d := quota.Demand{Key: m.Key, Template: m.Template, Wanted: int(m.Pods())}
+	for _, pod := range m.AllPods() {
+		d.Live++
+		if pod.Guard.Group != "" {
+			d.Guarded++
+		}
+	}
+	return d
 }
 
-// QuotaFault says which of a namespace's quotas have room for all the wanted pods without
-// their guards but not with them, and how much to raise them by. It is empty if none does.
-//
-// A workload is left out of a quota whose scopes cannot be evaluated from its template.
-func QuotaFault(quotas []corev1.ResourceQuota, limits []corev1.LimitRangeItem, demands []Demand) string {
+// checkQuotas finds the namespaces whose quotas have room for the pods of all their members, but not for the guards.
+// It returns the demands of each namespace that has a quota.
+func (p *pass) checkQuotas(groups []cache.Group) map[string][]quota.Demand {
+	quotas, demands := map[string][]*corev1.ResourceQuota{}, map[string][]quota.Demand{}
+	for _, g := range groups {
+		for _, m := range g.Members {
+			namespace := m.Ref.Namespace
+			if _, listed := quotas[namespace]; !listed {
+				quotas[namespace] = p.cfg.Cache.Quotas(namespace)
+			}
+			if len(quotas[namespace]) > 0 && m.Template != nil && !m.Finished && g.Desired.RequiresGuard(m.Object) {
+				demands[namespace] = append(demands[namespace], demandOf(m))
+			}
+		}
+	}
+	p.quotaFaults = map[string]string{}
+	for namespace := range demands {
+		p.quotaFaults[namespace] = quota.Fault(quotas[namespace], p.cfg.Cache.Limits(namespace), demands[namespace])
+	}
+	return demands
+}
+
+// QuotaFault says which quota would have no room for the guards after a write, or is empty.
+// It calls template only if the namespace has a quota.
+func (c *Controller) QuotaFault(w workload.Write, template func() *quota.Template) string {
+	namespace := w.New.Ref.Namespace
+	quotas := c.cfg.Cache.Quotas(namespace)
+	if len(quotas) == 0 || template() == nil {
+		return ""
+	}
+	demands := slices.Clone(c.results.Load().demands[namespace])
+	i := slices.IndexFunc(demands, func(d quota.Demand) bool { return d.Key == w.New.Key })
+	if i < 0 {
+		i, demands = len(demands), append(demands, quota.Demand{Key: w.New.Key})
+		if w.Old != nil && w.Old.Running() && !w.Old.Kind.StartsJobs {
+			demands[i].Live = int(w.Old.Pods())
+		}
+	}
+	demands[i].Template, demands[i].Wanted = template(), int(w.New.Pods())
+	return quota.Fault(quotas, c.cfg.Cache.Limits(namespace), demands)
+}
+
+// PodQuotaFault says which quota has room for a new pod and the other pods of its member, but not for their guards.
+// It is empty for a member with a pod template, which QuotaFault has checked as a whole.
+func (c *Controller) PodQuotaFault(o *workload.Object, pod *corev1.Pod) string {
+	quotas := c.cfg.Cache.Quotas(pod.Namespace)
 	if len(quotas) == 0 {
 		return ""
 	}
-	loads := sumByTemplate(demands, limits)
-	var faults []string
-	for i := range quotas {
-		if fault := quotaFault(&quotas[i], loads); fault != "" {
-			faults = append(faults, fault)
-		}
-	}
-	slices.Sort(faults)
-	return strings.Join(faults, "; ")
-}
-
-// A load is the sum of the demands whose pods are alike.
-type load struct {
-	// keys name the workloads that want pods.
-	keys                  []string
-	wanted, live, guarded int64
-	template              *Template
-	spec                  *corev1.PodSpec
-	// without and with are what one pod uses without its guards and with them.
-	without, with corev1.ResourceList
-}
-
-func sumByTemplate(demands []Demand, limits []corev1.LimitRangeItem) map[Template]*load {
-	loads := map[Template]*load{}
-	for _, d := range demands {
-		if d.Template == nil {
-			continue
-		}
-		l := loads[*d.Template]
-		if l == nil {
-			bare, guarded := d.Template.pods(limits)
-			l = &load{template: d.Template, spec: &bare.Spec, without: usage(bare), with: usage(guarded)}
-			loads[*d.Template] = l
-		}
-		l.wanted, l.live, l.guarded = l.wanted+int64(d.Wanted), l.live+int64(d.Live), l.guarded+int64(d.Guarded)
-		if d.Wanted > 0 {
-			l.keys = append(l.keys, d.Key)
-		}
-	}
-	return loads
-}
-
-// usage returns what a pod uses, under each name that a quota may have for it.
-func usage(pod *corev1.Pod) corev1.ResourceList {
-	one := *resource.NewQuantity(1, resource.DecimalSI)
-	used := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
-	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		used[name], used["requests."+name] = amount, amount
-	}
-	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		used["limits."+name] = amount
-	}
-	return used
-}
-
-func quotaFault(quota *corev1.ResourceQuota, loads map[Template]*load) string {
-	var counted []*load
-	for _, l := range loads {
-		if l.surelyIn(&quota.Spec) {
-			counted = append(counted, l)
-		}
-	}
-	var raises, keys []string
-	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
-		hard, others := quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
-		var without, with resource.Quantity
-		for _, l := range counted {
-			others.Sub(times(l.without[name], l.live-l.guarded))
-			others.Sub(times(l.with[name], l.guarded))
-			without.Add(times(l.without[name], l.wanted))
-			with.Add(times(l.with[name], l.wanted))
-		}
-		if with.IsZero() {
-			continue // The quota refuses a pod only for a resource that the pod uses.
-		}
-		if others.Sign() > 0 { // It is negative while the status lags behind the pods.
-			without.Add(others)
-			with.Add(others)
-		}
-		if without.Cmp(hard) > 0 {
-			return ""
-		}
-		if with.Sub(hard); with.Sign() > 0 {
-			raises = append(raises, fmt.Sprintf("%s by %s", name, readable(name, with)))
-		}
-	}
-	if len(raises) == 0 {
+	m := c.cfg.Cache.Member(o)
+	if m.Template != nil {
 		return ""
 	}
-	for _, l := range counted {
-		if l.template.guarded {
-			keys = append(keys, l.keys...)
-		}
-	}
-	whose := slices.Min(keys)
-	if len(keys) > 1 {
-		whose += fmt.Sprintf(" and %d more", len(keys)-1)
-	}
-	return fmt.Sprintf("ResourceQuota %s/%s has room for the pods of %s, but not for their guards; raise its %s",
-		quota.Namespace, quota.Name, whose, strings.Join(raises, " and its "))
-}
-
-func times(amount resource.Quantity, count int64) resource.Quantity {
-	amount = amount.DeepCopy()
-	amount.Mul(count) // A product that is too large for an int64 is still exact.
-	return amount
-}
-
-// readable rounds bytes up to whole mebibytes, as a sum of decimal and binary amounts has no short form.
-func readable(name corev1.ResourceName, amount resource.Quantity) string {
-	const mebibyte = 1 << 20
-	if strings.HasSuffix(string(name), string(corev1.ResourceMemory)) || strings.HasSuffix(string(name), string(corev1.ResourceEphemeralStorage)) {
-		return resource.NewQuantity((amount.Value()+mebibyte-1)/mebibyte*mebibyte, resource.BinarySI).String()
-	}
-	return amount.String()
-}
-
-// surelyIn says that the load's pods are known to match all of a quota's scopes.
-func (l *load) surelyIn(quota *corev1.ResourceQuotaSpec) bool {
-	var scopes []corev1.ScopedResourceSelectorRequirement
-	for _, name := range quota.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: name, Operator: corev1.ScopeSelectorOpExists})
-	}
-	if quota.ScopeSelector != nil {
-		scopes = append(scopes, quota.ScopeSelector.MatchExpressions...)
-	}
-	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !l.surelyMatches(scope) })
-}
-
-func (l *load) surelyMatches(scope corev1.ScopedResourceSelectorRequirement) bool {
-	switch scope.ScopeName {
-	case corev1.ResourceQuotaScopeTerminating:
-		return l.spec.ActiveDeadlineSeconds != nil
-	case corev1.ResourceQuotaScopeNotTerminating:
-		return l.spec.ActiveDeadlineSeconds == nil
-	case corev1.ResourceQuotaScopeBestEffort:
-		return inject.QoSClass(l.spec) == corev1.PodQOSBestEffort
-	case corev1.ResourceQuotaScopeNotBestEffort:
-		return inject.QoSClass(l.spec) != corev1.PodQOSBestEffort
-	case corev1.ResourceQuotaScopeCrossNamespacePodAffinity:
-		return l.template.crossNamespace
-	case corev1.ResourceQuotaScopePriorityClass:
-		// A pod that names no class gets the cluster's default, which is not known here.
-		class := l.spec.PriorityClassName
-		listed := slices.Contains(scope.Values, class)
-		return class != "" && (scope.Operator == corev1.ScopeSelectorOpExists ||
-			scope.Operator == corev1.ScopeSelectorOpIn && listed || scope.Operator == corev1.ScopeSelectorOpNotIn && !listed)
-	default:
-		return false
-	}
+	d := demandOf(m)
+	d.Template, d.Wanted = quota.ReadTemplate(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}), d.Live+1
+	return quota.Fault(quotas, c.cfg.Cache.Limits(pod.Namespace), []quota.Demand{d})
 }

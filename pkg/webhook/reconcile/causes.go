@@ -14,13 +14,14 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
 )
 
 const (
-	// maxDiagnoses is how many of a group's workloads get a cause, and maxCause how many characters each may have.
-	maxDiagnoses = 5
-	maxCause     = 300
-	// A workload is first looked into when it has not run for diagnosisDelay, and then at each diagnosisInterval.
+	// maxDiagnoses is how many of a group's workloads get a cause, and maxCauseLength how many characters each may have.
+	maxDiagnoses   = 5
+	maxCauseLength = 300
+	// A workload is first diagnosed when it has not run for diagnosisDelay, and then at each diagnosisInterval.
 	diagnosisDelay    = 2 * time.Second
 	diagnosisInterval = 5 * time.Second
 )
@@ -28,63 +29,59 @@ const (
 // A diagnosis is what is known of why one workload's pods do not run.
 type diagnosis struct {
 	since, nextRead time.Time
-	// event is the text of the latest Warning event about it.
+	// event is the text of the latest Warning event about the workload.
 	event string
 }
 
-// cause says why the pods of a workload that should run do not, or is empty.
-func (p *pass) cause(m member, w contract.Workload) string {
-	waits := w.Scheduled && slices.ContainsFunc(m.children, func(c child) bool { return c.working && m.unstarted(c) }) ||
-		m.Kind.Once && w.Running && !m.loose() && !p.s.inventory.cached(m.Object).started(m.Ref)
-	if w.Ready && !waits || len(p.diagnosed) == maxDiagnoses {
+// cause says why the pods of a workload that should run do not, or is empty. It adds the workload to diagnoses if there is room.
+func (p *pass) cause(m member, w contract.Workload, diagnoses map[string]*diagnosis) string {
+	jobPending := w.Scheduled && slices.ContainsFunc(m.Children, func(job cache.Child) bool { return job.Active && m.JobPending(job) }) ||
+		m.Kind.Once && w.Running && !m.Loose() && !p.cfg.Cache.Member(m.Object).JobStarted(m.Ref)
+	if w.Ready && !jobPending || len(diagnoses) == maxDiagnoses {
 		return ""
 	}
-	if p.diagnosed == nil {
-		p.diagnosed = map[string]*diagnosis{}
-	}
-	d := cmp.Or(p.diagnoses[m.Key], &diagnosis{since: p.now})
-	if p.diagnosed[m.Key] = d; p.until(d.since.Add(diagnosisDelay)) {
+	d := cmp.Or(p.diagnoses[m.Key], &diagnosis{since: p.Now})
+	diagnoses[m.Key] = d
+	if p.WaitsFor(d.since.Add(diagnosisDelay)) {
 		return ""
 	}
-	p.recheck(diagnosisInterval)
+	p.RequeueAfter(diagnosisInterval)
+	return fmt.Sprintf("%.*s", maxCauseLength, plain.Text(p.diagnose(m, d)))
+}
+
+func (p *pass) diagnose(m member, d *diagnosis) string {
 	if m.Parked() {
-		_, problem := p.problem(m)
-		return clipCause(cmp.Or(problem, "Baton has not restored it yet"))
+		_, problem := p.problemOf(m)
+		return cmp.Or(problem, "Baton has not restored it yet")
 	}
-	if !m.loose() {
-		m = p.s.inventory.cached(m.Object)
+	if !m.Loose() {
+		m.GroupMember = p.cfg.Cache.Member(m.Object) // A pass over a group that runs has not looked up the pods.
 	}
-	for _, pod := range m.pods {
-		if pod.fault != "" && !pod.terminating() {
-			return clipCause(pod.fault)
+	for _, pod := range m.LivePods {
+		if pod.Fault != "" && !pod.Terminating() {
+			return pod.Fault
 		}
 	}
-	if p.round.responsible && !p.until(d.nextRead) {
-		d.nextRead = p.now.Add(diagnosisInterval)
-		s, subjects, event := p.s, m.eventSubjects(), ""
+	if p.round.leads && !p.WaitsFor(d.nextRead) {
+		d.nextRead = p.Now.Add(diagnosisInterval)
+		r, event := p.Reconciler, ""
 		p.start(task{
-			key: "events " + m.Key, allowance: s.extras,
-			do: func(ctx context.Context) (err error) {
-				event, err = s.latestWarning(ctx, m.Ref.Namespace, subjects)
-				return err
-			},
+			key: "events " + m.Key, semaphore: r.background,
+			do:   func(ctx context.Context) (err error) { event, err = r.latestWarning(ctx, m); return err },
 			done: func() { d.event = event },
 		})
 	}
-	return clipCause(d.event)
+	return d.event
 }
 
-func clipCause(text string) string { return fmt.Sprintf("%.*s", maxCause, plain.Text(text)) }
-
-// eventSubjects returns the objects whose events may say why m does not run: a pod that is
-// not ready, or else whatever fails to create pods.
+// eventSubjects returns the objects whose events may say why m does not run: a pod that is not ready, or else whatever fails to create pods.
 func (m member) eventSubjects() (subjects []types.UID) {
-	if i := slices.IndexFunc(m.pods, func(p *pod) bool { return !p.ready && !p.terminating() }); i >= 0 {
-		return []types.UID{m.pods[i].uid}
+	if i := slices.IndexFunc(m.LivePods, func(p *cache.Pod) bool { return !p.Ready && !p.Terminating() }); i >= 0 {
+		return []types.UID{m.LivePods[i].UID}
 	}
-	for _, c := range m.children {
-		if !c.quiet && len(subjects) < maxCases {
-			subjects = append(subjects, c.uid)
+	for _, c := range m.Children {
+		if !c.Idle && len(subjects) < maxExamples {
+			subjects = append(subjects, c.UID)
 		}
 	}
 	if m.Kind.StartsJobs {
@@ -93,10 +90,10 @@ func (m member) eventSubjects() (subjects []types.UID) {
 	return append(subjects, m.UID)
 }
 
-// latestWarning returns the reason and message of the latest Warning event about the first of the objects that has one.
-func (s *Sweeper) latestWarning(ctx context.Context, namespace string, objects []types.UID) (string, error) {
-	for _, uid := range objects {
-		events, err := s.typed.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(uid)})
+// latestWarning returns the reason and message of the latest Warning event about the first of m's eventSubjects that has one.
+func (r *Reconciler) latestWarning(ctx context.Context, m member) (string, error) {
+	for _, uid := range m.eventSubjects() {
+		events, err := r.cfg.Client.CoreV1().Events(m.Ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(uid)})
 		if err != nil {
 			return "", err
 		}
@@ -106,21 +103,4 @@ func (s *Sweeper) latestWarning(ctx context.Context, namespace string, objects [
 		}
 	}
 	return "", nil
-}
-
-// podFault returns the scheduler's or the kubelet's reason why a pod does not run, or "".
-func podFault(pod *corev1.Pod) string {
-	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
-		return c.Reason + ": " + c.Message
-	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		switch waiting, last := c.State.Waiting, cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); {
-		case c.Ready:
-		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason):
-			return waiting.Reason + ": " + waiting.Message
-		case last != nil && last.ExitCode != 0 && c.RestartCount > 0:
-			return fmt.Sprintf("CrashLoopBackOff: container %s keeps exiting with code %d (%s)", c.Name, last.ExitCode, last.Reason)
-		}
-	}
-	return ""
 }

@@ -1,126 +1,110 @@
 package reconcile
 
 import (
-	"context"
-	"maps"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
+	"github.com/baton-k8s/baton/pkg/webhook/loop"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-// A pass is one look at a group. It starts what is needed, and reports.
+const (
+	// A pass and its report cost more the larger the group is. So the group pauses between passes,
+	// for pausePerMember up to maxPause. It skips a pause that would be shorter than minPause.
+	pausePerMember = time.Millisecond
+	minPause       = 20 * time.Millisecond
+	maxPause       = 2 * time.Second
+	// A handover that waits only for its pods to go divides its pause by handoverSpeedup.
+	handoverSpeedup = 40
+	// Each report that differs from the last is work for every other cluster too.
+	// A group at its task limit puts reports off for pausePerMember, up to maxReportDelay.
+	maxReportDelay = 10 * time.Second
+)
+
+// A pass is one look at a group. It starts the tasks that are needed, and reports.
 type pass struct {
-	*loop
-	timer
-	stance  workload.DesiredState
+	*Reconciler
+	*group
+	*loop.Timer
+	desired workload.DesiredState
 	members []member
-	// job names work that a drain waits for, or is empty.
-	job string
-	// waited becomes the loop's waits.
-	waited map[stall]time.Time
-	// diagnosed becomes the loop's diagnoses.
-	diagnosed map[string]*diagnosis
+	// activeJob names work that a drain waits for, or is empty.
+	activeJob string
+}
+
+// A member is a workload with what the pass has found out about it.
+type member struct {
+	cache.GroupMember
+	// held means that it is not parked and cannot be, so Baton deletes its pods and gates their replacements.
+	// failsClosed means that the API server would refuse those replacements if it could not call the webhook.
+	held, failsClosed bool
+	// stalled means that its controller has ignored the park for the stop timeout.
+	// stalledWithoutPods means that it has also had no pods for that long.
+	stalled, stalledWithoutPods bool
 }
 
 func (p *pass) run() {
-	p.watchingPods.Store(true) // Before the inventory is read, or a change could be missed.
-	p.members = p.s.inventory.members(p.name, p.stance.Stopping())
-	p.watchingPods.Store(p.stance.Stopping())
+	p.watchesPods.Store(true) // This comes before the cache is read, or a change could be missed.
+	cached := p.cfg.Cache.Members(p.name, p.desired.Stopping())
+	p.watchesPods.Store(p.desired.Stopping())
+	p.members = make([]member, len(cached))
+	for i, m := range cached {
+		p.members[i] = p.newMember(m)
+	}
 
-	p.findHeld()
-	p.job = p.runningJob()
-	// A drain releases gated pods, so it must not begin again during a proof, nor after one.
-	_, proving := p.busy[proofKey]
-	drainUntil := p.stance.Verdict.DrainUntil
-	p.stance.Draining = p.job != "" && !p.stance.Lapsed && !proving && !p.provenDrain.Equal(drainUntil) && p.until(drainUntil)
+	p.stalls.StartPass()
+	p.activeJob = p.findActiveJob()
+	p.desired.Draining = p.drains()
 	p.notePresences()
-	p.timeControllers()
-	p.waits, p.waited = p.waited, nil
-	if p.round.responsible {
-		p.verifyLoose()
-		for _, m := range p.members {
-			if !m.loose() && (!p.starved || p.failures[m.Key] != nil) {
-				p.enforce(m)
-			}
-			p.releaseGated(m)
-		}
-		if p.stance.Stopping() && !p.stance.Draining && (p.job == "" || !proving) {
-			p.stopTheRest()
-		}
+	p.findStalled()
+	if p.round.leads {
+		p.startWrites()
 	}
 	switch {
-	case !p.stance.Known:
-		p.countWrites(0)
-	case p.starved && p.now.Before(p.round.quietUntil): // Another pass is sure to follow.
+	case !p.desired.Known:
+		p.setLapseWrites(0)
+	case p.atTaskLimit && p.Now.Before(p.round.nextReport): // Another pass is sure to follow.
 	default:
-		p.s.cfg.Verdicts.Report(p.report())
-		p.round.quietUntil = p.now.Add(min(time.Duration(len(p.members))*restEach, maxQuiet))
+		p.cfg.Report(p.report())
+		p.round.nextReport = p.Now.Add(min(time.Duration(len(p.members))*pausePerMember, maxReportDelay))
 	}
-	maps.DeleteFunc(p.failures, func(_ string, f *failure) bool {
-		wanted := f.wanted
+	for key, f := range p.failures {
+		if !f.wanted {
+			p.forgetFailure(key)
+		}
 		f.wanted = false
-		return !wanted
-	})
-}
-
-// enforce starts the one write that a workload needs next.
-func (p *pass) enforce(m member) {
-	s, o := p.s, m.Object
-	p.noteMarked(o)
-	d, mark := workload.Decide(workload.Write{Old: o, New: o, Autoscaler: m.autoscaler}, p.stance), p.stance.Mark(o, m.slots(true).Reopened)
-	if m.held && !mark.Time.IsZero() { // It may never be parked, so the mark cannot wait for that.
-		marking := p.marking(o, mark)
-		marking.key = "mark " + o.Key
-		p.start(marking)
-		mark = workload.Mark{}
-	}
-	outcome := p.stance.OutcomePatch(o)
-	switch {
-	case d.Value != o.Value && p.stance.Action(o) != contract.Run:
-		how := insisting
-		if p.stance.Lapsed {
-			how = lapsing
-		}
-		p.start(p.correcting(m, s.stops, how))
-	case !mark.Time.IsZero():
-		p.start(p.marking(o, mark))
-	case outcome != nil:
-		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error {
-			s.writes.WithLabelValues("job").Inc()
-			finished, err := s.skimmer(o.Kind).merge(ctx, o.Ref, outcome, metav1.PatchOptions{FieldManager: workload.ManagerDirect}, "status")
-			if err == nil {
-				s.inventory.wrote(finished)
-			}
-			return err
-		}})
-	case d.Changes(o) && m.synced: // Its autoscaler is known.
-		how := asking
-		if f := p.failures[m.Key]; s.reach.cause.Load() != nil || f != nil && (refused(f.err) || !p.until(f.since.Add(patience))) {
-			how = insisting
-		}
-		p.start(p.correcting(m, s.starts, how))
-	case o.OwnsFields:
-		p.start(task{key: m.Key, allowance: s.starts, do: func(ctx context.Context) error { return s.giveBack(ctx, o, nil, nil) }})
 	}
 }
 
-func (p *pass) correcting(m member, allowance chan struct{}, how urgency) task {
-	s, stance, o, autoscaler := p.s, p.stance, m.Object, m.autoscaler
-	decide := func(live *workload.Object) workload.Decision {
-		if live.Group != o.Group {
-			return workload.Decision{Value: live.Value, Saved: live.Saved}
-		}
-		return workload.Decide(workload.Write{Old: live, New: live, Autoscaler: autoscaler}, stance)
-	}
-	return task{key: o.Key, allowance: allowance, do: func(ctx context.Context) error { return s.correct(ctx, o, decide, how) }}
+// drains reports whether the workloads serve on while a handover waits for a Job.
+// A drain releases gated pods, so it must not begin again during a proof, nor after one.
+func (p *pass) drains() bool {
+	until := p.desired.Verdict.DrainUntil
+	return p.activeJob != "" && !p.desired.Lapsed && !p.proving() && !p.provenDrain.Equal(until) && p.WaitsFor(until)
 }
 
-func reference(o *workload.Object) *corev1.ObjectReference {
-	return &corev1.ObjectReference{
-		APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Namespace: o.Ref.Namespace, Name: o.Ref.Name, UID: o.UID,
+func (p *pass) startWrites() {
+	p.verifyLooseMembers()
+	for _, m := range p.members {
+		// A failed write is asked for even at the task limit, or its failure would be forgotten.
+		if !m.Loose() && (!p.atTaskLimit || p.failures[m.Key] != nil) {
+			p.reconcileWorkload(m)
+		}
+		p.releaseGatedPods(m)
 	}
+	if p.desired.Stopping() && !p.desired.Draining && (p.activeJob == "" || !p.proving()) {
+		p.stopRemaining()
+	}
+}
+
+// pause returns the least time from this pass to the next, unless that is urgent.
+func (p *pass) pause() time.Duration {
+	pause := min(time.Duration(len(p.members))*pausePerMember, maxPause)
+	if p.round.leads && p.desired.Stopping() && p.round.proven == running && (len(p.tasks) == 0 || p.proving()) {
+		pause /= handoverSpeedup
+	}
+	if pause < minPause {
+		return 0
+	}
+	return pause
 }

@@ -1,0 +1,205 @@
+package cache
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
+	"github.com/baton-k8s/baton/pkg/webhook/quota"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+// An entry is one labelled workload. It is replaced, never changed.
+type entry struct {
+	*workload.Object
+	template *quota.Template
+	// templateHash saves decoding a template that has not changed.
+	templateHash uint64
+}
+
+var hashSeed = maphash.MakeSeed()
+
+// Workload returns a labelled workload, or nil.
+func (c *Cache) Workload(ref workload.Ref) *workload.Object {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.workloads[ref]; e != nil {
+		return e.Object
+	}
+	return nil
+}
+
+// WorkloadCount returns the number of labelled workloads.
+func (c *Cache) WorkloadCount() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.workloads)
+}
+
+// AnyWorkload returns a workload whose writes go through admission, or nil.
+func (c *Cache) AnyWorkload() *workload.Object {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, e := range c.workloads {
+		if !e.Owned() && !e.Deleting && e.Source != workload.MemberLabel {
+			return e.Object
+		}
+	}
+	return nil
+}
+
+// WroteWorkload stores the result of a write. An informer that lags would otherwise
+// show as parked what has just been restored, and the next park would skip it.
+func (c *Cache) WroteWorkload(o *workload.Object) {
+	c.update(o.Ref, func(old *entry) *entry {
+		if old == nil || old.UID != o.UID || old.Group != o.Group {
+			return old
+		}
+		if order, err := resourceversion.CompareResourceVersion(o.ResourceVersion, old.ResourceVersion); err != nil || order <= 0 {
+			return old
+		}
+		return &entry{Object: o, template: old.template, templateHash: old.templateHash}
+	})
+}
+
+// newWorkloadInformer watches every object of a kind, as no selector reaches a label on the pod template.
+func (c *Cache) newWorkloadInformer(k *workload.Kind) *kube.Informer {
+	return kube.NewInformer(k.Resource, c.cfg.Client.Workloads(k, metav1.NamespaceAll), kube.Handler[*unstructured.Unstructured, *entry]{
+		Transform: func(u *unstructured.Unstructured) *entry { return c.readEntry(k, u) },
+		Filter:    func(e *entry) bool { return e != nil },
+		OnSync:    c.cfg.OnKinds,
+		OnChange: func(e *entry, exists bool) {
+			c.update(e.Ref, func(*entry) *entry {
+				if !exists {
+					return nil
+				}
+				return e
+			})
+		},
+	})
+}
+
+// readEntry returns nil for an object that has none of Baton's labels, or is in Baton's own namespace.
+func (c *Cache) readEntry(k *workload.Kind, u *unstructured.Unstructured) *entry {
+	e := &entry{Object: workload.Read(k, u)}
+	if e.Source == workload.NoLabel || e.Ref.Namespace == c.cfg.Client.Namespace {
+		return nil
+	}
+	if text, _ := u.Object[kube.TemplateField].(string); text != "" && !isOwnedChild(e.Object) {
+		e.templateHash = maphash.String(hashSeed, text)
+		c.mu.RLock()
+		old := c.workloads[e.Ref]
+		c.mu.RUnlock()
+		if old != nil && old.templateHash == e.templateHash {
+			e.template = old.template
+		} else {
+			e.template = quota.ParseTemplate(text)
+		}
+	}
+	return e
+}
+
+// update replaces one workload's entry with the result of change, or removes it if that is nil.
+func (c *Cache) update(ref workload.Ref, change func(old *entry) *entry) {
+	c.mu.Lock()
+	old := c.workloads[ref]
+	e := change(old)
+	if e == old {
+		c.mu.Unlock()
+		return
+	}
+	var groups []string
+	if old != nil && (e == nil || e.Deleting && !old.Deleting || e.Group != old.Group) {
+		c.keepPodsInGroup(old)
+	}
+	if e != nil {
+		c.index(e)
+		if old == nil || old.Target != e.Target {
+			c.namespaces[ref.Namespace].relistIfPruned(e)
+			c.unmanagedControllers.Clear()
+		}
+		groups = append(groups, e.Group)
+	}
+	if old != nil {
+		c.unindex(old)
+		groups = append(groups, old.Group)
+	}
+	c.mu.Unlock()
+	c.cfg.OnGroups(groups...)
+}
+
+// search finds the place of o's key in its group. The caller must hold mu.
+func (c *Cache) search(o *workload.Object) (i int, found bool) {
+	return slices.BinarySearchFunc(c.byGroup[o.Group], o.Key, func(e *entry, key string) int { return strings.Compare(e.Key, key) })
+}
+
+// index adds an entry. The caller must hold mu.
+func (c *Cache) index(e *entry) {
+	c.workloads[e.Ref] = e
+	if i, found := c.search(e.Object); found {
+		c.byGroup[e.Group][i] = e
+	} else {
+		c.byGroup[e.Group] = slices.Insert(c.byGroup[e.Group], i, e)
+	}
+	ns := c.openNamespace(e.Ref.Namespace)
+	ns.workloadCounts[e.Group]++
+	if findsPodsByName(e.Object) {
+		ns.findingByName.Insert(e)
+	}
+	if e.Target != (workload.Ref{}) {
+		ns.byTarget.add(e.Target, e)
+	}
+	if e.Owned() && !isChildKind(e.Kind) {
+		ns.byOwner.add(e.Owner, e)
+	}
+}
+
+// unindex undoes index, and leaves alone an entry that has replaced e. The caller must hold mu.
+func (c *Cache) unindex(e *entry) {
+	if c.workloads[e.Ref] == e {
+		delete(c.workloads, e.Ref)
+	}
+	if i, found := c.search(e.Object); found && c.byGroup[e.Group][i] == e {
+		if c.byGroup[e.Group] = slices.Delete(c.byGroup[e.Group], i, i+1); len(c.byGroup[e.Group]) == 0 {
+			delete(c.byGroup, e.Group)
+		}
+	}
+	ns := c.namespaces[e.Ref.Namespace]
+	ns.findingByName.Delete(e)
+	ns.byTarget.remove(e.Target, e)
+	ns.byOwner.remove(e.Owner, e)
+	if ns.workloadCounts[e.Group]--; ns.workloadCounts[e.Group] == 0 {
+		delete(ns.workloadCounts, e.Group)
+	}
+	c.closeIfUnused(e.Ref.Namespace)
+}
+
+// keepPodsInGroup marks an exclusive workload's pods as members before the workload is deleted or relabelled. Nearly all
+// have Baton's label by then, but a workload may have only just joined, and a policy may refuse the label. The caller must hold mu.
+func (c *Cache) keepPodsInGroup(e *entry) {
+	if c.topOwner(e) != e || isOwnedChild(e.Object) || !c.cfg.MustStop(e.Object) {
+		return
+	}
+	for _, p := range c.member(e, true).LivePods {
+		if p.MemberOf == "" {
+			c.namespaces[p.Namespace].setPod(p.asMemberOf(e.Group, e.Origin()))
+		}
+	}
+}
+
+// PodLeftGroup undoes keepPodsInGroup for a pod from which Baton has removed its label.
+func (c *Cache) PodLeftGroup(p *Pod) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ns := c.namespaces[p.Namespace]; ns != nil && ns.pods[p.Name] != nil && ns.pods[p.Name].UID == p.UID {
+		current := ns.pods[p.Name]
+		ns.unindexPod(current)
+		ns.setPod(current.asMemberOf(current.Labels[workload.LabelMember], current.Origin))
+		c.closeIfUnused(p.Namespace)
+	}
+}

@@ -1,0 +1,122 @@
+package guards
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
+	"github.com/baton-k8s/baton/pkg/webhook/loop"
+	"github.com/baton-k8s/baton/pkg/webhook/verdicts"
+	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
+)
+
+// EnsureAllowances keeps the first start after a release that only parked workloads from stopping anything. It lists, once,
+// the workloads that the rules for pods would stop or refuse. Those are only reported, and the list only ever shrinks.
+//
+// The caches must have synced. It returns when the list exists or is not needed, or with an error when ctx ends.
+func (c *Controller) EnsureAllowances(ctx context.Context) error {
+	return wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		if c.cfg.Verdicts.Allowances() != nil {
+			return true, nil
+		}
+		needed, err := c.cfg.Registrar.PredatesPodRules(ctx)
+		if needed {
+			_, err = c.cfg.Client.CoreV1().ConfigMaps(c.cfg.Client.Namespace).Create(ctx, c.newAllowances(), metav1.CreateOptions{FieldManager: workload.ManagerSweep})
+		}
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			c.cfg.Log.Warn("cannot record what ran before the upgrade; retrying", "error", err)
+			loop.Sleep(ctx, loop.RetryDelay)
+		}
+		return !needed && err == nil, nil
+	})
+}
+
+func (c *Controller) newAllowances() *corev1.ConfigMap {
+	list := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: verdicts.AllowancesName}, Data: map[string]string{}}
+	for _, g := range c.listGroups() {
+		for _, m := range g.Members {
+			a := verdicts.StoredAllowance{Group: g.Name, Workload: m.Key}
+			a.OnStandby, a.Unguarded = ranOnStandby(m, g.Desired), g.Desired.Guards(m.Object) && c.cannotBeGuarded(m)
+			if a.Allowance == (workload.Allowance{}) {
+				continue
+			}
+			list.Data[string(m.UID)] = a.Encode()
+			// When the workload's template loses the label, its old ReplicaSet stands for the pods until they are replaced.
+			for _, pod := range m.LivePods {
+				if pod.OwnerUID != "" && a.OnStandby {
+					list.Data[string(pod.OwnerUID)] = a.Encode()
+				}
+			}
+		}
+	}
+	return list
+}
+
+// ranOnStandby reports whether a member runs where its group is not active, and the earlier release was not about to park it.
+func ranOnStandby(m cache.GroupMember, desired workload.DesiredState) bool {
+	v := desired.Verdict
+	if !desired.Controls(m.Object) || !m.Running() || v.Actions.DestroyBeforeCreate == contract.Run {
+		return false
+	}
+	return m.Source == workload.TemplateLabel || !m.Parkable() || v.Standby && v.Lease == nil
+}
+
+// cannotBeGuarded reports whether a member's new pods would be refused for their guard, or held by it for good.
+func (c *Controller) cannotBeGuarded(m cache.GroupMember) bool {
+	sidecar, _ := c.baseSidecarConfig() // After an error it is zero, and matches no canary's result.
+	canaryFailed := func(form inject.Form) bool {
+		r, known := c.canaries.result(canaryTarget{m.Ref.Namespace, form}, sidecar)
+		return known && r.Fault != ""
+	}
+	return m.Template != nil && m.Template.Obstacle != "" || canaryFailed(inject.AsUser) ||
+		slices.ContainsFunc(m.LivePods, func(p *cache.Pod) bool {
+			return p.Guard.Group == "" && (p.Guard.Obstacle != "" || canaryFailed(p.Guard.Form))
+		})
+}
+
+// pruneAllowances ends each allowance whose cause has gone, or that a Park order has ended.
+func (p *pass) pruneAllowances(groups []cache.Group) {
+	stored := p.cfg.Verdicts.Allowances()
+	if stored == nil || len(stored.ByUID) == 0 {
+		return
+	}
+	members := map[types.UID]cache.GroupMember{}
+	for _, g := range groups {
+		for _, m := range g.Members {
+			members[m.UID] = m
+		}
+	}
+	changes := map[types.UID]*string{}
+	for uid, old := range stored.ByUID {
+		a := verdicts.StoredAllowance{Group: stored.Groups[uid], Allowance: old}
+		v := p.cfg.Verdicts.Desired(a.Group).Verdict
+		a.OnStandby = old.OnStandby && v.Actions.DestroyBeforeCreate != contract.Run && !v.ParkOrderedAt.After(stored.Created)
+		if m, exists := members[uid]; exists && m.Synced {
+			a.Workload, a.OnStandby = m.Key, a.OnStandby && m.Running()
+			a.Unguarded = old.Unguarded && (p.sidecarErr != nil || p.cannotBeGuarded(m))
+		}
+		if a.Allowance == (workload.Allowance{}) {
+			changes[uid] = nil
+		} else if a.Allowance != old {
+			changes[uid] = new(a.Encode())
+		}
+	}
+	if len(changes) > 0 {
+		patch, _ := json.Marshal(map[string]map[types.UID]*string{"data": changes}) // Strings always encode.
+		p.write(func(ctx context.Context) error {
+			_, err := p.cfg.Client.CoreV1().ConfigMaps(p.cfg.Client.Namespace).Patch(ctx, verdicts.AllowancesName, types.MergePatchType, patch,
+				metav1.PatchOptions{FieldManager: workload.ManagerSweep})
+			return err
+		})
+	}
+}

@@ -1,0 +1,76 @@
+package reconcile
+
+import (
+	"math"
+	"time"
+
+	"github.com/baton-k8s/baton/pkg/webhook/guards"
+	"github.com/baton-k8s/baton/pkg/workload"
+)
+
+// After a lapse, the voters keep a seat from other clusters for a fixed margin plus the stop time that its holder has reported.
+const (
+	// timePerWrite is what the stop time allows for each write that a lapse needs.
+	timePerWrite = 20 * time.Millisecond
+	// parkingTimeStep keeps small changes from reaching the voters, who store each one.
+	parkingTimeStep = 5 * time.Second
+	// parkingTimeInMargin is the part of the parking time that the fixed margin covers.
+	parkingTimeInMargin = time.Second
+	maxParkingTime      = 30 * time.Minute
+	// maxStopTime keeps the whole wait within what a voter accepts, at the longest ttl.
+	maxStopTime = 45 * time.Minute
+)
+
+// parkingTime returns the stop time that lets a cluster make so many writes before the voters stop waiting.
+func parkingTime(writes int64) time.Duration {
+	needed := time.Duration(min(writes, math.MaxInt32))*timePerWrite - parkingTimeInMargin
+	if needed <= 0 {
+		return 0
+	}
+	return min((needed + parkingTimeStep - 1).Truncate(parkingTimeStep), maxParkingTime)
+}
+
+// stopTime returns how long the group's pods may run on after a lapse. A guard ends its pod at the stop timeout. Any other
+// pod may be deleted by its controller, after the last park, with its whole grace, and a kubelet never shortens that.
+func (p *pass) stopTime(status guards.Status) time.Duration {
+	var guarded time.Duration
+	unguarded, writes, anyExclusive := status.UnguardedGrace, int64(status.Unguarded), false
+	for _, m := range p.members {
+		if !p.desired.Exclusive(m.Object) || m.Finished {
+			continue
+		}
+		anyExclusive = true
+		if grace := max(m.Grace, time.Second); p.desired.RequiresGuard(m.Object) || p.desired.Verdict.Rules.Observe {
+			guarded = max(guarded, min(grace, p.desired.Verdict.Rules.StopTimeout))
+		} else {
+			unguarded = max(unguarded, grace)
+		}
+		// A parked workload counts too, as a cluster may be cut off while it restores it.
+		if p.desired.Stops(m.Object) {
+			writes++
+			if !p.desired.Guards(m.Object) { // A guarded pod stops in time whenever it is deleted.
+				writes += int64(m.Pods())
+			}
+		}
+	}
+	parking := p.setLapseWrites(writes)
+	switch {
+	case !anyExclusive:
+		return 0
+	case unguarded > 0:
+		parking += min(unguarded, workload.MaxUnguardedGrace) + kubeletDelay
+	}
+	return min(max(guarded, parking), maxStopTime)
+}
+
+// setLapseWrites records how many writes a lapse of this group would need, and returns
+// the parking time for the writes of all groups, as a partition makes all of them lapse at once.
+func (p *pass) setLapseWrites(writes int64) time.Duration {
+	added := writes - p.lapseWrites
+	p.lapseWrites = writes
+	total := p.totalLapseWrites.Add(added)
+	if parkingTime(total) != parkingTime(total-added) {
+		p.EnqueueAll()
+	}
+	return parkingTime(total)
+}
