@@ -36,11 +36,11 @@ func TestALapseCancelsTheTasksOfTheRunningVerdict(t *testing.T) {
 func TestALapseDeletesEachPodWhoseGraceOutlastsTheLease(t *testing.T) {
 	fresh, slow, quick := livePod("fresh"), deletedPod("slow", time.Hour, 0), deletedPod("quick", time.Second, 0)
 	p := newTestPass(t, verdict(contract.Run, true), web("0", fresh, quick, slow))
-	if p.startWrites(); !slices.Equal(p.taskKeys(), []string{deleteKey(fresh), deleteKey(slow)}) {
+	if p.stopRemaining(); !slices.Equal(p.taskKeys(), []string{deleteKey(fresh), deleteKey(slow)}) {
 		t.Errorf("after a lapse, the tasks are %q", p.taskKeys())
 	}
 	p = newTestPass(t, verdict(contract.Park, false), web("0", fresh, quick, slow))
-	if p.startWrites(); len(p.tasks) > 0 {
+	if p.stopRemaining(); len(p.tasks) > 0 {
 		t.Errorf("in a planned handover, the tasks are %q", p.taskKeys())
 	}
 }
