@@ -23,7 +23,7 @@ var (
 // A model is what the test knows of its namespace without asking Baton. Each pod has its workload's name
 // as its app label, and a name that begins with "member" says that the user put that workload in the group.
 type model struct {
-	*scene
+	*fixture
 	random *rand.Rand
 	// live holds the members that exist, and made counts the names used.
 	live []manifest
