@@ -234,7 +234,7 @@ func TestTheCopyOfAFinishedJobShowsItsOutcomeWithoutRunning(t *testing.T) {
 func (s *fixture) skipped() string {
 	var texts []string
 	for _, skip := range s.report().Skipped {
-		texts = append(texts, path.Base(skip.Key)+" "+skip.Slots.String())
+		texts = append(texts, path.Base(skip.Key)+" "+skip.String())
 	}
 	return strings.Join(slices.Sorted(slices.Values(texts)), ", ")
 }

@@ -78,7 +78,8 @@ func (m Mutator) admitPod(ctx context.Context, req admission.Request) admission.
 
 // guardPatch returns the patch that gives a pod its guard and stores its labels and annotations, or why the pod must be refused.
 func (m Mutator) guardPatch(o *workload.Object, pod *corev1.Pod, dryRun bool) (_ []jsonpatch.Operation, refusal string) {
-	plan, cause := inject.NewPlan(pod), ""
+	plan := inject.NewPlan(pod)
+	var cause string
 	switch {
 	case plan.Obstacle == "":
 		cause = m.Guards.PodQuotaFault(o, pod)

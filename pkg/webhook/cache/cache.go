@@ -88,12 +88,12 @@ func New(ctx context.Context, cfg Config) *Cache {
 // Run watches the workloads until ctx ends. The client's informers must have synced.
 func (c *Cache) Run(ctx context.Context) {
 	go wait.Until(c.prune, pruneInterval, ctx.Done())
-	c.catalog.loop.Run(ctx, c.catalog.reconcile)
+	c.loop.Run(ctx, c.reconcileKinds)
 }
 
 // HasSynced reports whether every readable kind and every namespace with members has been listed.
 func (c *Cache) HasSynced() bool {
-	if !c.catalog.hasSynced() {
+	if !c.kindsSynced() {
 		return false
 	}
 	c.mu.RLock()

@@ -38,9 +38,9 @@ type catalog struct {
 
 	installed kube.Lister[*metav1.PartialObjectMetadata]
 	declared  kube.Lister[*unstructured.Unstructured]
-	// crds has the CRDs that reconcile has read, without their schemas.
+	// crds has the CRDs that reconcileKinds has read, without their schemas.
 	crds map[string]*apiextensionsv1.CustomResourceDefinition
-	// state is the result of the last reconcile. It is never nil.
+	// state is the result of the last reconcileKinds. It is never nil.
 	state atomic.Pointer[catalogState]
 }
 
@@ -104,7 +104,7 @@ func (c *catalog) KindProblems() (problems []contract.Problem) {
 	return problems
 }
 
-func (c *catalog) hasSynced() bool {
+func (c *catalog) kindsSynced() bool {
 	watched := c.state.Load().watched
 	for _, w := range watched {
 		if w.fault() == "" && !w.informer.HasSynced() {
@@ -129,8 +129,8 @@ func (w watchedKind) fault() string {
 	}
 }
 
-// reconcile stops the informers of kinds that have gone or changed, and starts those that are missing.
-func (c *catalog) reconcile(ctx context.Context, _ *loop.Timer) error {
+// reconcileKinds stops the informers of kinds that have gone or changed, and starts those that are missing.
+func (c *catalog) reconcileKinds(ctx context.Context, _ *loop.Timer) error {
 	wanted, faults, err := c.wantedKinds(ctx)
 	if err != nil {
 		if ctx.Err() == nil {

@@ -147,7 +147,7 @@ func (c *Cache) member(e *entry, withPods bool) GroupMember {
 		}
 	}
 	addDependents(e.Ref)
-	for i := 0; i < len(m.dependents); i++ { // The list grows as it is walked.
+	for i := 0; i < len(m.dependents); i++ { //nolint:intrange // The list grows as it is walked.
 		addDependents(m.dependents[i])
 	}
 	if withPods || !e.Parkable() || ns.gatedPods > 0 {

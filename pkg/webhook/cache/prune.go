@@ -18,7 +18,7 @@ const pruneInterval = 10 * time.Second
 // No selector could leave them out, as only the owners of the others have Baton's label.
 // A pruned object comes back when it changes, or when its workload joins a group.
 func (c *Cache) prune() {
-	if !c.catalog.hasSynced() {
+	if !c.kindsSynced() {
 		return // The objects of workloads that are yet to be listed would all look unmanaged.
 	}
 	c.mu.RLock()
