@@ -323,7 +323,7 @@ func TestAReplicaThatIsNotReadyRefusesNoUnlabelledPod(t *testing.T) {
 	s.must(follower.launch())
 	s.wait("a labelled pod is refused by the replica itself", func() bool {
 		out, _ := s.try(barePod("bare").String(), "create", "--dry-run=server", "-f-")
-		return strings.Contains(out, "gossip has not given its verdicts")
+		return strings.Contains(out, "Baton is still starting")
 	})
 	s.apply(barePod("plain").labelled(unlabelled))
 }
