@@ -55,10 +55,10 @@ func TestAnUnknownGroupParksWhatIsNewAndLeavesWhatRuns(t *testing.T) {
 	t.Parallel()
 	s := newFixture(t, contract.Run)
 	s.apply(deployment("old", 1).labelled(unlabelled))
-	typo := "baton.dev/group: GROUP-typo"
+	typo := "baton.dev/group: xGROUP" // Only this test's group is one edit away.
 	s.apply(deployment("old", 2).labelled(typo))
 	s.is("Deployment/old", replicas, "2")
-	s.mentions(s.kubectl(deployment("new", 1).labelled(typo).String(), "create", "-f-"), "no FailoverGroup "+s.name+"-typo", "the nearest name is "+s.name)
+	s.mentions(s.kubectl(deployment("new", 1).labelled(typo).String(), "create", "-f-"), "no FailoverGroup x"+s.name, "the nearest name is "+s.name)
 	s.is("Deployment/new", replicas, "0")
 
 	s.kubectl("", "label", "--overwrite", "deployment/new", "baton.dev/group="+s.name)
