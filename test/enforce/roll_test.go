@@ -55,7 +55,7 @@ func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	all := []manifest{deployment("first", 2), deployment("second", 2)}
 	makeReady := func(pods int) {
 		s.waitPods(pods)
-		s.kubectl("", "annotate", "pods", "--all", "--overwrite", controlplane.AnnotationReady+"=true")
+		s.kubectl("", "annotate", "pods", "--selector=app", "--overwrite", controlplane.AnnotationReady+"=true") // A finished canary may go at any moment.
 	}
 	for i := range all {
 		all[i].podAnnotations = controlplane.AnnotationReady + `: "false"`
