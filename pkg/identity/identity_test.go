@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 	"github.com/baton-k8s/baton/pkg/identity"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 func b64(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }

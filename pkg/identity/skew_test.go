@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 	"github.com/baton-k8s/baton/pkg/identity"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 func TestACertificateFromAClockThatIsAheadIsAccepted(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/placement"
 	"github.com/baton-k8s/baton/pkg/gossip/agent"
 	"github.com/baton-k8s/baton/pkg/gossip/mesh"
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/test/host"
+	"github.com/baton-k8s/baton/test/meshtest"
 	"github.com/baton-k8s/baton/test/network"
 )
 

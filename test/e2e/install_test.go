@@ -45,7 +45,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gadgets}
 subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]
 `
 
-// TestLifeCycle follows docs/install.md, docs/maintenance.md and docs/uninstall.md. The
+// TestLifeCycle follows docs/install.md, docs/operations.md and docs/uninstall.md. The
 // members' Fleet and CAs are what the plugin wrote; the sandbox stands in for cert-manager and the kubelet.
 func TestLifeCycle(t *testing.T) {
 	// A standby's canary would count as a second copy.
@@ -161,7 +161,7 @@ func TestLifeCycle(t *testing.T) {
 	f.run("after uninstall the active runs on, the standby stays parked, and nothing of Baton's is left", func(f fleet) {
 		// No guard runs in a sandbox, so the label stands in for one.
 		f.kubectlPrints("us", "", strings.Fields("-n payments label --overwrite pods --all baton.dev/guarded=true"))
-		f.succeeds(f.uninstall("", "eu us --yes"), "us: the seat of payments is pinned", "They stay stopped")
+		f.succeeds(f.uninstall("", "eu us --yes"), "us: the voters keep payments here, so no standby can start it", "They stay stopped")
 		for _, c := range []*sandbox.Cluster{eu, us} {
 			left := must(f.kubectl(c.Name, "", "get", "-o", "name",
 				"crds,namespaces,clusterroles,clusterrolebindings,priorityclasses,mutatingwebhookconfigurations,validatingwebhookconfigurations"))

@@ -24,6 +24,6 @@ var guardMutants = []mutant{
 	{"guard: a confined guard for a privileged container", "pkg/workload/inject/identity.go", "return identity{privileged: true}", "return identity{}", "./pkg/workload/inject", "TestEachContainerHasAGuardThatMaySignalIt"},
 	{"guard: SELinux options need no level", "pkg/workload/inject/obstacle.go", `options.Level == "" && `, "false && ", "./pkg/workload/inject", "TestObstacles"},
 	{"guard: SELinux levels may differ", "pkg/workload/inject/obstacle.go", "case options.Level != seLinuxOf(spec, all[0]).Level:", "case false:", "./pkg/workload/inject", "TestObstacles"},
-	{"a guard ignores the LimitRanges", "pkg/workload/inject/resources.go", "boundsOf(n.name, limits)", "boundsOf(n.name, nil)", "./pkg/webhook/guards", "TestTheAPIServerAgrees"},
+	{"a guard ignores the LimitRanges", "pkg/workload/inject/resources.go", "boundsOf(n.name, limits)", "boundsOf(n.name, nil)", "./pkg/webhook/quota", "TestTheAPIServerAgrees"},
 	{"a guard makes a BestEffort pod Burstable", "pkg/workload/inject/resources.go", "if class == corev1.PodQOSBestEffort {", "if false {", "./pkg/workload/inject", "TestAGuardsResources"},
 }

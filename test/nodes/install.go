@@ -37,7 +37,7 @@ func (f *Fleet) Install(ctx context.Context) (string, error) {
 }
 
 // Upgrade loads what `make image` last wrote under a new tag, and rolls Baton to it as
-// docs/maintenance.md says, but in every cluster at once. It waits until Baton is ready.
+// docs/operations.md says, but in every cluster at once. It waits until Baton is ready.
 func (f *Fleet) Upgrade(ctx context.Context, tag string) error {
 	image := "registry.example.com/baton:" + tag
 	if _, err := f.Shell(ctx, "kubectl baton init --image "+image); err != nil {

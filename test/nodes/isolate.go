@@ -30,7 +30,7 @@ func Isolate() error {
 	}
 	for _, program := range []string{"containerd", "ctr", "runc", "nft", "ip", "nsenter", "/usr/lib/cni/ptp"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%w: install the packages that docs/sandbox.md names", err)
+			return fmt.Errorf("%w: install the packages that CONTRIBUTING.md names", err)
 		}
 	}
 	unshare, err := exec.LookPath("unshare")

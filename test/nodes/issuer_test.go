@@ -26,10 +26,10 @@ const ownIssuer = `
 {apiVersion: cert-manager.io/v1, kind: ClusterIssuer, metadata: {name: own}, spec: {ca: {secretName: own}}}
 `
 
-// replaceCAs follows docs/maintenance.md in two clusters at once: us gets a new CA from the plugin, and ap moves to an issuer of its own.
+// replaceCAs follows docs/operations.md in two clusters at once: us gets a new CA from the plugin, and ap moves to an issuer of its own.
 func (s *scenario) replaceCAs() {
 	start := time.Now()
-	steps, err := s.Commands("maintenance.md", "Replacing a member's CA")
+	steps, err := s.Commands("operations.md", "Replacing a member's CA")
 	s.must(err)
 	in := func(member string, step int) string {
 		return regexp.MustCompile(`\beu\b`).ReplaceAllString(steps[step], member)

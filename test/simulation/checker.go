@@ -102,7 +102,7 @@ func (c *checker) count() {
 		if slices.ContainsFunc(s.nodes, func(n *node) bool { return n.enforcer.mayStart() && n.enforcer.runUntil == never }) && c.forced {
 			s.unleased = true // The verdict of a Force order may arrive after its end.
 		}
-		if c.forced && s.guard.state.Disarmed && s.hasPods(s.app) {
+		if s.guard.state.Disarmed && s.hasPods(s.app) && slices.ContainsFunc(c.w.clusterSites(), func(o *site) bool { return o != s && c.w.now < o.guard.forcedUntil }) {
 			s.unleased = true // Only a false assertion takes a pinned seat while its pods run.
 		}
 		if s.runs() && !s.unleased {

@@ -16,8 +16,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/core/placement"
 	"github.com/baton-k8s/baton/pkg/gossip/mesh"
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
 	"github.com/baton-k8s/baton/pkg/gossip/store"
+	"github.com/baton-k8s/baton/test/meshtest"
 
 	"github.com/baton-k8s/baton/test/network"
 )

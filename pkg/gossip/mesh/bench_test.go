@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 // BenchmarkBlackHole reports how much slower calls to one member get while another is a black

@@ -17,7 +17,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 // simulate runs a test on a fake clock, so that its result does not depend on the speed of the machine.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 func TestAReplicaThatIsNotTheLeaderForwardsEverything(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/gossip/mesh/meshtest"
+	"github.com/baton-k8s/baton/test/meshtest"
 )
 
 // post sends a replica one request from outside the mesh, with the given identity or none.

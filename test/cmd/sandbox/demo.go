@@ -57,7 +57,7 @@ func demo(ctx context.Context) (err error) {
 		return err
 	}
 	fmt.Println("\nAn observer outside Baton polled the clusters throughout, and never found pods in two at once.")
-	fmt.Println("To break things yourself, run bin/sandbox up; docs/sandbox.md has the commands.")
+	fmt.Println("To break things yourself, run bin/sandbox up; CONTRIBUTING.md has the commands.")
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Command sandbox runs three Kubernetes clusters with Baton on this machine,
-// and breaks them on request. docs/sandbox.md is its manual.
+// and breaks them on request. CONTRIBUTING.md is its manual.
 //
 // `up` leaves a server behind (server.go), which owns every process and the
 // network between them. The other commands ask it over a socket in .sandbox/
