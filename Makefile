@@ -35,7 +35,7 @@ tools: ## Put Kubernetes, etcd and kwok in the user's cache directory.
 demo: build tools ## Show a partition and a failover on three local clusters.
 	@bin/sandbox demo
 
-test: test-unit test-e2e ## Run all the tests.
+test: test-e2e test-unit ## Run all the tests.
 
 test-unit: test-pure test-race ## Run all but the end-to-end tests.
 

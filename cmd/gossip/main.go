@@ -11,6 +11,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/baton-k8s/baton/pkg/keepalive"
+
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // The image has no system roots for https checks.
@@ -50,7 +52,7 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 		Use: "gossip", Short: "Take part in the fleet for this cluster", Args: cobra.NoArgs,
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if err := noticeDeadConnections(); err != nil {
+			if err := keepalive.Enable(); err != nil {
 				return err
 			}
 			rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}

@@ -51,7 +51,7 @@ func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Cl
 	})
 	e.cache = cache.New(ctx, cache.Config{
 		Client: client, Log: log,
-		MustStop: func(o *workload.Object) bool { return e.verdicts.Desired(o.Group).Stops(o) },
+		MustStop: func(o *workload.Object) bool { return e.verdicts.Desired(o.Group).MustStop(o) },
 		OnGroups: e.onGroups, OnPods: e.onPods, OnQuota: e.onQuota,
 		OnNamespaces: func() { e.registrar.Trigger(); e.prober.Trigger() },
 		OnKinds:      func() { e.registrar.Trigger(); e.onAllGroups() },

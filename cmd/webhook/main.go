@@ -19,6 +19,8 @@ import (
 	"time"
 	_ "time/tzdata" // CronJobs name time zones, and the image has no other copy.
 
+	"github.com/baton-k8s/baton/pkg/keepalive"
+
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -80,7 +82,7 @@ func run(o options, log *slog.Logger) error {
 	if err != nil || port == 0 {
 		return fmt.Errorf("--listen is %q, and must be host:port or :port", o.listen)
 	}
-	if err := detectDeadConnections(); err != nil {
+	if err := keepalive.Enable(); err != nil {
 		return err
 	}
 	cluster, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)

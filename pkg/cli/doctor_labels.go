@@ -111,7 +111,7 @@ func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.Group
 			switch group := o.Labels[workload.LabelGroup]; {
 			case len(o.unmanagedPods) > 0:
 				a.add(view.Failure, remedy, "%s is labelled for group %s, but Baton does not know its kind and does not stop its pods: %s",
-					o, group, handover.Some(o.unmanagedPods))
+					o, group, handover.ListFew(o.unmanagedPods))
 			case complete && !o.hasMembers && len(o.OwnerReferences) == 0: // A controller may have copied the label to one that has an owner.
 				a.add(view.Warning, remedy+". If it runs no pods, remove the label",
 					"%s is labelled for group %s, which has no effect: Baton does not know its kind, and it owns no member", o, group)

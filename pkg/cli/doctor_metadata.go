@@ -166,5 +166,5 @@ func (r *metadataReader) readError() error {
 	if len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("cannot list %s: %w", handover.Some(names), r.failures[names[0]])
+	return fmt.Errorf("cannot list %s: %w", handover.ListFew(names), r.failures[names[0]])
 }

@@ -179,12 +179,12 @@ func (e *evaluation) evalHealth(p *policy.Policy, text []byte) error {
 		}
 		in.Checks[name] = check
 	}
-	judgement, err := p.Judge(e.cmd.Context(), in)
+	judgement, err := p.EvaluateHealth(e.cmd.Context(), in)
 	if err != nil {
 		return err
 	}
 	if e.output == "json" {
-		return json.NewEncoder(e.cmd.OutOrStdout()).Encode(policy.Judgement{
+		return json.NewEncoder(e.cmd.OutOrStdout()).Encode(policy.HealthResult{
 			Unhealthy: append([]string{}, judgement.Unhealthy...), Unfit: append([]string{}, judgement.Unfit...),
 		})
 	}

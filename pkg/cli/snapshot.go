@@ -129,7 +129,7 @@ func getGroup(ctx context.Context, api client.Client, name string) (*v1alpha1.Fa
 	err := api.Get(ctx, client.ObjectKey{Name: name}, &group)
 	if apierrors.IsNotFound(err) {
 		if names := groupNames(ctx, api); len(names) > 0 {
-			err = fmt.Errorf("%w; this cluster has %s", err, policy.Clip(handover.Some(names)))
+			err = fmt.Errorf("%w; this cluster has %s", err, policy.Clip(handover.ListFew(names)))
 		}
 	}
 	return &group, err

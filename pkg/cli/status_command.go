@@ -155,9 +155,9 @@ func reachesCell(m view.MemberInfo, others int) cell {
 	case len(names) == others:
 		return cell{"none", view.Failure}
 	case m.ReachesRest:
-		return cell{"all but " + handover.Some(names), view.Warning}
+		return cell{"all but " + handover.ListFew(names), view.Warning}
 	default:
-		return cell{"not " + handover.Some(names), view.Warning}
+		return cell{"not " + handover.ListFew(names), view.Warning}
 	}
 }
 
@@ -172,7 +172,7 @@ func drawGroups(s *screen, v view.View) {
 			state.text = "was " + state.text
 		}
 		rows = append(rows, append([]cell{{text: g.Name}, state}, cells(
-			g.DecidedText(), g.RunningText(), cmp.Or(handover.Some(g.Standbys), "none"), g.AgeText(time.Now()), g.Reason)...))
+			g.DecidedText(), g.RunningText(), cmp.Or(handover.ListFew(g.Standbys), "none"), g.AgeText(time.Now()), g.Reason)...))
 	}
 	if s.table("GROUP|STATE|DECIDED|RUNNING|STANDBYS|SINCE|WHY", rows); rows == nil {
 		s.paragraph()

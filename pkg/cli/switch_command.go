@@ -137,9 +137,9 @@ func (p switchProgress) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move
 	}
 	switch {
 	case len(running) > 0:
-		overlap = "it goes on, as DestroyBeforeCreate workloads still run on the standby " + handover.Some(running)
+		overlap = "it goes on, as DestroyBeforeCreate workloads still run on the standby " + handover.ListFew(running)
 	case len(silent) > 0:
-		overlap = "unknown, as DestroyBeforeCreate workloads ran in " + handover.Some(silent) + " when last heard from"
+		overlap = "unknown, as DestroyBeforeCreate workloads ran in " + handover.ListFew(silent) + " when last heard from"
 	case p.targetRanBefore:
 		overlap = fmt.Sprintf("until %s stopped, as %s already ran DestroyBeforeCreate workloads", m.From, m.To)
 	case o.Overlap != nil:
@@ -152,7 +152,7 @@ func (p switchProgress) summarize(group *v1alpha1.FailoverGroup, m v1alpha1.Move
 	fmt.Fprintf(table, "Outage:\t%s\nOverlap:\t%s\nSkipped slots:\t%s\n", policy.Clip(outage), policy.Clip(overlap), cmp.Or(printable(o.Skipped), "none"))
 	for _, c := range group.Status.Clusters {
 		if stopped := slices.Concat(slices.Collect(maps.Values(view.StoppedOnPurpose(c)))...); c.Name == m.To && stopped != nil {
-			fmt.Fprintf(table, "Kept stopped:\t%s, as that was stopped on purpose\n", printable(handover.Some(slices.Sorted(slices.Values(stopped)))))
+			fmt.Fprintf(table, "Kept stopped:\t%s, as that was stopped on purpose\n", printable(handover.ListFew(slices.Sorted(slices.Values(stopped)))))
 		}
 	}
 	if len(old.LeftRunning) > 0 {

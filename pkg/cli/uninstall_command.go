@@ -112,7 +112,7 @@ func (o *uninstallOptions) confirm(cmd *cobra.Command, clusters []*uninstall.Clu
 		for _, pod := range gated {
 			names = append(names, "Pod/"+pod.Namespace+"/"+pod.Name)
 		}
-		fmt.Fprintf(out, "Parked in %s: %s\n", c.Context, handover.Some(names))
+		fmt.Fprintf(out, "Parked in %s: %s\n", c.Context, handover.ListFew(names))
 		if c.Wake = slices.Contains(o.wake, c.Context); !o.yes && len(o.wake) == 0 {
 			switch answer := ask("  Keep them stopped, or wake them beside any copy that runs elsewhere? [keep]/wake: "); answer {
 			case "", "keep":

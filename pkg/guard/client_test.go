@@ -152,7 +152,7 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 			for i := range guards {
 				all.Go(func() {
 					a := newClient("payments", &key.PublicKey)
-					time.Sleep(Round * time.Duration(i) / time.Duration(guards))
+					time.Sleep(QuestionInterval * time.Duration(i) / time.Duration(guards))
 					for range b.N {
 						a.ask([]string{address})
 						r := <-a.replies
@@ -163,7 +163,7 @@ func BenchmarkOneServerAndManyGuards(b *testing.B) {
 							missed++
 						}
 						mu.Unlock()
-						time.Sleep(Round - took)
+						time.Sleep(QuestionInterval - took)
 					}
 					a.recycle(reply{conn: a.preferred, err: net.ErrClosed})
 				})

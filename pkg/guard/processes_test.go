@@ -181,7 +181,7 @@ func TestAContainerThatRestartedBetweenTwoLapsesIsNotTakenForAHook(t *testing.T)
 	pod := fakePod{processes: map[int]fakeProcess{20: {mounts: ourMounts}}}
 	g := pod.guard(t, at(0), grace)
 	g.step(at(0))
-	g.State.Hear(at(second), lease(1))
+	g.State.ApplyAnswer(at(second), lease(1))
 	g.step(at(second))
 	pod.processes = map[int]fakeProcess{40: {mounts: ourMounts}}
 	g.step(at(15 * second))

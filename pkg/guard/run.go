@@ -138,7 +138,7 @@ func (g *guard) handleReply(r reply) {
 	switch {
 	case r.err == nil:
 		armed := !g.State.Disarmed
-		g.State.Hear(r.asked, r.answer)
+		g.State.ApplyAnswer(r.asked, r.answer)
 		g.answeredAt, g.Cluster, g.Replicas = max(g.answeredAt, r.asked), r.answer.Cluster, r.answer.Replicas
 		g.Why = fmt.Sprintf("cluster %s may not run group %s: %s", g.Cluster, g.Group, r.answer.Reason)
 		if armed == g.State.Disarmed {
@@ -146,7 +146,7 @@ func (g *guard) handleReply(r reply) {
 		}
 	case errors.Is(r.err, wire.ErrBadSignature):
 		g.Why = "its answers are not signed with the key that the pod was given; if Baton was installed again, delete the pod"
-	case r.asked.Sub(g.answeredAt) > Round:
+	case r.asked.Sub(g.answeredAt) > QuestionInterval:
 		g.Why = fmt.Sprintf("Baton does not answer at %s/UDP; check that it runs, and that no NetworkPolicy blocks this pod. "+
 			"If Baton is gone for good, annotate the pod with baton.dev/guard=false", g.Address)
 	}
@@ -172,7 +172,7 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 	}
 	g.writer.submit(stateUpdate{g.record, orders.Open})
 
-	pause := s.Pause(now)
+	pause := s.NextQuestionIn(now)
 	if s.Released || s.Disarmed && now.Sub(g.answeredAt) > idleAfter {
 		pause = idleAfter
 	}
@@ -192,7 +192,7 @@ func (g *guard) step(now clock.Time) (next clock.Time, gone bool) {
 
 // signal leaves SIGTERM to a kubelet that is stopping the pod, as only the kubelet
 // can run preStop hooks and knows each image's STOPSIGNAL. SIGKILL waits for nothing.
-func (g *guard) signal(orders Orders) {
+func (g *guard) signal(orders Actions) {
 	if orders.Open {
 		g.stop = stopProgress{}
 	} else if g.State.LapsedAt != 0 && g.stop.firstPIDs == nil {
@@ -202,7 +202,7 @@ func (g *guard) signal(orders Orders) {
 	if g.stop.sigtermPending && !g.processes.kubeletMayBeStopping(g.stop.firstPIDs) {
 		g.stop.sigtermPending, g.stop.signalled = false, g.processes.terminate()
 	}
-	if orders.Sweep {
+	if orders.KillLateStarters {
 		g.processes.killLateStarters()
 	}
 	if orders.Kill {

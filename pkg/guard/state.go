@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Round is the longest time between two questions that are being answered.
-	Round = time.Second
+	// QuestionInterval is the longest time between two questions that are being answered.
+	QuestionInterval = time.Second
 	// finalQuestionTime is the time for one more question, for a guard that was frozen or restarted.
 	finalQuestionTime = 250 * time.Millisecond
 	// SIGTERM waits for the stop time divided by sigtermDelayDivisor after a lapse. Where
@@ -41,21 +41,21 @@ type State struct {
 	KillAt clock.Time `json:"killAt,omitempty"`
 }
 
-// Orders say what the guard must do now.
-type Orders struct {
+// Actions say what the guard must do now.
+type Actions struct {
 	// Open says that containers may start.
 	Open bool
 	// Terminate comes once for each stop, and Kill until Gone.
 	Terminate, Kill bool
-	// Sweep kills a container that passed the gate before it shut, and was slow to start.
-	Sweep bool
+	// KillLateStarters kills a container that passed the gate before it shut, and was slow to start.
+	KillLateStarters bool
 	// Next is when to call Step again, or zero if only an answer can change anything.
 	Next clock.Time
 }
 
-// Hear applies the answer to a question that was sent at the given time. No answer
+// ApplyAnswer applies the answer to a question that was sent at the given time. No answer
 // shortens a lease, as it may come from a replica that is behind.
-func (s *State) Hear(asked clock.Time, a wire.Answer) {
+func (s *State) ApplyAnswer(asked clock.Time, a wire.Answer) {
 	// A pin lasts for its term, so a lease of that term is older news. Any lease of another term ends it.
 	behind := a.Claim.Holder == s.Claim.Holder && a.Claim.Seat == s.Claim.Seat && a.Claim.Term < s.Claim.Term
 	switch {
@@ -78,24 +78,24 @@ func (s *State) Allows(now clock.Time) bool {
 }
 
 // Step returns the orders for a pod with the given termination grace.
-func (s *State) Step(now clock.Time, grace time.Duration) Orders {
+func (s *State) Step(now clock.Time, grace time.Duration) Actions {
 	switch {
 	case s.Allows(now):
 		s.Started, s.Stopped, s.LapsedAt = true, false, 0
 		if s.Disarmed || s.Released {
-			return Orders{Open: true}
+			return Actions{Open: true}
 		}
-		return Orders{Open: true, Next: s.Lease.RunUntil}
+		return Actions{Open: true, Next: s.Lease.RunUntil}
 	case !s.Started:
-		return Orders{Sweep: s.Stopped}
+		return Actions{KillLateStarters: s.Stopped}
 	case s.LapsedAt == 0:
 		s.LapsedAt = now
 	}
-	var o Orders
+	var o Actions
 	if s.KillAt == 0 {
 		lead := s.Lease.StopBy.Sub(s.Lease.RunUntil) / sigtermDelayDivisor
 		if at := max(s.Lease.RunUntil.Add(lead), s.LapsedAt.Add(finalQuestionTime)); now < at {
-			return Orders{Next: at}
+			return Actions{Next: at}
 		}
 		o.Terminate, s.KillAt = true, max(min(s.Lease.StopBy, now.Add(grace)), now)
 	}
@@ -117,12 +117,12 @@ func (s *State) Gone(now clock.Time) bool {
 	return true
 }
 
-// Pause is the time until the next question: less as the lease runs out.
-func (s *State) Pause(now clock.Time) time.Duration {
+// NextQuestionIn is the time until the next question: less as the lease runs out.
+func (s *State) NextQuestionIn(now clock.Time) time.Duration {
 	if !s.Started || s.Disarmed || s.Stopping() {
-		return Round
+		return QuestionInterval
 	}
-	return min(max(s.Lease.RunUntil.Sub(now)/4, finalQuestionTime), Round)
+	return min(max(s.Lease.RunUntil.Sub(now)/4, finalQuestionTime), QuestionInterval)
 }
 
 // rebooted forgets the times, which were on another boot's clock.

@@ -34,12 +34,12 @@ func pin(term uint64) wire.Answer { return wire.Answer{Pinned: true, Claim: clai
 func running(t *testing.T) *State {
 	t.Helper()
 	s := &State{}
-	s.Hear(at(0), lease(1))
-	wantOrders(t, s, 0, Orders{Open: true, Next: at(9800 * ms)})
+	s.ApplyAnswer(at(0), lease(1))
+	wantOrders(t, s, 0, Actions{Open: true, Next: at(9800 * ms)})
 	return s
 }
 
-func wantOrders(t *testing.T, s *State, now time.Duration, want Orders) {
+func wantOrders(t *testing.T, s *State, now time.Duration, want Actions) {
 	t.Helper()
 	if got := s.Step(at(now), grace); got != want {
 		t.Fatalf("at %v the orders are %+v, want %+v", now, got, want)
@@ -48,24 +48,24 @@ func wantOrders(t *testing.T, s *State, now time.Duration, want Orders) {
 
 func TestANewPodIsHeldAndNothingIsSignalled(t *testing.T) {
 	s := &State{}
-	wantOrders(t, s, 0, Orders{})
-	s.Hear(at(0), wire.Answer{Reason: "a standby"})
-	wantOrders(t, s, time.Hour, Orders{})
-	s.Hear(at(time.Hour), lease(1))
-	wantOrders(t, s, time.Hour+10*second, Orders{}) // The answer took longer than the lease.
+	wantOrders(t, s, 0, Actions{})
+	s.ApplyAnswer(at(0), wire.Answer{Reason: "a standby"})
+	wantOrders(t, s, time.Hour, Actions{})
+	s.ApplyAnswer(at(time.Hour), lease(1))
+	wantOrders(t, s, time.Hour+10*second, Actions{}) // The answer took longer than the lease.
 }
 
 func TestALapseShutsTheGateThenTerminatesThenKills(t *testing.T) {
 	s := running(t)
-	wantOrders(t, s, 9800*ms, Orders{Next: at(terminateAt)})
-	wantOrders(t, s, terminateAt, Orders{Terminate: true, Next: at(29400 * ms)})
-	s.Hear(at(25*second), lease(1))
-	wantOrders(t, s, 25*second, Orders{Next: at(29400 * ms)})
-	wantOrders(t, s, 29400*ms, Orders{Kill: true})
+	wantOrders(t, s, 9800*ms, Actions{Next: at(terminateAt)})
+	wantOrders(t, s, terminateAt, Actions{Terminate: true, Next: at(29400 * ms)})
+	s.ApplyAnswer(at(25*second), lease(1))
+	wantOrders(t, s, 25*second, Actions{Next: at(29400 * ms)})
+	wantOrders(t, s, 29400*ms, Actions{Kill: true})
 	if !s.Gone(at(30 * second)) {
 		t.Fatal("the stop did not end")
 	}
-	wantOrders(t, s, 30*second, Orders{Open: true, Next: at(34800 * ms)})
+	wantOrders(t, s, 30*second, Actions{Open: true, Next: at(34800 * ms)})
 }
 
 func TestAfterAStopWhateverStartsLateIsKilled(t *testing.T) {
@@ -73,7 +73,7 @@ func TestAfterAStopWhateverStartsLateIsKilled(t *testing.T) {
 	s.Step(at(time.Minute), grace)
 	s.Step(at(2*time.Minute), grace)
 	s.Gone(at(2 * time.Minute))
-	wantOrders(t, s, time.Hour, Orders{Sweep: true})
+	wantOrders(t, s, time.Hour, Actions{KillLateStarters: true})
 }
 
 func TestAShortGraceIsNotStretched(t *testing.T) {
@@ -86,14 +86,14 @@ func TestAShortGraceIsNotStretched(t *testing.T) {
 
 func TestAGuardThatWasAwayAsksOnceMore(t *testing.T) {
 	s := running(t)
-	wantOrders(t, s, time.Minute, Orders{Next: at(time.Minute + finalQuestionTime)})
+	wantOrders(t, s, time.Minute, Actions{Next: at(time.Minute + finalQuestionTime)})
 	unheard := *s
-	wantOrders(t, &unheard, time.Minute+finalQuestionTime, Orders{Terminate: true, Kill: true})
+	wantOrders(t, &unheard, time.Minute+finalQuestionTime, Actions{Terminate: true, Kill: true})
 	if unheard.Gone(at(time.Minute + second)) {
 		t.Error("the stop ended while a container could still be starting")
 	}
-	s.Hear(at(time.Minute), lease(1))
-	wantOrders(t, s, time.Minute+finalQuestionTime, Orders{Open: true, Next: at(time.Minute + 9800*ms)})
+	s.ApplyAnswer(at(time.Minute), lease(1))
+	wantOrders(t, s, time.Minute+finalQuestionTime, Actions{Open: true, Next: at(time.Minute + 9800*ms)})
 }
 
 func TestPins(t *testing.T) {
@@ -111,7 +111,7 @@ func TestPins(t *testing.T) {
 	} {
 		s := &State{}
 		for _, a := range c.answers {
-			s.Hear(at(0), a)
+			s.ApplyAnswer(at(0), a)
 		}
 		if got := s.Allows(at(time.Hour)); got != c.disarmed {
 			t.Errorf("%s: an hour later the pod may run: %t", name, got)
@@ -128,7 +128,7 @@ func TestWhateverItHearsThePodIsKilledInTimeForTheLongestLease(t *testing.T) {
 			if r.IntN(12) == 0 {
 				asked, run := now.Add(-upTo(5*second)), upTo(12*second)-2*second
 				a := wire.Answer{Run: run, Stop: run + upTo(5*second)}
-				if s.Hear(asked, a); run > 0 {
+				if s.ApplyAnswer(asked, a); run > 0 {
 					stopBy = max(stopBy, asked.Add(a.Stop))
 				}
 			}

@@ -45,7 +45,7 @@ func TestACachedHealthResultIsTheOneThatTheWholeInputGets(t *testing.T) {
 			Workloads: []Workload{{Key: "w", Ready: rapid.Bool().Draw(t, "ready"), UnreadyFor: few.Draw(t, "unreadyFor")}},
 		}
 		whole, err := Default().evaluateHealth(t.Context(), in)
-		if got, _ := Default().Judge(t.Context(), in); err != nil || !reflect.DeepEqual(got, whole) {
+		if got, _ := Default().EvaluateHealth(t.Context(), in); err != nil || !reflect.DeepEqual(got, whole) {
 			t.Fatalf("got %+v, want %+v: %v", got, whole, err)
 		}
 	})

@@ -168,7 +168,7 @@ func TestAPolicyThatReadsTheTimeIsDetected(t *testing.T) {
 		`stop contains "x" if object.get(input, lower("NOW"), 0) > 0`:          true,
 		`stop contains "x" if { every c in input.clusters { c.fitFor < 60 } }`: true,
 	} {
-		if got := compile(t, rules).ReadsNow(); got != want {
+		if got := compile(t, rules).PlacementReadsTime(); got != want {
 			t.Errorf("%s: got %v", rules, got)
 		}
 	}
@@ -190,14 +190,14 @@ stop contains "never" if not input.group.decided`)
 		},
 		Workloads: []policy.Workload{{Key: "Deployment/a/late", UnreadyFor: 6}, {Key: "Deployment/a/starting", UnreadyFor: 5}},
 	}
-	want := policy.Judgement{
+	want := policy.HealthResult{
 		Unhealthy: []string{"Deployment/a/late has been unready for over 5s", "check nodes failed: none at all", "slow"},
 		Unfit:     []string{"check apiserver failed: etcd", "check silent is unknown: no data"},
 	}
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			got, err := p.Judge(t.Context(), in)
+			got, err := p.EvaluateHealth(t.Context(), in)
 			if diff := cmp.Diff(want, got); diff != "" || err != nil {
 				t.Error(err, diff)
 			}
@@ -205,11 +205,11 @@ stop contains "never" if not input.group.decided`)
 	}
 	callers.Wait()
 
-	got, err := compile(t, `unfit contains sprintf("%03d%0999d", [i, 0]) if some i in numbers.range(1, 100)`).Judge(t.Context(), policy.HealthInput{Version: 1})
+	got, err := compile(t, `unfit contains sprintf("%03d%0999d", [i, 0]) if some i in numbers.range(1, 100)`).EvaluateHealth(t.Context(), policy.HealthInput{Version: 1})
 	if err != nil || len(got.Unfit) != 8 || len(got.Unfit[0]) != policy.MaxMessage || got.Unfit[7] != "and 93 more" {
 		t.Errorf("messages are not bounded: %v, %v", got, err)
 	}
-	_, err = p.Judge(t.Context(), policy.HealthInput{Version: 2})
+	_, err = p.EvaluateHealth(t.Context(), policy.HealthInput{Version: 2})
 	wantError(t, err, "version 2")
 }
 

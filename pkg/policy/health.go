@@ -58,9 +58,9 @@ type Workload struct {
 	UnreadyFor int    `json:"unreadyFor"`
 }
 
-// Judgement says why a cluster should lose a seat, and why it should not take one. Each list is sorted, and
+// HealthResult says why a cluster should lose a seat, and why it should not take one. Each list is sorted, and
 // bounded in length and size.
-type Judgement struct {
+type HealthResult struct {
 	Unhealthy []string `json:"unhealthy"`
 	Unfit     []string `json:"unfit"`
 }
@@ -68,8 +68,8 @@ type Judgement struct {
 // maxMessages bounds the number of unhealthy messages, and the number of unfit ones.
 const maxMessages = 8
 
-// Judge decides whether a cluster is healthy and fit. The result may be shared, and must not be changed.
-func (p *Policy) Judge(ctx context.Context, in HealthInput) (Judgement, error) {
+// EvaluateHealth decides whether a cluster is healthy and fit. The result may be shared, and must not be changed.
+func (p *Policy) EvaluateHealth(ctx context.Context, in HealthInput) (HealthResult, error) {
 	if !mayRead(p.health.rules, "workloads") { // The built-in rule reads only overdue workloads.
 		var overdue []Workload
 		for _, w := range in.Workloads {
@@ -87,31 +87,31 @@ func (p *Policy) Judge(ctx context.Context, in HealthInput) (Judgement, error) {
 	for name, c := range in.Checks {
 		key.Checks[name] = Check{Result: c.Result, Message: c.Message, OnFailure: c.OnFailure}
 	}
-	return cached(p.healthCache, key, func() (Judgement, error) { return p.evaluateHealth(ctx, in) })
+	return cached(p.healthCache, key, func() (HealthResult, error) { return p.evaluateHealth(ctx, in) })
 }
 
-func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (Judgement, error) {
+func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (HealthResult, error) {
 	if in.Version != HealthVersion {
-		return Judgement{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, HealthVersion)
+		return HealthResult{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, HealthVersion)
 	}
 	in.Workloads, in.Checks, in.Cluster.Labels = orEmpty(in.Workloads), orEmptyMap(in.Checks), orEmptyMap(in.Cluster.Labels)
 	answer, err := evalInput(ctx, p.health, in, len(in.Workloads)/workloadsPerBudget)
 	if err != nil {
-		return Judgement{}, err
+		return HealthResult{}, err
 	}
 	sets, ok := answer.(*ast.Array)
 	if !ok {
-		return Judgement{}, errors.New("health is undefined")
+		return HealthResult{}, errors.New("health is undefined")
 	}
 	unhealthy, err := readMessages("a message in unhealthy", sets.Elem(0).Value)
 	if err != nil {
-		return Judgement{}, err
+		return HealthResult{}, err
 	}
 	unfit, err := readMessages("a message in unfit", sets.Elem(1).Value)
 	if err != nil {
-		return Judgement{}, err
+		return HealthResult{}, err
 	}
-	return Judgement{Unhealthy: summarize(unhealthy), Unfit: summarize(unfit)}, nil
+	return HealthResult{Unhealthy: summarize(unhealthy), Unfit: summarize(unfit)}, nil
 }
 
 // ChecksRead returns the checks that the policy reads by name.

@@ -63,11 +63,11 @@ var builtin = sync.OnceValue(func() *Policy {
 // layout do not count.
 func (p *Policy) Digest() string { return p.digest }
 
-// ReadsNow reports whether placement may change with time alone, apart from failback.
-func (p *Policy) ReadsNow() bool { return mayRead(p.placement.rules, "now", "fitFor") }
+// PlacementReadsTime reports whether placement may change with time alone, apart from failback.
+func (p *Policy) PlacementReadsTime() bool { return mayRead(p.placement.rules, "now", "fitFor") }
 
-// HealthReadsNow reports whether health may change with time alone, apart from the ready timeout.
-func (p *Policy) HealthReadsNow() bool { return mayRead(p.health.rules, "now", "age") }
+// HealthReadsTime reports whether health may change with time alone, apart from the ready timeout.
+func (p *Policy) HealthReadsTime() bool { return mayRead(p.health.rules, "now", "age") }
 
 // errType marks an answer of the wrong type.
 var errType = errors.New("wrong type")

@@ -27,7 +27,7 @@ func TestAPlainPolicyJudgesTheMostWorkloads(t *testing.T) {
 	for i := range 20_000 {
 		in.Workloads = append(in.Workloads, policy.Workload{Key: fmt.Sprintf("Deployment/payments-production/settlement-worker-%05d", i), UnreadyFor: 301})
 	}
-	if got, err := p.Judge(t.Context(), in); err != nil || len(got.Unfit) != 1 || len(got.Unhealthy) == 0 {
+	if got, err := p.EvaluateHealth(t.Context(), in); err != nil || len(got.Unfit) != 1 || len(got.Unhealthy) == 0 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -19,7 +19,7 @@ func Validate(source string) error {
 	ctx := context.Background()
 	now := time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC).UnixNano()
 	for _, healthy := range []bool{true, false} {
-		if _, err := p.Judge(ctx, sampleHealth(now, healthy, p.ChecksRead())); failsInAnyFleet(err) {
+		if _, err := p.EvaluateHealth(ctx, sampleHealth(now, healthy, p.ChecksRead())); failsInAnyFleet(err) {
 			return err
 		}
 		if _, err := p.Place(ctx, samplePlacement(now, healthy)); failsInAnyFleet(err) {

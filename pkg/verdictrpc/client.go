@@ -83,16 +83,16 @@ func (c *Client) Current() bool {
 	return c.current
 }
 
-// Replica returns what gossip last said of itself. Speaker is false while gossip is away.
+// Replica returns what gossip last said of itself. Leader is false while gossip is away.
 func (c *Client) Replica() Replica {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.replica
 }
 
-// Group returns a verdict, with its Lease on this process's clock.
+// Verdict returns a verdict, with its Lease on this process's clock.
 // The caller must not change what it points to.
-func (c *Client) Group(name string) (contract.Verdict, bool) {
+func (c *Client) Verdict(name string) (contract.Verdict, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	g, ok := c.groups[name]
@@ -175,7 +175,7 @@ func (c *Client) apply(a answer, asked clock.Time) Change {
 	defer c.mu.Unlock()
 	if a.Epoch == "" {
 		change := Change{Replica: c.current}
-		c.current, c.replica.Speaker = false, false
+		c.current, c.replica.Leader = false, false
 		return change
 	}
 

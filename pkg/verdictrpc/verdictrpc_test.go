@@ -66,7 +66,7 @@ func TestClientKeepsItsVerdictsUntilTheNextGossipIsSyncedThenReportsAgain(t *tes
 	current.Store(first)
 	c, stop := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) }))
 
-	first.SetReplica(Replica{Cluster: "eu", Speaker: true})
+	first.SetReplica(Replica{Cluster: "eu", Leader: true})
 	first.Set(contract.Verdict{Name: "a", Seq: 1})
 	first.Set(contract.Verdict{Name: "b", Seq: 1})
 	eventually(t, "the client polls", first.Connected)
@@ -80,13 +80,13 @@ func TestClientKeepsItsVerdictsUntilTheNextGossipIsSyncedThenReportsAgain(t *tes
 
 	second.Set(contract.Verdict{Name: "a", Seq: 2})
 	current.Store(second)
-	eventually(t, "the client stops believing that it leads", func() bool { return !c.Replica().Speaker })
-	if g, _ := c.Group("a"); g.Seq != 1 || len(c.Names()) != 2 {
+	eventually(t, "the client stops believing that it leads", func() bool { return !c.Replica().Leader })
+	if g, _ := c.Verdict("a"); g.Seq != 1 || len(c.Names()) != 2 {
 		t.Fatalf("verdicts changed before the new process was synced: %v %+v", c.Names(), g)
 	}
 	second.MarkSynced()
 	eventually(t, "the report is sent again", second.heard("a", 1))
-	if g, _ := c.Group("a"); g.Seq != 2 || len(c.Names()) != 1 {
+	if g, _ := c.Verdict("a"); g.Seq != 2 || len(c.Names()) != 1 {
 		t.Fatalf("got %v %+v, want only a at 2", c.Names(), g)
 	}
 	stop()
@@ -103,7 +103,7 @@ func TestASlowAnswerGivesNoExtraTime(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)
 	}))
 	eventually(t, "the client syncs", c.Synced)
-	if got, _ := c.Group("a"); got.Lease.RunUntil > lease.RunUntil || got.Lease.StopBy > lease.StopBy {
+	if got, _ := c.Verdict("a"); got.Lease.RunUntil > lease.RunUntil || got.Lease.StopBy > lease.StopBy {
 		t.Fatalf("the client has %+v, later than the server's %+v", got.Lease, lease)
 	}
 }

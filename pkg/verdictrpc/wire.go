@@ -30,8 +30,8 @@ const (
 type Replica struct {
 	// Cluster is this cluster's name in the fleet.
 	Cluster string `json:"cluster"`
-	// Speaker says that this replica is the leader, which votes and writes for the cluster.
-	Speaker bool `json:"speaker,omitempty"`
+	// Leader says that this replica is the leader, which votes and writes for the cluster.
+	Leader bool `json:"speaker,omitempty"`
 	// GuardKey is the public key that signs its answers to guards.
 	GuardKey string `json:"guardKey,omitempty"`
 }

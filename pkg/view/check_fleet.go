@@ -57,11 +57,11 @@ func (ch *checker) checkQuorum() {
 	all := reached + len(lost)
 	switch margin := reached - all/2 - 1; {
 	case margin < 0:
-		ch.addFlagged(causedByMissingMembers, Failure, "Bring back "+handover.Some(lost), "there is no quorum: %s", ch.Quorum())
+		ch.addFlagged(causedByMissingMembers, Failure, "Bring back "+handover.ListFew(lost), "there is no quorum: %s", ch.Quorum())
 	case all < 3:
 		ch.addFlagged(causedByMissingMembers, Warning, "Add a witness, or a third cluster", "%s, and it takes three to fail over from a dead one", ch.Quorum())
 	case margin == 0:
-		ch.addFlagged(causedByMissingMembers, Warning, "Bring back "+handover.Some(lost)+", and put off maintenance of the others", "%s; one more loss ends the quorum", ch.Quorum())
+		ch.addFlagged(causedByMissingMembers, Warning, "Bring back "+handover.ListFew(lost)+", and put off maintenance of the others", "%s; one more loss ends the quorum", ch.Quorum())
 	default:
 		ch.add(OK, "", "%s; the quorum can lose %d more", ch.Quorum(), margin)
 	}
@@ -91,15 +91,15 @@ func (ch *checker) checkLinks() {
 		case cause == status.NotVoting:
 			ch.addFlagged(causedByMissingMembers, Warning, "Bring back the API server of "+to.Name+", and until then leave its Baton pods running", "%s answers, but %s", to.Name, cause)
 		case from != nil:
-			remedy := fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", handover.Some(from), to.Address, to.Name)
-			ch.add(Warning, remedy, "%s cannot reach %s: %s", handover.Some(from), to.Name, cmp.Or(cause, "no answer"))
+			remedy := fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", handover.ListFew(from), to.Address, to.Name)
+			ch.add(Warning, remedy, "%s cannot reach %s: %s", handover.ListFew(from), to.Name, cmp.Or(cause, "no answer"))
 		}
 		if to.State != "Down" && !to.ReachesRest {
 			linksUnknown = append(linksUnknown, to.Name)
 		}
 	}
 	if linksUnknown != nil {
-		ch.add(Skipped, "Run kubectl baton doctor there too", "this member does not know all that %s can reach", handover.Some(linksUnknown))
+		ch.add(Skipped, "Run kubectl baton doctor there too", "this member does not know all that %s can reach", handover.ListFew(linksUnknown))
 	}
 }
 
@@ -124,7 +124,7 @@ func (ch *checker) checkMissingGroups() {
 		if g.Count > 1 {
 			subject = fmt.Sprintf("%s and %d more are", g.Workload, g.Count-1)
 		}
-		ch.add(Failure, remedy, "%s labelled for group %s, which does not exist in %s, so Baton neither starts nor moves it there", subject, g.Name, handover.Some(clusters[g]))
+		ch.add(Failure, remedy, "%s labelled for group %s, which does not exist in %s, so Baton neither starts nor moves it there", subject, g.Name, handover.ListFew(clusters[g]))
 	}
 }
 
@@ -173,6 +173,6 @@ func (ch *checker) checkCertificates() {
 		ch.add(OK, "", "the first to expire is %s, on %s", soonestName, soonest.UTC().Format(time.DateOnly))
 	}
 	if unknown != nil {
-		ch.add(Skipped, "", "this member has not heard of the certificate of %s", handover.Some(unknown))
+		ch.add(Skipped, "", "this member has not heard of the certificate of %s", handover.ListFew(unknown))
 	}
 }

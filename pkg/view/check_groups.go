@@ -72,7 +72,7 @@ func (ch *checker) checkRunning(g Group) {
 	}
 	for _, c := range g.Clusters {
 		if len(c.LeftRunning) > 0 && !c.Silent {
-			ch.add(Note, "", "%s still runs %s, as its strategy allows. To stop that: kubectl baton park %s --in %[1]s", c.Name, handover.Some(c.LeftRunning), g.Name)
+			ch.add(Note, "", "%s still runs %s, as its strategy allows. To stop that: kubectl baton park %s --in %[1]s", c.Name, handover.ListFew(c.LeftRunning), g.Name)
 		}
 	}
 }
@@ -97,7 +97,7 @@ func (ch *checker) checkWorkloadsRun(g Group, available, unhealthy *metav1.Condi
 	case texts == nil:
 		severity, texts = Failure, []string{available.Message}
 	}
-	text := handover.Some(texts)
+	text := handover.ListFew(texts)
 	if unhealthy != nil {
 		severity, text = Failure, text+". That cluster is unhealthy: "+unhealthy.Message
 	}
@@ -122,10 +122,10 @@ func (ch *checker) checkStopped(g Group) {
 		halted := StoppedOnPurpose(c)
 		for _, in := range slices.Sorted(maps.Keys(halted)) {
 			if in == c.Name {
-				ch.add(Note, "", "stopped on purpose in %s, by 0 replicas or suspend: %s", in, handover.Some(halted[in]))
+				ch.add(Note, "", "stopped on purpose in %s, by 0 replicas or suspend: %s", in, handover.ListFew(halted[in]))
 			} else {
 				ch.add(Warning, fmt.Sprintf("To start that, scale it up or resume it in %s or in %s", c.Name, in),
-					"not running in %s, because it was scaled to 0 or suspended in %s before the move: %s", c.Name, in, handover.Some(halted[in]))
+					"not running in %s, because it was scaled to 0 or suspended in %s before the move: %s", c.Name, in, handover.ListFew(halted[in]))
 			}
 		}
 	}
@@ -178,9 +178,9 @@ func (ch *checker) noQuorumRemedy(g Group) string {
 	case unreached == nil: // Every member answers, so some must have lost their stores of votes.
 		return "Too many voters have lost their stored votes. If it surely runs nowhere: kubectl baton force GROUP --to " + ch.Self + " --voters " + strings.Join(voters, ",")
 	case g.isPlaced():
-		return "Bring back " + handover.Some(unreached)
+		return "Bring back " + handover.ListFew(unreached)
 	}
-	return handover.QuorumAdvice("GROUP", ch.Self, lastActive, lastActiveAnswers, unreached)
+	return handover.NoQuorumHint("GROUP", ch.Self, lastActive, lastActiveAnswers, unreached)
 }
 
 // blockedRemedy is the remedy for what keeps the group from moving.
@@ -329,7 +329,7 @@ func (ch *checker) checkFailover(g Group) {
 	case activeVotes && 2*(reached-1) <= reached+len(lost):
 		remedy := "Add a witness, or a third cluster"
 		if lost != nil {
-			remedy = "Bring back " + handover.Some(lost)
+			remedy = "Bring back " + handover.ListFew(lost)
 		}
 		ch.addFlagged(findingFlags{membersMissing: true, noFailover: !g.Observe}, Warning, remedy, "if the active died now, too few voters would be left to take over without force")
 	case noEligibleStandby:
@@ -354,7 +354,7 @@ func (g Group) worstCaseText() string {
 	// A standby asks the voters once in each round.
 	wait := (seat.Hold(ttl, stop) + seat.Round).Round(time.Second)
 	text := fmt.Sprintf("if %s died, %s would start after about %s at worst (ttl %s, and %s for pods to stop)",
-		handover.Some(g.Decided), cmp.Or(append(slices.Clip(g.Standbys), "a standby")...), wait, ttl, stop)
+		handover.ListFew(g.Decided), cmp.Or(append(slices.Clip(g.Standbys), "a standby")...), wait, ttl, stop)
 	if falseCondition(g.Conditions, status.InSync) != nil {
 		text += ", or later while the clusters differ"
 	}

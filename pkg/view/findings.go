@@ -56,7 +56,7 @@ func (f Finding) Text() string {
 	if len(f.Groups) == 0 {
 		return f.Message
 	}
-	return handover.Some(f.Groups) + ": " + f.Message
+	return handover.ListFew(f.Groups) + ": " + f.Message
 }
 
 // Problems returns the failures, and then the warnings.

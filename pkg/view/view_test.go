@@ -29,10 +29,10 @@ type fixture struct {
 }
 
 func newFixture() *fixture {
-	vitals := func() *member.Vitals { return &member.Vitals{Expires: now.Add(80 * day).Unix()} }
-	s := &fixture{fleet: status.Fleet{Self: "us", SelfVotes: true, Vitals: vitals()}}
+	vitals := func() *member.Diagnostics { return &member.Diagnostics{Expires: now.Add(80 * day).Unix()} }
+	s := &fixture{fleet: status.Fleet{Self: "us", SelfVotes: true, Diagnostics: vitals()}}
 	for _, name := range []string{"eu", "tiebreak"} {
-		s.fleet.Peers = append(s.fleet.Peers, status.Peer{Name: name, Voter: true, Reachable: true, Alive: true, Vitals: vitals()})
+		s.fleet.Peers = append(s.fleet.Peers, status.Peer{Name: name, Voter: true, Reachable: true, Alive: true, Diagnostics: vitals()})
 	}
 	s.group = status.Group{Enforcing: true, WantsGuard: true, Status: handover.Status{Name: "payments", Phase: handover.Standby, Active: []string{"eu"}, Seats: 1}}
 	for i, phase := range []handover.Phase{handover.Active, handover.Standby} {
@@ -46,7 +46,7 @@ func newFixture() *fixture {
 
 func (s *fixture) lose(p *status.Peer) {
 	p.Reachable, p.Alive, p.Error = false, false, "no route"
-	s.fleet.Vitals.Unreached = append(s.fleet.Vitals.Unreached, member.Unreached{Name: p.Name, Cause: p.Error})
+	s.fleet.Diagnostics.Unreached = append(s.fleet.Diagnostics.Unreached, member.Unreached{Name: p.Name, Cause: p.Error})
 	if p == s.toEU {
 		s.eu.Silent, s.eu.Live, s.eu.Phase = true, false, ""
 	}
@@ -86,13 +86,15 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 			"warning reach|no member reaches tiebreak: no route|one more loss|if the active died now|tiebreak.example.com:7946",
 		}},
 		"two voters": {func(s *fixture) { s.fleet.Peers = s.fleet.Peers[:1] }, healthy, []string{"warning quorum|takes three|without force|Add a witness"}},
-		"a link between others is broken": {func(s *fixture) { s.toWitness.Vitals.Unreached = []member.Unreached{{Name: "eu", Cause: "refused"}} }, healthy,
+		"a link between others is broken": {func(s *fixture) {
+			s.toWitness.Diagnostics.Unreached = []member.Unreached{{Name: "eu", Cause: "refused"}}
+		}, healthy,
 			[]string{"warning reach|tiebreak cannot reach eu: refused|from tiebreak to eu.example.com:7946"}},
 		"a peer cannot dial in, and so cannot say so": {func(s *fixture) { s.toEU.Uncalled = true }, healthy, []string{"warning reach|eu cannot reach us|from eu to us.example.com"}},
 		"a voter's API server is down": {func(s *fixture) { s.toEU.Reachable, s.toEU.Error = false, status.NotVoting }, healthy,
 			[]string{"warning reach|eu answers, but it does not vote|one more loss|Bring back the API server"}},
 		"certificates": {func(s *fixture) {
-			s.toWitness.Vitals.Expires, s.toEU.Vitals.Expires = now.Add(5*day).Unix(), now.Unix()
+			s.toWitness.Diagnostics.Expires, s.toEU.Diagnostics.Expires = now.Add(5*day).Unix(), now.Unix()
 		}, healthy,
 			[]string{"failure certificates|eu's certificate expired on 2027-03-01|baton-identity", "warning certificates|expires in 5d|baton renew tiebreak"}},
 		"specs differ": {func(s *fixture) { s.group.Differences, s.toEU.Differs = []string{"eu has a different policy"}, true }, healthy,
@@ -136,7 +138,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		}, "Stopped in nowhere", []string{"warning stopped|scaled to 0 or suspended in us before the move: Deployment/a/api|in eu or in us"}},
 		"a group is mistyped": {func(s *fixture) {
 			typo := []contract.MissingGroup{{Name: "paymnets", Workload: "Deployment/a/refunds", Count: 1, Nearest: "payments"}}
-			s.fleet.Vitals.MissingGroups, s.toEU.Vitals.MissingGroups = typo, typo
+			s.fleet.Diagnostics.MissingGroups, s.toEU.Diagnostics.MissingGroups = typo, typo
 		}, healthy, []string{"failure groups|Deployment/a/refunds is labelled for group paymnets, which does not exist in us, eu|nearest existing group is payments"}},
 		"running, and not decided": {func(s *fixture) { s.us.Workloads[0].Running = true }, "TooMany in eu (1/1 ready), us (0/1 ready)",
 			[]string{"failure running|runs in eu and us at once"}},

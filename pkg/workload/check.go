@@ -20,9 +20,9 @@ const OptOut = "to run without a guard, annotate the workload or its pod templat
 func (w Write) checkLeaving(s DesiredState) string {
 	o, old := w.New, w.Old
 	switch {
-	case old == nil || old.Group == o.Group || !w.Former.Stops(old) || old.Finished || o.Deleting:
+	case old == nil || old.Group == o.Group || !w.Former.MustStop(old) || old.Finished || o.Deleting:
 		return ""
-	case o.Settings.Leave || old.Settings.Leave || s.Admits(o) && !s.Verdict.Rules.Observe:
+	case o.Settings.Leave || old.Settings.Leave || s.AllowsNamespace(o) && !s.Verdict.Rules.Observe:
 		return ""
 	}
 	change := "this write removes it from group " + old.Group
@@ -30,7 +30,7 @@ func (w Write) checkLeaving(s DesiredState) string {
 	case o.Group == "":
 	case !s.Known:
 		change += ", and there is no FailoverGroup " + o.Group
-	case !s.Admits(o):
+	case !s.AllowsNamespace(o):
 		change += ", and its namespace may not join group " + o.Group
 	default:
 		change += ", and group " + o.Group + " only observes"
@@ -62,10 +62,10 @@ func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 	if old == nil && o.Value == parkedValue(o, o.Value) {
 		fault(o.RecordFault, true)
 	}
-	if w.Labelled >= MaxWorkloads && o.Group != "" && (old == nil || old.Group == "") {
-		return fmt.Sprintf("this cluster has %d labelled workloads, and Baton manages at most %d; remove the label %s from some", w.Labelled, MaxWorkloads, LabelGroup), nil
+	if w.WorkloadCount >= MaxWorkloads && o.Group != "" && (old == nil || old.Group == "") {
+		return fmt.Sprintf("this cluster has %d labelled workloads, and Baton manages at most %d; remove the label %s from some", w.WorkloadCount, MaxWorkloads, LabelGroup), nil
 	}
-	if s.Known && !s.Admits(o) {
+	if s.Known && !s.AllowsNamespace(o) {
 		fault(fmt.Sprintf("namespace %s may not join group %s; add it to the FailoverGroup's spec.namespaces", o.Ref.Namespace, o.Group), joins)
 	}
 	if s.MayGuard(o) {
@@ -90,12 +90,12 @@ func (w Write) check(s DesiredState) (refusal string, warnings []string) {
 
 // MayGuard says that o's pods should have a guard, or probably will once its group enforces.
 func (s DesiredState) MayGuard(o *Object) bool {
-	return s.Guards(o) || s.Verdict.Rules.Observe && s.Exclusive(o) && !o.Settings.NoGuard
+	return s.WantsGuard(o) || s.Verdict.Rules.Observe && s.Exclusive(o) && !o.Settings.NoGuard
 }
 
 // GraceFault says that o's pods have no guard and may take longer to stop than a failover can wait, or is empty.
 func (s DesiredState) GraceFault(o *Object) string {
-	if o.Grace <= MaxUnguardedGrace || !s.Stops(o) || s.RequiresGuard(o) || len(s.Verdict.Clusters) == 0 {
+	if o.Grace <= MaxUnguardedGrace || !s.MustStop(o) || s.RequiresGuard(o) || len(s.Verdict.Clusters) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("its pods have no guard and a termination grace of %s, and a failover can wait for at most %s; shorten the grace, or let them have a guard",
@@ -105,7 +105,7 @@ func (s DesiredState) GraceFault(o *Object) string {
 // onlyCopyFault says why a running workload must not join a group that is active elsewhere, or is empty.
 func (w Write) onlyCopyFault(s DesiredState) string {
 	o := w.New
-	relabelled := w.Former.Stops(w.Old)
+	relabelled := w.Former.MustStop(w.Old)
 	s.Draining = false
 	if o.RunsOnStandby() || s.Action(o) != contract.Park ||
 		s.activeHas(o, func(w contract.Workload) bool { return w.Running || w.Finished || relabelled }) {
@@ -123,7 +123,7 @@ func (w Write) onlyCopyFault(s DesiredState) string {
 func (w Write) unguardedPodsWarning(s DesiredState) string {
 	o := w.New
 	switch {
-	case !s.Guards(o) || s.Action(o) == contract.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:
+	case !s.WantsGuard(o) || s.Action(o) == contract.Park || o.Source == TemplateLabel || o.Kind.Batch() || o.Kind.StartsJobs:
 		return ""
 	case o.Ref.Kind == "Deployment" && o.Pods() > 1:
 		return "its running pods have no guard for group " + o.Group + ", so Baton will replace them one at a time, within disruption budgets"

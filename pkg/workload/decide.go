@@ -16,13 +16,13 @@ type Write struct {
 	Restated bool
 	// Autoscaler is nil unless an HPA targets the workload.
 	Autoscaler *Bounds
-	// Labelled counts the cluster's workloads.
-	Labelled int
+	// WorkloadCount counts the cluster's workloads.
+	WorkloadCount int
 	// Former is the desired state of Old's group, if the write changes the group.
 	Former DesiredState
-	// Held says that the workload is not parked and that its pods wait behind the scheduling gate.
+	// PodsGated says that the workload is not parked and that its pods wait behind the scheduling gate.
 	// The cluster has refused to park it, and would refuse this write too if it were made to.
-	Held bool
+	PodsGated bool
 	// Obstacle and OldObstacle say why the pods of New and of Old cannot be guarded.
 	Obstacle, OldObstacle string
 	// QuotaFault says which quota has no room for the guards.
@@ -82,13 +82,13 @@ func (w Write) decide(s DesiredState) Decision {
 	case observe:
 		return w.park(r, "it was parked already, and a group that only observes restores nothing")
 	}
-	if old := w.Old; old != nil && old.Group != o.Group && w.Former.Stops(old) && !old.Running() {
+	if old := w.Old; old != nil && old.Group != o.Group && w.Former.MustStop(old) && !old.Running() {
 		r.From = cmp.Or(r.From, old.Group)
 	}
 	if action == contract.Park && !parked && w.Old != nil && w.Old.Group == o.Group && w.Old.Stopped() && o.Stopped() {
 		r.StoppedOnActive = s.Verdict.WasActive
 	}
-	if s.Admits(o) {
+	if s.AllowsNamespace(o) {
 		r = s.learnFromRemote(o, r)
 	}
 	if action == contract.Run && parked && w.Old != nil && w.Old.Stopped() && !o.Stopped() {
@@ -97,20 +97,20 @@ func (w Write) decide(s DesiredState) Decision {
 
 	starts := w.Old == nil || w.Old.Stopped() && !o.Stopped()
 	switch {
-	case action == contract.Run && parked && r.Asked != o.Kind.Parked && w.restoredValue(r, parked) == o.Kind.Parked && r.Halted:
-		r.Held = o.Kind.Parked // The record stays, so that the request is there when the workload is started again.
-		return Decision{Value: r.Held, Saved: w.encodeRecord(r)}
+	case action == contract.Run && parked && r.Requested != o.Kind.Parked && w.restoredValue(r, parked) == o.Kind.Parked && r.Halted:
+		r.ParkedValue = o.Kind.Parked // The record stays, so that the request is there when the workload is started again.
+		return Decision{Value: r.ParkedValue, Saved: w.encodeRecord(r)}
 	case action == contract.Run:
 		if why := w.whyStillParked(s, r, parked); why != "" {
 			return w.park(r, why)
 		}
 		return Decision{Value: w.restoredValue(r, parked)}
-	case parked && o.Settings.NoPark && s.Exclusive(o) && !o.Kind.Once:
+	case parked && o.Settings.NoPark && s.Exclusive(o) && !o.Kind.RunsToCompletion:
 		return Decision{Value: w.restoredValue(r, parked)}
-	case parked || o.Parkable() && !w.Held && (action == contract.Park || starts):
-		return w.park(r, s.Why(o))
-	case o.Kind.Counted() && w.Old != nil && o.Value.Count() < min(o.Settings.Floor, w.Old.Value.Count()):
-		return Decision{Value: Count(min(o.Settings.Floor, w.Old.Value.Count()))}
+	case parked || o.Parkable() && !w.PodsGated && (action == contract.Park || starts):
+		return w.park(r, s.WhyParked(o))
+	case o.Kind.HasReplicas() && w.Old != nil && o.Value.Count() < min(o.Settings.MinActiveReplicas, w.Old.Value.Count()):
+		return Decision{Value: Count(min(o.Settings.MinActiveReplicas, w.Old.Value.Count()))}
 	}
 	return Decision{Value: o.Value}
 }
@@ -122,24 +122,24 @@ func (w Write) lastRequest() (Record, bool) {
 	switch {
 	case base.Parked():
 		r := *base.Record
-		if asked := w.New.Value; asked != r.Asked && (asked != r.Held || w.Restated) {
-			r.Asked, r.Halted, r.HaltedIn, r.StoppedOnActive, r.Fresh = asked, false, "", false, true
+		if asked := w.New.Value; asked != r.Requested && (asked != r.ParkedValue || w.Restated) {
+			r.Requested, r.Halted, r.HaltedIn, r.StoppedOnActive, r.Fresh = asked, false, "", false, true
 		}
 		return r, true
 	case w.Old != nil && w.Old.Saved != "" && w.Old.Group != "" && !w.Old.Owned():
-		return Record{Asked: w.New.Value, Fresh: true}, true
+		return Record{Requested: w.New.Value, Fresh: true}, true
 	}
-	return Record{Asked: w.New.Value, Fresh: w.Old != nil}, false
+	return Record{Requested: w.New.Value, Fresh: w.Old != nil}, false
 }
 
 // leaveUnchanged keeps the written value, and keeps the record for as long as the workload has the parked value.
 func (w Write) leaveUnchanged(r Record, parked bool) Decision {
 	d := Decision{Value: w.New.Value}
 	switch {
-	case parked && r.Held == d.Value:
+	case parked && r.ParkedValue == d.Value:
 		d.Saved = w.encodeRecord(r)
 		if w.New.Group == "" {
-			d.Warnings = []string{fmt.Sprintf("%s stays stopped: Baton had parked it, and %s was %s", w.New.Key, w.New.Kind.Field, r.Asked)}
+			d.Warnings = []string{fmt.Sprintf("%s stays stopped: Baton had parked it, and %s was %s", w.New.Key, w.New.Kind.Field, r.Requested)}
 		}
 	case parked && w.New.Group == "":
 		d.Warnings = []string{w.New.Key + " was parked, and now runs whichever cluster is active"}
@@ -149,12 +149,12 @@ func (w Write) leaveUnchanged(r Record, parked bool) Decision {
 
 func (w Write) park(r Record, why string) Decision {
 	o := w.New
-	r.Held = parkedValue(o, r.Asked)
-	d := Decision{Value: r.Held, Saved: w.encodeRecord(r)}
+	r.ParkedValue = parkedValue(o, r.Requested)
+	d := Decision{Value: r.ParkedValue, Saved: w.encodeRecord(r)}
 	if d.Value != o.Value {
 		d.Warnings = []string{fmt.Sprintf("%s is parked because %s", o.Key, why)}
-		if o.Kind.Counted() {
-			d.Warnings[0] += fmt.Sprintf("; it gets %d replicas when it is restored", max(r.Asked.Count(), o.Settings.Floor))
+		if o.Kind.HasReplicas() {
+			d.Warnings[0] += fmt.Sprintf("; it gets %d replicas when it is restored", max(r.Requested.Count(), o.Settings.MinActiveReplicas))
 		}
 	}
 	return d
@@ -170,23 +170,23 @@ func (w Write) encodeRecord(r Record) string {
 
 // parkedValue returns what the field holds while o is parked, given the requested value.
 func parkedValue(o *Object, asked Value) Value {
-	if o.Kind.Counted() {
-		return Count(min(asked.Count(), o.Settings.Ceiling))
+	if o.Kind.HasReplicas() {
+		return Count(min(asked.Count(), o.Settings.MaxStandbyReplicas))
 	}
 	return cmp.Or(o.Settings.WhenParked, o.Kind.Parked)
 }
 
 func (w Write) restoredValue(r Record, parked bool) Value {
-	o, v := w.New, r.Asked
+	o, v := w.New, r.Requested
 	switch {
 	case !parked:
 	case r.Halted:
 		v = o.Kind.Parked
-	case w.Autoscaler != nil && o.Kind.Counted() && v.Count() > 0:
+	case w.Autoscaler != nil && o.Kind.HasReplicas() && v.Count() > 0:
 		v = Count(min(max(cmp.Or(r.Replicas, v.Count()), w.Autoscaler.Min, 1), w.Autoscaler.Max))
 	}
-	if o.Kind.Counted() && v.Count() < o.Settings.Floor {
-		v = Count(o.Settings.Floor)
+	if o.Kind.HasReplicas() && v.Count() < o.Settings.MinActiveReplicas {
+		v = Count(o.Settings.MinActiveReplicas)
 	}
 	return cmp.Or(o.Settings.WhenActive, v)
 }
@@ -211,12 +211,12 @@ func (w Write) whyStillParked(s DesiredState, r Record, parked bool) string {
 	return ""
 }
 
-// Why completes "parked because ...".
-func (s DesiredState) Why(o *Object) string {
+// WhyParked completes "parked because ...".
+func (s DesiredState) WhyParked(o *Object) string {
 	switch {
 	case !s.Known:
 		return fmt.Sprintf("there is no FailoverGroup %s", o.Group)
-	case !s.Admits(o):
+	case !s.AllowsNamespace(o):
 		return fmt.Sprintf("its namespace may not join group %s", o.Group)
 	case s.Lapsed && s.Verdict.Actions.DestroyBeforeCreate != contract.Park:
 		return fmt.Sprintf("this cluster's lease on group %s has run out", o.Group)

@@ -39,7 +39,7 @@ func TestTheDesiredStateDependsOnTheReplicasRole(t *testing.T) {
 
 func TestHoldStartsNothing(t *testing.T) {
 	halted := newDoc(t, kind("Deployment"), "0")
-	if o := halted.with(t, replicas, "3").admit(t, desired(contract.Hold), &halted, true).read(); !o.Stopped() || o.Record.Asked != "3" {
+	if o := halted.with(t, replicas, "3").admit(t, desired(contract.Hold), &halted, true).read(); !o.Stopped() || o.Record.Requested != "3" {
 		t.Fatalf("got %s with record %s", o.Value, o.Saved)
 	}
 }
@@ -53,11 +53,11 @@ func TestAFullClusterRefusesOnlyNewcomers(t *testing.T) {
 		write   Write
 		refused bool
 	}{
-		"the last that fits": {Write{New: member, Labelled: MaxWorkloads - 1}, false},
-		"one more":           {Write{New: member, Labelled: MaxWorkloads}, true},
-		"one more by label":  {Write{Old: outsider, New: member, Labelled: MaxWorkloads}, true},
-		"an update":          {Write{Old: member, New: member, Labelled: MaxWorkloads + 1}, false},
-		"one that leaves":    {Write{Old: member, New: outsider, Labelled: MaxWorkloads + 1}, false},
+		"the last that fits": {Write{New: member, WorkloadCount: MaxWorkloads - 1}, false},
+		"one more":           {Write{New: member, WorkloadCount: MaxWorkloads}, true},
+		"one more by label":  {Write{Old: outsider, New: member, WorkloadCount: MaxWorkloads}, true},
+		"an update":          {Write{Old: member, New: member, WorkloadCount: MaxWorkloads + 1}, false},
+		"one that leaves":    {Write{Old: member, New: outsider, WorkloadCount: MaxWorkloads + 1}, false},
 	} {
 		if got := Decide(tc.write, desired(contract.Run)).Refusal; strings.Contains(got, "at most 20000") != tc.refused {
 			t.Errorf("%s: the refusal is %q", name, got)
@@ -117,8 +117,8 @@ func TestAnnotationsAreReadAsMeantOrRefusedByName(t *testing.T) {
 		kind, key, value string
 		want             Settings
 	}{
-		{"Deployment", AnnotationFloor, " 3\r\n", Settings{Floor: 3}},
-		{"Deployment", AnnotationCeiling, "+02", Settings{Ceiling: 2}},
+		{"Deployment", AnnotationFloor, " 3\r\n", Settings{MinActiveReplicas: 3}},
+		{"Deployment", AnnotationCeiling, "+02", Settings{MaxStandbyReplicas: 2}},
 		{"Deployment", AnnotationStrategy, " createonly", Settings{Strategy: contract.CreateOnly}},
 		{"CronJob", AnnotationRerun, "tRUE ", Settings{Rerun: true}},
 		{"CronJob", "failovermanager/active-suspend", "False", Settings{WhenActive: "false"}},

@@ -77,8 +77,8 @@ func NewDesiredState(g contract.Verdict, role ReplicaRole, now clock.Time) Desir
 	return s
 }
 
-// Admits says that the group exists and that o's namespace may join it.
-func (s DesiredState) Admits(o *Object) bool {
+// AllowsNamespace says that the group exists and that o's namespace may join it.
+func (s DesiredState) AllowsNamespace(o *Object) bool {
 	allowed := s.Verdict.Rules.Namespaces
 	return slices.Contains(allowed, "*") || slices.Contains(allowed, o.Ref.Namespace)
 }
@@ -114,7 +114,7 @@ func (s DesiredState) Action(o *Object) contract.Action {
 		action = contract.Park
 	}
 	switch {
-	case !s.Admits(o):
+	case !s.AllowsNamespace(o):
 	case action == contract.Run:
 		return contract.Run
 	case s.Tolerates(o) && (o.Source == TemplateLabel || !o.Parkable()):
@@ -134,19 +134,19 @@ func (s DesiredState) wantsOneCopy(o *Object) bool {
 }
 
 // Exclusive says that o's pods must be gone before the seat moves, whether or not o can be parked.
-func (s DesiredState) Exclusive(o *Object) bool { return s.Admits(o) && s.wantsOneCopy(o) }
+func (s DesiredState) Exclusive(o *Object) bool { return s.AllowsNamespace(o) && s.wantsOneCopy(o) }
 
-// Stops says that o is exclusive, and that the group does more than observe.
-func (s DesiredState) Stops(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
+// MustStop says that o is exclusive, and that the group does more than observe.
+func (s DesiredState) MustStop(o *Object) bool { return s.Exclusive(o) && !s.Verdict.Rules.Observe }
 
-// Guards says that o's pods should have a guard.
-func (s DesiredState) Guards(o *Object) bool {
+// WantsGuard says that o's pods should have a guard.
+func (s DesiredState) WantsGuard(o *Object) bool {
 	return s.Verdict.Rules.Guard && s.Exclusive(o) && !o.Settings.NoGuard
 }
 
 // RequiresGuard says that a new pod of o must not start without a guard.
 func (s DesiredState) RequiresGuard(o *Object) bool {
-	return s.Guards(o) && !s.Allowances[o.UID].Unguarded
+	return s.WantsGuard(o) && !s.Allowances[o.UID].Unguarded
 }
 
 // Stopping says that exclusive workloads must stop, now or after a drain.

@@ -25,8 +25,8 @@ type Kind struct {
 	Scale bool
 	// Legacy says that Failover Manager's label counts on this kind.
 	Legacy bool
-	// Once says that the workload runs to completion, as a Job does.
-	Once bool
+	// RunsToCompletion says that the workload runs to completion, as a Job does.
+	RunsToCompletion bool
 	// StartsJobs says that it starts work which runs to completion, so a drain parks it first.
 	StartsJobs bool
 	// Ordered says that its controller removes no pod while another is unready.
@@ -81,11 +81,11 @@ type Hazard struct {
 	Harm string
 }
 
-// Counted says that Field is a number of replicas.
-func (k *Kind) Counted() bool { return k.Parked == Count(0) }
+// HasReplicas says that Field is a number of replicas.
+func (k *Kind) HasReplicas() bool { return k.Parked == Count(0) }
 
 // Batch says that the kind starts work that must not be repeated.
-func (k *Kind) Batch() bool { return k.Once || k.Schedule != nil }
+func (k *Kind) Batch() bool { return k.RunsToCompletion || k.Schedule != nil }
 
 // template returns the path of a field of the pod template, or nil if the kind has none.
 func (k *Kind) template(steps ...string) Path {
@@ -147,7 +147,7 @@ var Kinds = []*Kind{
 	},
 	{
 		GroupVersionResource: resource("batch", "v1", "jobs"), Kind: "Job",
-		Field: suspend, Parked: "true", Once: true, PodSpec: podSpec,
+		Field: suspend, Parked: "true", RunsToCompletion: true, PodSpec: podSpec,
 	},
 	{
 		GroupVersionResource: resource("keda.sh", "v1alpha1", "scaledobjects"), Kind: "ScaledObject", Custom: true,

@@ -120,7 +120,7 @@ func Read(k *Kind, u *unstructured.Unstructured) *Object {
 	}
 
 	o.readMembership(annotations, k.template("metadata", "labels").strings(raw), k.template("metadata", "annotations").strings(raw))
-	if k.Once {
+	if k.RunsToCompletion {
 		o.Slot, o.Program = SlotOf(annotations), programDigest(k, raw)
 		o.Completions, _ = completions.number(raw)
 	}
@@ -165,7 +165,7 @@ func (o *Object) readStatus(u *unstructured.Unstructured) {
 	seen, _ := k.Observed.number(raw)
 	o.Observed = k.Observed == nil || seen >= u.GetGeneration()
 	o.Working, o.Revision = o.Observed, k.Revision.text(raw)
-	if k.Once {
+	if k.RunsToCompletion {
 		o.Failed = hasCondition(raw, "Failed")
 		o.Finished = o.Failed || hasCondition(raw, "Complete")
 		o.Observed = o.Finished || hasCondition(raw, "Suspended") == o.Stopped()
@@ -203,7 +203,7 @@ func (o *Object) Parkable() bool {
 // HasCopies says that every cluster should have an object of this name.
 // The names of Jobs and ReplicaSets that controllers make differ from cluster to cluster.
 func (o *Object) HasCopies() bool {
-	generated := o.Owned() && (o.Kind.Once || o.Ref.Kind == "ReplicaSet")
+	generated := o.Owned() && (o.Kind.RunsToCompletion || o.Ref.Kind == "ReplicaSet")
 	return !generated && o.Source != MemberLabel && !o.Bare()
 }
 
@@ -211,7 +211,7 @@ func (o *Object) HasCopies() bool {
 func (o *Object) Stopped() bool { return o.Value == o.Kind.Parked }
 
 // Parked says that Baton holds it, at its ceiling or stopped.
-func (o *Object) Parked() bool { return o.Record != nil && o.Record.Held == o.Value }
+func (o *Object) Parked() bool { return o.Record != nil && o.Record.ParkedValue == o.Value }
 
 // Running says that it is neither parked, stopped nor finished.
 func (o *Object) Running() bool { return !o.Parked() && !o.Stopped() && !o.Finished }
@@ -219,21 +219,21 @@ func (o *Object) Running() bool { return !o.Parked() && !o.Stopped() && !o.Finis
 // Pods returns how many pods the workload has when it runs, or 1 if its kind does not say.
 func (o *Object) Pods() int32 {
 	switch {
-	case !o.Kind.Counted():
+	case !o.Kind.HasReplicas():
 		return max(o.wantedPods, 1)
 	case o.Parked():
-		return max(o.Record.Asked.Count(), o.Record.Replicas, o.Settings.Floor)
+		return max(o.Record.Requested.Count(), o.Record.Replicas, o.Settings.MinActiveReplicas)
 	}
 	return o.Value.Count()
 }
 
 // RunsOnStandby says that its user lets it run where the group is not active.
 func (o *Object) RunsOnStandby() bool {
-	return o.Settings.Ceiling > 0 || o.Settings.NeverPark || o.Settings.WhenParked == "false"
+	return o.Settings.MaxStandbyReplicas > 0 || o.Settings.NeverPark || o.Settings.WhenParked == "false"
 }
 
-// With returns a copy whose field holds v.
-func (o *Object) With(v Value) *Object {
+// WithValue returns a copy whose field holds v.
+func (o *Object) WithValue(v Value) *Object {
 	c := *o
 	c.Value = v
 	return &c

@@ -45,7 +45,7 @@ func programDigest(k *Kind, raw map[string]any) string {
 // OutcomePatch returns a merge patch for the status of a parked Job whose identical copy has finished in another cluster,
 // or nil. It is given only on the active: until then the other copy may be created again, and have yet to run.
 func (s DesiredState) OutcomePatch(o *Object) []byte {
-	if !o.Kind.Once || !o.Parked() || o.Finished || o.Settings.Rerun || !s.Verdict.Inherited || s.Action(o) != contract.Run || s.Verdict.Rules.Observe {
+	if !o.Kind.RunsToCompletion || !o.Parked() || o.Finished || o.Settings.Rerun || !s.Verdict.Inherited || s.Action(o) != contract.Run || s.Verdict.Rules.Observe {
 		return nil
 	}
 	r := s.learnFromRemote(o, *o.Record)

@@ -44,7 +44,7 @@ func (p *patcher) set(field Path, v Value) {
 }
 
 // Patch returns a merge patch that sets the mark on o, unless o has changed.
-func (m Mark) Patch(o *Object) []byte {
+func (m ScheduleMark) Patch(o *Object) []byte {
 	u := unstructured.Unstructured{}
 	u.SetResourceVersion(o.ResourceVersion)
 	_ = unstructured.SetNestedField(u.Object, m.Time.Format(time.RFC3339), o.Kind.Schedule.LastRun...) // It cannot fail on an object that has only metadata.

@@ -22,11 +22,11 @@ const AnnotationHeld = "baton.dev/held"
 // The kinds of the members that stand for pods with no workload. Neither can be parked.
 var (
 	servicePods = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true"}
-	batchPods   = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true", Once: true}
+	batchPods   = &Kind{GroupVersionResource: resource("", "v1", "pods"), Kind: "Pod", Parked: "true", RunsToCompletion: true}
 )
 
-// RunsToEnd says that a pod is batch work, which must not be started a second time in another cluster.
-func RunsToEnd(pod *corev1.Pod) bool {
+// RunsToCompletion says that a pod is batch work, which must not be started a second time in another cluster.
+func RunsToCompletion(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
 }
 
@@ -51,7 +51,7 @@ func ReadPod(pod *corev1.Pod) *Object {
 		Source: PodLabel, Group: cmp.Or(pod.Labels[LabelGroup], pod.Labels[LabelMember]), Observed: true,
 		Grace: time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
 	}
-	if RunsToEnd(pod) {
+	if RunsToCompletion(pod) {
 		o.Kind = batchPods
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
@@ -72,7 +72,7 @@ func (o *Object) Bare() bool { return o.Source == PodLabel && !o.Owned() }
 
 // NewPod is what admission knows of a pod that is being created.
 type NewPod struct {
-	RunsToEnd bool
+	RunsToCompletion bool
 	// Bound says that it names its node, so that it cannot have a scheduling gate.
 	Bound bool
 	// Guarded says that it gets a guard.
@@ -116,12 +116,12 @@ func (s DesiredState) Controls(o *Object) bool {
 
 // Decided says that the group has told this cluster to run or to stop o.
 func (s DesiredState) Decided(o *Object) bool {
-	return s.Admits(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != contract.Hold)
+	return s.AllowsNamespace(o) && (s.Lapsed || s.Verdict.Actions.DestroyBeforeCreate != contract.Hold)
 }
 
 // AdmitPod decides on a new pod of a workload that s Controls. Unless the pod starts, it says why.
 func (s DesiredState) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
-	why, runs := s.Why(o), s.Action(o) == contract.Run
+	why, runs := s.WhyParked(o), s.Action(o) == contract.Run
 	if runs {
 		why = s.conflictingCopy(o, "", o.runsHere(pod.Presence))
 	}
@@ -129,24 +129,24 @@ func (s DesiredState) AdmitPod(o *Object, pod NewPod) (PodAction, string) {
 	// This replica may be behind the leader, and during a drain only the leader knows whether pods may still start.
 	mayBeRunning := !s.Lapsed && (s.Verdict.Actions.DestroyBeforeCreate == contract.Run || s.Now.Before(s.Verdict.DrainUntil))
 	switch {
-	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToEnd && !o.Parked() && pod.Presence != HeldHere):
+	case !s.Decided(o) && !o.Bare() && (o.runsHere(pod.Presence) || pod.RunsToCompletion && !o.Parked() && pod.Presence != HeldHere):
 		return StartPod, "" // Until there is a decision, what runs goes on running.
 	case runs && why == "" && (pod.Guarded || o.Parkable() || !gateable):
 		return StartPod, ""
 	case runs && why == "":
 		// Nothing else would stop this pod if its request were held up until after a handover.
 		return GatePod, ""
-	case gateable && (!pod.RunsToEnd || mayBeRunning):
+	case gateable && (!pod.RunsToCompletion || mayBeRunning):
 		return GatePod, why
 	}
 	// Batch work must not wait on a standby, as a takeover would then repeat what the active has run.
 	return RefusePod, why
 }
 
-// Releases says whether o's pods may have their scheduling gate removed.
-func (s DesiredState) Releases(o *Object, p Presence) bool {
+// MayUngate says whether o's pods may have their scheduling gate removed.
+func (s DesiredState) MayUngate(o *Object, p Presence) bool {
 	switch {
-	case !s.Admits(o) || s.Verdict.Rules.Observe:
+	case !s.AllowsNamespace(o) || s.Verdict.Rules.Observe:
 		return false
 	case s.Draining && o.Kind.StartsJobs: // It is parked first, and its Jobs may finish.
 		return true
@@ -165,7 +165,7 @@ func (s DesiredState) AdmitJob(cronJob *Object, slot time.Time, p Presence) stri
 	case s.Verdict.Rules.Observe || cronJob.RunsOnStandby() || action == contract.Hold && !cronJob.Parked() && p != HeldHere:
 		return ""
 	case action != contract.Run:
-		return fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", cronJob.Key, s.Why(cronJob))
+		return fmt.Sprintf("%s is parked because %s; create the Job in the active cluster", cronJob.Key, s.WhyParked(cronJob))
 	case slot.IsZero() || !s.Exclusive(cronJob):
 		return ""
 	case !s.Verdict.Inherited:
@@ -179,7 +179,7 @@ func (s DesiredState) AdmitJob(cronJob *Object, slot time.Time, p Presence) stri
 // EndsJob says that a Job which cannot be suspended must be made to fail where the group is not active.
 // Otherwise it would start after a takeover, and repeat what the active has run.
 func (s DesiredState) EndsJob(job *Object) bool {
-	if !job.Kind.Once || job.Source == PodLabel || job.Settings.Rerun || !job.Running() {
+	if !job.Kind.RunsToCompletion || job.Source == PodLabel || job.Settings.Rerun || !job.Running() {
 		return false
 	}
 	return !job.HasCopies() || s.activeHas(job, func(w contract.Workload) bool { return w.Finished })

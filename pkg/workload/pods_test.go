@@ -91,15 +91,15 @@ func TestWhatBecomesOfANewPod(t *testing.T) {
 		"late for a park":                       {park, parkable, NewPod{}, GatePod},
 		"bound to a node, on a standby":         {park, operated, NewPod{Bound: true}, RefusePod},
 		"bare, on a standby":                    {park, bare, NewPod{}, RefusePod},
-		"batch, on a standby":                   {park, operated, NewPod{RunsToEnd: true}, RefusePod},
-		"batch, in a drain":                     {draining, parkable, NewPod{RunsToEnd: true}, GatePod},
+		"batch, on a standby":                   {park, operated, NewPod{RunsToCompletion: true}, RefusePod},
+		"batch, in a drain":                     {draining, parkable, NewPod{RunsToCompletion: true}, GatePod},
 		"after a lapse":                         {lapsed, parkable, NewPod{Guarded: true}, GatePod},
-		"batch, after a lapse":                  {lapsed, parkable, NewPod{RunsToEnd: true}, RefusePod},
-		"batch, at a replica that is behind":    {behind, parkable, NewPod{RunsToEnd: true}, GatePod},
+		"batch, after a lapse":                  {lapsed, parkable, NewPod{RunsToCompletion: true}, RefusePod},
+		"batch, at a replica that is behind":    {behind, parkable, NewPod{RunsToCompletion: true}, GatePod},
 		"undecided, and running":                {hold, operated, NewPod{Presence: RunsHere}, StartPod},
 		"undecided, and held by a refusal":      {hold, parkable, NewPod{Presence: HeldHere}, GatePod},
-		"undecided, and held batch work":        {hold, operated, NewPod{RunsToEnd: true, Presence: HeldHere}, RefusePod},
-		"running here, with a rival that waits": {rivalled, parkable, NewPod{RunsToEnd: true}, StartPod},
+		"undecided, and held batch work":        {hold, operated, NewPod{RunsToCompletion: true, Presence: HeldHere}, RefusePod},
+		"running here, with a rival that waits": {rivalled, parkable, NewPod{RunsToCompletion: true}, StartPod},
 		"undecided, and new":                    {hold, operated, NewPod{}, GatePod},
 		"of no known group, and new":            {DesiredState{}, operated, NewPod{}, GatePod},
 		"of no known group, and running":        {DesiredState{}, parkable, NewPod{}, StartPod},
@@ -122,7 +122,7 @@ func TestGatedPodsAreReleasedOnlyWhereTheGroupMayRun(t *testing.T) {
 		"run": {desired(contract.Run), true}, "a drain": {draining, true},
 		"park": {desired(contract.Park), false}, "hold": {desired(contract.Hold), false}, "no group": {DesiredState{}, false}, "a rival": {rivalled, false},
 	} {
-		if got := tc.state.Releases(operated, HeldHere); got != tc.want {
+		if got := tc.state.MayUngate(operated, HeldHere); got != tc.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -138,10 +138,10 @@ func TestAnOrphanedReplicaSetIsNotRestoredFromItsDeploymentsRecord(t *testing.T)
 func TestADrainReleasesThePodsOfAParkedCronJob(t *testing.T) {
 	s := desired(contract.Park)
 	parked := newDoc(t, kind("CronJob"), Absent).reconcile(t, s).read()
-	if s.Releases(parked, RunsHere) {
+	if s.MayUngate(parked, RunsHere) {
 		t.Error("they are released after the drain")
 	}
-	if s.Draining = true; !s.Releases(parked, RunsHere) {
+	if s.Draining = true; !s.MayUngate(parked, RunsHere) {
 		t.Error("a running Job could not finish")
 	}
 }

@@ -15,7 +15,7 @@ func TestTheLastRequestComesBack(t *testing.T) {
 			values := rapid.SampledFrom([]Value{Absent, k.Parked, "false"})
 			var floor, ceiling int32
 			switch {
-			case k.Counted():
+			case k.HasReplicas():
 				values = rapid.SampledFrom([]Value{"0", "1", "2", "5"})
 				floor, ceiling = rapid.SampledFrom([]int32{0, 0, 3}).Draw(t, "floor"), rapid.SampledFrom([]int32{0, 0, 2}).Draw(t, "ceiling")
 			case k.Parked[0] == '"':
@@ -30,7 +30,7 @@ func TestTheLastRequestComesBack(t *testing.T) {
 				wasParked := d.read().Parked()
 				d = next.admit(t, states[now], old, restated)
 				o := d.read()
-				isHeld := o.Parked() && (o.Stopped() || k.Counted() && o.Value.Count() <= ceiling)
+				isHeld := o.Parked() && (o.Stopped() || k.HasReplicas() && o.Value.Count() <= ceiling)
 				if mustBe := now == "park" || now != "run" && wasParked; mustBe && !isHeld {
 					t.Fatalf("it runs under %s: %s", now, valueOf(d.Object))
 				}
@@ -48,20 +48,20 @@ func TestTheLastRequestComesBack(t *testing.T) {
 				"write past admission": func(t *rapid.T) {
 					// Only a value that the record cannot mistake for Baton's own is visible.
 					v := values.Draw(t, "asked")
-					if r := d.read().Record; r != nil && v == r.Held {
+					if r := d.read().Record; r != nil && v == r.ParkedValue {
 						t.Skip()
 					}
 					asked, d = v, d.with(t, k.Field, v)
 				},
 				"tamper with the record": func(t *rapid.T) {
-					forged := rapid.SampledFrom([]Value{Absent, valueOf("junk"), valueOf(Record{Asked: "7", Held: k.Parked}.encode())}).Draw(t, "record")
+					forged := rapid.SampledFrom([]Value{Absent, valueOf("junk"), valueOf(Record{Requested: "7", ParkedValue: k.Parked}.encode())}).Draw(t, "record")
 					write(t, d.with(t, annotation(AnnotationParked), forged), new(d), false)
 				},
 				"restore from backup": func(t *rapid.T) { write(t, d, nil, false) },
 			})
 
 			want := asked
-			if k.Counted() {
+			if k.HasReplicas() {
 				want = Count(max(asked.Count(), floor))
 			}
 			if got := d.reconcile(t, states["run"]).read(); got.Value != want || got.Saved != "" {

@@ -14,17 +14,17 @@ const recordVersion = 1
 // Record is what Baton stores on a parked workload in order to restore it.
 type Record struct {
 	Version int `json:"version"`
-	// Asked is the last value that was asked for.
-	Asked Value `json:"asked"`
-	// Held is the value that Baton put in its place. If the field holds another,
+	// Requested is the last value that was asked for.
+	Requested Value `json:"asked"`
+	// ParkedValue is the value that Baton put in its place. If the field holds another,
 	// something wrote it while admission was bypassed, and that is the last request.
-	Held Value `json:"held"`
+	ParkedValue Value `json:"held"`
 
-	// Fresh says that Asked is newer than whatever a former active reported.
+	// Fresh says that Requested is newer than whatever a former active reported.
 	Fresh bool `json:"fresh,omitempty"`
 	// From is the group that the workload was relabelled from. Its copy may still run under that one.
 	From string `json:"from,omitempty"`
-	// StoppedOnActive says that Asked stopped the workload while this cluster was active. That
+	// StoppedOnActive says that Requested stopped the workload while this cluster was active. That
 	// request was meant for the group, so it ends when a later active runs the workload again.
 	StoppedOnActive bool `json:"stoppedOnActive,omitempty"`
 	Learned
@@ -56,10 +56,10 @@ func decodeRecord(k *Kind, text string) (*Record, error) {
 	case r.Version != recordVersion && (err == nil || r.Version != 0):
 		err = fmt.Errorf("it has format version %d, and this Baton reads version %d", r.Version, recordVersion)
 	case err != nil:
-	case r.Asked == "" || r.Held == "":
+	case r.Requested == "" || r.ParkedValue == "":
 		err = errors.New("it lacks the field asked or the field held")
-	case k.Counted() && r.Asked != Absent && (Count(r.Asked.Count()) != r.Asked || r.Asked.Count() < 0):
-		err = fmt.Errorf("asked is %s, which is not a number of replicas", r.Asked)
+	case k.HasReplicas() && r.Requested != Absent && (Count(r.Requested.Count()) != r.Requested || r.Requested.Count() < 0):
+		err = fmt.Errorf("asked is %s, which is not a number of replicas", r.Requested)
 	default:
 		return &r, nil
 	}

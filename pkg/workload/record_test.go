@@ -23,7 +23,7 @@ func FuzzARecordIsRefusedByNameOrSurvivesBeingSavedAgain(f *testing.F) {
 				}
 				continue
 			}
-			if r.Version != recordVersion || k.Counted() && r.Asked.Count() < 0 {
+			if r.Version != recordVersion || k.HasReplicas() && r.Requested.Count() < 0 {
 				t.Fatalf("accepted %+v", r)
 			}
 			if again, err := decodeRecord(k, r.encode()); err != nil || *again != *r {

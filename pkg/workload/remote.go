@@ -50,7 +50,7 @@ func (s DesiredState) learnFromRemote(o *Object, r Record) Record {
 			learned.Halted, learned.HaltedIn, learned.Replicas = w.Halted, cmp.Or(w.HaltedIn, remote.Cluster), w.Replicas
 		}
 		if value, known := runningValue(o.Kind, w); r.StoppedOnActive && remote.Active && known && s.Action(o) != contract.Run {
-			r.Asked, r.StoppedOnActive = value, false
+			r.Requested, r.StoppedOnActive = value, false
 		}
 		heard = remote.Active
 	}
@@ -77,7 +77,7 @@ func (s DesiredState) restartedIn(cluster string, o *Object) bool {
 // runningValue returns what the field of a copy holds, if the copy runs and its report has enough to tell.
 func runningValue(k *Kind, w contract.Workload) (_ Value, known bool) {
 	switch {
-	case k.Counted():
+	case k.HasReplicas():
 		return Count(w.Pods), w.Pods > 0
 	case k.Parked == "true":
 		return "false", w.Running

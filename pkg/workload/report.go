@@ -16,10 +16,10 @@ func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 		Finished:  o.Finished || o.Parked() && o.Record.Finished && !o.Settings.Rerun,
 		Scheduled: o.Kind.StartsJobs,
 	}
-	if w.Halted && o.Parked() && o.Record.Asked != o.Kind.Parked {
+	if w.Halted && o.Parked() && o.Record.Requested != o.Kind.Parked {
 		w.HaltedIn = o.Record.HaltedIn
 	}
-	if w.Running && o.Kind.Counted() {
+	if w.Running && o.Kind.HasReplicas() {
 		w.Pods = o.Value.Count()
 	}
 	if o.Finished {
@@ -29,9 +29,9 @@ func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 	}
 	w.Ready = w.Running && o.Working || w.Halted || w.Finished
 	w.Partial = w.Running && !w.Ready && o.readyPods > 0
-	if autoscaled && o.Kind.Counted() {
+	if autoscaled && o.Kind.HasReplicas() {
 		if w.Replicas = o.Value.Count(); o.Parked() {
-			w.Replicas = cmp.Or(o.Record.Replicas, o.Record.Asked.Count())
+			w.Replicas = cmp.Or(o.Record.Replicas, o.Record.Requested.Count())
 		}
 	}
 	return w
@@ -40,10 +40,10 @@ func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 // halted says that o's user stopped it, here or on the active.
 func (o *Object) halted() bool {
 	switch {
-	case o.Settings.Floor > 0 || o.Settings.WhenActive == "false" || o.RecordFault != "" || o.Finished:
+	case o.Settings.MinActiveReplicas > 0 || o.Settings.WhenActive == "false" || o.RecordFault != "" || o.Finished:
 		return false
 	case o.Parked():
-		return o.Record.Halted || o.Record.Asked == o.Kind.Parked
+		return o.Record.Halted || o.Record.Requested == o.Kind.Parked
 	}
 	return o.Stopped()
 }

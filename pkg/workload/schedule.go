@@ -13,9 +13,9 @@ import (
 // AnnotationUnstarted is on a CronJob's Job that Baton stopped before any of its containers had started. It holds the time.
 const AnnotationUnstarted = "baton.dev/stopped-unstarted"
 
-// Mark is a time to store as a schedule's last run, so that its controller
+// ScheduleMark is a time to store as a schedule's last run, so that its controller
 // runs no slot up to it.
-type Mark struct {
+type ScheduleMark struct {
 	// Time is zero if the schedule needs no mark.
 	Time time.Time
 	// Skipped are the slots up to Time that no cluster is known to have run.
@@ -24,14 +24,14 @@ type Mark struct {
 
 // Mark returns what must be stored before o may be resumed. reopened is that of o's Progress, or zero.
 // Whether a slot may run twice never depends on reading the schedule, so no time zone can cause that.
-func (s DesiredState) Mark(o *Object, reopened time.Time) Mark {
-	if o.Kind.Schedule == nil || !s.Admits(o) || s.Verdict.Rules.Observe {
-		return Mark{}
+func (s DesiredState) Mark(o *Object, reopened time.Time) ScheduleMark {
+	if o.Kind.Schedule == nil || !s.AllowsNamespace(o) || s.Verdict.Rules.Observe {
+		return ScheduleMark{}
 	}
 	// A schedule that cannot be parked is never suspended, and needs the marks all the same.
 	live, action := !o.Stopped() || o.Owned(), s.Action(o)
 	if live && (!s.Exclusive(o) || action == contract.Hold || action == contract.Run && len(s.Verdict.Active) > 1) {
-		return Mark{}
+		return ScheduleMark{}
 	}
 	ran := o.lastRunOrCreation()
 	if !reopened.IsZero() {
@@ -42,14 +42,14 @@ func (s DesiredState) Mark(o *Object, reopened time.Time) Mark {
 			ran = later(ran, w.LastSlot.UTC())
 		}
 	}
-	m := Mark{Time: ran.Truncate(time.Second)}
+	m := ScheduleMark{Time: ran.Truncate(time.Second)}
 	if action == contract.Run && s.Verdict.Inherited {
 		if m.Time = s.closedUntil(o, m.Time, !reopened.IsZero()); !o.halted() {
 			m.Skipped = o.slotsIn(ran, m.Time)
 		}
 	}
 	if !m.Time.After(o.lastRunOrCreation()) || live && reopened.IsZero() && !o.Due(o.lastRunOrCreation(), m.Time) {
-		return Mark{}
+		return ScheduleMark{}
 	}
 	return m
 }

@@ -39,9 +39,9 @@ const (
 // Settings are a workload's annotations. One that cannot be read has its default.
 type Settings struct {
 	// Strategy is empty if the group chooses.
-	Strategy                      contract.Strategy
-	Floor, Ceiling                int32
-	Rerun, NoGuard, NoPark, Leave bool
+	Strategy                              contract.Strategy
+	MinActiveReplicas, MaxStandbyReplicas int32
+	Rerun, NoGuard, NoPark, Leave         bool
 
 	// WhenActive and WhenParked, unless empty, are Failover Manager's values for suspend.
 	WhenActive, WhenParked Value
@@ -69,10 +69,10 @@ func readSettings(k *Kind, annotations map[string]string, legacy bool) Settings 
 	r := settingsReader{annotations: annotations}
 	s := Settings{Strategy: r.strategy(), Rerun: r.flag(AnnotationRerun) == "true", NoGuard: r.flag(AnnotationGuard) == "false"}
 	s.NoPark, s.Leave = r.flag(AnnotationPark) == "false", r.flag(AnnotationLeave) == "true"
-	if k.Counted() {
+	if k.HasReplicas() {
 		floor := r.count(AnnotationFloor, "failovermanager/active-replicas", "failovermanager/active-min-replicas")
 		ceiling := r.count(AnnotationCeiling, "failovermanager/inactive-replicas", "failovermanager/inactive-max-replicas")
-		s.Floor, s.Ceiling = cmp.Or(floor, "0").Count(), cmp.Or(ceiling, "0").Count()
+		s.MinActiveReplicas, s.MaxStandbyReplicas = cmp.Or(floor, "0").Count(), cmp.Or(ceiling, "0").Count()
 		s.NeverPark = legacy && ceiling == ""
 	} else if k.Legacy {
 		s.WhenActive, s.WhenParked = r.flag("failovermanager/active-suspend"), r.flag("failovermanager/inactive-suspend")

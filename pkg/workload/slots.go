@@ -63,8 +63,8 @@ func ReadSlotJob(job *batchv1.Job) SlotJob {
 	return j
 }
 
-// Progress is how far a schedule has got in this cluster.
-type Progress struct {
+// ScheduleProgress is how far a schedule has got in this cluster.
+type ScheduleProgress struct {
 	// Last is the time up to which no other cluster need run a slot. It lies before the latest
 	// slots if their Jobs have not started, so that the next active runs or reports those.
 	Last time.Time
@@ -76,12 +76,12 @@ type Progress struct {
 
 // Progress sorts a schedule's Jobs, and says what has become of their slots. final says that the next active
 // will take the result for all that this cluster did, so that a Job which may still start must count as run.
-func (o *Object) Progress(jobs []SlotJob, final bool) Progress {
+func (o *Object) Progress(jobs []SlotJob, final bool) ScheduleProgress {
 	if o.LastJobActive && !slices.ContainsFunc(jobs, func(j SlotJob) bool { return j.Slot.Equal(o.LastRun) }) {
 		jobs = append(jobs, SlotJob{Slot: o.LastRun, State: SlotPending}) // The watch of Jobs is behind.
 	}
 	slices.SortFunc(jobs, func(a, b SlotJob) int { return b.Slot.Compare(a.Slot) })
-	p := Progress{Last: o.LastRun}
+	p := ScheduleProgress{Last: o.LastRun}
 	if len(jobs) > 0 {
 		p.Last = later(p.Last, jobs[0].Slot)
 	}

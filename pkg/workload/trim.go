@@ -25,7 +25,7 @@ func Trim(k *Kind, data string) *unstructured.Unstructured {
 	if k.PodSpec != nil {
 		wanted = append(wanted, k.template("spec", graceField), k.template("metadata", "labels"), k.template("metadata", "annotations"))
 	}
-	if k.Once {
+	if k.RunsToCompletion {
 		wanted = append(append(wanted, completions), programFields(k)...)
 	}
 	if k.Hazard != nil {

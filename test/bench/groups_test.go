@@ -133,7 +133,7 @@ func followRunning(b *testing.B, r *sandbox.Replica) func() (count int, first, l
 		mu.Lock()
 		defer mu.Unlock()
 		for _, name := range change.Groups {
-			if v, _ := verdicts.Group(name); v.Actions.DestroyBeforeCreate == contract.Run && !running[name] {
+			if v, _ := verdicts.Verdict(name); v.Actions.DestroyBeforeCreate == contract.Run && !running[name] {
 				if running[name], last = true, time.Now(); first.IsZero() {
 					first = last
 				}

@@ -44,7 +44,7 @@ type inProcessFleet struct {
 }
 
 type inProcessMember struct {
-	agent.Lone
+	agent.Standalone
 	name string
 	host *network.Host
 	// The Member's lock guards the rest.
@@ -65,7 +65,7 @@ func newInProcessFleet(t *testing.T, size int) *inProcessFleet {
 		m := &inProcessMember{name: name, host: pipes.Host(address), reported: map[string]uint64{}, states: map[string]*handover.State{}}
 		err := ca.Issue(name).Write(dir)
 		if err == nil {
-			m.Lone, err = agent.NewLone(agent.LoneConfig{
+			m.Standalone, err = agent.NewStandalone(agent.StandaloneConfig{
 				Replica: "only", Store: store.NewFile(filepath.Join(dir, "state")),
 				Mesh:   mesh.Config{IdentityDir: dir, Listener: m.host, Dial: m.host.Dial, Logger: slog.New(slog.DiscardHandler)},
 				Now:    func() clock.Time { return clock.Time(time.Now().UnixNano()) },
@@ -92,7 +92,7 @@ func newInProcessFleet(t *testing.T, size int) *inProcessFleet {
 	}
 	c.await(func(core *member.Replica) error {
 		for _, other := range c.members {
-			if v, heard := core.Vitals(other.name); !heard || len(v.Unreached) > 0 {
+			if v, heard := core.Diagnostics(other.name); !heard || len(v.Unreached) > 0 {
 				return fmt.Errorf("it has not heard that %s reaches all: %v", other.name, v.Unreached)
 			}
 		}
@@ -131,7 +131,7 @@ func (c *inProcessFleet) addGroups() {
 		m.Update(func(core *member.Replica) {
 			core.SetEnforcing(true)
 			for _, spec := range c.specs {
-				core.SetGroup(spec, handover.Past{})
+				core.SetGroup(spec, handover.StoredHistory{})
 				core.SetHealth(spec.Name, health)
 			}
 		})
@@ -161,7 +161,7 @@ func (c *inProcessFleet) onWork(m *inProcessMember, core *member.Replica, w memb
 	answered := len(w.Questions) > 0
 	for _, q := range w.Questions {
 		result, err := policy.Default().Place(c.t.Context(), q.Input)
-		core.Placed(q, result, err)
+		core.SetPlacement(q, result, err)
 	}
 	for _, v := range w.Verdicts {
 		if m.reported[v.Name] == v.Seq {

@@ -143,7 +143,7 @@ func (c *inProcessFleet) timeUnfitSpreading(index int) time.Duration {
 	})
 	select {
 	case <-all:
-	case <-time.After(host.Patience):
+	case <-time.After(host.WaitTimeout):
 		c.t.Fatalf("not every member heard that %s is unfit", unfit.name)
 	}
 	return time.Since(waits) + clock.Now().Sub(work)

@@ -63,7 +63,7 @@ func newReplica(name string, leads bool) (*replica, error) {
 			r.reports.Store(report.Group, report)
 		}
 	})
-	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Speaker: leads, GuardKey: guardKey})
+	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Leader: leads, GuardKey: guardKey})
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if r.gossipDead.Load() {
 			panic(http.ErrAbortHandler)

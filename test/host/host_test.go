@@ -27,7 +27,7 @@ func TestAStoppedChildDiesWhenItsParentIsKilled(t *testing.T) {
 		must(t, err)
 		child.Signal(syscall.SIGSTOP)
 		fmt.Println(child.PID())
-		time.Sleep(Patience)
+		time.Sleep(WaitTimeout)
 		return
 	}
 	fifo := filepath.Join(t.TempDir(), "log")

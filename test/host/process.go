@@ -163,12 +163,12 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 	return err
 }
 
-// Patience bounds a Wait. It is long because the machine may be loaded.
-const Patience = 3 * time.Minute
+// WaitTimeout bounds a Wait. It is long because the machine may be loaded.
+const WaitTimeout = 3 * time.Minute
 
 // Wait polls until check returns nil. If it gives up, its error includes check's last one.
 func Wait(ctx context.Context, what string, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, WaitTimeout)
 	defer cancel()
 	var last error
 	for {

@@ -3,10 +3,10 @@ package mutation
 var workloadMutants = []mutant{
 	{"the template's label is ignored", "pkg/workload/membership.go", "case hasTemplate:", "case false:", "./pkg/workload", "TestWhatMakesAMember"},
 	{"an orphaned ReplicaSet is no member", "pkg/workload/membership.go", `o.Labels[LabelMember] != "" && !o.Owned():`, "false:", "./pkg/workload", "TestWhatMakesAMember"},
-	{"a handover skips what it cannot park", "pkg/workload/desired.go", "return s.Admits(o) && s.wantsOneCopy(o)", "return s.Admits(o) && s.wantsOneCopy(o) && o.Parkable()", "./pkg/workload", "TestWhatCannotBeParked"},
+	{"a handover skips what it cannot park", "pkg/workload/desired.go", "return s.AllowsNamespace(o) && s.wantsOneCopy(o)", "return s.AllowsNamespace(o) && s.wantsOneCopy(o) && o.Parkable()", "./pkg/workload", "TestWhatCannotBeParked"},
 	{"a StatefulSet is parked though it loses its volumes", "pkg/workload/object.go", `o.Hazard == "" && `, "", "./pkg/workload", "TestWhatCannotBeParked"},
 	{"a pod starts on a standby", "pkg/workload/pods.go", "return GatePod, why", "return StartPod, why", "./pkg/workload", "TestWhatBecomesOfANewPod"},
-	{"batch work waits on a standby", "pkg/workload/pods.go", "case gateable && (!pod.RunsToEnd || mayBeRunning):", "case gateable || mayBeRunning:", "./pkg/workload", "TestWhatBecomesOfANewPod"},
+	{"batch work waits on a standby", "pkg/workload/pods.go", "case gateable && (!pod.RunsToCompletion || mayBeRunning):", "case gateable || mayBeRunning:", "./pkg/workload", "TestWhatBecomesOfANewPod"},
 	{"a pod that nothing could stop is not gated", "pkg/workload/pods.go", "(pod.Guarded || o.Parkable() || !gateable):", "true:", "./pkg/workload", "TestWhatBecomesOfANewPod"},
 	{"a new pod starts before the first decision", "pkg/workload/pods.go", "p == NeverSeen && o.Parkable()", "p == NeverSeen", "./pkg/workload", "TestWhatBecomesOfANewPod"},
 	{"gates are released on a standby", "pkg/workload/pods.go", "(s.Action(o) == contract.Run || s.Draining) && ", "", "./pkg/workload", "TestGatedPods"},

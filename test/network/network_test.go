@@ -77,7 +77,7 @@ func TestACutStallsAConnectionAndHealingResumesIt(t *testing.T) {
 	}
 
 	heal()
-	must(t, us.SetReadDeadline(time.Now().Add(host.Patience)))
+	must(t, us.SetReadDeadline(time.Now().Add(host.WaitTimeout)))
 	if got, err := io.ReadAll(us); string(got) != "held" || err != nil {
 		t.Errorf("read %q and %v after healing, want what was held, then the close", got, err)
 	}

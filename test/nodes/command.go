@@ -16,7 +16,7 @@ import (
 
 // run returns a command's standard output. Its error holds all that it printed.
 func run(ctx context.Context, input io.Reader, command ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, host.Patience)
+	ctx, cancel := context.WithTimeout(ctx, host.WaitTimeout)
 	defer cancel()
 	var out, problems bytes.Buffer
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)

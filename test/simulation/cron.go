@@ -22,12 +22,12 @@ func (s *site) cronObject() *core.Object {
 	o := &core.Object{Kind: cronJobKind, Key: s.cronJob.key, Value: "false", LastRun: s.cronJob.lastSlot}
 	o.Timetable = core.Timetable{Schedules: []cron.Schedule{every(s.w.cron)}, Deadline: core.NoDeadline}
 	if !s.cronJob.on {
-		o.Value, o.Record = cronJobKind.Parked, &core.Record{Asked: "false", Held: cronJobKind.Parked}
+		o.Value, o.Record = cronJobKind.Parked, &core.Record{Requested: "false", ParkedValue: cronJobKind.Parked}
 	}
 	return o
 }
 
-func (s *site) cronProgress() core.Progress { return s.cronObject().Progress(s.jobs, false) }
+func (s *site) cronProgress() core.ScheduleProgress { return s.cronObject().Progress(s.jobs, false) }
 
 // markSlots stores the CronJob's mark, as the webhook does before it resumes it.
 func (e *enforcer) markSlots() {

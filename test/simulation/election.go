@@ -33,13 +33,13 @@ func (r *replica) elect() {
 		r.lastLease = r.seen.lease
 		e.Notified(now, *r.lastLease)
 	}
-	e.SetStanding(leader.Fitness{Reach: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
+	e.SetFitness(leader.Fitness{ReachableVoters: r.Node().Reach(now), Enforcing: r.node.enforcer != nil})
 	step := e.Next(now)
 	r.applyElection(e.State())
 	switch step.Action {
 	case leader.Wait:
 		r.wait.set(r.node.clock.when(step.Until))
-	case leader.Leave:
+	case leader.Deregister:
 		if r.node.reachesAPI() {
 			r.site.unregister(r.name)
 		}
@@ -47,11 +47,11 @@ func (r *replica) elect() {
 		r.w.after(r.w.between(100*ms, second), r.node.start)
 	default:
 		r.busy, r.wait.due = true, 0
-		r.runElectionStep(step.Action, step.Lease, step.Bid)
+		r.runElectionStep(step.Action, step.Lease, step.Transfer)
 	}
 }
 
-func (r *replica) runElectionStep(action leader.Action, write leader.Lease, bid leader.Bid) {
+func (r *replica) runElectionStep(action leader.Action, write leader.Lease, bid leader.TransferRequest) {
 	s := r.site
 	var result *leader.Lease // nil if another write came first
 	record, uid, version := write.Record, write.UID, write.Version
@@ -59,7 +59,7 @@ func (r *replica) runElectionStep(action leader.Action, write leader.Lease, bid 
 		switch {
 		case action == leader.Register:
 			if r.node.pod == r.name { // A deleted pod's registration is collected.
-				s.register(leader.Registration{Replica: leader.Replica{Name: r.name, Address: r.name}, Bid: bid})
+				s.register(leader.Registration{Replica: leader.Replica{Name: r.name, Address: r.name}, Transfer: bid})
 			}
 		case action == leader.Create && s.lease.UID == "":
 			s.setLease(r, &leader.Lease{UID: "lease" + strconv.FormatUint(s.w.unique(), 10)})
@@ -74,7 +74,7 @@ func (r *replica) runElectionStep(action leader.Action, write leader.Lease, bid 
 		case !ok:
 			r.elector.Failed(now)
 		case result == nil:
-			r.elector.Refused(now)
+			r.elector.Conflicted(now)
 		case action == leader.Register:
 			r.elector.Registered(now)
 		case action == leader.Write:
@@ -109,7 +109,7 @@ func (r *replica) applyElection(state leader.State) {
 
 func (r *replica) setElection(state leader.State) {
 	wasLeading := r.Leading()
-	r.SetElection(r.now(), member.Election{Elected: state.Speaking, Epoch: state.Reign, ValidUntil: state.ValidUntil})
+	r.SetElection(r.now(), member.Election{Elected: state.Leading, Epoch: state.LeaderEpoch, ValidUntil: state.ValidUntil})
 	if wasLeading && !r.Leading() {
 		r.steppedDown()
 	}

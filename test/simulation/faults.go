@@ -311,7 +311,7 @@ func (s *site) changeSpec(what string, change, undo func(*handover.Spec)) healFu
 
 func (s *site) setPolicy(t policyKind) healFunc {
 	set := func(t policyKind) func(*handover.Spec) {
-		return func(spec *handover.Spec) { spec.PolicyDigest, spec.PolicyReadsNow = string(t), t == random }
+		return func(spec *handover.Spec) { spec.PolicyDigest, spec.PolicyReadsTime = string(t), t == random }
 	}
 	return s.changeSpec("a "+string(t)+" policy", set(t), set(builtin))
 }

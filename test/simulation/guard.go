@@ -35,7 +35,7 @@ func (g *guardModel) hear(r *replica, p contract.Permit) {
 		return
 	}
 	answer := server.AnswerAt(p, r.now())
-	if g.state.Hear(g.clock.at(s.w.now), answer); !g.allows() {
+	if g.state.ApplyAnswer(g.clock.at(s.w.now), answer); !g.allows() {
 		return
 	}
 	until := g.clock.when(g.state.Lease.RunUntil)

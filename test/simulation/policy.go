@@ -40,7 +40,7 @@ func (r *replica) askPolicy(q member.Question) {
 	default:
 		result = w.placeHostile(t, q.Input)
 	}
-	r.after(w.between(ms/5, 3*ms), func() { r.Placed(q, result, err) })
+	r.after(w.between(ms/5, 3*ms), func() { r.SetPlacement(q, result, err) })
 }
 
 func (w *world) placeHostile(t policyKind, in placement.Input) placement.Result {

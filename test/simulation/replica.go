@@ -73,7 +73,7 @@ func (r *replica) boot() {
 		r.booted = true
 		r.see(r.site.objects)
 		if r.site.witness {
-			r.setElection(leader.State{Speaking: true, ValidUntil: clock.Time(never)})
+			r.setElection(leader.State{Leading: true, ValidUntil: clock.Time(never)})
 		}
 	})
 }
@@ -103,7 +103,7 @@ func (r *replica) see(o objects) {
 		if r.SetRemoved(c.removed); c.deleted || c.removed {
 			r.DeleteGroup(groupName)
 		} else {
-			r.SetGroup(c.spec, handover.Past{Moves: r.site.historyOf(c.spec)})
+			r.SetGroup(c.spec, handover.StoredHistory{Moves: r.site.historyOf(c.spec)})
 			r.after(r.w.between(10*ms, 200*ms), r.reportHealth)
 		}
 	}

@@ -55,9 +55,9 @@ func (r reporter) blocked() Block {
 	case orders.Force != nil:
 		return blockf(ReasonForced, "%s runs it by force until a quorum returns; resume the group to end that", orders.Force.Cluster)
 	case !r.seats.won && r.seats.missingVoters != nil:
-		return blockf(ReasonNoQuorum, "the first decision needs every voter, and waits for %s", Some(r.seats.missingVoters))
+		return blockf(ReasonNoQuorum, "the first decision needs every voter, and waits for %s", ListFew(r.seats.missingVoters))
 	case !r.seats.won && len(r.notReadyToDecide()) > 0:
-		return blockf(ReasonAwaiting, "the first decision waits for %s", Some(r.whyAwaited()))
+		return blockf(ReasonAwaiting, "the first decision waits for %s", ListFew(r.whyAwaited()))
 	case r.seats.missingVoters != nil:
 		return Block{ReasonNoQuorum, r.withoutQuorum()}
 	case r.state.Blocked != Block{}:
@@ -77,7 +77,7 @@ func (r reporter) blocked() Block {
 		case r.takeover.From != "" && r.takeover.From == s.winner():
 			return Block{ReasonHeld, r.takeover.Describe(time.Time{})}
 		case s.filled() && len(c.Unhealthy) > 0 && r.plan.wants(s.holder):
-			return blockf(ReasonNoFitStandby, "%s is unhealthy, and stays as the policy finds no cluster to take over: %s", s.holder, Some(c.Unhealthy))
+			return blockf(ReasonNoFitStandby, "%s is unhealthy, and stays as the policy finds no cluster to take over: %s", s.holder, ListFew(c.Unhealthy))
 		}
 	}
 	return Block{}
@@ -116,7 +116,7 @@ func (r reporter) stuck(cluster string) string {
 
 // withoutQuorum says what a cluster that lacks votes knows of the group, and what it cannot know.
 func (r reporter) withoutQuorum() string {
-	missing, last := Some(r.seats.missingVoters), r.seats.lastWinner()
+	missing, last := ListFew(r.seats.missingVoters), r.seats.lastWinner()
 	switch other := r.peers.get(last); {
 	case r.seats.running:
 		return fmt.Sprintf("it runs in %s, but cannot move without the votes of %s", r.self, missing)
@@ -130,17 +130,17 @@ func (r reporter) withoutQuorum() string {
 	return fmt.Sprintf("there is no quorum without %s. It last ran in %s, and %s cannot tell whether it still runs there or in another cluster", missing, last, r.self)
 }
 
-// QuorumAdvice is the next step in a cluster that has no quorum. last ran the group last, and unreached are the members that do not answer.
+// NoQuorumHint is the next step in a cluster that has no quorum. last ran the group last, and unreached are the members that do not answer.
 // A cluster that is cut off sees the same as one whose peers have died, so only a person can tell whether force is safe.
-func QuorumAdvice(group, self, last string, lastAnswers bool, unreached []string) string {
+func NoQuorumHint(group, self, last string, lastAnswers bool, unreached []string) string {
 	force := fmt.Sprintf("kubectl baton force %s --to %s", group, self)
 	switch {
 	case last == self:
 		return fmt.Sprintf("Ask another cluster, with --context: if it has a quorum, it takes over by itself. If the others (%s) are really down, bring one back, or run the group here again: %s",
-			Some(unreached), force)
+			ListFew(unreached), force)
 	case lastAnswers:
-		return fmt.Sprintf("Bring back %s. Until then, do not force it here: ask %s, which ran it last, with --context", Some(unreached), last)
+		return fmt.Sprintf("Bring back %s. Until then, do not force it here: ask %s, which ran it last, with --context", ListFew(unreached), last)
 	}
 	return fmt.Sprintf("Do not force it yet, as this cluster may be the one that is cut off. Run kubectl baton status in %s, with --context. "+
-		"Only if you have confirmed that the others (%s) are down, and not just unreachable from here: %s", cmp.Or(last, "another cluster"), Some(unreached), force)
+		"Only if you have confirmed that the others (%s) are down, and not just unreachable from here: %s", cmp.Or(last, "another cluster"), ListFew(unreached), force)
 }

@@ -119,7 +119,7 @@ func (g *Group) SetPeer(name string, s *State, alive bool) {
 	}
 	p.update(*s)
 	g.node.Learn(g.seat(s.Seat), s.Base)
-	g.history.merge(Past{s.History, s.Outages})
+	g.history.merge(StoredHistory{s.History, s.Outages})
 }
 
 // SetAlive sets whether another cluster is alive, and reports whether that is a change.
@@ -134,7 +134,7 @@ func (g *Group) SetAlive(name string, alive bool) bool {
 }
 
 // MergeHistory adds the moves and outages that the group's status holds.
-func (g *Group) MergeHistory(past Past) { g.history.merge(past) }
+func (g *Group) MergeHistory(past StoredHistory) { g.history.merge(past) }
 
 // ResetAttempts restores the attempts that ill health has used, and reports whether there were any.
 func (g *Group) ResetAttempts() bool { return g.history.settle() }

@@ -66,8 +66,8 @@ func newestFirst(a, b Move) int {
 	return cmp.Or(cmp.Compare(b.Number, a.Number), cmp.Compare(b.Seat, a.Seat), cmp.Compare(b.Term, a.Term), cmp.Compare(b.To, a.To))
 }
 
-// Past is a group's history as its status or its gossip holds it.
-type Past struct {
+// StoredHistory is a group's history as its status or its gossip holds it.
+type StoredHistory struct {
 	Moves   []Move
 	Outages []Outage
 }
@@ -82,7 +82,7 @@ type history struct {
 	gossiped, gossipedFrom []Move
 }
 
-func (h *history) merge(past Past) {
+func (h *history) merge(past StoredHistory) {
 	for _, m := range past.Moves {
 		h.addMove(m)
 	}

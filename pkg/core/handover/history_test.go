@@ -22,7 +22,7 @@ func TestHistoriesAgreeWhateverTheOrderOfArrival(t *testing.T) {
 		"the newest input is kept": {[]Move{{Number: 1, Input: "{}"}, {Number: 2, Input: large}}, []Move{{Number: 2, Input: large}, {Number: 1}}},
 	} {
 		var forwards, backwards history
-		forwards.merge(Past{Moves: c.heard})
+		forwards.merge(StoredHistory{Moves: c.heard})
 		for _, m := range slices.Backward(c.heard) {
 			backwards.addMove(m)
 		}
@@ -34,7 +34,7 @@ func TestHistoriesAgreeWhateverTheOrderOfArrival(t *testing.T) {
 
 func TestSettlingRestoresTheAttemptsAndLeavesTheGossipedSliceAlone(t *testing.T) {
 	var h history
-	h.merge(Past{Moves: []Move{{Number: 1, From: "a", Cause: CauseUnhealthy}, {Number: 2, From: "b", Cause: CauseUnhealthy}, {Number: 3, From: "a", Cause: CauseLost}}})
+	h.merge(StoredHistory{Moves: []Move{{Number: 1, From: "a", Cause: CauseUnhealthy}, {Number: 2, From: "b", Cause: CauseUnhealthy}, {Number: 3, From: "a", Cause: CauseLost}}})
 	if h.attemptsUsed() != 2 || h.failuresOf("a") != 1 {
 		t.Errorf("%d attempts are used, %d of them by a", h.attemptsUsed(), h.failuresOf("a"))
 	}

@@ -84,7 +84,7 @@ func (l *local) skippedSince(millis int64) string {
 			skipped = append(skipped, s.Key+" "+s.String())
 		}
 	}
-	return Some(skipped)
+	return ListFew(skipped)
 }
 
 // truncate bounds a cause that is gossiped, as it may quote an admission webhook's message of any length.

@@ -100,7 +100,7 @@ func (t *outageTracker) update(v *view, workloads []contract.Workload, move uint
 		t.open.Cause, t.open.BeganAt = CauseLapse, min(t.open.BeganAt, v.env.wallAt(t.lapsedAt).UnixMilli())
 		t.open.Message = v.self + " could not renew its lease, so it stopped the group until it could again"
 	case t.open.Message == "" || cause != "":
-		t.open.Message = truncate(strings.TrimSuffix(Some(down)+" had no ready pod in "+v.self+": "+cause, ": "))
+		t.open.Message = truncate(strings.TrimSuffix(ListFew(down)+" had no ready pod in "+v.self+": "+cause, ": "))
 	}
 	return false
 }

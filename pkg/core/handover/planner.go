@@ -120,7 +120,7 @@ func (p *planner) ask(v *view, l *local, h *history, decided bool) {
 	old := p.question.Input
 	changed := old.Group != group || len(old.History) != len(h.moves) || len(h.moves) > 0 && old.History[0] != h.latest().forPolicy() ||
 		!slices.EqualFunc(old.Clusters, p.clusters, func(a, b placement.Cluster) bool { return sameFacts(a, b, group.FailbackAfter) })
-	again := (v.spec.PolicyReadsNow || p.policyErr != nil) && p.answered == p.question.Number && now.Sub(p.askedAt) >= askAgainAfter
+	again := (v.spec.PolicyReadsTime || p.policyErr != nil) && p.answered == p.question.Number && now.Sub(p.askedAt) >= askAgainAfter
 	if changed || again {
 		p.question.Number++
 		p.question.Input = placement.Input{

@@ -16,7 +16,7 @@ func TestAnAnswerCountsOnlyWhileItsFactsHold(t *testing.T) {
 		asks, counts bool
 	}{
 		"only time passes":          {after(time.Hour), false, true},
-		"the policy reads the time": {func(f *fixture) { f.spec.PolicyReadsNow = true; after(askAgainAfter)(f) }, true, true},
+		"the policy reads the time": {func(f *fixture) { f.spec.PolicyReadsTime = true; after(askAgainAfter)(f) }, true, true},
 		"failback comes due":        {after(2 * time.Hour), true, false},
 		"a cluster dies":            {dead("b"), true, false},
 		"the group moves":           {func(f *fixture) { f.history.addMove(Move{Number: 1}) }, true, false},

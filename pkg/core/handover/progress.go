@@ -61,7 +61,7 @@ func (o OrderView) startupProgress(cluster string, seat int) order.Result {
 	case state.Phase == Active && state.Base.Since == s.Base.Since && wasReady:
 		return order.Result{Phase: order.Done, Message: cluster + " is active"}
 	case state.Phase == Starting && i >= 0 && len(state.Health.Unhealthy) > 0:
-		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, strings.TrimSuffix(Some(state.Health.Unhealthy)+"; "+unready, "; "))}
+		return order.Result{Phase: order.Failed, Message: fmt.Sprintf("%s took the group over, but its workloads are not ready and it is unhealthy: %s", cluster, strings.TrimSuffix(ListFew(state.Health.Unhealthy)+"; "+unready, "; "))}
 	case unready != "":
 		return running("%s has taken over, and these are not ready yet: %s", cluster, unready)
 	default:
@@ -185,7 +185,7 @@ func (o OrderView) ParkProgress(cluster string, after uint64, heard bool) order.
 	case !heard, live && !s.Reported:
 		return running("waiting for %s to confirm the order", cluster)
 	case live && len(left) > 0:
-		return running("%s still runs %s", cluster, Some(left))
+		return running("%s still runs %s", cluster, ListFew(left))
 	default:
 		return order.Result{Phase: order.Done, Message: cluster + " has parked all of the group's workloads"}
 	}

@@ -46,7 +46,7 @@ func (r *recheck) done() bool {
 		r.count++
 		r.number, r.requestedAt = r.count, r.now
 	}
-	return r.health == nil || len(r.health.Checks) == 0 || r.health.Look == r.number
+	return r.health == nil || len(r.health.Checks) == 0 || r.health.Recheck == r.number
 }
 
 // stillUnhealthy requests a recheck, and reports whether it has confirmed this cluster's ill health or timed out.

@@ -16,8 +16,8 @@ func TestIllHealthCountsOnceARecheckConfirmsItOrTimesOut(t *testing.T) {
 	}{
 		"no result yet":       {placement.Health{Checks: checks}, recheckTimeout - 1, false},
 		"the probe hangs":     {placement.Health{Checks: checks}, recheckTimeout, true},
-		"it fails again":      {placement.Health{Checks: checks, Look: 1}, 0, true},
-		"it is recovering":    {placement.Health{Checks: checks, Look: 1, Recovering: true}, time.Hour, false},
+		"it fails again":      {placement.Health{Checks: checks, Recheck: 1}, 0, true},
+		"it is recovering":    {placement.Health{Checks: checks, Recheck: 1, Recovering: true}, time.Hour, false},
 		"there are no checks": {placement.Health{}, 0, true},
 	} {
 		var r recheck

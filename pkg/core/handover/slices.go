@@ -30,8 +30,8 @@ func appendName(names []string, name string) []string {
 	return append(names, name)
 }
 
-// Some lists the first few items for a message, and counts the rest.
-func Some(items []string) string {
+// ListFew lists the first few items for a message, and counts the rest.
+func ListFew(items []string) string {
 	const most = 5
 	if len(items) <= most {
 		return strings.Join(items, ", ")

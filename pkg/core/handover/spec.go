@@ -29,8 +29,8 @@ type Spec struct {
 
 	// Digest and PolicyDigest let clusters notice that they differ.
 	Digest, PolicyDigest string
-	// PolicyReadsNow says that the policy's answer may change as time passes.
-	PolicyReadsNow bool
+	// PolicyReadsTime says that the policy's answer may change as time passes.
+	PolicyReadsTime bool
 }
 
 // Cluster is one of a group's clusters.

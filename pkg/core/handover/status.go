@@ -91,7 +91,7 @@ func StatusFromGossip(key string, states map[string]State, alive map[string]bool
 			}
 		}
 		s.Clusters, s.Seats, s.Term = append(s.Clusters, newClusterStatus(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		h.merge(Past{state.History, state.Outages})
+		h.merge(StoredHistory{state.History, state.Outages})
 	}
 	s.History, s.Outages = h.moves, h.outages
 	return s
@@ -249,7 +249,7 @@ func (r reporter) missingWorkloads() []string {
 		// What a silent cluster had may since have been deleted on purpose, so that counts only if no more than schedules run.
 		serves := slices.ContainsFunc(wanted, func(w contract.Workload) bool { return !w.Scheduled })
 		if from := r.history.moves[0].From; len(left) > 0 && (from == r.self || r.peers.get(from).live() || !serves) {
-			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, Some(left), r.history.moves[0].From))
+			found = append(found, fmt.Sprintf("%s is active, but lacks %s, which %s has", active, ListFew(left), r.history.moves[0].From))
 		}
 	}
 	compared := wanted // Standbys mostly share one list.
@@ -262,7 +262,7 @@ func (r reporter) missingWorkloads() []string {
 			compared, lacks = has, missingKeys(wanted, has)
 		}
 		if len(lacks) > 0 {
-			found = append(found, c.Name+" lacks "+Some(lacks))
+			found = append(found, c.Name+" lacks "+ListFew(lacks))
 		}
 	}
 	return found

@@ -28,7 +28,7 @@ func (o OrderView) Validate(r order.Request, d *order.Directive) error {
 	}
 	d.After = o.history.latest().Number
 	if r.Cluster != "" && r.Action != order.Park && !o.spec.lists(r.Cluster) {
-		return fmt.Errorf("%s is not one of the group's clusters: %s", r.Cluster, Some(o.clusterNames))
+		return fmt.Errorf("%s is not one of the group's clusters: %s", r.Cluster, ListFew(o.clusterNames))
 	}
 	switch r.Action {
 	case order.Switch:
@@ -58,7 +58,7 @@ func (o OrderView) validateSwitch(r order.Request, d *order.Directive) error {
 		return errors.New("the group is forced; it can be switched once a quorum is back")
 	case o.seats.missingVoters != nil && !o.seats.running && o.seats.countFilled() <= len(o.seats.held):
 		last := o.seats.lastWinner()
-		return fmt.Errorf("%s. %s", o.withoutQuorum(), QuorumAdvice(o.spec.Name, o.self, last, o.peers.get(last).live(), o.seats.missingVoters))
+		return fmt.Errorf("%s. %s", o.withoutQuorum(), NoQuorumHint(o.spec.Name, o.self, last, o.peers.get(last).live(), o.seats.missingVoters))
 	case r.Cluster == o.self && o.state.Phase == Lapsed:
 		return fmt.Errorf("%s has stopped the group because it cannot renew its lease, and starts it again when it can", o.self)
 	case o.seats.fills(r.Cluster):
@@ -72,7 +72,7 @@ func (o OrderView) validateSwitch(r order.Request, d *order.Directive) error {
 	case r.From != "" && !slices.Contains(active, r.From):
 		return fmt.Errorf("%s is not active", r.From)
 	case r.From == "" && len(active) > 1:
-		return fmt.Errorf("say which active to replace: %s", Some(active))
+		return fmt.Errorf("say which active to replace: %s", ListFew(active))
 	case r.From == "" && len(active) == 1:
 		d.From = active[0]
 	}

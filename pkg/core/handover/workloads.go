@@ -86,5 +86,5 @@ func NotReady(workloads []contract.Workload) string {
 			texts = append(texts, strings.TrimSuffix(w.Key+" ("+w.Cause+")", " ()"))
 		}
 	}
-	return Some(texts)
+	return ListFew(texts)
 }

@@ -84,12 +84,12 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 		do      func()
 		gossips bool
 	}{
-		{"it is not listed", func() { r.SetGroup(farSpec("us"), handover.Past{}); hear("same") }, false},
+		{"it is not listed", func() { r.SetGroup(farSpec("us"), handover.StoredHistory{}); hear("same") }, false},
 		{"another cluster has another spec", func() { hear("other") }, true},
 		{"the specs agree again", func() { hear("same") }, false},
 		{"it has a workload", func() { r.SetReport(contract.Report{Group: "far", Workloads: []contract.Workload{{Key: "Job/n/j"}}}) }, true},
 		{"the workload is gone", func() { r.SetReport(contract.Report{Group: "far"}) }, false},
-		{"it is listed", func() { r.SetGroup(farSpec("us", "eu"), handover.Past{}) }, true},
+		{"it is listed", func() { r.SetGroup(farSpec("us", "eu"), handover.StoredHistory{}) }, true},
 	} {
 		step.do()
 		if state, _ := r.stepAndGossip("far"); (state != nil) != step.gossips || (r.groups["far"].announced != nil) != step.gossips {
@@ -101,7 +101,7 @@ func TestAClusterGossipsOnlyAboutGroupsInWhichItHasAPart(t *testing.T) {
 func TestAGroupPastALimitAsksForNothingAndStillParksForAnother(t *testing.T) {
 	r, spec := newLeader(t), farSpec("eu", "us")
 	spec.OverLimit = true
-	r.SetGroup(spec, handover.Past{})
+	r.SetGroup(spec, handover.StoredHistory{})
 	r.SetHealth("far", placement.Health{})
 	r.Hear(Heard{From: "us", Key: "far", State: &handover.State{Summary: handover.Summary{Phase: handover.Active, MaxActive: 1, Base: usBase}}})
 	r.pass(20 * time.Second)
@@ -123,7 +123,7 @@ func newHolder(t *testing.T) *rig {
 	t.Helper()
 	r := newRig(t)
 	r.SetFleet(Fleet{Members: []string{"eu"}, Voters: []string{"eu"}})
-	r.SetGroup(farSpec("eu"), handover.Past{})
+	r.SetGroup(farSpec("eu"), handover.StoredHistory{})
 	r.SetHealth("far", placement.Health{})
 	r.lead(Document{})
 	if r.pass(10 * time.Second); !r.Group("far").Serving(r.now) {
@@ -135,7 +135,7 @@ func newHolder(t *testing.T) *rig {
 func TestAHolderKeepsItsSeatPastALimit(t *testing.T) {
 	r, spec := newHolder(t), farSpec("eu")
 	spec.OverLimit = true
-	r.SetGroup(spec, handover.Past{})
+	r.SetGroup(spec, handover.StoredHistory{})
 	r.pass(20 * time.Second)
 	if v := r.verdicts["far"]; v.Actions.DestroyBeforeCreate != contract.Run || r.groups["far"].announced == nil {
 		t.Errorf("its verdict is %+v", v)
@@ -162,7 +162,7 @@ func TestAGroupOf200ClustersKeepsItsGossipSmall(t *testing.T) {
 	for i := range uint64(10) {
 		history = append(history, handover.Move{Number: i + 1, Term: i + 1, To: "c1", Input: string(slices.Repeat([]byte("x"), 30<<10))})
 	}
-	r.SetGroup(spec, handover.Past{Moves: history})
+	r.SetGroup(spec, handover.StoredHistory{Moves: history})
 	state, _ := r.stepAndGossip("far")
 	if size := len(encoded(t, *state)); len(state.History) != 10 || size > 2<<10 {
 		t.Errorf("it gossips %d moves in %d bytes", len(state.History), size)

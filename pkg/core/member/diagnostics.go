@@ -25,9 +25,9 @@ const (
 	callWindow = 5 * time.Second
 )
 
-// Vitals is what a member gossips about itself. It is only shown to people, and no decision
+// Diagnostics is what a member gossips about itself. It is only shown to people, and no decision
 // rests on it. Nothing in it changes at rest.
-type Vitals struct {
+type Diagnostics struct {
 	// Unreached has the first of the members that it cannot reach.
 	Unreached []Unreached `json:"unreached,omitempty"`
 	// Expires is when its certificate does, in seconds since the epoch.
@@ -43,7 +43,7 @@ type Unreached struct {
 }
 
 // Validate checks diagnostics that were gossiped.
-func (v Vitals) Validate() error {
+func (v Diagnostics) Validate() error {
 	const year9999 = 253402300799
 	ok := len(v.Unreached) <= MaxUnreached && len(v.MissingGroups) <= contract.MaxMissingGroups && v.Expires >= 0 && v.Expires <= year9999
 	for _, u := range v.Unreached {
@@ -80,8 +80,8 @@ type Peer struct {
 	Error string
 	// Differs says that the member has another Fleet.
 	Differs bool
-	// Vitals are the member's latest, or nil.
-	Vitals *Vitals
+	// Diagnostics are the member's latest, or nil.
+	Diagnostics *Diagnostics
 	// Uncalled says that the member's calls do not arrive here, and so neither does its gossip.
 	Uncalled bool
 }
@@ -92,7 +92,7 @@ type Links func(name string) (ok bool, cause string)
 // diagnostics is what is known of the members only so that it can be shown to people.
 type diagnostics struct {
 	// byMember is by member, this one included. Its values are never changed in place.
-	byMember          map[string]Vitals
+	byMember          map[string]Diagnostics
 	nextDiagnosticsAt clock.Time
 	// missingGroups are as the enforcers last reported them.
 	missingGroups []contract.MissingGroup
@@ -102,7 +102,7 @@ type diagnostics struct {
 }
 
 // HearDiagnostics takes a member's diagnostics.
-func (m *Replica) HearDiagnostics(from string, v Vitals) {
+func (m *Replica) HearDiagnostics(from string, v Diagnostics) {
 	m.byMember[from] = v
 	m.advance()
 }
@@ -110,8 +110,8 @@ func (m *Replica) HearDiagnostics(from string, v Vitals) {
 // HearFleetDigest takes the digest of another member's Fleet.
 func (m *Replica) HearFleetDigest(from, digest string) { m.fleetDigests[from] = digest }
 
-// Vitals returns a member's latest diagnostics, if it gave any.
-func (m *Replica) Vitals(name string) (Vitals, bool) {
+// Diagnostics returns a member's latest diagnostics, if it gave any.
+func (m *Replica) Diagnostics(name string) (Diagnostics, bool) {
 	v, ok := m.byMember[name]
 	return v, ok
 }
@@ -133,7 +133,7 @@ func (m *Replica) Peers(now clock.Time, links Links) []Peer {
 		p.Uncalled = expectsCalls && now.Sub(max(m.calledAt[name], m.leadingSince)) > callWindow
 		p.Differs = m.fleetDigests[name] != "" && m.fleetDigests[name] != m.fleet.Digest
 		if v, ok := m.byMember[name]; ok {
-			p.Vitals = &v
+			p.Diagnostics = &v
 		}
 		peers = append(peers, p)
 	}
@@ -146,9 +146,9 @@ func (m *Replica) DiagnosticsDue(now clock.Time) bool {
 }
 
 // UpdateDiagnostics returns this member's own diagnostics, and whether they have changed. expires is when its certificate does.
-func (m *Replica) UpdateDiagnostics(now clock.Time, expires time.Time, links Links) (Vitals, bool) {
+func (m *Replica) UpdateDiagnostics(now clock.Time, expires time.Time, links Links) (Diagnostics, bool) {
 	m.nextDiagnosticsAt = now.Add(max(diagnosticsGap, diagnosticsGapPerMember*time.Duration(len(m.alive))))
-	old, v := m.byMember[m.name], Vitals{Expires: expires.Unix(), MissingGroups: m.missingGroups}
+	old, v := m.byMember[m.name], Diagnostics{Expires: expires.Unix(), MissingGroups: m.missingGroups}
 	for _, p := range m.Peers(now, links) {
 		if p.Reachable || len(v.Unreached) == MaxUnreached {
 			continue

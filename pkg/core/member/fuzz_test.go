@@ -108,11 +108,11 @@ func FuzzOrders(f *testing.F) {
 }
 
 func FuzzDiagnostics(f *testing.F) {
-	fuzz(f, func(t *testing.T, d Vitals) *rig {
+	fuzz(f, func(t *testing.T, d Diagnostics) *rig {
 		r := newLeader(t)
 		r.HearDiagnostics("us", d)
 		return r
-	}, Vitals{Expires: 1_800_000_000, Unreached: []Unreached{{Name: "ap", Cause: "no answer"}}})
+	}, Diagnostics{Expires: 1_800_000_000, Unreached: []Unreached{{Name: "ap", Cause: "no answer"}}})
 }
 
 func FuzzSyncMessage(f *testing.F) {

@@ -118,7 +118,7 @@ func (m *Replica) awaitedMembers(group string, directives ...order.Directive) (a
 }
 
 func awaiting(self string, members []string) order.Result {
-	return result(order.Running, "%s has stored the order, and waits for confirmation from %s", self, handover.Some(members))
+	return result(order.Running, "%s has stored the order, and waits for confirmation from %s", self, handover.ListFew(members))
 }
 
 // pauseProgress is for Pause and Resume, which only set what is in effect.
@@ -133,7 +133,7 @@ func (m *Replica) pauseProgress(r order.Request, latest []order.Directive) order
 		}
 	}
 	if len(absent) > 0 {
-		return result(order.Done, "in effect, but %s has not confirmed it, and follows it once it is back", handover.Some(absent))
+		return result(order.Done, "in effect, but %s has not confirmed it, and follows it once it is back", handover.ListFew(absent))
 	}
 	return result(order.Done, "in effect")
 }
@@ -154,7 +154,7 @@ func (m *Replica) resetProgress(r order.Request, g *group) order.Result {
 	}
 	m.reset(g) // A reset is not stored, so an earlier leader's may be lost.
 	if holders := g.Orders().HoldersWithUsedAttempts(); len(holders) > 0 {
-		return result(order.Running, "waiting for confirmation from %s", handover.Some(holders))
+		return result(order.Running, "waiting for confirmation from %s", handover.ListFew(holders))
 	}
 	return result(order.Done, "bad health may move the group again")
 }
@@ -173,7 +173,7 @@ func (m *Replica) forceProgress(r order.Request, d order.Directive, g *group) or
 	}
 	holders := slices.DeleteFunc(g.Orders().SwitchActors("", r.Cluster, true), func(name string) bool { return !m.alive[name] })
 	if awaited := m.unconfirmed(holders, d); len(awaited) > 0 {
-		return result(order.Running, "the force has ended, but the group may still move to %s without confirmation from %s", r.Cluster, handover.Some(awaited))
+		return result(order.Running, "the force has ended, but the group may still move to %s without confirmation from %s", r.Cluster, handover.ListFew(awaited))
 	}
 	if d.ID != r.ID {
 		return overridden(d)
@@ -195,7 +195,7 @@ func (m *Replica) switchProgress(r order.Request, d order.Directive, g *group) o
 		return result(order.Running, "%s", cmp.Or(blocked, "handing over to "+r.Cluster))
 	}
 	if awaited := m.unconfirmed(g.Orders().SwitchActors(d.From, r.Cluster, !own), d); len(awaited) > 0 {
-		return result(order.Running, "the switch is called off, but the group may still move to %s without confirmation from %s", r.Cluster, handover.Some(awaited))
+		return result(order.Running, "the switch is called off, but the group may still move to %s without confirmation from %s", r.Cluster, handover.ListFew(awaited))
 	}
 	next := slices.IndexFunc(status.History, func(move handover.Move) bool { return move.Number == d.After+1 })
 	switch {
@@ -243,7 +243,7 @@ func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result
 	}
 	switch {
 	case d.Ended && len(leaving) > 0:
-		return result(order.Running, "the drain has ended, but %s is still handing over %s", r.Cluster, handover.Some(leaving))
+		return result(order.Running, "the drain has ended, but %s is still handing over %s", r.Cluster, handover.ListFew(leaving))
 	case d.Ended && len(m.unconfirmed(deciders, d)) > 0:
 		return result(order.Running, "the drain has ended, but %s may still give groups up until it confirms that", r.Cluster)
 	case takenBack != "":
@@ -258,7 +258,7 @@ func (m *Replica) drainProgress(r order.Request, d order.Directive) order.Result
 // activeDrainProgress is the result of a drain that is in effect, given the groups that its cluster has left.
 func (m *Replica) activeDrainProgress(d order.Directive, left []string) order.Result {
 	if len(left) > 0 {
-		return result(order.Running, "%s still runs %s", d.Cluster, handover.Some(left))
+		return result(order.Running, "%s still runs %s", d.Cluster, handover.ListFew(left))
 	}
 	if awaited, _ := m.awaitedMembers("", d); len(awaited) > 0 {
 		return awaiting(m.name, awaited)

@@ -14,7 +14,7 @@ var wall = time.Unix(1_800_000_100, 0)
 // withNewGroup is a leader that has been given the group "new", and has not stepped it.
 func withNewGroup(t *testing.T) *rig {
 	r := newLeader(t)
-	r.SetGroup(handover.Spec{Name: "new", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "eu"}}}, handover.Past{})
+	r.SetGroup(handover.Spec{Name: "new", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "eu"}}}, handover.StoredHistory{})
 	return r
 }
 

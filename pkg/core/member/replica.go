@@ -107,7 +107,7 @@ func New(c Config) *Replica {
 		name: c.Name, replica: c.Replica, rand: c.Rand, seq: c.FirstSeq, node: seat.NewNode(c.Name, c.Rand),
 		groups:      map[string]*group{},
 		gossip:      gossip{heard: map[string]map[string]*Heard{}, alive: map[string]bool{}},
-		diagnostics: diagnostics{byMember: map[string]Vitals{}, fleetDigests: map[string]string{}, calledAt: map[string]clock.Time{}},
+		diagnostics: diagnostics{byMember: map[string]Diagnostics{}, fleetDigests: map[string]string{}, calledAt: map[string]clock.Time{}},
 		replicaSync: replicaSync{dropped: map[string][]handover.Tenure{}},
 	}
 }
@@ -148,7 +148,7 @@ func (m *Replica) SetFleet(f Fleet) {
 }
 
 // SetGroup adds or changes a group. history is what its status holds.
-func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
+func (m *Replica) SetGroup(spec handover.Spec, history handover.StoredHistory) {
 	g := m.group(spec.Key())
 	for old := range m.named(spec.Name) {
 		if old != g && !old.Deleted() {
@@ -164,7 +164,7 @@ func (m *Replica) SetGroup(spec handover.Spec, history handover.Past) {
 }
 
 // MergeHistory takes the history that a group's status holds.
-func (m *Replica) MergeHistory(key string, history handover.Past) {
+func (m *Replica) MergeHistory(key string, history handover.StoredHistory) {
 	if g := m.groups[key]; g != nil {
 		g.MergeHistory(history)
 		m.markDirty(g)
@@ -223,8 +223,8 @@ func (m *Replica) ReadyToExit() (ready, pinned bool) {
 	return ready, pinned
 }
 
-// Placed takes the answer to one of Work's questions.
-func (m *Replica) Placed(q Question, result placement.Result, err error) {
+// SetPlacement takes the answer to one of Work's questions.
+func (m *Replica) SetPlacement(q Question, result placement.Result, err error) {
 	if g := m.groups[q.Key]; g == q.group {
 		g.SetAnswer(q.Number, result, err)
 		m.statusChanged = true

@@ -27,8 +27,8 @@ func (m *Replica) document(state seat.State) *Document {
 	return d
 }
 
-// Terse returns the document without its messages for people, for when it does not fit.
-func (d Document) Terse() Document {
+// WithoutMessages returns the document without its messages for people, for when it does not fit.
+func (d Document) WithoutMessages() Document {
 	const dropped = "the details were dropped, as the ConfigMap baton-store is full"
 	d.Groups = slices.Clone(d.Groups)
 	for i := range d.Groups {

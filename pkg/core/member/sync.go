@@ -31,10 +31,10 @@ type SyncMessage struct {
 	Have   Cursor `json:"have,omitzero"`
 	Latest Cursor `json:"latest,omitzero"`
 	// Heard brings the asker up to UpTo.
-	UpTo        Cursor            `json:"upTo,omitzero"`
-	Heard       []Heard           `json:"heard,omitempty"`
-	Alive       map[string]bool   `json:"alive,omitempty"`
-	Diagnostics map[string]Vitals `json:"vitals,omitempty"`
+	UpTo        Cursor                 `json:"upTo,omitzero"`
+	Heard       []Heard                `json:"heard,omitempty"`
+	Alive       map[string]bool        `json:"alive,omitempty"`
+	Diagnostics map[string]Diagnostics `json:"vitals,omitempty"`
 }
 
 // Cursor is a position in one leader's stream of gossip.

@@ -16,7 +16,7 @@ const Version = 1
 
 // Message is anything that is stored or sent.
 type Message interface {
-	Document | seat.Request | seat.Reply | handover.State | Orders | Vitals | SyncMessage
+	Document | seat.Request | seat.Reply | handover.State | Orders | Diagnostics | SyncMessage
 	Validate() error
 }
 

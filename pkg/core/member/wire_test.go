@@ -61,7 +61,7 @@ func newRig(t testing.TB) *rig {
 		r.SetGroup(handover.Spec{
 			Name: name, Clusters: []handover.Cluster{{Name: "eu"}, {Name: "us"}}, MaxActive: seats, TTL: 3 * time.Second,
 			Damping: handover.Damping{MinInterval: time.Second, Attempts: 3, RefillAfter: time.Second},
-		}, handover.Past{})
+		}, handover.StoredHistory{})
 		r.SetHealth(name, placement.Health{})
 	}
 	return r
@@ -109,7 +109,7 @@ func (r *rig) pass(d time.Duration) {
 			r.SetReport(contract.Report{Group: v.Name, Seq: v.Seq})
 		}
 		for _, q := range w.Questions {
-			r.Placed(q, placement.Result{Active: []string{"eu"}, Ranking: []placement.Rank{{Cluster: "eu", Eligible: true}}}, nil)
+			r.SetPlacement(q, placement.Result{Active: []string{"eu"}, Ranking: []placement.Rank{{Cluster: "eu", Eligible: true}}}, nil)
 		}
 	}
 }

@@ -36,8 +36,8 @@ const SwitchTimeout = time.Minute
 const (
 	// MaxLasting is how many directives that are never forgotten a member accepts.
 	MaxLasting = 5000
-	// MaxPassing is how many of the others, which may be evicted, it keeps.
-	MaxPassing = 2000
+	// MaxEvictable is how many of the others, which may be evicted, it keeps.
+	MaxEvictable = 2000
 	// maxDirectives bounds a book that is read from a store or a peer. Members that accept orders while apart may pass MaxLasting together.
 	maxDirectives = 20000
 )
@@ -157,12 +157,12 @@ func (b *Book) Merge(directives ...Directive) bool {
 
 // evictOldest keeps the same directives in every member, so that gossip does not bring an evicted one back for ever.
 func (b *Book) evictOldest() {
-	if len(b.latest) <= MaxPassing {
+	if len(b.latest) <= MaxEvictable {
 		return
 	}
 	evictable := slices.DeleteFunc(slices.Collect(maps.Values(b.latest)), func(d Directive) bool { return !d.evictable() })
 	slices.SortFunc(evictable, func(a, b Directive) int { return cmp.Or(cmp.Compare(b.Stamp, a.Stamp), compareSubjects(a, b)) })
-	for _, d := range evictable[min(len(evictable), MaxPassing):] {
+	for _, d := range evictable[min(len(evictable), MaxEvictable):] {
 		delete(b.latest, d.subject())
 	}
 }

@@ -92,7 +92,7 @@ func TestABookForgetsOnlyTheOldestEvictableDirectives(t *testing.T) {
 	force, ended, pause := about(Force, 0), about(Force, 0), about(Pause, 0)
 	ended.Ended = true
 	all := []Directive{ended, pause}
-	for i := range MaxPassing + 100 {
+	for i := range MaxEvictable + 100 {
 		all = append(all, about(Switch, i))
 	}
 	var forwards, backwards Book
@@ -101,7 +101,7 @@ func TestABookForgetsOnlyTheOldestEvictableDirectives(t *testing.T) {
 	for part := range slices.Chunk(all, 500) {
 		backwards.Merge(part...)
 	}
-	if !reflect.DeepEqual(forwards.All(), backwards.All()) || len(forwards.All()) != MaxPassing+2 {
+	if !reflect.DeepEqual(forwards.All(), backwards.All()) || len(forwards.All()) != MaxEvictable+2 {
 		t.Fatalf("the books hold %d and %d directives, or differ", len(forwards.All()), len(backwards.All()))
 	}
 	if forwards.Merge(append(all, force)...) {

@@ -84,9 +84,9 @@ type Health struct {
 	Checks    []Check  `json:"checks,omitempty"`
 	// Pending says that the first results are not in yet.
 	Pending bool `json:"pending,omitempty"`
-	// Look numbers the recheck that this answers: every check has run since it
+	// Recheck numbers the recheck that this answers: every check has run since it
 	// was asked for. Recovering then says that the last run of each failed check passed.
-	Look       uint64 `json:"-"`
+	Recheck    uint64 `json:"-"`
 	Recovering bool   `json:"-"`
 	// Error says why the policy could not evaluate the checks. The cluster is then unfit, not unhealthy.
 	Error string `json:"error,omitempty"`

@@ -56,7 +56,7 @@ type Cluster struct {
 	kube        kubernetes.Interface
 	metadata    metadata.Interface
 	configMap   *store.Kubernetes
-	elector     *leader.Speaker
+	elector     *leader.Runner
 	cache       cache.Cache
 	writer      status.Writer
 	policies    *policy.Registry
@@ -215,8 +215,8 @@ func (c *Cluster) prepare(now clock.Time) {
 	enforcing := c.verdicts.Connected()
 	c.member.SetEnforcing(enforcing)
 	c.elector.SetEnforcing(enforcing)
-	c.elector.SetReach(c.member.Node().Reach(now))
-	c.verdicts.SetReplica(verdictrpc.Replica{Cluster: c.mesh.Name(), Speaker: c.member.Elected(now), GuardKey: c.guards.key})
+	c.elector.SetReachableVoters(c.member.Node().Reach(now))
+	c.verdicts.SetReplica(verdictrpc.Replica{Cluster: c.mesh.Name(), Leader: c.member.Elected(now), GuardKey: c.guards.key})
 }
 
 // dispatch does the part of a step's work that a witness does not have.
@@ -240,7 +240,7 @@ func (c *Cluster) dispatch(ctx context.Context, w member.Work) {
 		c.askPolicy(q)
 	}
 	for _, look := range w.Rechecks {
-		c.monitor.SetLook(look.Group, look.Number)
+		c.monitor.SetRecheck(look.Group, look.Number)
 	}
 	if w.ListReplicas != 0 {
 		go c.listReplicas(ctx, w.ListReplicas)

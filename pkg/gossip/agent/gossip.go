@@ -30,7 +30,7 @@ type outbox struct {
 	groups map[string]*handover.State
 	// Each of the rest is zero if it has not changed.
 	orders      member.Orders
-	diagnostics *member.Vitals
+	diagnostics *member.Diagnostics
 	digest      string
 }
 
@@ -41,7 +41,7 @@ func (e *engine) fillOutbox(now clock.Time, w member.Work) {
 	}
 	o := &e.outbox
 	if e.member.DiagnosticsDue(now) {
-		if d, changed := e.member.UpdateDiagnostics(now, e.mesh.Expiry(), e.links()); changed || o.whole || !e.published[diagnosticsKey] {
+		if d, changed := e.member.UpdateDiagnostics(now, e.mesh.CertificateExpiry(), e.links()); changed || o.whole || !e.published[diagnosticsKey] {
 			o.diagnostics = &d
 		}
 	}
@@ -64,7 +64,7 @@ func (e *engine) fillOutbox(now clock.Time, w member.Work) {
 func (o outbox) forEveryone() bool { return o.whole || o.orders != nil || o.digest != "" }
 
 func (e *engine) links() member.Links {
-	reach := e.mesh.Reach()
+	reach := e.mesh.Reachability()
 	return func(name string) (bool, string) { return reach[name].OK, reach[name].Err }
 }
 
@@ -122,9 +122,9 @@ func (e *engine) publish(out outbox, batch map[string][]byte) error {
 			}
 		}
 	}
-	refused := e.mesh.TryPublish(batch, urgent)
+	refused := e.mesh.Publish(batch, urgent)
 	if refused != nil {
-		if err := out.shorten(batch, func() error { return e.mesh.TryPublish(batch, urgent) }); err != nil {
+		if err := out.shorten(batch, func() error { return e.mesh.Publish(batch, urgent) }); err != nil {
 			return err
 		}
 	}
@@ -165,7 +165,7 @@ func (o outbox) shorten(batch map[string][]byte, send func() error) error {
 func (e *engine) onState(from string, changed map[string][]byte) {
 	var heard []member.Heard
 	var orders member.Orders
-	var diagnostics *member.Vitals
+	var diagnostics *member.Diagnostics
 	var failed error
 	for key, value := range changed {
 		var err error
@@ -180,8 +180,8 @@ func (e *engine) onState(from string, changed map[string][]byte) {
 		case key == ordersKey && value != nil:
 			orders, err = member.Decode[member.Orders](value)
 		case key == diagnosticsKey && value != nil:
-			var v member.Vitals
-			if v, err = member.Decode[member.Vitals](value); err == nil {
+			var v member.Diagnostics
+			if v, err = member.Decode[member.Diagnostics](value); err == nil {
 				diagnostics = &v
 			}
 		}

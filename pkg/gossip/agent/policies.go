@@ -27,7 +27,7 @@ func (c *Cluster) compile(policies []v1alpha1.FailoverPolicy) {
 		}
 	}
 	if c.sources.Store(&sources); changed {
-		c.monitor.Rejudge()
+		c.monitor.Reevaluate()
 	}
 }
 
@@ -53,7 +53,7 @@ func (c *Cluster) answerQuestions(ctx context.Context, name string) time.Duratio
 		if err == nil {
 			result, err = p.Place(ctx, q.Input)
 		}
-		c.update(func(clock.Time) { c.member.Placed(q, result, err) })
+		c.update(func(clock.Time) { c.member.SetPlacement(q, result, err) })
 	}
 	return 0
 }

@@ -21,7 +21,7 @@ const (
 	ownDeployment = "baton"
 	// pinTimeout and disarmTime fit, after the webhook's own delay, in the default grace of 30 s.
 	pinTimeout = 15 * time.Second
-	disarmTime = 3 * guard.Round
+	disarmTime = 3 * guard.QuestionInterval
 )
 
 // watchRemoval notices that Baton's Deployment or namespace is being deleted. It

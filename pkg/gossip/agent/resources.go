@@ -206,7 +206,7 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 	object = new(*object) // The cache never changes what it has handed out.
 	spec, err := fleet.Spec(object, c.fleet, c.Name())
 	if p != nil {
-		spec.PolicyDigest, spec.PolicyReadsNow = p.Digest(), p.ReadsNow()
+		spec.PolicyDigest, spec.PolicyReadsTime = p.Digest(), p.PlacementReadsTime()
 	}
 	spec.OverLimit = overLimit != nil
 	g.object, g.key, g.policy, g.specError, g.overLimit = object, spec.Key(), p, errors.Join(overLimit, err), overLimit

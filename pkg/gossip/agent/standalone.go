@@ -14,11 +14,11 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 )
 
-// Lone is a member with one replica and no Kubernetes, which leads for as long as it runs.
-type Lone struct{ *engine }
+// Standalone is a member with one replica and no Kubernetes, which leads for as long as it runs.
+type Standalone struct{ *engine }
 
-// LoneConfig configures a member without Kubernetes.
-type LoneConfig struct {
+// StandaloneConfig configures a member without Kubernetes.
+type StandaloneConfig struct {
 	Replica string
 	Mesh    mesh.Config
 	// Store must keep a second process out, as that stands in for the leader's Lease.
@@ -29,27 +29,29 @@ type LoneConfig struct {
 	OnWork func(*member.Replica, member.Work)
 }
 
-// NewLone binds the mesh's port.
-func NewLone(config LoneConfig) (Lone, error) {
+// NewStandalone binds the mesh's port.
+func NewStandalone(config StandaloneConfig) (Standalone, error) {
 	e, err := newEngine(config.Replica, config.Mesh, config.Store)
 	if err != nil {
-		return Lone{}, err
+		return Standalone{}, err
 	}
 	if e.now = config.Now; config.OnWork != nil {
 		e.afterStep = func(_ context.Context, w member.Work) { config.OnWork(e.member, w) }
 	}
-	return Lone{e}, nil
+	return Standalone{e}, nil
 }
 
 // SetFleet replaces the Fleet.
-func (l Lone) SetFleet(f *v1alpha1.Fleet) { l.update(func(clock.Time) { l.setFleet(f) }) }
+func (l Standalone) SetFleet(f *v1alpha1.Fleet) { l.update(func(clock.Time) { l.setFleet(f) }) }
 
 // Update gives the Replica what a Cluster would get from Kubernetes.
-func (l Lone) Update(change func(*member.Replica)) { l.update(func(clock.Time) { change(l.member) }) }
+func (l Standalone) Update(change func(*member.Replica)) {
+	l.update(func(clock.Time) { change(l.member) })
+}
 
 // Run takes part in the fleet until ctx ends. It fails at once if it cannot claim the store.
-func (l Lone) Run(ctx context.Context) error {
-	l.onElection(leader.State{Speaking: true, Reign: 1, ValidUntil: math.MaxInt64})
+func (l Standalone) Run(ctx context.Context) error {
+	l.onElection(leader.State{Leading: true, LeaderEpoch: 1, ValidUntil: math.MaxInt64})
 	if err := l.claim(ctx, 1); err != nil {
 		return err
 	}

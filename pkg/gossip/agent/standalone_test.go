@@ -56,9 +56,9 @@ func (s *faultyStore) Save(_ context.Context, data []byte) (err error) {
 
 // runPair runs the members a and b over pipes in memory, with a group that a's policy and b's both place in a.
 // It returns b after some time on the test's virtual clock.
-func runPair(t *testing.T, storeOfB store.Store) Lone {
+func runPair(t *testing.T, storeOfB store.Store) Standalone {
 	var wires network.Memory
-	var members []Lone
+	var members []Standalone
 	f := &v1alpha1.Fleet{}
 	for i, name := range []string{"a", "b"} {
 		dir, address, ca := t.TempDir(), name+".example.com:7946", meshtest.NewCA(name)
@@ -66,12 +66,12 @@ func runPair(t *testing.T, storeOfB store.Store) Lone {
 			t.Fatal(err)
 		}
 		host := wires.Host(address)
-		m, err := NewLone(LoneConfig{
+		m, err := NewStandalone(StandaloneConfig{
 			Replica: "only", Store: []store.Store{&faultyStore{}, storeOfB}[i], Now: func() clock.Time { return clock.Time(time.Now().UnixNano()) },
 			Mesh: mesh.Config{IdentityDir: dir, Listener: host, Dial: host.Dial, Logger: slog.New(slog.DiscardHandler)},
 			OnWork: func(r *member.Replica, w member.Work) {
 				for _, q := range w.Questions {
-					r.Placed(q, placement.Result{Active: []string{"a"}}, nil)
+					r.SetPlacement(q, placement.Result{Active: []string{"a"}}, nil)
 				}
 				for _, v := range w.Verdicts {
 					r.SetReport(contract.Report{Group: v.Name, Seq: v.Seq})
@@ -89,7 +89,7 @@ func runPair(t *testing.T, storeOfB store.Store) Lone {
 		m.SetFleet(f)
 		m.Update(func(r *member.Replica) {
 			r.SetEnforcing(true)
-			r.SetGroup(handover.Spec{Name: "g", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "a"}, {Name: "b"}}}, handover.Past{})
+			r.SetGroup(handover.Spec{Name: "g", MaxActive: 1, TTL: 10 * time.Second, Clusters: []handover.Cluster{{Name: "a"}, {Name: "b"}}}, handover.StoredHistory{})
 			r.SetHealth("g", placement.Health{})
 		})
 		go func() {
@@ -110,7 +110,7 @@ func TestTwoMembersVoteAndGossipThroughFaultsOfAStore(t *testing.T) {
 		"no fault":                  {nil, 1},
 		"writes time out":           {slices.Repeat([]error{context.DeadlineExceeded}, 5), 1},
 		"the document is too large": {slices.Repeat([]error{store.ErrTooLarge}, 3), 1},
-		"another writer claimed it": {[]error{store.ErrDeposed}, 2},
+		"another writer claimed it": {[]error{store.ErrClaimLost}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -124,7 +124,7 @@ func TestTwoMembersVoteAndGossipThroughFaultsOfAStore(t *testing.T) {
 					t.Errorf("b sees %+v", g)
 				}
 				f := b.fleetStatus()
-				if a := f.Peers[0]; !f.Leader || f.StoreError != "" || !a.Reachable || a.Vitals == nil || len(a.Vitals.Unreached) > 0 || a.Differs {
+				if a := f.Peers[0]; !f.Leader || f.StoreError != "" || !a.Reachable || a.Diagnostics == nil || len(a.Diagnostics.Unreached) > 0 || a.Differs {
 					t.Errorf("b's fleet is %+v", f)
 				}
 				if d, err := member.Decode[member.Document](s.data); err != nil || len(d.Seats.Records) != 1 || s.claims != c.claims {

@@ -192,8 +192,8 @@ func (e *engine) fleetStatus() status.Fleet {
 	}
 	s.Name, s.SelfVotes, s.Unsettled = e.fleet.Name, slices.Contains(fleet.Voters(e.fleet), s.Self), e.member.GroupsChangingVoters()
 	s.Peers = e.member.Peers(e.now(), e.links())
-	if d, ok := e.member.Vitals(s.Self); ok {
-		s.Vitals = &d
+	if d, ok := e.member.Diagnostics(s.Self); ok {
+		s.Diagnostics = &d
 	}
 	if s.SpecError == "" && e.member.Node().Full() {
 		s.SpecError = fmt.Sprintf("this voter's store has its limit of %d seats, those of deleted groups included, and votes on no new one; "+

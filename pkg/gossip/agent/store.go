@@ -45,12 +45,12 @@ func (e *engine) onElection(s leader.State) {
 	e.update(func(now clock.Time) {
 		old, wasLeading := e.election, e.member.Leading()
 		e.election = s
-		e.member.SetElection(now, member.Election{Elected: s.Speaking, Epoch: s.Reign, ValidUntil: s.ValidUntil})
+		e.member.SetElection(now, member.Election{Elected: s.Leading, Epoch: s.LeaderEpoch, ValidUntil: s.ValidUntil})
 		switch {
 		case e.member.Leading():
 		case wasLeading:
 			e.steppedDown()
-		case s.Speaking != old.Speaking || s.SpeakerAddress != old.SpeakerAddress:
+		case s.Leading != old.Leading || s.LeaderAddress != old.LeaderAddress:
 			e.forwardToLeader()
 		}
 		if _, ok := e.member.ShouldClaim(now); ok {
@@ -67,10 +67,10 @@ func (e *engine) steppedDown() {
 
 // forwardToLeader has the mesh pass other members' calls to the leader, or refuse them while this replica has yet to claim the store.
 func (e *engine) forwardToLeader() {
-	if e.election.Speaking {
+	if e.election.Leading {
 		e.mesh.Forward("")
 	} else {
-		e.mesh.Forward(e.election.SpeakerAddress)
+		e.mesh.Forward(e.election.LeaderAddress)
 	}
 }
 
@@ -143,7 +143,7 @@ func (e *engine) claim(ctx context.Context, epoch uint64) error {
 			e.log.Info("speaking for this member", "member", e.mesh.Name())
 			e.outbox, e.storeError = outbox{}, nil
 			e.claims++
-			e.mesh.Speak()
+			e.mesh.Lead()
 		}
 	})
 	return nil
@@ -152,7 +152,7 @@ func (e *engine) claim(ctx context.Context, epoch uint64) error {
 func (e *engine) save(ctx context.Context, d *member.Document) error {
 	err := e.write(ctx, *d)
 	if errors.Is(err, store.ErrTooLarge) {
-		err = e.write(ctx, d.Terse())
+		err = e.write(ctx, d.WithoutMessages())
 	}
 	e.update(func(now clock.Time) {
 		switch {
@@ -160,7 +160,7 @@ func (e *engine) save(ctx context.Context, d *member.Document) error {
 		case err == nil:
 			e.unsaved, e.storeError = nil, nil
 			e.member.Saved(d)
-		case errors.Is(err, store.ErrDeposed), errors.Is(err, store.ErrCorrupt):
+		case errors.Is(err, store.ErrClaimLost), errors.Is(err, store.ErrCorrupt):
 			e.member.StepDown(now)
 			e.steppedDown()
 		}

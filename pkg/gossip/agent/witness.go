@@ -23,7 +23,7 @@ const fleetPollInterval = 2 * time.Second
 
 // Witness is a member that votes and runs nothing. It needs no Kubernetes.
 type Witness struct {
-	Lone
+	Standalone
 	config fleet.Witness
 	file   *store.File
 	// lastFleetError is used by reloadFleet alone, to log each error once.
@@ -37,7 +37,7 @@ func NewWitness(config fleet.Witness, log *slog.Logger, metrics prometheus.Regis
 		return nil, err
 	}
 	w := &Witness{config: config, file: store.NewFile(config.StateFile)}
-	w.Lone, err = NewLone(LoneConfig{Replica: "witness", Store: w.file, Now: clock.Now, Mesh: mesh.Config{
+	w.Standalone, err = NewStandalone(StandaloneConfig{Replica: "witness", Store: w.file, Now: clock.Now, Mesh: mesh.Config{
 		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Logger: log, Registerer: metrics,
 	}})
 	if err != nil {
@@ -59,7 +59,7 @@ func (w *Witness) Run(ctx context.Context) (err error) {
 	defer polling.Wait()
 	defer cancel()
 	polling.Start(func() { wait.UntilWithContext(ctx, w.reloadFleet, fleetPollInterval) })
-	return w.Lone.Run(ctx)
+	return w.Standalone.Run(ctx)
 }
 
 // Ready reports whether the witness can vote.

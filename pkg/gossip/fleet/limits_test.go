@@ -95,10 +95,10 @@ func (n noise) uid() string {
 }
 
 func TestAStoreAtEveryLimitFits(t *testing.T) {
-	for _, c := range []struct{ names, orders int }{{20, order.MaxLasting + order.MaxPassing}, {63, 500}} { // These are the documented limits.
+	for _, c := range []struct{ names, orders int }{{20, order.MaxLasting + order.MaxEvictable}, {63, 500}} { // These are the documented limits.
 		file := store.NewFile(filepath.Join(t.TempDir(), "state"))
 		_, claimed := file.Claim(t.Context())
-		data, err := member.Encode(fullDocument(c.names, c.orders).Terse())
+		data, err := member.Encode(fullDocument(c.names, c.orders).WithoutMessages())
 		if err := errors.Join(claimed, err, file.Save(t.Context(), data), file.Close()); err != nil {
 			t.Errorf("%+v: %v", c, err)
 		}

@@ -72,7 +72,7 @@ func (m *Monitor) snapshot(g *group, now time.Time) (s groupSnapshot) {
 
 // evaluate returns the group's health, and whether the passing of time alone may change it.
 func (m *Monitor) evaluate(ctx context.Context, s groupSnapshot) (h placement.Health, timeDependent bool) {
-	h.Checks, h.Pending, h.Look, h.Recovering = s.checks, s.pending, s.recheck.id, s.recheck.recovering
+	h.Checks, h.Pending, h.Recheck, h.Recovering = s.checks, s.pending, s.recheck.id, s.recheck.recovering
 	failed := func(err error) placement.Health {
 		h.Error = policy.Clip(err.Error())
 		h.Unfit = []string{policy.Clip("the policy cannot judge health: " + h.Error)}
@@ -87,7 +87,7 @@ func (m *Monitor) evaluate(ctx context.Context, s groupSnapshot) (h placement.He
 			return failed(fmt.Errorf("FailoverPolicy %q reads the check %q, which the group does not have", s.plan.policy, name)), false
 		}
 	}
-	result, err := p.Judge(ctx, s.input)
+	result, err := p.EvaluateHealth(ctx, s.input)
 	if err != nil {
 		return failed(err), true
 	}
@@ -96,7 +96,7 @@ func (m *Monitor) evaluate(ctx context.Context, s groupSnapshot) (h placement.He
 		h.Unfit = append(h.Unfit, NotRun)
 	}
 	unready := slices.ContainsFunc(s.input.Workloads, func(w policy.Workload) bool { return !w.Ready })
-	return h, p.HealthReadsNow() || s.input.Cluster.Active && unready
+	return h, p.HealthReadsTime() || s.input.Cluster.Active && unready
 }
 
 // reconcile evaluates a group's health and reports any change. While the passing of time alone may change
@@ -120,7 +120,7 @@ func (m *Monitor) reconcile(g *group) {
 // sameExceptNumbers reports whether a and b differ only in the numbers that a policy put in its messages.
 func sameExceptNumbers(a, b placement.Health) bool {
 	same := func(a, b string) bool { return maskNumbers(a) == maskNumbers(b) }
-	return a.Pending == b.Pending && a.Look == b.Look && a.Recovering == b.Recovering && slices.Equal(a.Checks, b.Checks) && same(a.Error, b.Error) &&
+	return a.Pending == b.Pending && a.Recheck == b.Recheck && a.Recovering == b.Recovering && slices.Equal(a.Checks, b.Checks) && same(a.Error, b.Error) &&
 		slices.EqualFunc(a.Unhealthy, b.Unhealthy, same) && slices.EqualFunc(a.Unfit, b.Unfit, same)
 }
 

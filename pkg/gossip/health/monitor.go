@@ -182,12 +182,12 @@ func (m *Monitor) SetLabels(labels map[string]string) {
 	m.labels = maps.Clone(labels)
 	m.mu.Unlock()
 	if !same {
-		m.Rejudge()
+		m.Reevaluate()
 	}
 }
 
-// Rejudge evaluates every group again, as is needed after a policy changes.
-func (m *Monitor) Rejudge() {
+// Reevaluate evaluates every group again, as is needed after a policy changes.
+func (m *Monitor) Reevaluate() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, g := range m.groups {

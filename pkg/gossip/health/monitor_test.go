@@ -29,7 +29,7 @@ func TestNothingIsReportedAtRestThoughValuesChange(t *testing.T) {
 	m.set("g", "policy: p, checks: [%s, {name: it, %s, http: {url: %q}}]", noDefaults, quick, a.URL)
 	m.await("g", "it=Fail", " waiting")
 	before := len(m.history("g"))
-	m.Rejudge()
+	m.Reevaluate()
 	a.awaitHits(t, 6)
 	if after := m.history("g"); len(after) != before {
 		t.Errorf("health changed at rest: %+v", after[before-1:])
@@ -55,14 +55,14 @@ func TestAPolicyThatCannotJudgeMakesUnfitNotUnhealthy(t *testing.T) {
 		`unfit contains "x" if 1 / count(input.workloads) > 10`: "divide by zero",
 	} {
 		_ = m.policies.Set("p", "package baton\n"+rule) // Health reports the error.
-		m.Rejudge()
+		m.Reevaluate()
 		if h := m.await("g", "unfit: the policy cannot judge", cause); !strings.Contains(h.Error, cause) {
 			t.Errorf("the error is %q", h.Error)
 		}
 	}
 	m.neverUnhealthy("g")
 	must(t, m.policies.Set("p", "package baton"))
-	m.Rejudge()
+	m.Reevaluate()
 	m.await("g", "unhealthy: check it failed")
 }
 
@@ -195,11 +195,11 @@ func TestARecheckRunsAChecksProbeAtOnceAndIgnoresItsThreshold(t *testing.T) {
 	m.set("g", "checks: [%s, {name: it, interval: 1h, timeout: 1m, http: {url: %q}}]", noDefaults, a.URL)
 	m.await("g", "all is well", "it=Pass")
 	a.status.Store(http.StatusInternalServerError)
-	m.SetLook("g", 7)
-	if h := m.await("g", "unfit: the last run of check it did not pass", "it=Pass"); h.Look != 7 {
-		t.Errorf("the health answers recheck %d, want 7", h.Look)
+	m.SetRecheck("g", 7)
+	if h := m.await("g", "unfit: the last run of check it did not pass", "it=Pass"); h.Recheck != 7 {
+		t.Errorf("the health answers recheck %d, want 7", h.Recheck)
 	}
-	m.SetLook("g", 0)
+	m.SetRecheck("g", 0)
 	m.await("g", "all is well")
 	if runs := a.hits.Load(); runs != 2 {
 		t.Errorf("the check ran %d times, want 2", runs)

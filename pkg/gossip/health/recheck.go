@@ -10,10 +10,10 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// SetLook starts a recheck: it runs a group's checks at once, and the reported health carries id when all
+// SetRecheck starts a recheck: it runs a group's checks at once, and the reported health carries id when all
 // have answered. Until it is called with zero, the latest run of each check counts regardless of thresholds,
 // so a run that did not pass makes the cluster unfit.
-func (m *Monitor) SetLook(name string, id uint64) {
+func (m *Monitor) SetRecheck(name string, id uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	g := m.groups[name]

@@ -37,16 +37,16 @@ const (
 	Create
 	// Write stores Step.Lease if the Lease still has its UID and Version. Call Written.
 	Write
-	// Leave deletes this replica's registration. It is the last step.
-	Leave
+	// Deregister deletes this replica's registration. It is the last step.
+	Deregister
 )
 
 // Step is what an Elector wants done next.
 type Step struct {
-	Action Action
-	Until  clock.Time
-	Lease  Lease
-	Bid    Bid
+	Action   Action
+	Until    clock.Time
+	Lease    Lease
+	Transfer TransferRequest
 }
 
 // Elector decides when one replica takes, renews and releases the leader's Lease.
@@ -90,10 +90,10 @@ func NewElector(self Identity) *Elector {
 // stop acting as one before it carries out the step that Next returned.
 func (e *Elector) State() State {
 	state := e.state
-	if holder := e.lease.holder(); state.Speaking {
-		state.SpeakerAddress = e.self.Address
+	if holder := e.lease.holder(); state.Leading {
+		state.LeaderAddress = e.self.Address
 	} else if holder.Name != e.self.Name && holder.Address != e.self.Address {
-		state.SpeakerAddress = holder.Address
+		state.LeaderAddress = holder.Address
 	}
 	return state
 }
@@ -110,24 +110,24 @@ func (e *Elector) Next(now clock.Time) Step {
 
 func (e *Elector) choose(now clock.Time) Step {
 	if e.stopping && !e.releasing {
-		return Step{Action: Leave}
+		return Step{Action: Deregister}
 	}
 	step := Step{Action: Wait, Until: now.Add(RenewInterval)}
-	if e.state.Registered || e.state.Speaking || e.releasing {
+	if e.state.Registered || e.state.Leading || e.releasing {
 		step = e.leaseStep(now)
 	}
 	request := e.transfers.due(now, e.otherLeader())
 	if step.Action != Wait || e.stopping {
 		return step
 	}
-	if !e.mustRegister && request == (Bid{}) {
+	if !e.mustRegister && request == (TransferRequest{}) {
 		return step
 	}
 	if now < e.registerAt {
 		step.Until = min(step.Until, e.registerAt)
 		return step
 	}
-	return Step{Action: Register, Bid: request}
+	return Step{Action: Register, Transfer: request}
 }
 
 func (e *Elector) leaseStep(now clock.Time) Step {
@@ -142,7 +142,7 @@ func (e *Elector) leaseStep(now clock.Time) Step {
 		return Step{Action: Create}
 	case e.releasing:
 		return e.write(Record{Successor: e.successor})
-	case e.state.Speaking && now < e.renewAt:
+	case e.state.Leading && now < e.renewAt:
 		return Step{Action: Wait, Until: e.renewAt}
 	case e.ours || e.released() || e.unchanged >= LeaseDuration:
 		return e.write(Record{Holder: e.self, Fitness: e.transfers.fitness})
@@ -168,7 +168,7 @@ func (e *Elector) released() bool {
 	}
 	// A holder with the same name and pod is an earlier process of this replica, which has ended. A process
 	// can be sure of that only until it first becomes the leader itself.
-	return e.state.Reign == 0 && record.Holder.Name == e.self.Name && record.Holder.PodUID == e.self.PodUID
+	return e.state.LeaderEpoch == 0 && record.Holder.Name == e.self.Name && record.Holder.PodUID == e.self.PodUID
 }
 
 // otherLeader returns the leader's record, if the leader is another replica.
@@ -199,7 +199,7 @@ func (e *Elector) Observed(now clock.Time, lease Lease) {
 func (e *Elector) Notified(now clock.Time, lease Lease) {
 	// The holder ignores the watch, because it could mistake an old event for a successor. Its next write
 	// detects any real change.
-	if !e.state.Speaking && !e.releasing && lease != e.lease {
+	if !e.state.Leading && !e.releasing && lease != e.lease {
 		e.setLease(now, lease)
 	}
 }
@@ -212,7 +212,7 @@ func (e *Elector) setLease(now clock.Time, lease Lease) {
 	e.lease, e.fresh, e.failing = lease, true, false
 	e.unchanged, e.seenAt, e.readAt = 0, now, now.Add(renewalOverdue)
 	if !e.ours {
-		e.state.Speaking, e.state.ValidUntil, e.releasing = false, 0, false
+		e.state.Leading, e.state.ValidUntil, e.releasing = false, 0, false
 	}
 }
 
@@ -222,9 +222,9 @@ func (e *Elector) Written(now clock.Time, lease Lease) {
 	if lease.holder() != e.self {
 		return
 	}
-	if !e.state.Speaking {
-		e.state.Speaking = true
-		e.state.Reign++
+	if !e.state.Leading {
+		e.state.Leading = true
+		e.state.LeaderEpoch++
 	}
 	e.state.ValidUntil = clock.Deadline(e.sentAt, LeaseDuration)
 	e.renewAt = e.sentAt.Add(RenewInterval)
@@ -234,11 +234,11 @@ func (e *Elector) Written(now clock.Time, lease Lease) {
 func (e *Elector) Registered(now clock.Time) {
 	e.state.Registered, e.mustRegister = true, false
 	e.registerAt = now.Add(transferInterval)
-	e.transfers.counter = max(e.transfers.counter, e.step.Bid.Counter)
+	e.transfers.counter = max(e.transfers.counter, e.step.Transfer.Counter)
 }
 
-// Refused records that the step conflicted with another write.
-func (e *Elector) Refused(now clock.Time) {
+// Conflicted records that the step conflicted with another write.
+func (e *Elector) Conflicted(now clock.Time) {
 	if e.step.Action == Register {
 		e.Failed(now)
 		return
@@ -259,7 +259,7 @@ func (e *Elector) Failed(now clock.Time) {
 // Listed takes all registrations, this replica's included, whenever one changes.
 func (e *Elector) Listed(now clock.Time, all []Registration) {
 	var others []Replica
-	requests := map[string]Bid{}
+	requests := map[string]TransferRequest{}
 	found := false
 	for _, r := range all {
 		if r.Name == e.self.Name {
@@ -267,7 +267,7 @@ func (e *Elector) Listed(now clock.Time, all []Registration) {
 			continue
 		}
 		others = append(others, r.Replica)
-		requests[r.Name] = r.Bid
+		requests[r.Name] = r.Transfer
 	}
 	slices.SortFunc(others, func(a, b Replica) int { return strings.Compare(a.Name, b.Name) })
 	e.state.Others = others
@@ -275,20 +275,20 @@ func (e *Elector) Listed(now clock.Time, all []Registration) {
 	e.transfers.observe(now, requests)
 }
 
-// SetStanding records how well placed this replica is to be the leader.
-func (e *Elector) SetStanding(s Fitness) { e.transfers.fitness = s }
+// SetFitness records how well placed this replica is to be the leader.
+func (e *Elector) SetFitness(s Fitness) { e.transfers.fitness = s }
 
 // Stop begins a clean shutdown: the steps that follow release the Lease and delete the registration.
 func (e *Elector) Stop() {
 	// A write that failed may have taken the Lease all the same.
-	if e.state.Speaking || e.ours || !e.fresh && e.state.Registered {
+	if e.state.Leading || e.ours || !e.fresh && e.state.Registered {
 		e.stepDown("")
 	}
 	e.stopping, e.state.Registered = true, false
 }
 
 func (e *Elector) stepDown(successor string) {
-	e.state.Speaking, e.state.ValidUntil = false, 0
+	e.state.Leading, e.state.ValidUntil = false, 0
 	e.releasing, e.successor = true, successor
 }
 

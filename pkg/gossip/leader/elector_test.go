@@ -42,7 +42,7 @@ func TestAtRestTheOnlyRequestIsTheLeadersRenewal(t *testing.T) {
 		t.Errorf("requests in a minute: %v, want %v", w.writes, want)
 	}
 	for _, r := range []*replica{a, b} {
-		if s := r.elector.State(); !s.Registered || s.SpeakerAddress != "a:7946" || len(s.Others) != 1 || s.Others[0].Name == r.name {
+		if s := r.elector.State(); !s.Registered || s.LeaderAddress != "a:7946" || len(s.Others) != 1 || s.Others[0].Name == r.name {
 			t.Errorf("%s has %+v", r.name, s)
 		}
 	}
@@ -74,7 +74,7 @@ func TestValidityCountsFromBeforeTheWriteWasSentLessDrift(t *testing.T) {
 func TestACleanShutdownHandsOverAtOnce(t *testing.T) {
 	w, a, b := settled(t)
 	a.elector.Stop()
-	if s := a.elector.State(); s.Speaking || s.Registered {
+	if s := a.elector.State(); s.Leading || s.Registered {
 		t.Errorf("before its first step a stopping replica has %+v", s)
 	}
 	w.await(b, 0, atOnce)
@@ -119,7 +119,7 @@ func TestAFrozenLeaderIsReplacedAndStepsDownWhenItWakes(t *testing.T) {
 	w.await(b, 3*second, 4*second+atOnce)
 	a.frozen = false
 	w.run(atOnce)
-	if s := a.elector.State(); s.Speaking || s.SpeakerAddress != "b:7946" {
+	if s := a.elector.State(); s.Leading || s.LeaderAddress != "b:7946" {
 		t.Errorf("after waking a has %+v", s)
 	}
 	b.elector.Stop()
@@ -131,7 +131,7 @@ func TestAnOutageChangesNeitherLeaderNorEpoch(t *testing.T) {
 	w, a, _ := settled(t)
 	w.down = true
 	w.run(aMinute)
-	if s := a.elector.State(); !s.Speaking || w.valid(a) {
+	if s := a.elector.State(); !s.Leading || w.valid(a) {
 		t.Errorf("during the outage a has %+v, want it leading and not valid", s)
 	}
 	// The leader reaches the API server later than the other replica does.
@@ -216,10 +216,10 @@ func TestTheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
 		a, b  leader.Fitness
 		after time.Duration
 	}{
-		"the leader is cut off":           {leader.Fitness{Reach: 0, Enforcing: true}, leader.Fitness{Reach: 2}, 0},
+		"the leader is cut off":           {leader.Fitness{ReachableVoters: 0, Enforcing: true}, leader.Fitness{ReachableVoters: 2}, 0},
 		"both are, and it alone can park": {leader.Fitness{}, leader.Fitness{Enforcing: true}, 0},
-		"more voters":                     {leader.Fitness{Reach: 1, Enforcing: true}, leader.Fitness{Reach: 2}, 3 * second},
-		"as many, with its webhook":       {leader.Fitness{Reach: 2}, leader.Fitness{Reach: 2, Enforcing: true}, 3 * second},
+		"more voters":                     {leader.Fitness{ReachableVoters: 1, Enforcing: true}, leader.Fitness{ReachableVoters: 2}, 3 * second},
+		"as many, with its webhook":       {leader.Fitness{ReachableVoters: 2}, leader.Fitness{ReachableVoters: 2, Enforcing: true}, 3 * second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := settled(t)
@@ -241,16 +241,16 @@ func TestTheBetterPlacedReplicaGetsTheLeaseAndKeepsIt(t *testing.T) {
 
 func TestReplicasThatLoseAVoterTogetherDoNotHandOver(t *testing.T) {
 	w, a, b := settled(t)
-	a.fitness.Reach = 1
+	a.fitness.ReachableVoters = 1
 	w.run(2 * second)
 	for range 10 {
-		b.fitness.Reach = 2 // b notices each change at a different time from the leader.
+		b.fitness.ReachableVoters = 2 // b notices each change at a different time from the leader.
 		w.run(2 * second)
-		a.fitness.Reach = 2
+		a.fitness.ReachableVoters = 2
 		w.run(5 * second)
-		a.fitness.Reach = 1
+		a.fitness.ReachableVoters = 1
 		w.run(2 * second)
-		b.fitness.Reach = 1
+		b.fitness.ReachableVoters = 1
 		w.run(5 * second)
 	}
 	wantEpochs(t, w, "a/1/1")
@@ -258,8 +258,8 @@ func TestReplicasThatLoseAVoterTogetherDoNotHandOver(t *testing.T) {
 
 func TestADeadReplicasTransferRequestIsIgnored(t *testing.T) {
 	w, a, b := settled(t)
-	b.fitness.Reach = 2
-	for w.registrations["b"].Bid.Counter == 0 {
+	b.fitness.ReachableVoters = 2
+	for w.registrations["b"].Transfer.Counter == 0 {
 		w.tick()
 	}
 	b.elector = nil
@@ -271,7 +271,7 @@ func TestADeadReplicasTransferRequestIsIgnored(t *testing.T) {
 
 func TestTheLeaderReturnsOnlyIfItsSuccessorNeverComes(t *testing.T) {
 	w, a, b := settled(t)
-	b.fitness.Reach = 2
+	b.fitness.ReachableVoters = 2
 	for end := w.now + aMinute; w.valid(a) && w.now < end; {
 		w.tick()
 	}

@@ -26,18 +26,18 @@ const (
 )
 
 // versioned is the JSON format of the annotations that hold a record or a transfer request.
-type versioned[T Record | Bid] struct {
+type versioned[T Record | TransferRequest] struct {
 	Version int `json:"version"`
 	Value   T   `json:"value"`
 }
 
-func encode[T Record | Bid](value T) string {
+func encode[T Record | TransferRequest](value T) string {
 	text, _ := json.Marshal(versioned[T]{formatVersion, value}) // These types always marshal.
 	return string(text)
 }
 
 // decode returns the zero value for an absent annotation, and with any error.
-func decode[T Record | Bid](text string) (zero T, _ error) {
+func decode[T Record | TransferRequest](text string) (zero T, _ error) {
 	if text == "" {
 		return zero, nil
 	}
@@ -88,15 +88,15 @@ func applyLease(object *coordinationv1.Lease, lease Lease) {
 // if its annotations are unreadable.
 func parseRegistration(object *coordinationv1.Lease) (Registration, bool) {
 	name, ok := strings.CutPrefix(object.Name, RegistrationPrefix)
-	transfer, _ := decode[Bid](object.Annotations[transferAnnotation]) // An unreadable request asks for nothing.
+	transfer, _ := decode[TransferRequest](object.Annotations[transferAnnotation]) // An unreadable request asks for nothing.
 	return Registration{Replica{name, object.Annotations[addressAnnotation]}, transfer}, ok
 }
 
-func applyRegistration(object *coordinationv1.Lease, self Identity, transfer Bid) {
+func applyRegistration(object *coordinationv1.Lease, self Identity, transfer TransferRequest) {
 	object.Spec.HolderIdentity = &self.Name
 	metav1.SetMetaDataAnnotation(&object.ObjectMeta, addressAnnotation, self.Address)
 	delete(object.Annotations, transferAnnotation)
-	if transfer != (Bid{}) {
+	if transfer != (TransferRequest{}) {
 		object.Annotations[transferAnnotation] = encode(transfer)
 	}
 	object.OwnerReferences = nil

@@ -13,7 +13,7 @@ func TestFormat1OfTheRecordAndTheTransferRequestDoesNotChange(t *testing.T) {
 		t.Errorf("decoded %+v, %v; encoded %s", got, err, encode(record))
 	}
 	const transferV1 = `{"version":1,"value":{"counter":7,"standing":{"reach":2,"enforcing":true}}}`
-	if got, err := decode[Bid](transferV1); got != (Bid{7, Fitness{2, true}}) || err != nil || encode(got) != transferV1 {
+	if got, err := decode[TransferRequest](transferV1); got != (TransferRequest{7, Fitness{2, true}}) || err != nil || encode(got) != transferV1 {
 		t.Errorf("decoded %+v, %v; encoded %s", got, err, encode(got))
 	}
 }

@@ -23,7 +23,7 @@ var faults = map[string]func(*rapid.T, *world, *replica){
 		}
 	},
 	"change fitness": func(t *rapid.T, _ *world, r *replica) {
-		r.fitness = leader.Fitness{Reach: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
+		r.fitness = leader.Fitness{ReachableVoters: rapid.IntRange(0, 2).Draw(t, "reach"), Enforcing: rapid.Bool().Draw(t, "enforcing")}
 	},
 	"outage": func(t *rapid.T, w *world, _ *replica) {
 		w.down = true
@@ -80,10 +80,10 @@ func TestNeverTwoValidLeadersAndTheBestOneOnceFaultsHeal(t *testing.T) {
 		}
 		for _, r := range w.replicas {
 			mine, best := r.fitness, w.replicas[i].fitness
-			if mine.Reach > best.Reach || mine.Reach == best.Reach && mine.Enforcing && !best.Enforcing {
+			if mine.ReachableVoters > best.ReachableVoters || mine.ReachableVoters == best.ReachableVoters && mine.Enforcing && !best.Enforcing {
 				t.Fatalf("%s leads with %+v, and %s has %+v", w.replicas[i].name, best, r.name, mine)
 			}
-			if s := r.elector.State(); !s.Registered || len(s.Others) != len(w.replicas)-1 || s.SpeakerAddress != w.replicas[i].name+":7946" {
+			if s := r.elector.State(); !s.Registered || len(s.Others) != len(w.replicas)-1 || s.LeaderAddress != w.replicas[i].name+":7946" {
 				t.Fatalf("%s has %+v", r.name, s)
 			}
 		}

@@ -44,8 +44,8 @@ type Config struct {
 	OnChange func(State)
 }
 
-// Speaker runs one replica's Elector against the API server.
-type Speaker struct {
+// Runner runs one replica's Elector against the API server.
+type Runner struct {
 	self     Identity
 	leases   typedcoordinationv1.LeaseInterface
 	log      *slog.Logger
@@ -65,9 +65,9 @@ type Speaker struct {
 }
 
 // New prepares an election. Nothing happens until Run is called.
-func New(c Config) *Speaker {
+func New(c Config) *Runner {
 	self := Identity{Name: c.Replica, Address: c.Address, PodUID: c.PodUID, Process: rand.Text()}
-	return &Speaker{
+	return &Runner{
 		self:            self,
 		leases:          c.Client.CoordinationV1().Leases(c.Namespace),
 		log:             c.Logger,
@@ -80,15 +80,15 @@ func New(c Config) *Speaker {
 	}
 }
 
-// SetReach records how many voters this replica can reach. The count must mean the same whether or not the
+// SetReachableVoters records how many voters this replica can reach. The count must mean the same whether or not the
 // replica is the leader.
-func (r *Speaker) SetReach(voters int) { r.reachableVoters.Store(int64(voters)) }
+func (r *Runner) SetReachableVoters(voters int) { r.reachableVoters.Store(int64(voters)) }
 
 // SetEnforcing says whether this replica's webhook is connected.
-func (r *Speaker) SetEnforcing(enforcing bool) { r.enforcing.Store(enforcing) }
+func (r *Runner) SetEnforcing(enforcing bool) { r.enforcing.Store(enforcing) }
 
 // Replicas reads the other registered replicas from the API server, never from a cache.
-func (r *Speaker) Replicas(ctx context.Context) ([]Replica, error) {
+func (r *Runner) Replicas(ctx context.Context) ([]Replica, error) {
 	list, err := r.list(ctx)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (r *Speaker) Replicas(ctx context.Context) ([]Replica, error) {
 // Run takes part in the election until ctx ends, and then releases the Lease and deletes the registration. It
 // survives any failure of the API server, and returns an error only for an invalid Config. It may be called
 // once.
-func (r *Speaker) Run(ctx context.Context) error {
+func (r *Runner) Run(ctx context.Context) error {
 	if faults := validation.IsDNS1123Subdomain(RegistrationPrefix + r.self.Name); len(faults) > 0 {
 		return fmt.Errorf("replica name %q cannot be part of a Lease's name: %s", r.self.Name, strings.Join(faults, "; "))
 	}
@@ -129,13 +129,13 @@ func (r *Speaker) Run(ctx context.Context) error {
 }
 
 // drive carries out steps until ctx ends or only deleting the registration is left.
-func (r *Speaker) drive(ctx context.Context) {
+func (r *Runner) drive(ctx context.Context) {
 	for ctx.Err() == nil {
-		r.elector.SetStanding(Fitness{Reach: int(r.reachableVoters.Load()), Enforcing: r.enforcing.Load()})
+		r.elector.SetFitness(Fitness{ReachableVoters: int(r.reachableVoters.Load()), Enforcing: r.enforcing.Load()})
 		step := r.elector.Next(clock.Now())
 		r.publish()
 		switch step.Action {
-		case Leave:
+		case Deregister:
 			return
 		case Wait:
 			select {
@@ -156,7 +156,7 @@ func (r *Speaker) drive(ctx context.Context) {
 	}
 }
 
-func (r *Speaker) applySnapshot(snapshot leaseSnapshot) {
+func (r *Runner) applySnapshot(snapshot leaseSnapshot) {
 	r.elector.Listed(clock.Now(), snapshot.registrations)
 	if lease, _ := parseLease(snapshot.leader); lease != r.notified {
 		r.notified = lease
@@ -164,12 +164,12 @@ func (r *Speaker) applySnapshot(snapshot leaseSnapshot) {
 	}
 }
 
-func (r *Speaker) request(ctx context.Context, step Step) {
+func (r *Runner) request(ctx context.Context, step Step) {
 	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err := r.send(bounded, step)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		r.elector.Refused(clock.Now())
+		r.elector.Conflicted(clock.Now())
 		return
 	}
 	if err != nil {
@@ -182,12 +182,12 @@ func (r *Speaker) request(ctx context.Context, step Step) {
 }
 
 // send makes a step's request, and tells the Elector if it succeeds.
-func (r *Speaker) send(ctx context.Context, step Step) (err error) {
+func (r *Runner) send(ctx context.Context, step Step) (err error) {
 	var object *coordinationv1.Lease
 	result := r.elector.Observed
 	switch step.Action {
 	case Register:
-		return r.register(ctx, step.Bid)
+		return r.register(ctx, step.Transfer)
 	case Create:
 		object, err = r.leases.Create(ctx, newLease(LeaseName), metav1.CreateOptions{})
 	case Write:
@@ -207,7 +207,7 @@ func (r *Speaker) send(ctx context.Context, step Step) (err error) {
 }
 
 // reportLease passes a version of the leader's Lease to one of the Elector's methods.
-func (r *Speaker) reportLease(method func(clock.Time, Lease), object *coordinationv1.Lease) {
+func (r *Runner) reportLease(method func(clock.Time, Lease), object *coordinationv1.Lease) {
 	lease, err := parseLease(object)
 	r.recordFailures.record(err)
 	method(clock.Now(), lease)
@@ -216,7 +216,7 @@ func (r *Speaker) reportLease(method func(clock.Time, Lease), object *coordinati
 	}
 }
 
-func (r *Speaker) register(ctx context.Context, transfer Bid) error {
+func (r *Runner) register(ctx context.Context, transfer TransferRequest) error {
 	name := RegistrationPrefix + r.self.Name
 	object, err := r.leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -233,15 +233,15 @@ func (r *Speaker) register(ctx context.Context, transfer Bid) error {
 	return err
 }
 
-func (r *Speaker) publish() {
+func (r *Runner) publish() {
 	state := r.elector.State()
 	if reflect.DeepEqual(state, r.published) {
 		return
 	}
 	switch {
-	case state.Speaking && !r.published.Speaking:
-		r.log.Info("This replica speaks for the cluster", "reign", state.Reign)
-	case !state.Speaking && r.published.Speaking:
+	case state.Leading && !r.published.Leading:
+		r.log.Info("This replica speaks for the cluster", "reign", state.LeaderEpoch)
+	case !state.Leading && r.published.Leading:
 		r.log.Info("This replica no longer speaks for the cluster", "cause", r.elector.stepDownCause())
 	}
 	r.published = state

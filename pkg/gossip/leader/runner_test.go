@@ -50,7 +50,7 @@ type cluster struct {
 }
 
 type process struct {
-	*leader.Speaker
+	*leader.Runner
 	stop func()
 	gate sync.Mutex // holding it blocks OnChange, which freezes the replica
 }
@@ -67,12 +67,12 @@ func newCluster(t *testing.T) *cluster {
 
 func (c *cluster) start(name string) *process {
 	p := &process{}
-	p.Speaker = leader.New(leader.Config{
+	p.Runner = leader.New(leader.Config{
 		Client: kubernetes.NewForConfigOrDie(plane.BatonConfig), Namespace: controlplane.Namespace,
 		Replica: name, PodUID: "uid-" + name, Address: name + ":7946",
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("replica", name),
 		OnChange: func(s leader.State) {
-			if !s.Speaking && c.state(name).Speaking {
+			if !s.Leading && c.state(name).Leading {
 				c.checkNotYetGivenUp(name)
 			}
 			c.record(name, s)
@@ -132,7 +132,7 @@ func (c *cluster) await(name, what string, ok func(leader.State) bool) leader.St
 func (c *cluster) awaitRenewal(name string) leader.State {
 	c.t.Helper()
 	after := clock.Now().Add(leader.LeaseDuration)
-	return c.await(name, "renew", func(s leader.State) bool { return s.Speaking && s.ValidUntil > after })
+	return c.await(name, "renew", func(s leader.State) bool { return s.Leading && s.ValidUntil > after })
 }
 
 // pair starts a, which becomes the leader, and then b.
@@ -140,9 +140,9 @@ func pair(t *testing.T) (c *cluster, a, b *process) {
 	t.Helper()
 	c = newCluster(t)
 	a = c.start("a")
-	c.await("a", "lead", func(s leader.State) bool { return s.Speaking })
+	c.await("a", "lead", func(s leader.State) bool { return s.Leading })
 	b = c.start("b")
-	c.await("b", "follow a", func(s leader.State) bool { return s.Registered && s.SpeakerAddress == "a:7946" })
+	c.await("b", "follow a", func(s leader.State) bool { return s.Registered && s.LeaderAddress == "a:7946" })
 	return c, a, b
 }
 
@@ -177,14 +177,14 @@ func TestReplicasFindEachOtherAndOneThatStopsLeavesNothingBehind(t *testing.T) {
 	if got, err := b.Replicas(t.Context()); err != nil || len(got) != 0 {
 		t.Errorf("after a stopped, Replicas() = %v, %v", got, err)
 	}
-	c.await("b", "lead alone", func(s leader.State) bool { return s.Speaking && len(s.Others) == 0 })
+	c.await("b", "lead alone", func(s leader.State) bool { return s.Leading && len(s.Others) == 0 })
 }
 
 func TestALeaderThatReachesNoVoterHandsOverThroughTheAPIServer(t *testing.T) {
 	c, _, b := pair(t)
-	b.SetReach(2)
+	b.SetReachableVoters(2)
 	c.awaitRenewal("b")
-	c.await("a", "follow b", func(s leader.State) bool { return !s.Speaking && s.SpeakerAddress == "b:7946" })
+	c.await("a", "follow b", func(s leader.State) bool { return !s.Leading && s.LeaderAddress == "b:7946" })
 }
 
 func TestAFrozenLeaderLosesItsLeaseEvenIfThatIsDeleted(t *testing.T) {
@@ -192,10 +192,10 @@ func TestAFrozenLeaderLosesItsLeaseEvenIfThatIsDeleted(t *testing.T) {
 	a.gate.Lock()
 	func() {
 		defer a.gate.Unlock()
-		c.await("b", "lead", func(s leader.State) bool { return s.Speaking })
+		c.await("b", "lead", func(s leader.State) bool { return s.Leading })
 		must(t, c.leases.Delete(t.Context(), leader.LeaseName, metav1.DeleteOptions{}))
 	}()
-	c.await("a", "follow b", func(s leader.State) bool { return !s.Speaking && s.SpeakerAddress == "b:7946" })
+	c.await("a", "follow b", func(s leader.State) bool { return !s.Leading && s.LeaderAddress == "b:7946" })
 }
 
 func TestDeletedAndEditedLeasesAreRepairedWithNoChangeOfLeader(t *testing.T) {
@@ -210,7 +210,7 @@ func TestDeletedAndEditedLeasesAreRepairedWithNoChangeOfLeader(t *testing.T) {
 	_, err := c.leases.Patch(t.Context(), leader.LeaseName, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	must(t, err)
 	s := c.awaitRenewal("a")
-	if lease := c.get(leader.LeaseName); s.Reign != 1 || *lease.Spec.HolderIdentity != "a" || lease.Labels["team"] != "x" {
+	if lease := c.get(leader.LeaseName); s.LeaderEpoch != 1 || *lease.Spec.HolderIdentity != "a" || lease.Labels["team"] != "x" {
 		t.Errorf("a has %+v, and the Lease is %v", s, lease)
 	}
 }
@@ -219,9 +219,9 @@ func TestTheLeaderOutlastsItsAPIServerInTheSameEpoch(t *testing.T) {
 	c, _, b := pair(t)
 	b.stop() // Which replica a starting API server serves first is not up to Baton.
 	plane.StopAPIServer()
-	c.await("a", "lapse, still leading", func(s leader.State) bool { return s.Speaking && !s.Valid(clock.Now()) })
+	c.await("a", "lapse, still leading", func(s leader.State) bool { return s.Leading && !s.Valid(clock.Now()) })
 	must(t, plane.StartAPIServer(t.Context()))
-	if s := c.awaitRenewal("a"); s.Reign != 1 {
+	if s := c.awaitRenewal("a"); s.LeaderEpoch != 1 {
 		t.Errorf("after the outage a has %+v", s)
 	}
 	c.start("c")

@@ -31,21 +31,21 @@ type State struct {
 	// Registered is true once the other replicas can find this one.
 	Registered bool
 
-	// Speaking is true from when this replica takes the Lease until it releases it or learns that it has lost
+	// Leading is true from when this replica takes the Lease until it releases it or learns that it has lost
 	// it. It stays true while the API server is down.
-	Speaking bool
+	Leading bool
 
-	// Reign increases each time that this replica becomes the leader. While it stays the same, no other
+	// LeaderEpoch increases each time that this replica becomes the leader. While it stays the same, no other
 	// replica has been the leader, even if the Lease expired in between.
-	Reign uint64
+	LeaderEpoch uint64
 
 	// ValidUntil is when another replica might take over. A process can be frozen
 	// at any point, so compare it with the clock at each use.
 	ValidUntil clock.Time
 
-	// SpeakerAddress is the address of the last known leader, or "" if there is none. It is this replica's
+	// LeaderAddress is the address of the last known leader, or "" if there is none. It is this replica's
 	// own only while this replica is the leader.
-	SpeakerAddress string
+	LeaderAddress string
 
 	// Others are the other registered replicas as last seen, sorted by name. The slice is shared and must not
 	// be changed.
@@ -53,7 +53,7 @@ type State struct {
 }
 
 // Valid reports whether this replica is certain to be the only leader at now.
-func (s State) Valid(now clock.Time) bool { return s.Speaking && now < s.ValidUntil }
+func (s State) Valid(now clock.Time) bool { return s.Leading && now < s.ValidUntil }
 
 // Identity identifies one process of one replica.
 type Identity struct {
@@ -98,5 +98,5 @@ func (l Lease) holder() Identity {
 // Registration is a replica's own Lease.
 type Registration struct {
 	Replica
-	Bid Bid
+	Transfer TransferRequest
 }

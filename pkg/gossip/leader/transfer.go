@@ -17,23 +17,23 @@ const (
 
 // Fitness is how well placed a replica is to be the leader.
 type Fitness struct {
-	// Reach is how many voters the replica can reach.
-	Reach int `json:"reach"`
+	// ReachableVoters is how many voters the replica can reach.
+	ReachableVoters int `json:"reach"`
 	// Enforcing is true if the replica's webhook is connected. It breaks a tie in the number of voters.
 	Enforcing bool `json:"enforcing"`
 }
 
 // beats is a strict order, so two replicas never both want the Lease from each other.
 func (f Fitness) beats(other Fitness) bool {
-	if f.Reach != other.Reach {
-		return f.Reach > other.Reach
+	if f.ReachableVoters != other.ReachableVoters {
+		return f.ReachableVoters > other.ReachableVoters
 	}
 	return f.Enforcing && !other.Enforcing
 }
 
-// Bid asks the leader to transfer its leadership. A request is never withdrawn: it counts only while its
+// TransferRequest asks the leader to transfer its leadership. A request is never withdrawn: it counts only while its
 // Counter keeps changing. The zero value asks for nothing.
-type Bid struct {
+type TransferRequest struct {
 	Counter uint64  `json:"counter"`
 	Fitness Fitness `json:"standing"`
 }
@@ -50,41 +50,41 @@ type transfers struct {
 }
 
 type observedRequest struct {
-	Bid
+	TransferRequest
 	at      clock.Time // when the request last changed
 	changes int        // how many changes in a row each came within transferTTL of the one before
 }
 
 // due returns the request to make of the leader, or the zero value if there is none.
-func (t *transfers) due(now clock.Time, leader Record) Bid {
+func (t *transfers) due(now clock.Time, leader Record) TransferRequest {
 	if leader.Holder == (Identity{}) || !t.fitness.beats(leader.Fitness) {
 		t.outranked = Identity{}
-		return Bid{}
+		return TransferRequest{}
 	}
 	if t.outranked != leader.Holder {
 		t.outranked, t.outrankedAt = leader.Holder, now
 	}
 	// The seats of a leader that reaches no voter are about to expire, so there is no time to wait. Either
 	// this replica can renew them, or only its webhook can park the workloads.
-	if leader.Fitness.Reach > 0 && now.Sub(t.outrankedAt) < transferDelay {
-		return Bid{}
+	if leader.Fitness.ReachableVoters > 0 && now.Sub(t.outrankedAt) < transferDelay {
+		return TransferRequest{}
 	}
-	return Bid{Counter: t.counter + 1, Fitness: t.fitness}
+	return TransferRequest{Counter: t.counter + 1, Fitness: t.fitness}
 }
 
 // observe records the other replicas' current requests, and which of them have changed.
-func (t *transfers) observe(now clock.Time, requests map[string]Bid) {
+func (t *transfers) observe(now clock.Time, requests map[string]TransferRequest) {
 	observed := make(map[string]observedRequest, len(requests))
 	for name, request := range requests {
 		seen, known := t.observed[name]
 		switch {
-		case !known || request == (Bid{}):
-			seen = observedRequest{Bid: request}
-		case request == seen.Bid:
+		case !known || request == (TransferRequest{}):
+			seen = observedRequest{TransferRequest: request}
+		case request == seen.TransferRequest:
 		case now.Sub(seen.at) > transferTTL:
-			seen = observedRequest{Bid: request, at: now, changes: 1}
+			seen = observedRequest{TransferRequest: request, at: now, changes: 1}
 		default:
-			seen = observedRequest{Bid: request, at: now, changes: seen.changes + 1}
+			seen = observedRequest{TransferRequest: request, at: now, changes: seen.changes + 1}
 		}
 		observed[name] = seen
 	}

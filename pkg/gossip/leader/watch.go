@@ -25,7 +25,7 @@ type leaseSnapshot struct {
 
 // watch keeps the latest snapshot in the snapshots channel until ctx ends. It does not use an informer,
 // because after an outage an informer backs off for many times the Lease's duration.
-func (r *Speaker) watch(ctx context.Context) {
+func (r *Runner) watch(ctx context.Context) {
 	failures := failureLog{log: r.log, what: "watch the replicas' Leases"}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := r.listAndWatch(ctx); ctx.Err() == nil {
@@ -35,7 +35,7 @@ func (r *Speaker) watch(ctx context.Context) {
 }
 
 // listAndWatch sends snapshots until one watch ends.
-func (r *Speaker) listAndWatch(ctx context.Context) error {
+func (r *Runner) listAndWatch(ctx context.Context) error {
 	list, err := r.list(ctx)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (r *Speaker) listAndWatch(ctx context.Context) error {
 	return nil
 }
 
-func (r *Speaker) list(ctx context.Context) (*coordinationv1.LeaseList, error) {
+func (r *Runner) list(ctx context.Context) (*coordinationv1.LeaseList, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	list, err := r.leases.List(ctx, metav1.ListOptions{})
@@ -78,7 +78,7 @@ func (r *Speaker) list(ctx context.Context) (*coordinationv1.LeaseList, error) {
 }
 
 // sendSnapshot replaces any snapshot that has not been received yet.
-func (r *Speaker) sendSnapshot(leases map[string]*coordinationv1.Lease) {
+func (r *Runner) sendSnapshot(leases map[string]*coordinationv1.Lease) {
 	snapshot := leaseSnapshot{leader: leases[LeaseName]}
 	for _, object := range leases {
 		if registration, ok := parseRegistration(object); ok {

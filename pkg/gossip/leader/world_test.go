@@ -138,7 +138,7 @@ func (w *world) check() {
 		if !w.valid(r) {
 			continue
 		}
-		epoch := r.name + "/" + r.process + "/" + strconv.FormatUint(r.elector.State().Reign, 10)
+		epoch := r.name + "/" + r.process + "/" + strconv.FormatUint(r.elector.State().LeaderEpoch, 10)
 		switch i := slices.Index(w.epochs, epoch); {
 		case i < 0:
 			w.epochs = append(w.epochs, epoch)
@@ -156,7 +156,7 @@ func (w *world) delay() time.Duration { return time.Duration(w.random.Int64N(int
 func (w *world) serve(q *request) {
 	switch step := q.step; step.Action {
 	case leader.Register:
-		w.registrations[q.from.name] = leader.Registration{Replica: leader.Replica{Name: q.from.name, Address: q.from.name + ":7946"}, Bid: step.Bid}
+		w.registrations[q.from.name] = leader.Registration{Replica: leader.Replica{Name: q.from.name, Address: q.from.name + ":7946"}, Transfer: step.Transfer}
 		w.announce()
 	case leader.Create:
 		if q.refused = w.lease.UID != ""; !q.refused {
@@ -211,7 +211,7 @@ func (w *world) drive(r *replica) {
 		case !returned:
 			r.elector.Failed(now)
 		case q.refused:
-			r.elector.Refused(now)
+			r.elector.Conflicted(now)
 		case q.step.Action == leader.Register:
 			r.elector.Registered(now)
 		case q.step.Action == leader.Write:
@@ -231,13 +231,13 @@ func (w *world) drive(r *replica) {
 			r.elector.Notified(now, lease)
 		}
 	}
-	r.elector.SetStanding(r.fitness)
+	r.elector.SetFitness(r.fitness)
 	switch step := r.elector.Next(now); step.Action {
 	case leader.Wait:
 		if step.Until <= now {
 			w.t.Fatalf("at %s %s waits for a time that has passed", w.now, r.name)
 		}
-	case leader.Leave:
+	case leader.Deregister:
 		r.elector = nil
 		delete(w.registrations, r.name)
 		w.announce()

@@ -57,7 +57,7 @@ func BenchmarkSpread(b *testing.B) {
 				check(b, r.SetMembers(members))
 			}
 			for _, r := range replicas {
-				r.Speak()
+				r.Lead()
 				r.publish(nil)
 			}
 			for _, r := range replicas {

@@ -57,12 +57,12 @@ func TestACallThatTimesOutLeavesNoLaterCallOnTheDeadConnection(t *testing.T) {
 		if _, err := a.callWithin(200*time.Millisecond, "b", "echo", ""); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got %v, want a timeout", err)
 		}
-		if r := a.Reach()["b"]; r.OK || r.Err == "" || a.metric("baton_mesh_peer_reachable", "b") != 0 {
+		if r := a.Reachability()["b"]; r.OK || r.Err == "" || a.metric("baton_mesh_peer_reachable", "b") != 0 {
 			t.Errorf("after a timeout, the reach is %+v", r)
 		}
 		_, err := a.callText("b", "echo", "")
 		check(t, err)
-		if r := a.Reach()["b"]; !r.OK || a.metric("baton_mesh_peer_reachable", "b") != 1 {
+		if r := a.Reachability()["b"]; !r.OK || a.metric("baton_mesh_peer_reachable", "b") != 1 {
 			t.Errorf("after an answer, the reach is %+v", r)
 		}
 	})
@@ -92,8 +92,8 @@ func TestAnOldFailureDoesNotOverruleANewerContact(t *testing.T) {
 		eventually(t, "b is answering", func() bool { return slices.Contains(b.called(), "a sleep") })
 		f.path("a", "b").CutOpen()
 		a.waitAnswer(b)
-		if err := <-done; err == nil || !a.Reach()["b"].OK {
-			t.Errorf("the stuck call ended with %v, and the reach is %+v", err, a.Reach()["b"])
+		if err := <-done; err == nil || !a.Reachability()["b"].OK {
+			t.Errorf("the stuck call ended with %v, and the reach is %+v", err, a.Reachability()["b"])
 		}
 	})
 }
@@ -230,7 +230,7 @@ func TestDialsSlowDownWhenManyLinksAreInTrouble(t *testing.T) {
 		}
 		check(t, a.SetMembers(members))
 		start := time.Now()
-		a.Speak()
+		a.Lead()
 		throughout(3*time.Second, func() { a.waitAnswer(b) })
 		if dials, eager := hole.Accepted(), holes*int64(time.Since(start)/hedgeDelay); dials > eager/2 {
 			t.Errorf("a dialled %d times, and at full pace it would be %d", dials, eager)

@@ -109,7 +109,7 @@ func (f *fleet) start(name string) *replica {
 func (f *fleet) startLeader(name string) *replica {
 	r := f.start(name)
 	f.balance(r)
-	r.Speak()
+	r.Lead()
 	r.publish(values("name", name))
 	return r
 }
@@ -177,7 +177,7 @@ func (r *replica) addr() string { return r.listener.Addr().String() }
 
 func (r *replica) publish(changed map[string][]byte) {
 	r.t.Helper()
-	check(r.t, r.TryPublish(changed, nil))
+	check(r.t, r.Publish(changed, nil))
 }
 
 func (r *replica) onCall(ctx context.Context, from, kind string, body []byte) ([]byte, error) {

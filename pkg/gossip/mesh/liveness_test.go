@@ -59,7 +59,7 @@ func TestAKilledMemberIsSeenDeadAndItsStateIsLeftAlone(t *testing.T) {
 		b.neverSawDead("c")
 
 		b.forget()
-		b.Speak()
+		b.Lead()
 		b.waitAlive(false, "a")
 		b.waitAlive(true, "c")
 		b.waitState("a", "name", "a")
@@ -120,7 +120,7 @@ func TestTwoMembersThatMeetOnlyThroughAThirdStayAlive(t *testing.T) {
 				for _, ends := range cuts {
 					f.paths[ends].SetFaults(faults{Cut: true})
 				}
-				eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reach()["b"].OK })
+				eventually(t, "a knows that it cannot reach b", func() bool { return !a.Reachability()["b"].OK })
 				// Refuting suspicions would keep them alive too, so look for probes that raised none.
 				a.level.Set(slog.LevelDebug)
 				throughout(8*time.Second, func() {})
@@ -146,11 +146,11 @@ func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 	members := f.members("a")
 	members[1].Address = "b.fleet.test.:" + port
 	check(t, a.SetMembers(members))
-	a.Speak()
+	a.Lead()
 	a.publish(values("name", "a"))
 	a.waitAlive(false, "b")
 	eventually(t, "a reports the failed lookup", func() bool {
-		return strings.Contains(a.Reach()["b"].Err, "the name b.fleet.test. has no DNS record")
+		return strings.Contains(a.Reachability()["b"].Err, "the name b.fleet.test. has no DNS record")
 	})
 
 	names.Set("b.fleet.test", "127.0.0.1")
@@ -159,7 +159,7 @@ func TestAMemberJoinsOnceDNSWorksAndFollowsANewAddress(t *testing.T) {
 
 	moved := f.startReplica(Config{IdentityDir: f.dirs["b"], Listen: "127.0.0.2:" + port})
 	check(t, moved.SetMembers(f.members("b")))
-	moved.Speak()
+	moved.Lead()
 	b.kill()
 	names.Set("b.fleet.test", "127.0.0.2")
 	a.waitAnswer(moved)

@@ -19,8 +19,8 @@ import (
 // Peer is one entry of the fleet. Address is host:port. CABundle is as [identity.ParseCABundle] takes it.
 type Peer struct{ Name, Address, CABundle string }
 
-// Reach is the outcome of this replica's latest direct request to a member.
-type Reach struct {
+// Reachability is the outcome of this replica's latest direct request to a member.
+type Reachability struct {
 	OK  bool
 	Err string
 }
@@ -32,8 +32,8 @@ type peer struct {
 	packets chan struct{}         // a semaphore that limits the memberlist packets in flight
 
 	reachabilityMu sync.Mutex
-	reachability   *Reach    // nil until a request has been tried
-	recordedAt     time.Time // when reach was recorded
+	reachability   *Reachability // nil until a request has been tried
+	recordedAt     time.Time     // when reach was recorded
 }
 
 // SetMembers replaces the fleet. An invalid member is left out and named in the error, and the rest take
@@ -106,10 +106,10 @@ func (m *Mesh) currentPeers() map[string]*peer {
 	return m.peers
 }
 
-// Reach reports on each member that this replica has tried to contact. The leader tries them all; another
+// Reachability reports on each member that this replica has tried to contact. The leader tries them all; another
 // replica tries only those that it calls.
-func (m *Mesh) Reach() map[string]Reach {
-	all := map[string]Reach{}
+func (m *Mesh) Reachability() map[string]Reachability {
+	all := map[string]Reachability{}
 	for name, p := range m.currentPeers() {
 		p.reachabilityMu.Lock()
 		if p.reachability != nil {
@@ -123,7 +123,7 @@ func (m *Mesh) Reach() map[string]Reach {
 // recordReachability records the outcome of a request. A request that was stuck on an old connection can fail
 // after another has succeeded on a new one, and such a failure is ignored.
 func (m *Mesh) recordReachability(p *peer, tried time.Time, err error) {
-	r := Reach{OK: err == nil}
+	r := Reachability{OK: err == nil}
 	if err != nil {
 		r.Err = plain.Text(err.Error())
 	}

@@ -135,10 +135,10 @@ func (m *Mesh) Run(ctx context.Context) error {
 	return nil
 }
 
-// Speak makes this replica the leader: it answers calls, runs memberlist and publishes state. Each call
+// Lead makes this replica the leader: it answers calls, runs memberlist and publishes state. Each call
 // starts a new session, in which OnLiveness is called for every peer and OnState gets each peer's full state
 // as soon as it is reached. Peers keep this member's old state until it next publishes.
-func (m *Mesh) Speak() {
+func (m *Mesh) Lead() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.endSession()

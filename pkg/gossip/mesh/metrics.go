@@ -95,7 +95,7 @@ func (x *metrics) Describe(ch chan<- *prometheus.Desc) {
 func (x *metrics) Collect(ch chan<- prometheus.Metric) {
 	x.refused.Collect(ch)
 	x.dropped.Collect(ch)
-	for name, r := range x.mesh.Reach() {
+	for name, r := range x.mesh.Reachability() {
 		value := 0.0
 		if r.OK {
 			value = 1

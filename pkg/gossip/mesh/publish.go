@@ -32,13 +32,13 @@ type sendProgress struct {
 	verify  bool // the peer reported another version, so an empty delta is due
 }
 
-// TryPublish changes this member's state by one atomic batch, in which a nil value removes its key. It
+// Publish changes this member's state by one atomic batch, in which a nil value removes its key. It
 // copies what it keeps and never waits for the network. The state survives changes of leadership.
 // A batch that breaks a limit is dropped whole, with an error that wraps [ErrTooLarge].
 //
 // The members in urgent, or all of them if it is nil, are sent the batch at once. The others get it
 // within batchDelay, merged with any batches that follow.
-func (m *Mesh) TryPublish(changed map[string][]byte, urgent map[string]bool) error {
+func (m *Mesh) Publish(changed map[string][]byte, urgent map[string]bool) error {
 	// m.mu is held throughout, so that a peer that is added meanwhile cannot miss this change.
 	m.mu.RLock()
 	defer m.mu.RUnlock()

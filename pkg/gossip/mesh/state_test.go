@@ -14,7 +14,7 @@ func TestStateGoesWholeOnceAndThenAsDeltas(t *testing.T) {
 		f := newFleet(t, "a", "b")
 		a, b := f.start("a"), f.startLeader("b")
 		f.balance(a)
-		a.Speak()
+		a.Lead()
 		a.waitState("b", "name", "b")
 		b.waitListed("a")
 		if got := b.batchesOf("a"); len(got) != 0 {
@@ -123,7 +123,7 @@ func TestABatchPastALimitIsRefusedWhole(t *testing.T) {
 		}
 		for _, changed := range []map[string][]byte{{"v": value}, {strings.Repeat("k", MaxKey+1): {}}, heavy, many} {
 			changed["name"] = []byte("spoilt")
-			if err := a.TryPublish(changed, nil); !errors.Is(err, ErrTooLarge) {
+			if err := a.Publish(changed, nil); !errors.Is(err, ErrTooLarge) {
 				t.Errorf("got %v, want %v", err, ErrTooLarge)
 			}
 		}
@@ -138,7 +138,7 @@ func TestAMemberThatIsNotUrgentStillGetsEachChange(t *testing.T) {
 		a, b, c := f.startLeader("a"), f.startLeader("b"), f.startLeader("c")
 		c.waitState("a", "name", "a")
 		for _, value := range []string{"1", "2", "3"} {
-			check(t, a.TryPublish(values("x", value), map[string]bool{"b": true}))
+			check(t, a.Publish(values("x", value), map[string]bool{"b": true}))
 			b.waitState("a", "name", "a", "x", value)
 		}
 		c.waitState("a", "name", "a", "x", "3")

@@ -137,5 +137,5 @@ func (m *Mesh) closeUntrusted() {
 	}
 }
 
-// Expiry returns when the certificate that is in use expires.
-func (m *Mesh) Expiry() time.Time { return m.trustStore.Load().own.Chain[0].NotAfter }
+// CertificateExpiry returns when the certificate that is in use expires.
+func (m *Mesh) CertificateExpiry() time.Time { return m.trustStore.Load().own.Chain[0].NotAfter }

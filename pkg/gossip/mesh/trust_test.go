@@ -117,7 +117,7 @@ func TestWhoeverHasAPeersOldAddressIsToldNothing(t *testing.T) {
 		check(t, meshtest.NewCA("b").Issue("b").Write(dir))
 		staging := f.startReplica(Config{IdentityDir: dir})
 		_ = staging.SetMembers(f.members("b")) // It would accept a.
-		staging.Speak()
+		staging.Lead()
 
 		for server, why := range map[*replica]refusalReason{staging: reasonWrongCA, c: reasonWrongMember} {
 			f.path("a", "b").SetTargets(server.addr())

@@ -52,7 +52,7 @@ func (g Group) conditions() []condition {
 	conditions := []condition{g.available(), g.enforced(), trueUnless(SpecValid, "Invalid", g.SpecError)}
 	if !g.DNSOnly {
 		conditions = append(conditions, g.healthy(), g.failoverReady(), trueUnless(PolicyValid, "PolicyError", g.PolicyError),
-			trueUnless(InSync, "Differs", handover.Some(g.Differences)), trueUnless(WorkloadsMatch, "Missing", strings.Join(g.Missing, "; ")))
+			trueUnless(InSync, "Differs", handover.ListFew(g.Differences)), trueUnless(WorkloadsMatch, "Missing", strings.Join(g.Missing, "; ")))
 	}
 	if !g.DNSOnly && !g.Observe && g.WantsGuard {
 		conditions = append(conditions, g.guarded())
@@ -113,7 +113,7 @@ func (g Group) failoverReady() condition {
 		return condition{FailoverReady, false, string(g.Blocked.Reason), g.Blocked.Message}
 	}
 	if standbys := g.fitStandbys(); len(standbys) > 0 {
-		return condition{FailoverReady, true, "FitStandby", handover.Some(standbys) + " could take over"}
+		return condition{FailoverReady, true, "FitStandby", handover.ListFew(standbys) + " could take over"}
 	}
 	return condition{FailoverReady, false, string(handover.ReasonNoFitStandby), "no other cluster is live, healthy and fit"}
 }

@@ -31,10 +31,10 @@ type Fleet struct {
 	// Name is the Fleet's, and empty without one.
 	Name          string
 	Self, Replica string
-	// Vitals are this member's own, or nil.
-	Vitals *member.Vitals
-	Leader bool
-	Peers  []Peer
+	// Diagnostics are this member's own, or nil.
+	Diagnostics *member.Diagnostics
+	Leader      bool
+	Peers       []Peer
 	// SelfVotes reports whether the Fleet wants this member's vote.
 	SelfVotes bool
 	// Unsettled names the groups whose voters are not yet the wanted ones.
@@ -46,7 +46,7 @@ type Fleet struct {
 type Peer = member.Peer
 
 // addDiagnostics adds a member's diagnostics. current says that they still hold, and complete that it knows of every member.
-func addDiagnostics(m *v1alpha1.MemberStatus, v *member.Vitals, current, complete bool) {
+func addDiagnostics(m *v1alpha1.MemberStatus, v *member.Diagnostics, current, complete bool) {
 	if v == nil {
 		return
 	}
@@ -85,7 +85,7 @@ func (f Fleet) voters() (reached, all int) {
 func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 	s := v1alpha1.FleetStatus{Self: f.Self, Speaker: f.Replica, Conditions: slices.Clone(object.Status.Conditions)}
 	s.Members = []v1alpha1.MemberStatus{{Name: f.Self, State: "Reachable", Voter: f.SelfVotes}}
-	addDiagnostics(&s.Members[0], f.Vitals, true, true)
+	addDiagnostics(&s.Members[0], f.Diagnostics, true, true)
 	var differing []string
 	for _, p := range f.Peers {
 		m := v1alpha1.MemberStatus{Name: p.Name, Voter: p.Voter, Message: cleanMessage(p.Error)}
@@ -99,7 +99,7 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 		default:
 			m.State = "Down"
 		}
-		addDiagnostics(&m, p.Vitals, p.Alive && !p.Uncalled, !p.Differs)
+		addDiagnostics(&m, p.Diagnostics, p.Alive && !p.Uncalled, !p.Differs)
 		if p.Uncalled && p.Reachable {
 			m.Unreached = []v1alpha1.Unreached{{Name: f.Self, Cause: "its calls do not arrive"}}
 		}
@@ -114,10 +114,10 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 	}
 	unsettled := ""
 	if len(f.Unsettled) > 0 {
-		unsettled = "keep the old voters running, as they still count for " + handover.Some(f.Unsettled)
+		unsettled = "keep the old voters running, as they still count for " + handover.ListFew(f.Unsettled)
 	}
 	setConditions(&s.Conditions, object.Generation, []condition{
-		f.quorum(), trueUnless(SpecValid, "Invalid", f.SpecError), trueUnless(InSync, "Differs", handover.Some(differing)),
+		f.quorum(), trueUnless(SpecValid, "Invalid", f.SpecError), trueUnless(InSync, "Differs", handover.ListFew(differing)),
 		trueUnless(VotersSettled, "Changing", unsettled), trueUnless(StoreValid, "StoreError", f.StoreError),
 	})
 	return s

@@ -13,7 +13,7 @@ import (
 // observed do not count once the group is enforced.
 //
 //nolint:gosec // Numbers and terms are below 2^53.
-func History(g *v1alpha1.FailoverGroup) (past handover.Past) {
+func History(g *v1alpha1.FailoverGroup) (past handover.StoredHistory) {
 	if g.Status.Mode != g.Spec.Mode {
 		return past
 	}

@@ -61,13 +61,13 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		if p.Voter || f.Leader {
 			s.gauge(peerDesc, boolToInt(p.Reachable), f.Replica, p.Name)
 		}
-		if p.Vitals != nil && f.Leader {
-			s.add(expiryDesc, prometheus.GaugeValue, float64(p.Vitals.Expires), p.Name)
+		if p.Diagnostics != nil && f.Leader {
+			s.add(expiryDesc, prometheus.GaugeValue, float64(p.Diagnostics.Expires), p.Name)
 		}
 	}
-	if f.Leader && f.Vitals != nil {
+	if f.Leader && f.Diagnostics != nil {
 		workloads := 0
-		for _, g := range f.Vitals.MissingGroups {
+		for _, g := range f.Diagnostics.MissingGroups {
 			workloads += int(g.Count)
 		}
 		s.gauge(missingDesc, workloads)

@@ -78,7 +78,7 @@ func (f *File) Save(_ context.Context, data []byte) error {
 	found, err := f.read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrCorrupt):
-		err = fmt.Errorf("%w: %w", ErrDeposed, err)
+		err = fmt.Errorf("%w: %w", ErrClaimLost, err)
 	case err != nil:
 		return err
 	default:

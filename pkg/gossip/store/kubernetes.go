@@ -96,7 +96,7 @@ func (k *Kubernetes) Save(ctx context.Context, data []byte) error {
 	if k.writer == nil {
 		return errUnclaimed
 	}
-	retriable := func(err error) bool { return isWriteConflict(err) && !errors.Is(err, ErrDeposed) }
+	retriable := func(err error) bool { return isWriteConflict(err) && !errors.Is(err, ErrClaimLost) }
 	err := retry.OnError(retry.DefaultRetry, retriable, func() error {
 		err := k.write(ctx, k.writer, k.last, data)
 		if isWriteConflict(err) {
@@ -106,7 +106,7 @@ func (k *Kubernetes) Save(ctx context.Context, data []byte) error {
 		}
 		return err
 	})
-	if errors.Is(err, ErrDeposed) {
+	if errors.Is(err, ErrClaimLost) {
 		k.writer = nil
 	}
 	return err
@@ -118,11 +118,11 @@ func (k *Kubernetes) resolveConflict(ctx context.Context) error {
 	object, found, err := k.read(ctx)
 	switch {
 	case apierrors.IsNotFound(err), errors.Is(err, ErrCorrupt):
-		return fmt.Errorf("%w: %w", ErrDeposed, err)
+		return fmt.Errorf("%w: %w", ErrClaimLost, err)
 	case err != nil:
 		return err
 	case object.UID != k.last.UID:
-		return fmt.Errorf("%w: %s was deleted and made again", ErrDeposed, k.name)
+		return fmt.Errorf("%w: %s was deleted and made again", ErrClaimLost, k.name)
 	}
 	if err := k.writer.check(found); err != nil {
 		return err

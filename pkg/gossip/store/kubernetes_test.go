@@ -94,7 +94,7 @@ func (n *faultyNetwork) RoundTrip(r *http.Request) (*http.Response, error) {
 // saveLate makes a Save time out, and returns a function that delivers it and wants the given status.
 func (n *faultyNetwork) saveLate(t *testing.T, s store.Store, data string) func(int) {
 	n.delay = true
-	if err := s.Save(t.Context(), []byte(data)); err == nil || errors.Is(err, store.ErrDeposed) {
+	if err := s.Save(t.Context(), []byte(data)); err == nil || errors.Is(err, store.ErrClaimLost) {
 		t.Fatalf("a Save that timed out returned %v", err)
 	}
 	return func(want int) {
@@ -159,7 +159,7 @@ func TestAConfigMapRecreatedFromABackupIsAnotherStore(t *testing.T) {
 	m.remove()
 	restored, err := configMaps().Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: backup.Name}, BinaryData: backup.BinaryData}, metav1.CreateOptions{})
 	must(t, err)
-	wantErr(t, "saving", s.Save(t.Context(), nil), store.ErrDeposed)
+	wantErr(t, "saving", s.Save(t.Context(), nil), store.ErrClaimLost)
 	if got := claim(t, s); got.UID != string(restored.UID) || string(got.Data) != "votes" {
 		t.Errorf("got %+v, want the restored object's UID and data", got)
 	}
@@ -211,7 +211,7 @@ func TestWatchFollowsForwardsThroughOutageDamageAndDeletion(t *testing.T) {
 	await("20")
 	plane.StopAPIServer()
 	await("unreachable")
-	if err := s.Save(ctx, []byte("21")); err == nil || errors.Is(err, store.ErrDeposed) {
+	if err := s.Save(ctx, []byte("21")); err == nil || errors.Is(err, store.ErrClaimLost) {
 		t.Errorf("saving during an outage: %v", err)
 	}
 	must(t, plane.StartAPIServer(ctx))

@@ -20,9 +20,9 @@ import (
 )
 
 var (
-	// ErrDeposed means that the store is not as this writer left it. The writer must discard what it holds in
+	// ErrClaimLost means that the store is not as this writer left it. The writer must discard what it holds in
 	// memory, and claim the store before it saves again.
-	ErrDeposed = errors.New("the store is no longer this writer's")
+	ErrClaimLost = errors.New("the store is no longer this writer's")
 
 	// ErrCorrupt means that the store exists and cannot be read. The error names
 	// the cause and the remedy.
@@ -57,7 +57,7 @@ type Store interface {
 	Save(ctx context.Context, data []byte) error
 }
 
-var errUnclaimed = fmt.Errorf("%w: it has not been claimed", ErrDeposed)
+var errUnclaimed = fmt.Errorf("%w: it has not been claimed", ErrClaimLost)
 
 // writerState is what a writer knows about its own writes since it claimed the store.
 type writerState struct {
@@ -81,9 +81,9 @@ func (w *writerState) next(data []byte) ([]byte, error) {
 func (w *writerState) check(found envelope) error {
 	switch {
 	case found.claim != w.claim:
-		return fmt.Errorf("%w: it bears another writer's claim", ErrDeposed)
+		return fmt.Errorf("%w: it bears another writer's claim", ErrClaimLost)
 	case found.writes < w.confirmed:
-		return fmt.Errorf("%w: it was rolled back from write %d to write %d", ErrDeposed, w.confirmed, found.writes)
+		return fmt.Errorf("%w: it was rolled back from write %d to write %d", ErrClaimLost, w.confirmed, found.writes)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func TestDataAndUIDOutlastTheWriterButNotTheStore(t *testing.T) {
 		if got, err := s.Load(t.Context()); err != nil || got.UID != "" || got.Data != nil {
 			t.Fatalf("an absent store loads as %+v, %v", got, err)
 		}
-		wantErr(t, "saving before claiming", s.Save(t.Context(), nil), store.ErrDeposed)
+		wantErr(t, "saving before claiming", s.Save(t.Context(), nil), store.ErrClaimLost)
 		first := claim(t, s)
 		if first.UID == "" || len(first.Data) != 0 {
 			t.Fatalf("a new store is %+v", first)
@@ -87,7 +87,7 @@ func TestAnEarlierWriterCannotSaveAfterAClaim(t *testing.T) {
 		old := saved(t, m.open(), "old")
 		next := m.open()
 		claim(t, next)
-		wantErr(t, "saving", old.Save(t.Context(), []byte("late")), store.ErrDeposed)
+		wantErr(t, "saving", old.Save(t.Context(), []byte("late")), store.ErrClaimLost)
 		wantData(t, next, "old")
 		must(t, next.Save(t.Context(), []byte("new")))
 	})
@@ -100,13 +100,13 @@ func TestAWriterNoticesARollbackOrADeletionAndMayClaimAgain(t *testing.T) {
 		must(t, s.Save(t.Context(), []byte("2")))
 		latest := m.read()
 		m.write(backup)
-		wantErr(t, "saving after a rollback", s.Save(t.Context(), []byte("3")), store.ErrDeposed)
+		wantErr(t, "saving after a rollback", s.Save(t.Context(), []byte("3")), store.ErrClaimLost)
 		m.write(latest)
-		wantErr(t, "saving after losing the claim", s.Save(t.Context(), []byte("3")), store.ErrDeposed)
+		wantErr(t, "saving after losing the claim", s.Save(t.Context(), []byte("3")), store.ErrClaimLost)
 
 		saved(t, s, "4")
 		m.remove()
-		wantErr(t, "saving after a deletion", s.Save(t.Context(), []byte("5")), store.ErrDeposed)
+		wantErr(t, "saving after a deletion", s.Save(t.Context(), []byte("5")), store.ErrClaimLost)
 		wantData(t, s, "")
 	})
 }
@@ -123,7 +123,7 @@ func TestADamagedStoreIsNeitherNewNorOverwritten(t *testing.T) {
 				damaged := damage(m.read())
 				m.write(damaged)
 				err := s.Save(t.Context(), []byte("more"))
-				wantErr(t, "Save", err, store.ErrDeposed)
+				wantErr(t, "Save", err, store.ErrClaimLost)
 				wantErr(t, "Save", err, store.ErrCorrupt)
 				_, err = s.Load(t.Context())
 				wantErr(t, "Load", err, store.ErrCorrupt)

@@ -89,7 +89,7 @@ func (m Mutator) Handle(ctx context.Context, req admission.Request) admission.Re
 func (m Mutator) admitWorkload(req admission.Request, k *workload.Kind) admission.Response {
 	u := workload.Trim(k, string(req.Object.Raw))
 	u.SetNamespace(req.Namespace)
-	w := workload.Write{New: workload.Read(k, u), Labelled: m.Cache.WorkloadCount()}
+	w := workload.Write{New: workload.Read(k, u), WorkloadCount: m.Cache.WorkloadCount()}
 	manager := gjson.GetBytes(req.Options.Raw, "fieldManager").Str
 	fromReconciler := manager == workload.ManagerSweep || manager == workload.ManagerLapse
 	if req.Operation == admissionv1.Update {
@@ -105,14 +105,14 @@ func (m Mutator) admitWorkload(req admission.Request, k *workload.Kind) admissio
 			}
 			w.Restated = workload.Restates(k, &old, &updated, manager)
 		}
-	} else if k.Once && w.New.Owned() {
+	} else if k.RunsToCompletion && w.New.Owned() {
 		return m.admitJob(w.New)
 	}
 	w.Autoscaler = m.Cache.Autoscaler(w.New.Ref)
 
 	desired := m.desired(w.New.Group, manager)
 	if !fromReconciler {
-		w.Held = m.isHeld(w.Old, desired)
+		w.PodsGated = m.isHeld(w.Old, desired)
 		m.addGuardFaults(&w, desired, req)
 	}
 	d := workload.Decide(w, desired)

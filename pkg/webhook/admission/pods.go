@@ -46,12 +46,12 @@ func (m Mutator) admitPod(ctx context.Context, req admission.Request) admission.
 
 	needsGuard := desired.RequiresGuard(o) && !guard.OptsOut(pod.Annotations[workload.AnnotationGuard])
 	action, why := desired.AdmitPod(o, workload.NewPod{
-		RunsToEnd: workload.RunsToEnd(pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard, Presence: m.Cache.PresenceOf(o),
+		RunsToCompletion: workload.RunsToCompletion(pod), Bound: pod.Spec.NodeName != "", Guarded: needsGuard, Presence: m.Cache.PresenceOf(o),
 	})
 	if action == workload.RefusePod {
 		return admission.Denied(fmt.Sprintf("%s is in group %s, and may not run in this cluster because %s", thisPodOf(o), o.Group, why))
 	}
-	if desired.Admits(o) {
+	if desired.AllowsNamespace(o) {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, workload.LabelMember, o.Group)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, workload.AnnotationWorkload, o.Origin())
 	}

@@ -36,7 +36,7 @@ func (m Mutator) admitScale(ctx context.Context, req admission.Request, k *workl
 	var d workload.Decision
 	decide := func(o *workload.Object) workload.Decision {
 		desired := m.desired(o.Group, "")
-		d = workload.Decide(workload.Write{Old: o, New: o.With(asked), Restated: true, Autoscaler: m.Cache.Autoscaler(o.Ref), Held: m.isHeld(o, desired)}, desired)
+		d = workload.Decide(workload.Write{Old: o, New: o.WithValue(asked), Restated: true, Autoscaler: m.Cache.Autoscaler(o.Ref), PodsGated: m.isHeld(o, desired)}, desired)
 		if d.Saved == o.Saved {
 			return workload.Decision{Value: o.Value, Saved: o.Saved}
 		}

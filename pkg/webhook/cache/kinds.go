@@ -235,7 +235,7 @@ func completeFromCRD(k workload.Kind, crd *apiextensionsv1.CustomResourceDefinit
 	version := crd.Spec.Versions[i]
 	subresources := cmp.Or(version.Subresources, &apiextensionsv1.CustomResourceSubresources{})
 	k.Version, k.Kind = version.Name, crd.Spec.Names.Kind
-	k.Scale = k.Counted() && subresources.Scale != nil && subresources.Scale.SpecReplicasPath == "."+k.Field.String()
+	k.Scale = k.HasReplicas() && subresources.Scale != nil && subresources.Scale.SpecReplicasPath == "."+k.Field.String()
 	if k.Schedule != nil && subresources.Status != nil {
 		k.Schedule = new(*k.Schedule)
 		k.Schedule.Subresource = "status"

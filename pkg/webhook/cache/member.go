@@ -69,7 +69,7 @@ func (m GroupMember) JobPending(job Child) bool {
 
 // SlotProgress returns how far a schedule has got; see workload.Object.Progress.
 // It counts the Jobs too, as the controller creates a Job before it stores the slot.
-func (m GroupMember) SlotProgress(final bool) workload.Progress {
+func (m GroupMember) SlotProgress(final bool) workload.ScheduleProgress {
 	var jobs []workload.SlotJob
 	for _, c := range m.Children {
 		if c.State == workload.SlotPending && m.JobStarted(c.Ref) {

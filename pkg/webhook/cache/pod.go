@@ -61,7 +61,7 @@ func readPod(p *corev1.Pod) *Pod {
 		Namespace: p.Namespace, Name: p.Name, UID: p.UID, Labels: p.Labels, Created: p.CreationTimestamp.Time,
 		Owner: workload.OwnerOf(p), OwnerUID: identity.controller, baseName: identity.baseName,
 		MemberOf: p.Labels[workload.LabelMember], Origin: p.Annotations[workload.AnnotationWorkload],
-		Gated: IsGated(p), RunsToEnd: workload.RunsToEnd(p), Guard: inject.ReadGuardStatus(p),
+		Gated: IsGated(p), RunsToEnd: workload.RunsToCompletion(p), Guard: inject.ReadGuardStatus(p),
 		Ready: ready.Status == corev1.ConditionTrue, ReadyAt: ready.LastTransitionTime.Time,
 		finished: p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}

@@ -29,7 +29,7 @@ type labelWrite struct {
 // reconcileLabels keeps Baton's label on the pods of an exclusive member, and takes it off those of any other.
 // It releases a guard only when the user has said that the pod is not to have one.
 func (p *pass) reconcileLabels(m cache.GroupMember, desired workload.DesiredState) {
-	w, exclusive := p.cfg.Writer, desired.Stops(m.Object)
+	w, exclusive := p.cfg.Writer, desired.MustStop(m.Object)
 	for _, pod := range m.AllPods() {
 		switch {
 		case hasLeft(m, pod, desired):
@@ -40,7 +40,7 @@ func (p *pass) reconcileLabels(m cache.GroupMember, desired workload.DesiredStat
 				origin = m.Origin()
 			}
 			p.queueLabelWrite(pod.UID, func(ctx context.Context) error { return w.AddToGroup(ctx, pod, m.Group, origin) })
-		case pod.Guard.Armed() && !pod.Terminating() && desired.Admits(m.Object) && !desired.Guards(m.Object) && m.FormerWorkload == nil:
+		case pod.Guard.Armed() && !pod.Terminating() && desired.AllowsNamespace(m.Object) && !desired.WantsGuard(m.Object) && m.FormerWorkload == nil:
 			p.queueLabelWrite(pod.UID, func(ctx context.Context) error { return w.ReleaseGuard(ctx, pod) })
 		}
 	}
@@ -57,8 +57,8 @@ func hasLeft(m cache.GroupMember, pod *cache.Pod, desired workload.DesiredState)
 	if m.Loose() {
 		return m.Settings.Leave && !pod.HasGroupLabel()
 	}
-	enforces := desired.Admits(m.Object) && !desired.Verdict.Rules.Observe
-	return pod.MemberOf != "" && !desired.Stops(m.Object) && (enforces || pod.MemberOf != m.Group)
+	enforces := desired.AllowsNamespace(m.Object) && !desired.Verdict.Rules.Observe
+	return pod.MemberOf != "" && !desired.MustStop(m.Object) && (enforces || pod.MemberOf != m.Group)
 }
 
 // lacksLabel reports whether a pod of an exclusive member should be given Baton's label for the member's group.

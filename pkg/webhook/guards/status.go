@@ -61,7 +61,7 @@ func (p *pass) checkGroup(group cache.Group) Status {
 		}
 	}
 	for _, m := range group.Members {
-		if g.desired.Stops(m.Object) && !m.Finished {
+		if g.desired.MustStop(m.Object) && !m.Finished {
 			g.checkMember(m)
 		}
 	}
@@ -106,7 +106,7 @@ func (g *groupCheck) checkMember(m cache.GroupMember) {
 			g.status.UnguardedGrace = max(g.status.UnguardedGrace, pod.Grace)
 		}
 	}
-	if !g.desired.Guards(m.Object) {
+	if !g.desired.WantsGuard(m.Object) {
 		return
 	}
 	namespace, runs, required := m.Ref.Namespace, g.desired.Action(m.Object) == contract.Run, g.desired.RequiresGuard(m.Object)

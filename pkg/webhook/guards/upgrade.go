@@ -46,7 +46,7 @@ func (c *Controller) newAllowances() *corev1.ConfigMap {
 	for _, g := range c.listGroups() {
 		for _, m := range g.Members {
 			a := verdicts.StoredAllowance{Group: g.Name, Workload: m.Key}
-			a.OnStandby, a.Unguarded = ranOnStandby(m, g.Desired), g.Desired.Guards(m.Object) && c.cannotBeGuarded(m)
+			a.OnStandby, a.Unguarded = ranOnStandby(m, g.Desired), g.Desired.WantsGuard(m.Object) && c.cannotBeGuarded(m)
 			if a.Allowance == (workload.Allowance{}) {
 				continue
 			}

@@ -36,7 +36,7 @@ type diagnosis struct {
 // cause says why the pods of a workload that should run do not, or is empty. It adds the workload to diagnoses if there is room.
 func (p *pass) cause(m member, w contract.Workload, diagnoses map[string]*diagnosis) string {
 	jobPending := w.Scheduled && slices.ContainsFunc(m.Children, func(job cache.Child) bool { return job.Active && m.JobPending(job) }) ||
-		m.Kind.Once && w.Running && !m.Loose() && !p.cfg.Cache.Member(m.Object).JobStarted(m.Ref)
+		m.Kind.RunsToCompletion && w.Running && !m.Loose() && !p.cfg.Cache.Member(m.Object).JobStarted(m.Ref)
 	if w.Ready && !jobPending || len(diagnoses) == maxDiagnoses {
 		return ""
 	}

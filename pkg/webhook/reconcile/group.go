@@ -43,7 +43,7 @@ type group struct {
 	// skipped has the latest cron slots that were given up. Reports share it, so it is never changed in place.
 	skipped []contract.Skip
 	// pendingMarks has, by workload key, each mark that skips slots and has not been seen stored.
-	pendingMarks map[string]workload.Mark
+	pendingMarks map[string]workload.ScheduleMark
 	// diagnoses has, by workload key, what is known of the first few workloads that should run and do not.
 	diagnoses map[string]*diagnosis
 	// verified is true for the loose members whose pods are known to belong to no other workload.
@@ -81,7 +81,7 @@ type round struct {
 }
 
 func newGroup(name string) *group {
-	return &group{name: name, tasks: map[string]*round{}, failures: map[string]*failure{}, pendingMarks: map[string]workload.Mark{}}
+	return &group{name: name, tasks: map[string]*round{}, failures: map[string]*failure{}, pendingMarks: map[string]workload.ScheduleMark{}}
 }
 
 // reconcile makes a pass over a group if one is due, and queues the group again for its next pass or its lapse.

@@ -35,7 +35,7 @@ func (p *pass) notePresences() {
 			c.SetPresence(m.Key, workload.NeverSeen)
 		case desired.Stopping() && !desired.Draining && desired.Exclusive(m.Object):
 			c.SetPresence(m.Key, workload.HeldHere)
-		case desired.Releases(m.Object, c.Presence(m.GroupMember)), !desired.Decided(m.Object) && c.Presence(m.GroupMember) == workload.RunsHere:
+		case desired.MayUngate(m.Object, c.Presence(m.GroupMember)), !desired.Decided(m.Object) && c.Presence(m.GroupMember) == workload.RunsHere:
 			c.SetPresence(m.Key, workload.RunsHere)
 		}
 	}
@@ -43,7 +43,7 @@ func (p *pass) notePresences() {
 
 // releaseGatedPods removes the scheduling gate from the pods that may run.
 func (p *pass) releaseGatedPods(m member) {
-	if len(m.GatedPods) == 0 || m.Relabelled || p.unverified(m) || !p.desired.Releases(m.Object, p.cfg.Cache.Presence(m.GroupMember)) {
+	if len(m.GatedPods) == 0 || m.Relabelled || p.unverified(m) || !p.desired.MayUngate(m.Object, p.cfg.Cache.Presence(m.GroupMember)) {
 		return
 	}
 	w := p.cfg.Writer

@@ -45,7 +45,7 @@ func (p *pass) reconcileWorkload(m member) {
 		t := p.markTask(o, mark)
 		t.key = "mark " + o.Key
 		p.start(t)
-		mark = workload.Mark{}
+		mark = workload.ScheduleMark{}
 	}
 	switch outcome := p.desired.OutcomePatch(o); {
 	case decision.Value != o.Value && p.desired.Action(o) != contract.Run:

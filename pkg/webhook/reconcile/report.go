@@ -36,7 +36,7 @@ func (p *pass) report() contract.Report {
 	r.Workloads = slices.Grow(r.Workloads, len(p.members))
 	diagnoses := map[string]*diagnosis{}
 	for _, m := range p.members {
-		if !p.desired.Admits(m.Object) || !m.HasCopies() && !m.Relabelled {
+		if !p.desired.AllowsNamespace(m.Object) || !m.HasCopies() && !m.Relabelled {
 			continue
 		}
 		w := p.describe(m, r.Stopped)
@@ -128,7 +128,7 @@ func (p *pass) problemOf(m member) (reason, message string) {
 	}
 	switch {
 	case m.Relabelled:
-	case !desired.Admits(o):
+	case !desired.AllowsNamespace(o):
 		return "NamespaceNotAllowed", "its namespace is not in spec.namespaces, so it is neither parked nor restored"
 	case desired.Tolerates(o) && desired.Decided(o):
 		return "RunsOnStandby", "it has run on this standby since before Baton was upgraded; stop it with kubectl baton park, or remove its label"

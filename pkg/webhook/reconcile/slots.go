@@ -14,7 +14,7 @@ import (
 const skipMemory = 24 * time.Hour
 
 // markTask stores a mark as a schedule's last run, so that its controller runs no slot up to the mark.
-func (p *pass) markTask(o *workload.Object, mark workload.Mark) task {
+func (p *pass) markTask(o *workload.Object, mark workload.ScheduleMark) task {
 	if mark.Skipped.Count > 0 && p.tasks[o.Key] == nil {
 		p.pendingMarks[o.Key] = mark
 	}

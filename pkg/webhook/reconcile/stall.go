@@ -43,10 +43,10 @@ func (p *pass) findActiveJob() (name string) {
 			}
 		}
 		if m.Loose() {
-			if m.Kind.Once && slices.ContainsFunc(m.LivePods, func(pod *cache.Pod) bool { return pod.Active }) {
+			if m.Kind.RunsToCompletion && slices.ContainsFunc(m.LivePods, func(pod *cache.Pod) bool { return pod.Active }) {
 				name = cmp.Or(name, m.Key)
 			}
-		} else if m.Kind.Once && m.Running() && p.progresses(m, m.Ref) {
+		} else if m.Kind.RunsToCompletion && m.Running() && p.progresses(m, m.Ref) {
 			name = cmp.Or(name, m.Key)
 		}
 		if m.Runs > 0 {

@@ -132,7 +132,7 @@ func deleteKey(pod *cache.Pod) string { return "delete " + podKey(pod) }
 
 // stopJobTask ends one of o's Jobs. unstarted means that it is a cron slot's Job, and that none of its containers has started.
 func (p *pass) stopJobTask(o *workload.Object, job workload.Ref, unstarted bool) task {
-	w, message := p.cfg.Writer, fmt.Sprintf("Stopped Job %s because %s", job.Name, p.desired.Why(o))
+	w, message := p.cfg.Writer, fmt.Sprintf("Stopped Job %s because %s", job.Name, p.desired.WhyParked(o))
 	var unstartedAt time.Time
 	if unstarted {
 		unstartedAt = p.Now

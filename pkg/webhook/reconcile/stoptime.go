@@ -46,9 +46,9 @@ func (p *pass) stopTime(status guards.Status) time.Duration {
 			unguarded = max(unguarded, grace)
 		}
 		// A parked workload counts too, as a cluster may be cut off while it restores it.
-		if p.desired.Stops(m.Object) {
+		if p.desired.MustStop(m.Object) {
 			writes++
-			if !p.desired.Guards(m.Object) { // A guarded pod stops in time whenever it is deleted.
+			if !p.desired.WantsGuard(m.Object) { // A guarded pod stops in time whenever it is deleted.
 				writes += int64(m.Pods())
 			}
 		}

@@ -77,7 +77,7 @@ func (t *Tracker) Groups() []string { return t.cfg.Gossip.Names() }
 
 // Lease returns a group's lease, or nil if nothing limits how long the group may run.
 func (t *Tracker) Lease(group string) *contract.Lease {
-	v, _ := t.cfg.Gossip.Group(group)
+	v, _ := t.cfg.Gossip.Verdict(group)
 	return v.Lease
 }
 
@@ -96,7 +96,7 @@ func (t *Tracker) IsLeader() bool { return t.role() == workload.Leader }
 func (t *Tracker) Allowances() *Allowances { return t.allowances.Load() }
 
 func (t *Tracker) desired(group string, role workload.ReplicaRole) (d workload.DesiredState) {
-	if v, known := t.cfg.Gossip.Group(group); known {
+	if v, known := t.cfg.Gossip.Verdict(group); known {
 		d = workload.NewDesiredState(v, role, clock.Now())
 		d.Now, d.RemoteCopies = time.Now(), &t.remote
 	}
@@ -108,7 +108,7 @@ func (t *Tracker) desired(group string, role workload.ReplicaRole) (d workload.D
 
 func (t *Tracker) onChange(c verdictrpc.Change) {
 	for _, name := range c.Groups {
-		v, _ := t.cfg.Gossip.Group(name)
+		v, _ := t.cfg.Gossip.Verdict(name)
 		t.remote.set(name, v)
 	}
 	t.synced.Store(t.cfg.Gossip.Synced())
@@ -120,7 +120,7 @@ func (t *Tracker) onChange(c verdictrpc.Change) {
 	t.cfg.OnLeases(c.Leases...)
 }
 
-func (t *Tracker) gossipLeads() bool { return t.cfg.Gossip.Replica().Speaker }
+func (t *Tracker) gossipLeads() bool { return t.cfg.Gossip.Replica().Leader }
 
 func (t *Tracker) role() workload.ReplicaRole {
 	switch now := clock.Now(); {

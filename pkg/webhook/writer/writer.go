@@ -69,7 +69,7 @@ func (w *Writer) SetJobOutcome(ctx context.Context, o *workload.Object, patch []
 }
 
 // SetMark stores a mark as a schedule's last run.
-func (w *Writer) SetMark(ctx context.Context, o *workload.Object, mark workload.Mark) error {
+func (w *Writer) SetMark(ctx context.Context, o *workload.Object, mark workload.ScheduleMark) error {
 	marked, err := w.mergePatch(ctx, "mark", workload.ManagerDirect, o, o.Kind.Schedule.Subresource, mark.Patch(o))
 	if err == nil && !marked.LastRun.Equal(mark.Time) {
 		return kube.ErrUndone
