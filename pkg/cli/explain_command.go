@@ -63,7 +63,7 @@ func explain(out io.Writer, group *v1alpha1.FailoverGroup, stale string) error {
 
 	for _, c := range status.Clusters {
 		fmt.Fprintf(table, "\n%s (%s), rank %s: %s\n", policy.Clip(c.Name), cmp.Or(policy.Clip(c.Phase), "silent"), rankText(c.Rank > 0, int(c.Rank)), policy.Clip(c.Reason))
-		writeJudgement(table, "  ", policy.HealthResult{Unhealthy: c.Unhealthy, Unfit: c.Unfit})
+		writeHealthResult(table, "  ", policy.HealthResult{Unhealthy: c.Unhealthy, Unfit: c.Unfit})
 		for _, check := range c.Checks {
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", policy.Clip(check.Name), policy.Clip(check.Result), policy.Clip(check.Message))
 		}
@@ -94,7 +94,7 @@ func rankText(eligible bool, rank int) string {
 	return strconv.Itoa(rank)
 }
 
-func writeJudgement(out io.Writer, indent string, j policy.HealthResult) {
+func writeHealthResult(out io.Writer, indent string, j policy.HealthResult) {
 	for _, message := range j.Unhealthy {
 		fmt.Fprintf(out, "%sUnhealthy: %s\n", indent, policy.Clip(message))
 	}

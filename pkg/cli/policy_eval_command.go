@@ -191,6 +191,6 @@ func (e *evaluation) evalHealth(p *policy.Policy, text []byte) error {
 	if len(judgement.Unhealthy)+len(judgement.Unfit) == 0 {
 		fmt.Fprintln(e.cmd.OutOrStdout(), "Healthy and fit")
 	}
-	writeJudgement(e.cmd.OutOrStdout(), "", judgement)
+	writeHealthResult(e.cmd.OutOrStdout(), "", judgement)
 	return nil
 }

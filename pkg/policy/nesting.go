@@ -7,7 +7,7 @@ const maxDepth = 100
 
 // checkNesting refuses a module that the compiler would never finish. Its type
 // checker writes every value out in full and cannot be interrupted, so sixty
-// lines of the form b := [a, a] would hold it for ever.
+// lines that each double a value, as b := [a, a] does, would hang it.
 func checkNesting(module *ast.Module) error {
 	global := newScope(nil)
 	for _, imported := range module.Imports {

@@ -21,7 +21,8 @@ import (
 
 const fleetPollInterval = 2 * time.Second
 
-// Witness is a member that votes and runs nothing. It needs no Kubernetes.
+// Witness is a fleet member that votes on which cluster may run each group, and runs no workloads itself.
+// It gives two clusters a third vote, and needs no Kubernetes.
 type Witness struct {
 	Standalone
 	config fleet.Witness
@@ -66,7 +67,7 @@ func (w *Witness) Run(ctx context.Context) (err error) {
 func (w *Witness) Ready() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.member.Leading() {
+	if !w.member.Leading() { // A witness has one replica, which leads once it has locked the state file.
 		return errors.Join(errors.New("the state file is not claimed"), w.storeError)
 	}
 	return w.storeError

@@ -1,10 +1,10 @@
-// Package leader elects the one replica that votes and writes for its cluster.
+// Package leader elects the one replica that casts its cluster's votes and writes Baton's store and statuses.
 //
 // The leader holds the Lease baton-speaker and renews it every second. Another replica takes the Lease
 // when it is released, or has been seen unchanged for four seconds. Each replica also registers a Lease
-// of its own, which gives its address. A replica that is better placed than the leader asks there for
-// a transfer of leadership. The request goes through the API server, because the two replicas may not
-// be able to reach each other.
+// of its own, which gives its address. A replica with a better [Fitness] than the leader, as when it
+// reaches more voters, asks there for a transfer of leadership.
+// The request goes through the API server, because the two replicas may not be able to reach each other.
 //
 // [Elector] makes every decision and does no I/O, so that a simulation can drive it (elector.go and
 // transfer.go). runner.go and watch.go carry out its steps against an API server, and lease.go has the
@@ -35,8 +35,8 @@ type State struct {
 	// it. It stays true while the API server is down.
 	Leading bool
 
-	// LeaderEpoch increases each time that this replica becomes the leader. While it stays the same, no other
-	// replica has been the leader, even if the Lease expired in between.
+	// LeaderEpoch increases each time that this replica becomes the leader. If it is the same at two
+	// times when Valid is true, no other replica has been the leader in between, even if the Lease expired.
 	LeaderEpoch uint64
 
 	// ValidUntil is when another replica might take over. A process can be frozen

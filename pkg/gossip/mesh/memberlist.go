@@ -27,7 +27,8 @@ const (
 // by name. It never changes, so memberlist sees no conflict in a new leader or a new IP address.
 var placeholderAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
 
-// membership runs one session's memberlist, and acts as that memberlist's transport and delegates.
+// membership runs memberlist for one session, which is one period in which this replica is its cluster's leader.
+// It acts as that memberlist's transport and delegates.
 type membership struct {
 	session *session
 	list    *memberlist.Memberlist
@@ -63,7 +64,7 @@ func startMembership(s *session) *membership {
 	if m.list, err = memberlist.Create(c); err != nil {
 		panic(fmt.Sprintf("memberlist refused a constant configuration: %v", err))
 	}
-	// The memberlist shuts down without leaving, because the member lives on in its other replica.
+	// The memberlist shuts down without leaving, because the cluster's other replica takes over under the same name.
 	context.AfterFunc(s.ctx, func() { _ = m.list.Shutdown() })
 	return m
 }
@@ -136,13 +137,13 @@ func (m *membership) WriteToAddress(packet []byte, to memberlist.Address) (time.
 		return time.Now(), nil
 	}
 	select {
-	case r.packets <- struct{}{}:
+	case r.packetSlots <- struct{}{}:
 		req := request{path: pathPacket, body: [][]byte{bytes.Clone(packet)}}
 		go func() {
 			ctx, cancel := context.WithTimeout(r.ctx, packetTimeout)
 			defer cancel()
 			_, _ = m.session.mesh.send(ctx, r, r.peer, req)
-			<-r.packets
+			<-r.packetSlots
 		}()
 	default:
 		m.session.mesh.metrics.drop(queuePacketsOut)

@@ -27,9 +27,9 @@ type Reachability struct {
 
 // A peer is another member, for as long as the fleet lists it.
 type peer struct {
-	name    string
-	route   atomic.Pointer[route] // replaced when the address changes
-	packets chan struct{}         // a semaphore that limits the memberlist packets in flight
+	name        string
+	route       atomic.Pointer[route] // replaced when the address changes
+	packetSlots chan struct{}         // a semaphore that limits the memberlist packets in flight
 
 	reachabilityMu sync.Mutex
 	reachability   *Reachability // nil until a request has been tried
@@ -78,7 +78,7 @@ func (m *Mesh) setPeers(addresses map[string]string) {
 		}
 		p := m.peers[name]
 		if p == nil {
-			p = &peer{name: name, packets: make(chan struct{}, maxPackets)}
+			p = &peer{name: name, packetSlots: make(chan struct{}, maxPackets)}
 		}
 		if old := p.route.Load(); old == nil || old.address != address {
 			p.route.Store(m.newRoute(name, address, m.dialMember))

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// batchDelay lets the several changes of one move reach most of a large fleet as one batch.
+	// batchDelay lets the several changes of one failover reach most of a large fleet as one batch.
 	batchDelay = 500 * time.Millisecond
 	// everyPeer is the key in the push queue that stands for all peers. No member has an empty name.
 	everyPeer = ""
@@ -33,7 +33,7 @@ type sendProgress struct {
 }
 
 // Publish changes this member's state by one atomic batch, in which a nil value removes its key. It
-// copies what it keeps and never waits for the network. The state survives changes of leadership.
+// copies what it keeps and never waits for the network. This replica keeps the state while it is not the leader.
 // A batch that breaks a limit is dropped whole, with an error that wraps [ErrTooLarge].
 //
 // The members in urgent, or all of them if it is nil, are sent the batch at once. The others get it
@@ -139,7 +139,7 @@ func (r *peerSession) pushState() {
 		}
 		m.outbox.mu.Unlock()
 		if !accepted && (rep.status != statusNeedFullState || b.base == 0) {
-			r.setContacted(false) // Pushing resumes when contact gets an answer.
+			r.setContacted(false) // Pushing resumes once the peer answers the periodic handshake.
 		}
 	}
 }

@@ -92,7 +92,8 @@ func (v Validator) checkOnlyFleet(ctx context.Context, name string) error {
 	return nil
 }
 
-// checkGroupLimit lists one group, which gives the count of the others. Gossip refuses a group that gets past this check.
+// checkGroupLimit checks the creation of a group. It lists one group, and counts the rest from remainingItemCount.
+// The gossip process enforces the same limit on a group that gets past this check.
 func (v Validator) checkGroupLimit(ctx context.Context, name string) error {
 	resource := v.API.Resource(v1alpha1.GroupVersion.WithResource("failovergroups"))
 	groups, err := resource.List(ctx, metav1.ListOptions{Limit: 1})

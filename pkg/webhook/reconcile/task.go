@@ -17,7 +17,8 @@ const (
 	// maxTasks bounds a group's goroutines. Later passes start the other tasks.
 	maxTasks = 512
 
-	// A refused task backs off up to maxBackoff. Any other stops at maxOutageBackoff, as every moment counts when the API server comes back.
+	// A task that the API server rejects, as by an admission policy, backs off up to maxBackoff.
+	// Any other failure stops at maxOutageBackoff, so that work resumes at once when the API server comes back.
 	minBackoff       = 25 * time.Millisecond
 	maxBackoff       = 5 * time.Second
 	maxOutageBackoff = 500 * time.Millisecond
@@ -25,7 +26,8 @@ const (
 
 type semaphore chan struct{}
 
-// A task is one request to the API server, or a few.
+// A task is one request to the API server, or a few. A pass, which is one reconcile of a group, starts it.
+// It is cancelled with its round, which lasts until the verdict, the lease or the leader changes.
 type task struct {
 	// key keeps a task from running twice at once, and carries its back-off. The writes to a workload have the workload's key.
 	key       string
@@ -43,7 +45,7 @@ type failure struct {
 	err            error
 	since, retryAt time.Time
 	logged         bool
-	// wanted means that the current pass has asked for the task again.
+	// wanted means that the current pass has asked for the task again. Other failures are forgotten when the pass ends.
 	wanted bool
 }
 
@@ -56,7 +58,7 @@ func (f *failure) needsAttention() bool {
 func (p *pass) start(t task) {
 	if f := p.failures[t.key]; f != nil {
 		f.wanted = true
-		if p.WaitsFor(f.retryAt) {
+		if p.WaitsFor(f.retryAt) { // This also schedules a pass for that time.
 			return
 		}
 	}
@@ -113,7 +115,7 @@ func (r *Reconciler) noteFailure(g *group, key string, err error) {
 		f = &failure{since: time.Now()}
 		g.failures[key] = f
 	}
-	// These errors only mean that a cache is behind, which mends itself.
+	// These errors only mean that a cache, or the verdict of the replica that admitted the write, is behind. That mends itself.
 	expected := errors.Is(err, errNotAdmitted) || errors.Is(err, cache.ErrStale) || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 	if !expected && !f.logged {
 		f.logged = true

@@ -19,7 +19,8 @@ import (
 const (
 	leaderLease = "baton-speaker"
 	// absentAfter is how long the other replica must be seen not to renew that
-	// Lease before this one acts as the leader, whether or not its own gossip runs.
+	// Lease before this one acts as the leader, whether or not the gossip container in its pod runs.
+	// It is safe for both to do so for a moment, as each only enforces its verdict, which ends with the group's lease.
 	absentAfter = 2 * time.Second
 	// Once the watch has brought no renewal for pollAfter, the Lease is read at each pollInterval.
 	pollAfter    = 1250 * time.Millisecond
@@ -44,10 +45,10 @@ type leaderMonitor struct {
 	connected bool
 	// unrenewedFor adds up the pauses between reads. It leaves out the reads themselves, as one may have stalled.
 	unrenewedFor time.Duration
-	// pause is the planned length of the current pause. It counts from pauseStart, which a renewal moves.
+	// pause is the planned wait before the next poll. It counts from pauseStart, which each renewal resets.
 	pause      time.Duration
 	pauseStart clock.Time
-	// absentUntil is how long the last read shows the leader to be absent.
+	// absentUntil is the time until which the last read counts as evidence that there is no other leader.
 	absentUntil clock.Time
 }
 
@@ -84,7 +85,7 @@ func (m *leaderMonitor) poll(ctx context.Context, timer *loop.Timer) error {
 	return nil
 }
 
-// noteLease takes the Lease from the watch or from a read.
+// noteLease records a version of the Lease that the watch or a read has returned.
 func (m *leaderMonitor) noteLease(l *coordinationv1.Lease, now clock.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -94,7 +95,7 @@ func (m *leaderMonitor) noteLease(l *coordinationv1.Lease, now clock.Time) {
 	}
 }
 
-// noteRead takes the end of a read, after noteLease.
+// noteRead records whether a read succeeded. Call it after noteLease.
 func (m *leaderMonitor) noteRead(sent clock.Time, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -116,7 +117,7 @@ func (m *leaderMonitor) startPause(now clock.Time) time.Duration {
 	return m.pause
 }
 
-// endPause counts the pause, but for no more than was planned, and reports whether a read is due.
+// endPause adds the wait to unrenewedFor, but for no more than was planned, and reports whether a read is due.
 func (m *leaderMonitor) endPause(now clock.Time) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
