@@ -36,7 +36,9 @@ func (c *Cluster) watchRemoval(ctx context.Context) error {
 				if removed := deleting["deployments"] || deleting["namespaces"]; removed != c.removed {
 					c.log.Warn("Baton's removal from this cluster has begun or ended", "removing", removed)
 					c.removed = removed
-					c.member.SetRemoved(removed)
+					if removed { // applyResources passes on the end of a removal, together with the groups that come back.
+						c.member.SetRemoved(true)
+					}
 					c.jobs.add(resourcesJob)
 				}
 			})

@@ -171,7 +171,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 				c.monitor.SetLabels(self.Labels)
 			}
 		}
-		if c.removed {
+		if c.member.SetRemoved(c.removed); c.removed {
 			r.groups.Items = nil
 		}
 		present := map[string]bool{}

@@ -72,6 +72,7 @@ func (ns *namespaceCache) hasSynced() bool {
 func (c *Cache) watchLabelledPods(selector string) {
 	client := c.cfg.Client
 	pods := client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods"))
+	seen := sets.New[types.NamespacedName]() // It spares admission a write lock for each update of a pod. OnChange is never called concurrently.
 	client.Register(kube.NewInformer("pods", pods, kube.Handler[*metav1.PartialObjectMetadata, types.NamespacedName]{
 		Labels: selector,
 		Transform: func(m *metav1.PartialObjectMetadata) types.NamespacedName {
@@ -79,11 +80,16 @@ func (c *Cache) watchLabelledPods(selector string) {
 		},
 		Filter: func(pod types.NamespacedName) bool { return pod.Namespace != client.Namespace },
 		OnChange: func(pod types.NamespacedName, exists bool) {
+			if exists && seen.Has(pod) {
+				return
+			}
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if ns := c.openNamespace(pod.Namespace); exists {
+				seen.Insert(pod)
 				ns.labelledPods.Insert(labelledPod{selector, pod.Name})
 			} else {
+				seen.Delete(pod)
 				ns.labelledPods.Delete(labelledPod{selector, pod.Name})
 				c.closeIfUnused(pod.Namespace)
 			}

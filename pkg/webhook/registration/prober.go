@@ -41,9 +41,10 @@ type Prober struct {
 
 	// latency is a time.Duration.
 	latency atomic.Int64
-	// failures counts the probes that have failed in a row. From the second on, cause holds the error.
-	failures int
-	cause    atomic.Pointer[string]
+	// failingSince is when the first of the probes that have failed in a row ended, or zero.
+	failingSince time.Time
+	// cause holds the error once probes have failed for slowProbeInterval.
+	cause atomic.Pointer[string]
 }
 
 // NewProber returns a Prober. target gives it a workload to patch, or nil to skip a probe. onChange is called when Problems has changed.
@@ -97,14 +98,16 @@ func (p *Prober) probe(ctx context.Context, timer *loop.Timer) error {
 	took := time.Since(timer.Now)
 	if err != nil && callFailed.MatchString(err.Error()) {
 		p.latency.Store(int64(failedLatency))
-		if p.failures++; p.failures == 2 { // One failure proves little, as a replica may have just left the Service.
+		if p.failingSince.IsZero() { // One failure proves little, as a replica may have just left the Service.
+			p.failingSince = timer.Now.Add(took)
+		} else if timer.Now.Sub(p.failingSince) >= slowProbeInterval && !p.Unreachable() {
 			p.log.Warn("the API server cannot call the webhook; writing directly", "error", err)
 			p.cause.Store(new(err.Error()))
 			p.onChange()
 		}
 	} else {
 		p.latency.Store(int64(took))
-		if p.failures = 0; p.cause.Swap(nil) != nil {
+		if p.failingSince = (time.Time{}); p.cause.Swap(nil) != nil {
 			p.log.Info("the API server can call the webhook again")
 			p.onChange()
 		}
