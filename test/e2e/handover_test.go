@@ -148,7 +148,7 @@ func (f fleet) recoveryHalfWay() {
 	f.awaitRunning(group, "us", 1)
 
 	awaitAttempts(2)
-	f.plugin("us", "reset "+group, "all its attempts")
+	f.plugin("us", "reset "+group, "bad health may move recovers again")
 	awaitAttempts(3)
 
 	setUnhealthy("eu")

@@ -91,7 +91,9 @@ func TestHealth(t *testing.T) {
 			f.awaitCondition("us", "shared", "Healthy", "Unhealthy", "the database is down")
 			f.awaitCondition("eu", "shared", "FailoverReady", "NoFitStandby", "eu is unhealthy, and stays")
 			f.awaitMetric(f.leader(eu), 0, "baton_group_healthy", "group=shared")
-			f.kubectlPrints("eu", "", []string{"get", "events", "--field-selector=type=Warning,involvedObject.name=shared"}, "Unhealthy")
+			f.await("the event, which is written after the status", func() error {
+				return matchAll(must(f.kubectl("eu", "", "get", "events", "--field-selector=type=Warning,involvedObject.name=shared")), "Unhealthy")
+			})
 			observeFor(reactionTime)
 			check()
 		},
