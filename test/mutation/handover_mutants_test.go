@@ -1,6 +1,7 @@
 package mutation
 
 var handoverMutants = []mutant{
+	{"outage: a first workload's start counts", "pkg/core/handover/outage.go", "known || !t.hasSeen ||", "known || t.seen == nil ||", "./pkg/core/handover", "TestTheStartOfAGroupsFirstWorkload"},
 	{"V4 a reply does not wait", "pkg/core/member/store.go", "case r.write > m.node.Stored():", "case false:", "./pkg/core/member", "TestV4_"},
 	{"H4 a lapse stops nothing", "pkg/core/handover/verdict.go", "runAll, b.leaseOf(own), recorded", "runAll, nil, recorded", "./test/simulation", "TestAFrozenActive"},
 	{"H5 no confirmation", "pkg/core/handover/release.go", " && replicas.Confirmed(t, r.write)", "", "./test/simulation", "TestH5_TheSeatWaits"},

@@ -41,6 +41,8 @@ type outageTracker struct {
 	// tenure is the first term of the tenure that is watched, and seen are the workloads at the last step.
 	tenure uint64
 	seen   []contract.Workload
+	// hasSeen says that there was such a step. The group may have had no workloads then.
+	hasSeen bool
 	// validUntil is the end of the latest lease. lapsedAt is the end of the last one that ran out,
 	// and lapseSeenAt the last step at which it had.
 	validUntil, lapsedAt, lapseSeenAt clock.Time
@@ -70,7 +72,7 @@ func (t *outageTracker) observe(v *view, l *local, move Move, wasUp bool) (o Out
 	if wasUp && !identical(t.seen, l.report.Workloads) && t.update(v, l.report.Workloads, move.Number) {
 		o, ended = t.close(v.env.Wall, l)
 	}
-	t.seen = l.report.Workloads
+	t.seen, t.hasSeen = l.report.Workloads, true
 	return o, ended
 }
 
@@ -83,7 +85,7 @@ func (t *outageTracker) update(v *view, workloads []contract.Workload, move uint
 			continue
 		}
 		before, _ := findWorkload(t.seen, w.Key)
-		if _, known := slices.BinarySearch(t.down, w.Key); known || t.seen == nil || before.Running && !isDown(before) {
+		if _, known := slices.BinarySearch(t.down, w.Key); known || !t.hasSeen || before.Running && !isDown(before) {
 			down, cause = append(down, w.Key), cmp.Or(cause, w.Cause)
 		}
 	}
@@ -92,7 +94,7 @@ func (t *outageTracker) update(v *view, workloads []contract.Workload, move uint
 		return wasOpen
 	}
 	if !wasOpen {
-		t.open = Outage{Cluster: v.self, After: move, Cause: CauseNotReady, BeganAt: v.env.Wall.UnixMilli(), BeganEarlier: t.seen == nil}
+		t.open = Outage{Cluster: v.self, After: move, Cause: CauseNotReady, BeganAt: v.env.Wall.UnixMilli(), BeganEarlier: !t.hasSeen}
 	}
 	switch {
 	case t.open.Cause == CauseLapse:

@@ -37,3 +37,25 @@ func TestWhichDowntimeIsAnOutage(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStartOfAGroupsFirstWorkloadIsNoOutage(t *testing.T) {
+	starting := contract.Workload{Key: "Deployment/n/web", Running: true}
+	up := starting
+	up.Ready = true
+	for name, c := range map[string]struct {
+		before [][]change
+		want   bool
+	}{
+		"the group was seen with no workloads":  {[][]change{{reports()}}, false},
+		"it was down when Baton began to watch": {nil, true},
+	} {
+		f, tracker, got := newFixture(heldBy(0, "a")), outageTracker{}, false
+		for _, changes := range append(c.before, []change{reports(starting)}, []change{after(time.Minute), reports(up)}) {
+			f.apply(changes...)
+			_, got = tracker.observe(&f.view, &f.local, Move{Number: 1, Term: 5}, true)
+		}
+		if got != c.want {
+			t.Errorf("%s: an outage was recorded: %v", name, got)
+		}
+	}
+}
