@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,11 @@ import (
 
 // SchedulingGate keeps a pod off the nodes until its cluster may run it.
 const SchedulingGate = "baton.dev/standby"
+
+// IsGated reports whether a pod has SchedulingGate.
+func IsGated(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: SchedulingGate})
+}
 
 // AnnotationHeld says why a pod was given the gate, if that was for more than a moment.
 const AnnotationHeld = "baton.dev/held"

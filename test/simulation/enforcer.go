@@ -8,7 +8,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// staleLease is how long the leader's Lease goes unrenewed before every replica sweeps.
+// staleLease is how long the leader's Lease goes unrenewed before every replica reconciles.
 const staleLease = 2 * second
 
 // enforcer is one run of the webhook process, as package contract describes it.
@@ -98,8 +98,8 @@ func (e *enforcer) working() bool {
 	return e != nil && e.frozen == 0 && e.verdict.Name != "" && e.node.reachesAPI()
 }
 
-// sweeps says that it is working and responsible.
-func (e *enforcer) sweeps() bool {
+// leads reports whether the enforcer runs and acts as the leader.
+func (e *enforcer) leads() bool {
 	if !e.working() {
 		return false
 	}
@@ -135,7 +135,7 @@ func (e *enforcer) action(l *workload) contract.Action {
 	return contract.Hold
 }
 
-func (e *enforcer) sweep() {
+func (e *enforcer) reconcile() {
 	s := e.node.site
 	for _, l := range s.all {
 		switch e.action(l) {
@@ -178,7 +178,7 @@ func (e *enforcer) sendReport() {
 	next.CannotStart, next.Skipped = s.cannotStart, s.skipped
 	if e.node.reachesAPI() {
 		next.StopTime, next.Workloads = min(s.grace, v.Rules.StopTimeout), s.describe()
-		if v.Actions.DestroyBeforeCreate == contract.Park && e.sweeps() {
+		if v.Actions.DestroyBeforeCreate == contract.Park && e.leads() {
 			next.Stopped = next.Stopped || v.Rules.Observe || s.stopped()
 			if !next.Stopped && s.undeletable != "" {
 				// Overdue would end the seat at once, were it not for CannotStop.

@@ -10,7 +10,7 @@ import (
 
 // guardModel is the app's guard: the production core, which hears each permit of
 // either replica. So that it hides no fault of the enforcers, it acts only while
-// none of them can sweep.
+// none of them can reconcile.
 type guardModel struct {
 	site  *site
 	clock driftingClock

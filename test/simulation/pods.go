@@ -88,9 +88,9 @@ func (s *site) reconcile() {
 	}
 	swept := false
 	for _, n := range s.nodes {
-		if e := n.enforcer; e.sweeps() {
+		if e := n.enforcer; e.leads() {
 			swept = swept || e.action(s.app) != contract.Hold && s.undeletable == ""
-			e.sweep()
+			e.reconcile()
 		}
 	}
 	s.guard.act(swept)

@@ -19,9 +19,7 @@ func (c *Cluster) Gated(ctx context.Context) ([]corev1.Pod, error) {
 	if err := c.api.List(ctx, &pods, client.HasLabels{workload.LabelGuarded}, client.MatchingFields{"spec.nodeName": ""}); err != nil {
 		return nil, c.wrap(err)
 	}
-	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool {
-		return !slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate})
-	}), nil
+	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool { return !workload.IsGated(&p) }), nil
 }
 
 func (c *Cluster) ungate(ctx context.Context, out io.Writer) error {

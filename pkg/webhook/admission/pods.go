@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/guard"
-	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
@@ -67,7 +66,7 @@ func (m Mutator) admitPod(ctx context.Context, req admission.Request) admission.
 		return admission.Denied(refusal)
 	}
 	var warnings []string
-	if action == workload.GatePod && !cache.IsGated(pod) {
+	if action == workload.GatePod && !workload.IsGated(pod) {
 		patch = append(patch, jsonpatch.NewOperation("add", "/spec/schedulingGates", append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate})))
 		if why != "" {
 			warnings = []string{thisPodOf(o) + " waits behind the scheduling gate " + workload.SchedulingGate + " because " + why}

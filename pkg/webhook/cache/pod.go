@@ -50,18 +50,13 @@ type Pod struct {
 	finished bool
 }
 
-// IsGated reports whether a pod has Baton's scheduling gate.
-func IsGated(p *corev1.Pod) bool {
-	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: workload.SchedulingGate})
-}
-
 func readPod(p *corev1.Pod) *Pod {
 	ready, identity := condition(p, corev1.PodReady), identify(p)
 	r := &Pod{
 		Namespace: p.Namespace, Name: p.Name, UID: p.UID, Labels: p.Labels, Created: p.CreationTimestamp.Time,
 		Owner: workload.OwnerOf(p), OwnerUID: identity.controller, baseName: identity.baseName,
 		MemberOf: p.Labels[workload.LabelMember], Origin: p.Annotations[workload.AnnotationWorkload],
-		Gated: IsGated(p), RunsToEnd: workload.RunsToCompletion(p), Guard: inject.ReadGuardStatus(p),
+		Gated: workload.IsGated(p), RunsToEnd: workload.RunsToCompletion(p), Guard: inject.ReadGuardStatus(p),
 		Ready: ready.Status == corev1.ConditionTrue, ReadyAt: ready.LastTransitionTime.Time,
 		finished: p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed,
 	}
