@@ -16,7 +16,8 @@ SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/
 
 # The race detector has nothing to find in these packages, and their tests do not depend on real time.
 PURE_PACKAGES := /pkg/(core|workload)(/|$$)|/test/(imports|model|mutation|simulation|tools)(/|$$)
-RACE_PACKAGES = $(shell go list ./... | grep -vE '$(PURE_PACKAGES)|/test/e2e$$')
+# The enforcement tests take longest and mostly wait, so they start first.
+RACE_PACKAGES = ./test/enforce $(shell go list ./... | grep -vE '$(PURE_PACKAGES)|/test/(e2e|enforce)$$')
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:

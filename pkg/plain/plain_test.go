@@ -59,7 +59,7 @@ func TestGosOwnWordsAreReplaced(t *testing.T) {
 		{yaml.UnmarshalStrict([]byte("witness: maybe"), &config), "the value of witness must be true or false"},
 		{yaml.UnmarshalStrict([]byte("spec: [1]"), &config), "the value of spec must be a mapping of fields"},
 		{yaml.UnmarshalStrict([]byte("- a list"), &config), "the value must be a mapping of fields"},
-		{yaml.UnmarshalStrict([]byte("verison: 1"), &config), `unknown field "verison"`},
+		{yaml.UnmarshalStrict([]byte("release: 1"), &config), `unknown field "release"`},
 		{yaml.UnmarshalStrict([]byte("a: b: c"), &config), "mapping values are not allowed in this context"},
 		{json.Unmarshal([]byte("<html>"), &config), "it is not JSON, as '<' is out of place"},
 		{second(time.ParseDuration("5")), `"5" is not a duration, such as 90s or 5m`},

@@ -132,7 +132,7 @@ func TestAHandoverWaitsForRunningJobsUpToALimit(t *testing.T) {
 			s.becomes("CronJob/cron", suspend, "true")
 			s.apply(deployment("web", 2)) // The other workloads serve on meanwhile.
 			s.waitPods(4)
-			s.kubectl("", "delete", "pods", "--selector=app=cron") // Its Job may try again.
+			s.deletePods("--selector=app=cron") // Its Job may try again.
 			s.waitPods(4)
 
 			end(s)

@@ -13,6 +13,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -233,6 +234,24 @@ func (s *fixture) waitPods(n int) []corev1.Pod {
 		return len(pods) == n && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Status.Phase != corev1.PodRunning })
 	})
 	return pods
+}
+
+// deletePods runs kubectl delete pods, and waits until those very pods are gone. kubectl's own
+// wait goes by name, and can last for ever if a StatefulSet makes a pod of that name at once.
+func (s *fixture) deletePods(args ...string) {
+	s.Helper()
+	api := plane.Clientset.CoreV1().Pods(s.name)
+	before, err := api.List(s.Context(), metav1.ListOptions{})
+	s.must(err)
+	deleted := strings.Fields(s.kubectl("", append([]string{"delete", "pods", "--wait=false", "--output=name"}, args...)...))
+	for _, old := range before.Items {
+		if slices.Contains(deleted, "pod/"+old.Name) {
+			s.wait("pod "+old.Name+" to go", func() bool {
+				now, err := api.Get(s.Context(), old.Name, metav1.GetOptions{})
+				return apierrors.IsNotFound(err) || err == nil && now.UID != old.UID
+			})
+		}
+	}
 }
 
 // waitLookups waits until scale requests and Jobs here go through admission.

@@ -89,7 +89,7 @@ func TestWhichPodsGetAGuard(t *testing.T) {
 	if got := s.report().Guards.Rollable[0]; got != s.name+"/"+before.Name {
 		t.Errorf("the rollable pod is %s, want the adopted %s", got, before.Name)
 	}
-	s.kubectl("", "delete", "pod", before.Name)
+	s.deletePods(before.Name)
 	s.waitGuards(0, 0)
 }
 
@@ -220,7 +220,7 @@ func TestTheStopTimeCoversTheWholeGraceOfPodsWithNoGuard(t *testing.T) {
 	}
 	s.apply(slow)
 	covers(true)
-	s.kubectl("", "delete", "pod", before.Name)
+	s.deletePods(before.Name)
 	covers(false)
 	s.apply(slow.annotated(`baton.dev/guard: "false"`))
 	covers(true)
@@ -261,7 +261,7 @@ func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheLeader(t *testing.T) {
 	s.apply(manifest{kind: "StatefulSet", name: "set"})
 	before := s.waitPods(1)[0]
 	s.publish(follower) // Only the follower has the wrong verdict.
-	s.kubectl("", "delete", "pod", before.Name)
+	s.deletePods(before.Name)
 	s.waitPods(1)
 	s.publish(leader)
 	s.waitStopped()

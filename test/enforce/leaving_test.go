@@ -129,7 +129,7 @@ func TestOrphanedAndTerminatingPodsAreStoppedAndAwaitedAfterARestart(t *testing.
 	s.waitTerminating(1)
 	s.waitGated(2) // The orphaned ReplicaSet has replaced its pods.
 	s.waitWaiting(s.key("Deployment/deleted") + " has not exited")
-	s.kubectl("", "delete", "pods", "--selector=app=deleted", "--force")
+	s.deletePods("--selector=app=deleted", "--force")
 	s.waitStopped()
 }
 

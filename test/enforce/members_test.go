@@ -169,7 +169,7 @@ func TestAnOperatorsNewPodsWaitForTheFirstDecisionAndItsRunningOnesAreReplaced(t
 	before := s.waitPods(1)[0]
 	s.setAction(contract.Hold)
 	s.apply(s.operated(deployment("new", 1).byTemplate()))
-	s.kubectl("", "delete", "pod", before.Name)
+	s.deletePods(before.Name)
 	s.waitGated(1)
 	if pod := s.waitPods(1)[0]; pod.Name != before.Name {
 		t.Fatalf("%s runs, want %s", pod.Name, before.Name)
@@ -212,11 +212,11 @@ func TestAnOperatorsPodsStayMembersWhenTheyLoseTheLabelByAccident(t *testing.T) 
 	s.wait("the follower knows it", func() bool { return len(follower.report(s.name).Workloads) == 1 })
 	operated.podLabels = ""
 	s.apply(operated)
-	s.kubectl("", "delete", "pods", "--all")
+	s.deletePods("--all")
 	s.waitGated(1)
 	s.waitStopped()
 	s.apply(operated.pods(leave))
-	s.kubectl("", "delete", "pods", "--all")
+	s.deletePods("--all")
 	s.waitPods(1)
 }
 

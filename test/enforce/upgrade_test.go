@@ -43,7 +43,7 @@ func TestAnUpgradeStopsNothingAndReportsWhatRunsOnAStandby(t *testing.T) {
 		t.Error("what runs on the standby is not reported as running")
 	}
 	for _, s := range []*fixture{standby, active} {
-		s.kubectl("", "delete", "pods", "--selector=app in (template, host)")
+		s.deletePods("--selector=app in (template, host)")
 	}
 	standby.waitPods(4)
 	active.waitPods(2)
