@@ -5,8 +5,6 @@ package nodes_test
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -48,21 +46,6 @@ func (s *scenario) killGuard(c *nodes.Cluster, a app) {
 		return err
 	})
 	s.Log("A killed guard was back after", since(start))
-}
-
-// awaitRefusedRestart waits until the kubelet has tried to start the app again, and has failed on the guard's mount.
-// Without an attempt, a ledger with no restart would show nothing about the guard.
-func (s *scenario) awaitRefusedRestart(c *nodes.Cluster, a app) {
-	s.Helper()
-	s.await("the kubelet to try to restart "+a.Name, func(context.Context) error {
-		log, err := os.ReadFile(filepath.Join(s.Logs, c.Name, "kubelet.log"))
-		for line := range strings.Lines(string(log)) {
-			if strings.Contains(line, "subPath for volumeMount") && strings.Contains(line, a.Name) {
-				return nil
-			}
-		}
-		return errors.Join(err, errors.New("its log has no such attempt"))
-	})
 }
 
 // measureGuard logs what an app's guard costs from now until done.

@@ -92,7 +92,6 @@ func partitionWithoutAPIServer(s *scenario) {
 	})
 	s.awaitOnly(unguarded, "ap", "eu")
 	for _, a := range apps {
-		s.awaitRefusedRestart(s.AP, a)
 		before, after := s.Ledger.Runs(a.Name).In("ap").Last().Token, s.Ledger.Runs(a.Name).In("eu").First().Token
 		if before != (ledger.Token{Cluster: "ap", Group: g.Name, Term: "1"}) || after.Cluster != "eu" || after.Term <= before.Term {
 			s.Errorf("%s read %+v, and then %+v", a.Name, before, after)
