@@ -10,14 +10,14 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/contract"
-
 	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
@@ -42,16 +42,20 @@ type Client struct {
 	id   string
 	http *http.Client
 	log  *slog.Logger
-	wake chan struct{} // says that unsent may have grown
+	wake chan struct{} // says that there may be reports to send
 
 	mu       sync.RWMutex // guards the rest
-	epoch    string       // empty until the first synced answer
-	revision uint64
-	current  bool // the last poll got a synced answer
+	position position     // zero until the first synced answer
+	current  bool         // the last poll got a synced answer
 	replica  Replica
 	groups   map[string]contract.Verdict
-	reports  map[string]contract.Report
-	unsent   map[string]struct{}
+	reports  map[string]report
+	serial   uint64 // that of the latest report
+}
+
+type report struct {
+	contract.Report
+	serial uint64
 }
 
 // NewClient returns a client of the Server at url. It learns nothing until Run.
@@ -64,8 +68,7 @@ func NewClient(url string, log *slog.Logger) *Client {
 		log:     log,
 		wake:    make(chan struct{}, 1),
 		groups:  map[string]contract.Verdict{},
-		reports: map[string]contract.Report{},
-		unsent:  map[string]struct{}{},
+		reports: map[string]report{},
 	}
 }
 
@@ -73,7 +76,7 @@ func NewClient(url string, log *slog.Logger) *Client {
 func (c *Client) Synced() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.epoch != ""
+	return c.position.Epoch != ""
 }
 
 // Current says whether a synced gossip answered the last poll.
@@ -111,14 +114,14 @@ func (c *Client) Names() []string {
 func (c *Client) Report(r contract.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, known := c.groups[r.Group]; (known || r.Group == "") && !sameReport(c.reports[r.Group], r) {
-		c.reports[r.Group] = r
-		c.queue(r.Group)
+	if _, known := c.groups[r.Group]; (known || r.Group == "") && !reflect.DeepEqual(c.reports[r.Group].Report, r) {
+		c.serial++
+		c.reports[r.Group] = report{r, c.serial}
+		c.wakeSender()
 	}
 }
 
-func (c *Client) queue(group string) {
-	c.unsent[group] = struct{}{}
+func (c *Client) wakeSender() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
@@ -134,8 +137,9 @@ func (c *Client) Run(ctx context.Context, onChange func(Change)) {
 	defer sender.Wait()
 
 	for failing := false; ; {
+		var a answer
 		asked := clock.Now()
-		a, err := c.poll(ctx)
+		err := c.post(ctx, pollPath, c.position, &a) // Only this goroutine writes position.
 		if ctx.Err() != nil {
 			return
 		}
@@ -144,7 +148,9 @@ func (c *Client) Run(ctx context.Context, onChange func(Change)) {
 		} else if err == nil && failing {
 			c.log.Info("gossip answers")
 		}
-		failing = err != nil
+		if failing = err != nil; failing {
+			a = answer{}
+		}
 		if change := c.apply(a, asked); change.Replica || len(change.Groups)+len(change.Leases) > 0 {
 			onChange(change)
 		}
@@ -152,22 +158,6 @@ func (c *Client) Run(ctx context.Context, onChange func(Change)) {
 			waitToRetry(ctx)
 		}
 	}
-}
-
-func (c *Client) poll(ctx context.Context) (answer, error) {
-	c.mu.RLock()
-	p := poll{header{wireVersion, c.epoch}, c.revision}
-	c.mu.RUnlock()
-	resp, err := post(ctx, c, pollPath, p)
-	if err != nil {
-		return answer{}, err
-	}
-	defer resp.Close()
-	a, err := decode[answer](resp, maxAnswerBytes)
-	if err != nil {
-		return answer{}, err
-	}
-	return a, nil
 }
 
 func (c *Client) apply(a answer, asked clock.Time) Change {
@@ -179,111 +169,94 @@ func (c *Client) apply(a answer, asked clock.Time) Change {
 		return change
 	}
 
-	restarted := a.Epoch != c.epoch
+	restarted := a.Epoch != c.position.Epoch
 	change := Change{Replica: restarted || !c.current || a.Replica != c.replica}
-	c.epoch, c.revision, c.replica, c.current = a.Epoch, a.Revision, a.Replica, true
+	c.position, c.replica, c.current = a.position, a.Replica, true
 	if a.Names != nil {
-		slices.Sort(*a.Names)
+		slices.Sort(a.Names)
 		for name := range c.groups {
-			if _, kept := slices.BinarySearch(*a.Names, name); !kept {
+			if _, kept := slices.BinarySearch(a.Names, name); !kept {
 				delete(c.groups, name)
 				delete(c.reports, name)
-				delete(c.unsent, name)
 				change.Groups = append(change.Groups, name)
 			}
 		}
 	}
 	for _, d := range a.Deltas {
-		c.groups[d.Name] = d.applyTo(c.groups[d.Name], asked)
-		if d.Group == nil && d.Remote == nil {
-			change.Leases = append(change.Leases, d.Name)
+		v := c.groups[d.Name]
+		if d.Verdict == nil {
+			v.Lease, change.Leases = nil, append(change.Leases, d.Name)
 		} else {
-			change.Groups = append(change.Groups, d.Name)
+			v, change.Groups = *d.Verdict, append(change.Groups, d.Name)
 		}
+		if d.Left != nil {
+			v.Lease = &contract.Lease{RunUntil: clock.Deadline(asked, d.Left.Run), StopBy: clock.Deadline(asked, d.Left.Stop)}
+		}
+		c.groups[d.Name] = v
 	}
 	if restarted {
-		for name := range c.reports {
-			c.queue(name)
-		}
+		c.wakeSender()
 	}
 	return change
 }
 
-func (d delta) applyTo(g contract.Verdict, asked clock.Time) contract.Verdict {
-	remote := g.Remote
-	if d.Group != nil {
-		g = *d.Group
-	}
-	if d.Remote != nil {
-		remote = append([]contract.Remote(nil), *d.Remote...)
-	}
-	g.Remote, g.Lease = remote, nil
-	if d.Left != nil {
-		g.Lease = &contract.Lease{RunUntil: clock.Deadline(asked, d.Left.Run), StopBy: clock.Deadline(asked, d.Left.Stop)}
-	}
-	return g
-}
-
+// send posts the reports that are newer than the last batch that this gossip process took.
 func (c *Client) send(ctx context.Context) {
-	failing := false
-	for serial := uint64(1); ; serial++ {
+	var taken batch
+	for failing := false; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.wake:
 		}
-		c.mu.Lock()
-		b := batch{header: header{wireVersion, c.epoch}, Client: c.id, Serial: serial}
-		for name := range c.unsent {
-			b.Reports = append(b.Reports, c.reports[name])
+		c.mu.RLock()
+		b := batch{Epoch: c.position.Epoch, Client: c.id, Serial: c.serial}
+		for _, r := range c.reports {
+			if r.serial > taken.Serial || b.Epoch != taken.Epoch {
+				b.Reports = append(b.Reports, r.Report)
+			}
 		}
-		clear(c.unsent)
-		c.mu.Unlock()
+		c.mu.RUnlock()
 		if len(b.Reports) == 0 {
 			continue
 		}
 
-		resp, err := post(ctx, c, reportPath, b)
-		if err == nil {
-			_ = resp.Close()
-			failing = false
-			continue
-		}
-		if !failing && ctx.Err() == nil {
+		err := c.post(ctx, reportPath, b, nil)
+		if err != nil && !failing && ctx.Err() == nil {
 			c.log.Warn("gossip does not take reports; retrying", "error", err)
 		}
-		failing = true
-		c.mu.Lock()
-		for _, r := range b.Reports {
-			if _, kept := c.reports[r.Group]; kept {
-				c.queue(r.Group)
-			}
+		if failing = err != nil; failing {
+			c.wakeSender()
+			waitToRetry(ctx)
+		} else {
+			taken = b
 		}
-		c.mu.Unlock()
-		waitToRetry(ctx)
 	}
 }
 
-func post[T poll | batch](ctx context.Context, c *Client, path string, msg T) (io.ReadCloser, error) {
+// post sends a message, and reads the reply into a unless that is nil.
+func (c *Client) post(ctx context.Context, path string, msg any, a *answer) error {
 	data, err := json.Marshal(msg)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+path, bytes.NewReader(data))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	req.Header.Set("Content-Type", "application/json")
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if resp.StatusCode != http.StatusOK {
-		defer resp.Body.Close()
-		cause, _ := io.ReadAll(io.LimitReader(resp.Body, 512))
-		return nil, fmt.Errorf("%s: %s", resp.Status, bytes.TrimSpace(cause))
+	defer resp.Body.Close()
+	data, err = io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxAnswerBytes))
+	switch {
+	case resp.StatusCode != http.StatusOK:
+		return fmt.Errorf("%s: %.512s", resp.Status, bytes.TrimSpace(data))
+	case err != nil || a == nil:
+		return err
 	}
-	return resp.Body, nil
+	return json.Unmarshal(data, a)
 }
 
 func waitToRetry(ctx context.Context) {

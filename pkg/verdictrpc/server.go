@@ -5,13 +5,15 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/contract"
+	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 // betweenPolls is how long after an answer a client still counts as polling.
@@ -20,7 +22,6 @@ const betweenPolls = time.Second
 // Server publishes verdicts and receives reports. It does not authenticate,
 // so serve it on loopback only. No method blocks on a client.
 type Server struct {
-	mux   *http.ServeMux
 	epoch string
 
 	// reportMu orders the calls of onReport, and guards client and serial.
@@ -32,27 +33,25 @@ type Server struct {
 	mu       sync.Mutex // guards the rest
 	synced   bool
 	replica  Replica
-	groups   map[string]*entry
+	groups   map[string]entry
 	revision uint64
 	removed  uint64        // the revision of the last removal
-	changed  chan struct{} // closed at the next revision; nil while nobody waits
+	changed  chan struct{} // closed and replaced at each revision, once synced
 	polls    int
 	answered time.Time
 }
 
-// entry is a group and the revisions at which it and its large parts last changed.
 type entry struct {
-	group                 contract.Verdict
-	changed, body, remote uint64
+	verdict *contract.Verdict // without its Lease
+	lease   *contract.Lease
+	// changed is the revision at which either last changed, and verdictChanged that at which verdict did.
+	changed, verdictChanged uint64
 }
 
 // NewServer returns a server with no groups. onReport gets the reports that
 // changed, one call at a time, and may call the server's methods.
 func NewServer(onReport func([]contract.Report)) *Server {
-	s := &Server{mux: http.NewServeMux(), epoch: rand.Text(), onReport: onReport, groups: map[string]*entry{}}
-	s.mux.HandleFunc("POST "+pollPath, s.servePoll)
-	s.mux.HandleFunc("POST "+reportPath, s.serveReport)
-	return s
+	return &Server{epoch: rand.Text(), onReport: onReport, groups: map[string]entry{}, changed: make(chan struct{})}
 }
 
 // SetReplica publishes who this replica is.
@@ -65,32 +64,24 @@ func (s *Server) SetReplica(r Replica) {
 	}
 }
 
-// Set publishes a verdict, with its Lease on this process's clock. Only the
-// parts that changed travel. The server keeps g's slices, so the caller must
-// not change them afterwards; passing the same ones again costs nothing.
-func (s *Server) Set(g contract.Verdict) {
-	if g.Lease != nil {
-		g.Lease = new(*g.Lease)
+// Set publishes a verdict, with its Lease on this process's clock. The server keeps v's slices, so the
+// caller must not change them afterwards; passing the same ones again costs nothing.
+func (s *Server) Set(v contract.Verdict) {
+	var lease *contract.Lease
+	if v.Lease != nil {
+		lease, v.Lease = new(*v.Lease), nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e, known := s.groups[g.Name]
-	if !known {
-		e = &entry{}
-		s.groups[g.Name] = e
-	}
-	newBody := !known || !sameBody(e.group, g)
-	newRemote := !known || !sameRemote(e.group.Remote, g.Remote)
-	if newBody || newRemote || !sameLease(e.group.Lease, g.Lease) {
+	e := s.groups[v.Name]
+	if !reflect.DeepEqual(e.verdict, &v) {
+		e.changed = s.advance()
+		e.verdictChanged = e.changed
+	} else if !ptr.Equal(e.lease, lease) {
 		e.changed = s.advance()
 	}
-	if newBody {
-		e.body = e.changed
-	}
-	if newRemote {
-		e.remote = e.changed
-	}
-	e.group = g
+	e.verdict, e.lease = &v, lease
+	s.groups[v.Name] = e
 }
 
 // Remove withdraws a verdict, which makes the group unknown to the enforcers.
@@ -108,10 +99,8 @@ func (s *Server) Remove(name string) {
 func (s *Server) MarkSynced() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.synced {
-		s.synced = true
-		s.advance()
-	}
+	s.synced = true
+	s.advance()
 }
 
 // Connected says whether a client is polling.
@@ -121,21 +110,30 @@ func (s *Server) Connected() bool {
 	return s.polls > 0 || time.Since(s.answered) < betweenPolls
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch r.Method + " " + r.URL.Path {
+	case "POST " + pollPath:
+		s.servePoll(w, r)
+	case "POST " + reportPath:
+		s.serveReport(w, r)
+	default:
+		http.Error(w, "this build speaks wire version 1: run gossip and webhook from one image", http.StatusNotFound)
+	}
+}
 
 func (s *Server) advance() uint64 {
 	s.revision++
-	if s.synced && s.changed != nil {
+	if s.synced {
 		close(s.changed)
-		s.changed = nil
+		s.changed = make(chan struct{})
 	}
 	return s.revision
 }
 
 func (s *Server) servePoll(w http.ResponseWriter, r *http.Request) {
 	arrived := clock.Now()
-	p, err := decode[poll](r.Body, maxPollBytes)
-	if err != nil {
+	var p position
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxPollBytes)).Decode(&p); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
@@ -145,9 +143,6 @@ func (s *Server) servePoll(w http.ResponseWriter, r *http.Request) {
 
 	s.mu.Lock()
 	if !s.synced || p.Revision == s.revision {
-		if s.changed == nil {
-			s.changed = make(chan struct{})
-		}
 		changed := s.changed
 		s.polls++
 		s.mu.Unlock()
@@ -165,30 +160,26 @@ func (s *Server) servePoll(w http.ResponseWriter, r *http.Request) {
 	a := s.changesSince(p.Revision, arrived)
 	s.mu.Unlock()
 
-	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(a) // A client that misses the answer asks again.
 }
 
 func (s *Server) changesSince(revision uint64, arrived clock.Time) answer {
 	if !s.synced {
-		return answer{header: header{Version: wireVersion}}
+		return answer{}
 	}
-	a := answer{header: header{wireVersion, s.epoch}, Revision: s.revision, Replica: s.replica}
+	a := answer{position: position{s.epoch, s.revision}, Replica: s.replica}
 	if revision == 0 || s.removed > revision {
-		a.Names = new(slices.AppendSeq([]string{}, maps.Keys(s.groups)))
+		a.Names = slices.AppendSeq([]string{}, maps.Keys(s.groups))
 	}
 	for name, e := range s.groups {
 		if e.changed <= revision {
 			continue
 		}
 		d := delta{Name: name}
-		if e.body > revision {
-			d.Group = withoutLeaseAndRemote(e.group)
+		if e.verdictChanged > revision {
+			d.Verdict = e.verdict
 		}
-		if e.remote > revision {
-			d.Remote = new(append([]contract.Remote{}, e.group.Remote...))
-		}
-		if l := e.group.Lease; l != nil {
+		if l := e.lease; l != nil {
 			d.Left = &timeLeft{Run: l.RunUntil.Sub(arrived), Stop: l.StopBy.Sub(arrived)}
 		}
 		a.Deltas = append(a.Deltas, d)
@@ -197,8 +188,8 @@ func (s *Server) changesSince(revision uint64, arrived clock.Time) answer {
 }
 
 func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
-	b, err := decode[batch](r.Body, maxReportBytes)
-	if err != nil {
+	var b batch
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReportBytes)).Decode(&b); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}

@@ -148,8 +148,9 @@ func TestDeltasAddUpToTheServersState(t *testing.T) {
 				delete(want, n)
 			},
 			"poll": func(t *rapid.T) {
-				data, _ := json.Marshal(s.changesSince(c.revision, 0))
-				a, err := decode[answer](strings.NewReader(string(data)), maxAnswerBytes)
+				data, _ := json.Marshal(s.changesSince(c.position.Revision, 0))
+				var a answer
+				err := json.Unmarshal(data, &a)
 				c.apply(a, 0)
 				if err != nil || !reflect.DeepEqual(c.groups, want) {
 					t.Fatalf("got %+v (%v), want %+v", c.groups, err, want)
@@ -162,10 +163,10 @@ func TestDeltasAddUpToTheServersState(t *testing.T) {
 func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 	g := newGossip()
 	for _, tc := range []struct{ path, body, want string }{
-		{pollPath, `{"version":2,"revision":"x"}`, "wire version 2"},
-		{pollPath, `{`, "unexpected end"},
-		{pollPath, strings.Repeat(" ", maxPollBytes+1), "over the limit"},
-		{reportPath, `{"version":1,"epoch":"old","reports":[{"group":"a"}]}`, "earlier gossip process"},
+		{"/v2/poll", `{"revision":"x"}`, "wire version 1"},
+		{pollPath, `{`, "unexpected EOF"},
+		{pollPath, strings.Repeat(" ", maxPollBytes+1), "too large"},
+		{reportPath, `{"epoch":"old","reports":[{"group":"a"}]}`, "earlier gossip process"},
 	} {
 		w := httptest.NewRecorder()
 		g.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, tc.path, strings.NewReader(tc.body)))
@@ -178,10 +179,33 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 func TestALateReportDoesNotReplaceANewerOne(t *testing.T) {
 	g := newGossip()
 	for _, n := range []uint64{2, 1} {
-		data, _ := json.Marshal(batch{header{wireVersion, g.epoch}, "c", n, []contract.Report{{Group: "a", Seq: n}}})
+		data, _ := json.Marshal(batch{g.epoch, "c", n, []contract.Report{{Group: "a", Seq: n}}})
 		g.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, reportPath, strings.NewReader(string(data))))
 	}
 	if !g.heard("a", 2)() {
 		t.Fatal("the older report won")
+	}
+}
+
+func TestARefusedReportIsSentAgainAndATakenOneIsNot(t *testing.T) {
+	g := newGossip()
+	g.Set(contract.Verdict{Name: "a"})
+	g.Set(contract.Verdict{Name: "b"})
+	g.MarkSynced()
+	var posts atomic.Int64
+	c, _ := connect(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == reportPath && posts.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		g.ServeHTTP(w, r)
+	}))
+	eventually(t, "the client syncs", c.Synced)
+	c.Report(contract.Report{Group: "a", Seq: 1})
+	eventually(t, "the first report arrives", g.heard("a", 1))
+	g.reports.Delete("a")
+	c.Report(contract.Report{Group: "b", Seq: 1})
+	eventually(t, "the second report arrives", g.heard("b", 1))
+	if g.heard("a", 1)() {
+		t.Fatal("a report that was taken came again")
 	}
 }

@@ -4,19 +4,15 @@
 package verdictrpc
 
 import (
-	"encoding/json"
-	"fmt"
-	"io"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
 const (
-	wireVersion = 1
-
-	pollPath   = "/poll"
-	reportPath = "/report"
+	// The paths start with the wire version.
+	pollPath   = "/v1/poll"
+	reportPath = "/v1/report"
 
 	maxPollBytes   = 1 << 10
 	maxAnswerBytes = 256 << 20
@@ -36,36 +32,27 @@ type Replica struct {
 	GuardKey string `json:"guardKey,omitempty"`
 }
 
-type header struct {
-	Version int `json:"version"`
-	// Epoch names one gossip process. Revisions count within it.
-	Epoch string `json:"epoch,omitempty"`
-}
-
-func (h header) version() int { return h.Version }
-
-// poll asks for what changed after a revision.
-type poll struct {
-	header
+// A position is one revision of what one gossip process publishes. A poll asks for what changed after one.
+type position struct {
+	// Epoch names the process.
+	Epoch    string `json:"epoch,omitempty"`
 	Revision uint64 `json:"revision,omitempty"`
 }
 
-// answer has no epoch, and nothing else, until the server is synced.
+// answer is empty until the server is synced.
 type answer struct {
-	header
-	Revision uint64  `json:"revision,omitempty"`
-	Replica  Replica `json:"replica"`
+	position
+	Replica Replica `json:"replica"`
 	// Names lists every group. It is nil unless one may have been removed.
-	Names  *[]string `json:"names,omitempty"`
-	Deltas []delta   `json:"deltas,omitempty"`
+	Names  []string `json:"names"`
+	Deltas []delta  `json:"deltas,omitempty"`
 }
 
-// delta is one group that changed. A nil Group or Remote is unchanged.
+// delta is one group that changed.
 type delta struct {
 	Name string `json:"name"`
-	// Group comes without its Lease and Remote.
-	Group  *contract.Verdict  `json:"group,omitempty"`
-	Remote *[]contract.Remote `json:"remote,omitempty"`
+	// Verdict comes without its Lease. It is nil if nothing else changed.
+	Verdict *contract.Verdict `json:"verdict,omitempty"`
 	// Left is always current. Nil means no limit.
 	Left *timeLeft `json:"left,omitempty"`
 }
@@ -79,26 +66,8 @@ type timeLeft struct {
 // batch carries reports. Serial grows within one Client, so that a request
 // that timed out cannot land after its successor.
 type batch struct {
-	header
+	Epoch   string            `json:"epoch"`
 	Client  string            `json:"client"`
 	Serial  uint64            `json:"serial"`
 	Reports []contract.Report `json:"reports"`
-}
-
-func decode[T interface{ version() int }](r io.Reader, limit int64) (T, error) {
-	var msg T
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if err != nil {
-		return msg, err
-	}
-	if int64(len(data)) > limit {
-		return msg, fmt.Errorf("the message is over the limit of %d bytes", limit)
-	}
-	// Unmarshal goes on past a field of the wrong type, so another version is
-	// named as the cause even where its fields differ.
-	err = json.Unmarshal(data, &msg)
-	if v := msg.version(); v != wireVersion && (err == nil || v != 0) {
-		return msg, fmt.Errorf("the message has wire version %d, and this build speaks %d: run gossip and webhook from one image", v, wireVersion)
-	}
-	return msg, err
 }
