@@ -15,18 +15,13 @@ const connectTimeout = dialTimeout + time.Second
 // errNoLeader is wrapped by the error of a call that reached a member, but not its leader.
 var errNoLeader = errors.New("no replica is speaking")
 
-// RemoteError is the error that the other side's OnCall or OnReplicaCall returned.
-type RemoteError struct{ Message string }
-
-func (e *RemoteError) Error() string { return e.Message }
-
 func (r reply) err() error {
 	text := string(r.body[:min(len(r.body), maxError)])
 	switch r.status {
 	case http.StatusOK:
 		return nil
 	case statusFailed:
-		return &RemoteError{text}
+		return errors.New(text)
 	case statusNoLeader:
 		return fmt.Errorf("%w: %s", errNoLeader, text)
 	case http.StatusRequestEntityTooLarge:

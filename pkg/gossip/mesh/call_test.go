@@ -24,7 +24,7 @@ func TestCallsCarryTheSenderTheBodyAndTheError(t *testing.T) {
 			t.Errorf("the largest call gave %d bytes and %v, and b saw %q", len(got), err, b.called())
 		}
 		_, err := a.callText("b", "fail", "no vote")
-		if remote, ok := errors.AsType[*RemoteError](err); !ok || remote.Message != "no vote" {
+		if err == nil || err.Error() != "call to b: no vote" {
 			t.Errorf("got %v, want the handler's error", err)
 		}
 		_, err = a.callText("b", "echo", body+"x")

@@ -25,23 +25,13 @@ const (
 // ErrTooLarge is wrapped by the error for anything past a limit.
 var ErrTooLarge = errors.New("too large")
 
-func checkEntry(key string, value []byte) error {
-	if len(key) > MaxKey {
-		return fmt.Errorf("key %.40q is %w: it has %d bytes, and the limit is %d", key, ErrTooLarge, len(key), MaxKey)
-	}
-	if len(value) > MaxValue {
-		return fmt.Errorf("the value of %q is %w: it has %d bytes, and the limit is %d", key, ErrTooLarge, len(value), MaxValue)
-	}
-	return nil
-}
-
 func checkCall(kind string, body []byte) error {
-	return cmp.Or(checkSize("the kind", len(kind), MaxKind), checkSize("the body", len(body), MaxCall))
+	return cmp.Or(checkSize(len(kind), MaxKind, "the kind"), checkSize(len(body), MaxCall, "the body"))
 }
 
-func checkSize(what string, size, limit int) error {
+func checkSize(size, limit int, what string, args ...any) error {
 	if size > limit {
-		return fmt.Errorf("%s is %w: it has %d bytes, and the limit is %d", what, ErrTooLarge, size, limit)
+		return fmt.Errorf("%s is %w: it has %d bytes, and the limit is %d", fmt.Sprintf(what, args...), ErrTooLarge, size, limit)
 	}
 	return nil
 }
@@ -56,7 +46,7 @@ type sizeTracker struct {
 func (t *sizeTracker) apply(changed map[string][]byte) error {
 	keys, total := len(t.byKey), t.total
 	for key, value := range changed {
-		if err := checkEntry(key, value); err != nil {
+		if err := cmp.Or(checkSize(len(key), MaxKey, "key %.40q", key), checkSize(len(value), MaxValue, "the value of %q", key)); err != nil {
 			return err
 		}
 		if size, ok := t.byKey[key]; ok {

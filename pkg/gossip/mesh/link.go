@@ -76,7 +76,7 @@ func (l *link) acquire(ctx context.Context, urgent bool, timeout time.Duration) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.requests >= maxRequests {
-		l.mesh.metrics.drop(queueRequests)
+		l.mesh.dropped.WithLabelValues(queueRequests).Inc()
 		return nil, errBusy
 	}
 	l.requests++

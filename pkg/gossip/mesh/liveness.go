@@ -80,14 +80,13 @@ func (r *peerSession) review(reported, wasAlive bool) (alive, known bool) {
 	e.listed, e.unlistedAt = s.membership.status(r.name)
 	r.mu.Lock()
 	e.leaderHeardAt, e.followerHeardAt = r.leaderHeardAt, r.followerHeardAt
-	outOfTouch := !e.listed || !r.contacted
-	if outOfTouch && !r.contacting && now.After(r.nextContactAt) {
-		gap := max(time.Duration(slowdown)*contactInterval, contactIntervalPerPeer*time.Duration(len(*s.peers.Load())))
-		r.contacting, r.nextContactAt = true, now.Add(gap)
-		go r.contact()
-	}
 	r.mu.Unlock()
-	if outOfTouch {
+	if !e.listed || !r.contacted.Load() {
+		if now.After(r.nextContactAt) && !r.contacting.Swap(true) {
+			gap := max(time.Duration(slowdown)*contactInterval, contactIntervalPerPeer*time.Duration(len(*s.peers.Load())))
+			r.nextContactAt = now.Add(gap)
+			go r.contact()
+		}
 		s.reviews.AddAfter(r.name, reviewInterval)
 	}
 	return e.decide(now, slowdown)
@@ -109,25 +108,9 @@ func (r *peerSession) contact() {
 	defer cancel()
 	rep, err := r.session.mesh.send(ctx, r, r.peer, request{path: pathPing})
 	if err == nil && rep.status == http.StatusOK {
-		r.setContacted(true)
+		r.contacted.Store(true)
 		r.session.pushes.Add(r.name)
 		r.session.membership.join(r.name)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.contacting = false
-}
-
-func (r *peerSession) setContacted(contacted bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.contacted = contacted; !contacted {
-		r.session.reviews.Add(r.name)
-	}
-}
-
-func (r *peerSession) isContacted() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.contacted
+	r.contacting.Store(false)
 }

@@ -146,7 +146,7 @@ func (m *membership) WriteToAddress(packet []byte, to memberlist.Address) (time.
 			<-r.packetSlots
 		}()
 	default:
-		m.session.mesh.metrics.drop(queuePacketsOut)
+		m.session.mesh.dropped.WithLabelValues(queuePacketsOut).Inc()
 	}
 	return time.Now(), nil
 }
@@ -155,7 +155,7 @@ func (m *membership) receivePacket(from string, packet []byte) {
 	select {
 	case m.packets <- &memberlist.Packet{Buf: packet, From: memberAddr(from), Timestamp: time.Now()}:
 	default:
-		m.session.mesh.metrics.drop(queuePacketsIn)
+		m.session.mesh.dropped.WithLabelValues(queuePacketsIn).Inc()
 	}
 }
 

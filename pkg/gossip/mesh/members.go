@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"regexp"
 	"strconv"
@@ -60,7 +61,7 @@ func (m *Mesh) SetMembers(members []Peer) error {
 
 	m.mu.Lock()
 	t := *m.trustStore.Load()
-	t.cas, t.verified = cas, newChainCache()
+	t.cas, t.verified = cas, new(sync.Map)
 	m.trustStore.Store(&t)
 	m.setPeers(addresses)
 	m.mu.Unlock()
@@ -136,9 +137,9 @@ func (m *Mesh) recordReachability(p *peer, tried time.Time, err error) {
 	p.reachability, p.recordedAt = &r, time.Now()
 	switch {
 	case !r.OK && (old == nil || old.OK):
-		m.metrics.warn("unreachable "+p.name, "cannot reach a member", "member", p.name, "error", err)
-	case r.OK && old != nil && !old.OK && m.metrics.mayLog("reachable "+p.name):
-		m.log.Info("reached a member", "member", p.name)
+		m.logRarely("unreachable "+p.name, slog.LevelWarn, "cannot reach a member", "member", p.name, "error", err)
+	case r.OK && old != nil && !old.OK:
+		m.logRarely("reachable "+p.name, slog.LevelInfo, "reached a member", "member", p.name)
 	}
 }
 

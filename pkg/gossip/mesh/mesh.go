@@ -57,19 +57,20 @@ type Config struct {
 
 // Mesh is one replica's end of the mesh. Its methods are safe for concurrent use.
 type Mesh struct {
-	cfg           Config
-	name          string
-	log           *slog.Logger
-	metrics       *metrics
-	listener      net.Listener
-	dialDirect    dialFunc
-	dialMember    dialFunc
-	ctx           context.Context // ends when Run does
-	stop          context.CancelFunc
-	trustStore    atomic.Pointer[trustStore] // replaced under mu
-	troubledLinks atomic.Int32               // how many links are dialling, plus how many connections are being pinged
-	outbox        outbox
-	reporting     sync.Mutex // held around OnLiveness, to keep it in order across sessions
+	cfg              Config
+	name             string
+	log              *slog.Logger
+	loggedAt         sync.Map // the time of the last line of each kind; an unauthenticated client cannot add kinds
+	refused, dropped *prometheus.CounterVec
+	listener         net.Listener
+	dialDirect       dialFunc
+	dialMember       dialFunc
+	ctx              context.Context // ends when Run does
+	stop             context.CancelFunc
+	trustStore       atomic.Pointer[trustStore] // replaced under mu
+	troubledLinks    atomic.Int32               // how many links are dialling, plus how many connections are being pinged
+	outbox           outbox
+	reporting        sync.Mutex // held around OnLiveness, to keep it in order across sessions
 
 	mu            sync.RWMutex
 	peers         map[string]*peer  // the other members; replaced whole, never changed
@@ -89,8 +90,8 @@ func New(cfg Config) (*Mesh, error) {
 	m := &Mesh{cfg: cfg, name: own.Name, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))}
 	m.inboxes, m.replicas, m.inbound = map[string]*inbox{}, map[string]*route{}, map[net.Conn]*inbound{}
 	m.outbox.values, m.outbox.current.version = map[string][]byte{}, 1
-	m.trustStore.Store(&trustStore{own: own, verified: newChainCache()})
-	m.metrics = newMetrics(m)
+	m.trustStore.Store(&trustStore{own: own})
+	m.makeCounters()
 	if m.dialDirect, m.dialMember, err = dialers(cfg); err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func New(cfg Config) (*Mesh, error) {
 		}
 	}
 	if cfg.Registerer != nil {
-		if err := cfg.Registerer.Register(m.metrics); err != nil {
+		if err := cfg.Registerer.Register(prometheus.CollectorFunc(m.collect)); err != nil {
 			return nil, errors.Join(fmt.Errorf("mesh metrics: %w", err), m.listener.Close())
 		}
 	}
@@ -119,7 +120,7 @@ func (m *Mesh) Run(ctx context.Context) error {
 		m.stop()
 		m.Forward("")
 		for _, in := range m.accepted() {
-			in.close()
+			_ = in.socket.Close()
 		}
 		_ = server.Close()
 	}()

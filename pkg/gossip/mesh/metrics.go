@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,94 +48,65 @@ func badMessage(err error) *refusal {
 	return &refusal{reasonMalformed, err}
 }
 
-// metrics counts and logs what goes wrong, and is the mesh's Prometheus collector.
-type metrics struct {
-	mesh              *Mesh
-	refused, dropped  *prometheus.CounterVec
-	reachable, expiry *prometheus.Desc
+var (
+	reachableDesc = prometheus.NewDesc("baton_mesh_peer_reachable",
+		"Whether this replica's latest direct contact with a member succeeded.", []string{"peer"}, nil)
+	expiryDesc = prometheus.NewDesc("baton_mesh_certificate_expiry_timestamp_seconds",
+		"When this member's certificate, and the last of the CAs pinned for it, expire.", []string{"certificate"}, nil)
+)
 
-	mu     sync.Mutex
-	logged map[string]time.Time // by kind of line; an unauthenticated client cannot add kinds
-}
-
-func newMetrics(m *Mesh) *metrics {
-	x := &metrics{
-		mesh: m, logged: map[string]time.Time{},
-		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "baton_mesh_refused_total", Help: "Connections and messages that were refused.",
-		}, []string{"reason"}),
-		dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "baton_mesh_dropped_total", Help: "Messages that were dropped because a queue was full.",
-		}, []string{"queue"}),
-		reachable: prometheus.NewDesc("baton_mesh_peer_reachable",
-			"Whether this replica's latest direct contact with a member succeeded.", []string{"peer"}, nil),
-		expiry: prometheus.NewDesc("baton_mesh_certificate_expiry_timestamp_seconds",
-			"When this member's certificate, and the last of the CAs pinned for it, expire.", []string{"certificate"}, nil),
-	}
+func (m *Mesh) makeCounters() {
+	m.refused = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "baton_mesh_refused_total", Help: "Connections and messages that were refused.",
+	}, []string{"reason"})
+	m.dropped = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "baton_mesh_dropped_total", Help: "Messages that were dropped because a queue was full.",
+	}, []string{"queue"})
 	for _, r := range []refusalReason{
 		reasonNoCertificate, reasonBadCertificate, reasonUnknownMember, reasonWrongCA, reasonWrongMember,
 		reasonWrongSender, reasonVersion, reasonTooLarge, reasonMalformed,
 	} {
-		x.refused.WithLabelValues(string(r))
+		m.refused.WithLabelValues(string(r))
 	}
 	for _, queue := range []string{queuePacketsIn, queuePacketsOut, queueRequests} {
-		x.dropped.WithLabelValues(queue)
+		m.dropped.WithLabelValues(queue)
 	}
-	return x
 }
 
-func (x *metrics) Describe(ch chan<- *prometheus.Desc) {
-	x.refused.Describe(ch)
-	x.dropped.Describe(ch)
-	ch <- x.reachable
-	ch <- x.expiry
-}
-
-func (x *metrics) Collect(ch chan<- prometheus.Metric) {
-	x.refused.Collect(ch)
-	x.dropped.Collect(ch)
-	for name, r := range x.mesh.Reachability() {
+func (m *Mesh) collect(ch chan<- prometheus.Metric) {
+	m.refused.Collect(ch)
+	m.dropped.Collect(ch)
+	for name, r := range m.Reachability() {
 		value := 0.0
 		if r.OK {
 			value = 1
 		}
-		ch <- prometheus.MustNewConstMetric(x.reachable, prometheus.GaugeValue, value, name)
+		ch <- prometheus.MustNewConstMetric(reachableDesc, prometheus.GaugeValue, value, name)
 	}
-	t := x.mesh.trustStore.Load()
-	ch <- prometheus.MustNewConstMetric(x.expiry, prometheus.GaugeValue, float64(t.own.Chain[0].NotAfter.Unix()), "member")
+	ch <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(m.CertificateExpiry().Unix()), "member")
 	var last int64
-	for _, ca := range t.cas[t.own.Name] {
+	for _, ca := range m.trustStore.Load().cas[m.name] {
 		last = max(last, ca.NotAfter.Unix())
 	}
 	if last != 0 {
-		ch <- prometheus.MustNewConstMetric(x.expiry, prometheus.GaugeValue, float64(last), "ca")
+		ch <- prometheus.MustNewConstMetric(expiryDesc, prometheus.GaugeValue, float64(last), "ca")
 	}
 }
 
 // refuse counts and logs a refusal, and returns it.
-func (x *metrics) refuse(from string, r *refusal) error {
-	x.refused.WithLabelValues(string(r.reason)).Inc()
-	x.warn("refused "+string(r.reason), "refused mesh traffic", "reason", r.reason, "from", from, "error", r.error)
+func (m *Mesh) refuse(from string, r *refusal) error {
+	m.refused.WithLabelValues(string(r.reason)).Inc()
+	m.logRarely("refused "+string(r.reason), slog.LevelWarn, "refused mesh traffic", "reason", r.reason, "from", from, "error", r.error)
 	return r
 }
 
-func (x *metrics) drop(queue string) { x.dropped.WithLabelValues(queue).Inc() }
-
-func (x *metrics) warn(kind, msg string, args ...any) {
-	if x.mayLog(kind) {
-		x.mesh.log.Warn(msg, args...)
+// logRarely logs a line, unless one of its kind was logged within logInterval.
+func (m *Mesh) logRarely(kind string, level slog.Level, msg string, args ...any) {
+	last, _ := m.loggedAt.Load(kind)
+	if at, _ := last.(time.Time); time.Since(at) >= logInterval {
+		m.loggedAt.Store(kind, time.Now())
+		m.log.Log(m.ctx, level, msg, args...)
 	}
-}
-
-// mayLog reports whether a line of this kind may be logged now, and if so counts it as logged.
-func (x *metrics) mayLog(kind string) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if time.Since(x.logged[kind]) < logInterval {
-		return false
-	}
-	x.logged[kind] = time.Now()
-	return true
 }
 
 // libraryLog receives the logs of memberlist and net/http. They repeat what the mesh reports itself, with no

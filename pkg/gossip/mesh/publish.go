@@ -8,12 +8,8 @@ import (
 	"time"
 )
 
-const (
-	// batchDelay lets the several changes of one failover reach most of a large fleet as one batch.
-	batchDelay = 500 * time.Millisecond
-	// everyPeer is the key in the push queue that stands for all peers. No member has an empty name.
-	everyPeer = ""
-)
+// batchDelay lets the several changes of one failover reach most of a large fleet as one batch.
+const batchDelay = 500 * time.Millisecond
 
 // outbox is the state that this replica publishes.
 type outbox struct {
@@ -70,10 +66,9 @@ func (m *Mesh) Publish(changed map[string][]byte, urgent map[string]bool) error 
 	for _, r := range *m.session.peers.Load() {
 		if r.sent.mark(keys); urgent == nil || urgent[r.name] {
 			m.session.pushes.Add(r.name)
+		} else {
+			m.session.pushes.AddAfter(r.name, batchDelay)
 		}
-	}
-	if urgent != nil {
-		m.session.pushes.AddAfter(everyPeer, batchDelay)
 	}
 	return nil
 }
@@ -89,10 +84,6 @@ func (s *session) runPushes() {
 			defer s.pushes.Done(member)
 			if r := s.peerSession(member); r != nil {
 				r.pushState()
-			} else if member == everyPeer {
-				for name := range *s.peers.Load() {
-					s.pushes.Add(name)
-				}
 			}
 		}()
 	}
@@ -126,7 +117,7 @@ func (r *peerSession) checkPeerVersion(received stateVersion) {
 // pushState sends the peer one batch at a time, until it is up to date or a send fails.
 func (r *peerSession) pushState() {
 	m := r.session.mesh
-	for r.isContacted() {
+	for r.contacted.Load() {
 		b, due := r.nextBatch()
 		if !due {
 			return
@@ -139,7 +130,8 @@ func (r *peerSession) pushState() {
 		}
 		m.outbox.mu.Unlock()
 		if !accepted && (rep.status != statusNeedFullState || b.base == 0) {
-			r.setContacted(false) // Pushing resumes once the peer answers the periodic handshake.
+			r.contacted.Store(false) // Pushing resumes once the peer answers the periodic handshake.
+			r.session.reviews.Add(r.name)
 		}
 	}
 }

@@ -93,7 +93,7 @@ func (m *Mesh) connect(ctx context.Context, member, address string, dial dialFun
 				refused = &refusal{reasonWrongMember, fmt.Errorf("it is %q, not %q", name, member)}
 			}
 			if refused != nil {
-				return fmt.Errorf("refused the server at %s: %w", address, m.metrics.refuse(address, refused))
+				return fmt.Errorf("refused the server at %s: %w", address, m.refuse(address, refused))
 			}
 			return nil
 		},

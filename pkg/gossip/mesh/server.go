@@ -57,8 +57,6 @@ func (m *Mesh) accepted() []*inbound {
 	return slices.Collect(maps.Values(m.inbound))
 }
 
-func (in *inbound) close() { _ = in.socket.Close() }
-
 func onlyHTTP2() *http.Protocols {
 	var protocols http.Protocols
 	protocols.SetHTTP2(true)
@@ -94,7 +92,7 @@ func (m *Mesh) newServer() *http.Server {
 func (m *Mesh) serverTLS(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	in, own := inboundOf(hello.Context()), m.trustStore.Load().own
 	if !slices.Contains(hello.SupportedVersions, tls.VersionTLS13) || !slices.Contains(hello.SupportedProtos, "h2") {
-		return nil, m.metrics.refuse(in.socket.RemoteAddr().String(), &refusal{reasonVersion, errors.New("it does not offer TLS 1.3 and HTTP/2")})
+		return nil, m.refuse(in.socket.RemoteAddr().String(), &refusal{reasonVersion, errors.New("it does not offer TLS 1.3 and HTTP/2")})
 	}
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
@@ -113,7 +111,7 @@ func (m *Mesh) authenticateInbound(in *inbound, chain []*x509.Certificate, own *
 	t := m.trustStore.Load()
 	member, refused := t.authenticate(chain)
 	if refused != nil {
-		return nil, m.metrics.refuse(in.socket.RemoteAddr().String(), refused)
+		return nil, m.refuse(in.socket.RemoteAddr().String(), refused)
 	}
 	auth := &authResult{member: member, chain: chain, own: own, trustStore: t, outdated: m.outdated(own)}
 	in.authResult.Store(auth)
@@ -126,7 +124,7 @@ func (m *Mesh) serve(w http.ResponseWriter, r *http.Request) {
 	if auth.trustStore != m.trustStore.Load() {
 		var err error
 		if auth, err = m.authenticateInbound(in, auth.chain, auth.own); err != nil {
-			in.close()
+			_ = in.socket.Close()
 			return
 		}
 	}
@@ -195,7 +193,7 @@ func (m *Mesh) refuseRequest(member string, r *refusal) reply {
 	case reasonMalformed:
 		status = http.StatusBadRequest
 	}
-	return failure(status, m.metrics.refuse(member, r))
+	return failure(status, m.refuse(member, r))
 }
 
 // deliver passes a request to this member's leader: this replica or, if mayForward, the other one.
@@ -218,7 +216,7 @@ func (m *Mesh) deliver(ctx context.Context, req request, mayForward bool) reply 
 
 // handlerReply turns what a handler returned into a reply.
 func handlerReply(body []byte, err error) reply {
-	if err := cmp.Or(err, checkSize("the reply", len(body), MaxCall)); err != nil {
+	if err := cmp.Or(err, checkSize(len(body), MaxCall, "the reply")); err != nil {
 		return failure(statusFailed, err)
 	}
 	return reply{status: http.StatusOK, body: body}

@@ -37,14 +37,15 @@ type peerSession struct {
 	addedAt time.Time
 	sent    sendProgress // guarded by outbox.mu
 
+	contacted     atomic.Bool // the peer's leader has answered since the last failed push
+	contacting    atomic.Bool
+	nextContactAt time.Time // used by review alone
+
 	mu              sync.Mutex
 	received        stateVersion // the version of the peer's state that this session has
 	leaderSession   uint64       // the id of the peer's session
 	leaderHeardAt   time.Time    // when that session was last heard
 	followerHeardAt time.Time    // when a replica that is not the peer's leader was last heard
-	contacted       bool         // the peer's leader has answered since the last failed push
-	contacting      bool
-	nextContactAt   time.Time
 }
 
 // newSession starts a session. The caller holds m.mu.

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -16,34 +17,24 @@ type trustStore struct {
 	own      *identity.Identity
 	previous *identity.Identity             // the identity before the last reload, or nil
 	cas      map[string][]*x509.Certificate // by member
-	verified *chainCache                    // the chains that cas has verified
+	// verified has the last chain of each member that cas verified. Every open connection is checked again twice
+	// a minute, and in a large idle fleet checking the signatures would be most of the work.
+	verified *sync.Map
 }
 
-// chainCache remembers each member's last verified chain. Every open connection is checked again twice a
-// minute, and in a large idle fleet checking the signatures would be most of the work.
-type chainCache struct {
-	mu     sync.Mutex
-	chains map[string][]*x509.Certificate
-}
-
-func newChainCache() *chainCache { return &chainCache{chains: map[string][]*x509.Certificate{}} }
-
-func (c *chainCache) verify(member string, chain, cas []*x509.Certificate) error {
+func (t *trustStore) verify(member string, chain, cas []*x509.Certificate) error {
 	now := time.Now()
 	invalid := func(cert *x509.Certificate) bool { return now.Before(cert.NotBefore) || now.After(cert.NotAfter) }
-	c.mu.Lock()
-	known := slices.EqualFunc(c.chains[member], chain, (*x509.Certificate).Equal)
-	c.mu.Unlock()
-	if known && !slices.ContainsFunc(chain, invalid) && !slices.ContainsFunc(cas, invalid) {
+	cached, _ := t.verified.Load(member)
+	known, _ := cached.([]*x509.Certificate)
+	if slices.EqualFunc(known, chain, (*x509.Certificate).Equal) && !slices.ContainsFunc(slices.Concat(chain, cas), invalid) {
 		return nil
 	}
-	if err := identity.Verify(chain, cas); err != nil {
-		return err
+	err := identity.Verify(chain, cas)
+	if err == nil {
+		t.verified.Store(member, chain)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.chains[member] = chain
-	return nil
+	return err
 }
 
 // authenticate returns the member that a chain belongs to. TLS must already have shown that the other end has
@@ -65,7 +56,7 @@ func (t *trustStore) authenticate(chain []*x509.Certificate) (string, *refusal) 
 	if cas == nil {
 		return "", &refusal{reasonUnknownMember, fmt.Errorf("its certificate names %.64q, which is not in the fleet", name)}
 	}
-	if err := t.verified.verify(name, chain, cas); err != nil {
+	if err := t.verify(name, chain, cas); err != nil {
 		reason := reasonBadCertificate
 		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 			reason = reasonWrongCA
@@ -94,7 +85,7 @@ func (m *Mesh) reloadIdentity() {
 		err = fmt.Errorf("the new certificate names %q, but this member is %q", own.Name, m.name)
 	}
 	if err != nil {
-		m.metrics.warn("identity", "keeping the mesh certificate that is in use", "error", err)
+		m.logRarely("identity", slog.LevelWarn, "keeping the mesh certificate that is in use", "error", err)
 		return
 	}
 	if slices.EqualFunc(own.Chain, m.trustStore.Load().own.Chain, (*x509.Certificate).Equal) {
@@ -128,7 +119,7 @@ func (m *Mesh) closeUntrusted() {
 	}
 	for _, in := range m.accepted() {
 		if auth := in.authResult.Load(); auth != nil && untrusted(auth.chain) {
-			in.close()
+			_ = in.socket.Close()
 		}
 	}
 	for _, r := range m.routes() {

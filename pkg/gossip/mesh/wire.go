@@ -152,9 +152,6 @@ func decodeBatch(data []byte) (batch, error) {
 			// The value is copied, or keeping it would keep the whole message in memory.
 			value = append([]byte{}, take(n-1)...)
 		}
-		if err := checkEntry(key, value); err != nil {
-			return batch{}, err
-		}
 		if b.values[key] = value; len(b.values) > 2*MaxKeys {
 			return batch{}, fmt.Errorf("the batch is %w: the limit is %d keys", ErrTooLarge, 2*MaxKeys)
 		}
