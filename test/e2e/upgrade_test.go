@@ -3,12 +3,15 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/gossip/store"
@@ -184,21 +187,19 @@ type storedOrder struct {
 // readStores returns each member's votes and pauses for some groups, from the clusters' ConfigMaps and the witnesses' files.
 func (f fleet) readStores(groups ...string) map[string]storedState {
 	f.t.Helper()
-	stores := map[string]store.Store{}
+	stores := map[string]*corev1.ConfigMap{}
 	for _, c := range f.Clusters() {
-		stores[c.Name] = store.NewKubernetes(c.Clientset, controlplane.Namespace)
+		stores[c.Name] = must(c.Clientset.CoreV1().ConfigMaps(controlplane.Namespace).Get(f.ctx, store.ConfigMapName, metav1.GetOptions{}))
 	}
 	for _, w := range f.Witnesses() {
-		stores[w.Name] = store.NewFile(w.StateFile())
+		stores[w.Name] = &corev1.ConfigMap{BinaryData: map[string][]byte{"store": must(os.ReadFile(w.StateFile()))}}
 	}
 	states := map[string]storedState{}
 	for name, s := range stores {
-		snapshot, err := s.Load(f.ctx)
-		f.must(err)
 		var document struct {
 			Body storedState `json:"body"`
 		}
-		f.must(json.Unmarshal(snapshot.Data, &document))
+		f.must(json.Unmarshal(must(store.DataOf(s)), &document))
 		state := document.Body
 		state.Seats.Records = slices.DeleteFunc(state.Seats.Records, func(v storedVote) bool { return !slices.Contains(groups, v.Seat.Group) })
 		state.Orders = slices.DeleteFunc(state.Orders, func(o storedOrder) bool { return o.Action != "Pause" })

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"sync"
 )
 
 const (
@@ -48,9 +47,6 @@ func (e newerFormatError) Error() string {
 	return fmt.Sprintf("it has format %d, and this release reads format %d", e.format, format)
 }
 
-// gzipWriters avoids allocating a megabyte for each write.
-var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-
 func (e envelope) encode() ([]byte, error) {
 	if len(e.data) > MaxData {
 		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(e.data), MaxData)
@@ -59,9 +55,7 @@ func (e envelope) encode() ([]byte, error) {
 	body.Write(e.id[:])
 	body.Write(e.claim[:])
 	body.Write(binary.BigEndian.AppendUint64(nil, e.writes))
-	zip := gzipWriters.Get().(*gzip.Writer) //nolint:errcheck // The pool holds nothing else.
-	defer gzipWriters.Put(zip)
-	zip.Reset(&body)
+	zip := gzip.NewWriter(&body)
 	_, err := zip.Write(e.data)
 	if err := errors.Join(err, zip.Close()); err != nil {
 		return nil, fmt.Errorf("compressing the store: %w", err)

@@ -28,22 +28,8 @@ type File struct {
 	writer *writerState // nil unless the store is claimed
 }
 
-var _ Store = (*File)(nil)
-
 // NewFile returns the store at path. It touches nothing until it is used.
 func NewFile(path string) *File { return &File{path: path} }
-
-// Load implements Store.
-func (f *File) Load(context.Context) (Snapshot, error) {
-	found, err := f.read()
-	if errors.Is(err, fs.ErrNotExist) {
-		return Snapshot{}, nil
-	}
-	if err != nil {
-		return Snapshot{}, err
-	}
-	return fileSnapshot(found), nil
-}
 
 // Claim implements Store. It fails while another process has the store.
 func (f *File) Claim(context.Context) (Snapshot, error) {
@@ -65,7 +51,7 @@ func (f *File) Claim(context.Context) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	f.writer = w
-	return fileSnapshot(found), nil
+	return Snapshot{UID: hex.EncodeToString(found.id[:]), Data: found.data}, nil
 }
 
 // Save implements Store.
@@ -172,8 +158,4 @@ func replaceFile(path string, content []byte) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
-}
-
-func fileSnapshot(e envelope) Snapshot {
-	return Snapshot{UID: hex.EncodeToString(e.id[:]), Data: e.data}
 }

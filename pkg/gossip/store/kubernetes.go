@@ -38,31 +38,12 @@ type Kubernetes struct {
 	last   *corev1.ConfigMap // the version that the next write replaces
 }
 
-var _ Store = (*Kubernetes)(nil)
-
 // NewKubernetes returns the store of the given namespace. It touches nothing until it is used.
 func NewKubernetes(client kubernetes.Interface, namespace string) *Kubernetes {
 	return &Kubernetes{
 		configMaps: client.CoreV1().ConfigMaps(namespace),
 		name:       "ConfigMap " + namespace + "/" + ConfigMapName,
 	}
-}
-
-// Load implements Store.
-func (k *Kubernetes) Load(ctx context.Context) (Snapshot, error) {
-	snapshot, _, err := k.load(ctx)
-	return snapshot, err
-}
-
-func (k *Kubernetes) load(ctx context.Context) (_ Snapshot, writes uint64, _ error) {
-	object, found, err := k.read(ctx)
-	if apierrors.IsNotFound(err) {
-		return Snapshot{}, 0, nil
-	}
-	if err != nil {
-		return Snapshot{}, 0, err
-	}
-	return Snapshot{UID: string(object.UID), Data: found.data}, found.writes, nil
 }
 
 // Claim implements Store.
@@ -74,7 +55,8 @@ func (k *Kubernetes) Claim(ctx context.Context) (Snapshot, error) {
 	err := retry.OnError(retry.DefaultRetry, isWriteConflict, func() error {
 		object, found, err := k.read(ctx)
 		if apierrors.IsNotFound(err) {
-			object, found, err = newConfigMap(), envelope{id: newToken()}, nil
+			meta := metav1.ObjectMeta{Name: ConfigMapName, Labels: map[string]string{"app.kubernetes.io/name": "baton"}}
+			object, found, err = &corev1.ConfigMap{ObjectMeta: meta}, envelope{id: newToken()}, nil
 		}
 		if err != nil {
 			return err
@@ -138,18 +120,10 @@ func (k *Kubernetes) resolveConflict(ctx context.Context) error {
 // Each Snapshot comes from a consistent read that began after the previous call returned. Watch events only
 // trigger those reads, as they may come from a stale cache. An informer would give neither guarantee.
 func (k *Kubernetes) Watch(ctx context.Context, notify func(Snapshot, error)) {
-	type version struct {
-		uid, fault string
-		writes     uint64
-	}
-	var last *version
+	var last string
 	report := func(snapshot Snapshot, writes uint64, err error) {
-		now := version{uid: snapshot.UID, writes: writes}
-		if err != nil {
-			now.fault = err.Error()
-		}
-		if ctx.Err() == nil && (last == nil || *last != now) {
-			last = &now
+		if version := fmt.Sprintln(snapshot.UID, writes, err); ctx.Err() == nil && version != last {
+			last = version
 			notify(snapshot, err)
 		}
 	}
@@ -174,11 +148,16 @@ func (k *Kubernetes) watchOnce(ctx context.Context, report func(Snapshot, uint64
 	}
 	defer events.Stop()
 	for {
-		snapshot, writes, err := k.load(ctx)
-		if err != nil && !errors.Is(err, ErrCorrupt) {
+		switch object, found, err := k.read(ctx); {
+		case err == nil:
+			report(Snapshot{UID: string(object.UID), Data: found.data}, found.writes, nil)
+		case apierrors.IsNotFound(err):
+			report(Snapshot{}, 0, nil)
+		case errors.Is(err, ErrCorrupt):
+			report(Snapshot{}, 0, err)
+		default:
 			return err
 		}
-		report(snapshot, writes, err)
 		if event, ok := <-events.ResultChan(); !ok || event.Type == watch.Error {
 			return nil
 		}
@@ -223,11 +202,4 @@ func (k *Kubernetes) write(ctx context.Context, w *writerState, previous *corev1
 // isWriteConflict reports whether a write failed because another change came first.
 func isWriteConflict(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
-}
-
-func newConfigMap() *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Name:   ConfigMapName,
-		Labels: map[string]string{"app.kubernetes.io/name": "baton"},
-	}}
 }

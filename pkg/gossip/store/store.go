@@ -43,9 +43,6 @@ type Snapshot struct {
 
 // Store is one member's durable blob. It is safe for concurrent use.
 type Store interface {
-	// Load reads the store without claiming it. It returns the zero Snapshot if the store does not exist.
-	Load(ctx context.Context) (Snapshot, error)
-
 	// Claim creates the store if it is absent, and rewrites it so that no write by an earlier writer can
 	// succeed. The last claim wins, so a caller that needs a right to write must check that it still has that
 	// right after Claim returns.

@@ -54,7 +54,7 @@ func saved(t *testing.T, s store.Store, data string) store.Store {
 
 func wantData(t *testing.T, s store.Store, want string) {
 	t.Helper()
-	if got, err := s.Load(t.Context()); err != nil || string(got.Data) != want {
+	if got, err := store.Load(t.Context(), s); err != nil || string(got.Data) != want {
 		t.Fatalf("the store has %q, %v; want %q", got.Data, err, want)
 	}
 }
@@ -62,7 +62,7 @@ func wantData(t *testing.T, s store.Store, want string) {
 func TestDataAndUIDOutlastTheWriterButNotTheStore(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, m backend) {
 		s := m.open()
-		if got, err := s.Load(t.Context()); err != nil || got.UID != "" || got.Data != nil {
+		if got, err := store.Load(t.Context(), s); err != nil || got.UID != "" || got.Data != nil {
 			t.Fatalf("an absent store loads as %+v, %v", got, err)
 		}
 		wantErr(t, "saving before claiming", s.Save(t.Context(), nil), store.ErrClaimLost)
@@ -125,7 +125,7 @@ func TestADamagedStoreIsNeitherNewNorOverwritten(t *testing.T) {
 				err := s.Save(t.Context(), []byte("more"))
 				wantErr(t, "Save", err, store.ErrClaimLost)
 				wantErr(t, "Save", err, store.ErrCorrupt)
-				_, err = s.Load(t.Context())
+				_, err = store.Load(t.Context(), s)
 				wantErr(t, "Load", err, store.ErrCorrupt)
 				_, err = m.open().Claim(t.Context())
 				wantErr(t, "Claim", err, store.ErrCorrupt)
@@ -147,7 +147,7 @@ func TestDataOverALimitIsRefusedAndDataUnderItFits(t *testing.T) {
 		wantData(t, s, "votes")
 		for _, data := range [][]byte{noise[1024:], make([]byte, store.MaxData)} {
 			must(t, s.Save(t.Context(), data))
-			if got, err := s.Load(t.Context()); err != nil || !bytes.Equal(got.Data, data) {
+			if got, err := store.Load(t.Context(), s); err != nil || !bytes.Equal(got.Data, data) {
 				t.Errorf("%d bytes came back as %d, %v", len(data), len(got.Data), err)
 			}
 		}
