@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"reflect"
 	"sync"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -46,15 +46,9 @@ type Follower struct {
 	pollers map[string]*poller // by group
 }
 
-type settings struct {
-	url               string
-	interval, timeout time.Duration
-	threshold         int
-}
-
 // A poller polls for one group. It is replaced when the group's settings change.
 type poller struct {
-	settings
+	spec      *v1alpha1.FollowDNS
 	group     string
 	debouncer *debouncer // passed on to the group's next poller
 	stop      context.CancelFunc
@@ -74,15 +68,15 @@ func NewFollower(c Config) *Follower {
 	return &Follower{config: c, client: newClient(c.Resolver), ctx: ctx, cancel: cancel, pollers: map[string]*poller{}}
 }
 
-// Set starts or changes the polling for a group. A nil spec stops it and forgets the Answer, and a new
-// URL starts again from the zero Answer. Repeating a spec changes nothing. Set never blocks, so a call
-// of OnChange that is already running may end after it.
+// Set starts or changes the polling for a group, whose spec must have the API server's defaults. A nil spec
+// stops it and forgets the Answer, and a new URL starts again from the zero Answer. Repeating a spec changes
+// nothing. Set never blocks, so a call of OnChange that is already running may end after it.
 func (f *Follower) Set(group string, spec *v1alpha1.FollowDNS) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	p := &poller{group: group, debouncer: &debouncer{}}
+	p := &poller{spec: spec.DeepCopy(), group: group, debouncer: &debouncer{}}
 	if old := f.pollers[group]; old != nil {
-		if spec != nil && old.settings == settingsOf(spec) {
+		if reflect.DeepEqual(old.spec, spec) {
 			return
 		}
 		old.stop()
@@ -93,23 +87,8 @@ func (f *Follower) Set(group string, spec *v1alpha1.FollowDNS) {
 		return
 	}
 	ctx, stop := context.WithCancel(f.ctx)
-	p.settings, p.stop, f.pollers[group] = settingsOf(spec), stop, p
+	p.stop, f.pollers[group] = stop, p
 	f.tasks.Go(func() { f.keepPolling(ctx, p) })
-}
-
-// settingsOf fills in the same defaults as the API server.
-func settingsOf(spec *v1alpha1.FollowDNS) settings {
-	s := settings{url: spec.URL, interval: 15 * time.Second, timeout: 5 * time.Second, threshold: 2}
-	if spec.Interval != nil && spec.Interval.Duration > 0 {
-		s.interval = spec.Interval.Duration
-	}
-	if spec.Timeout != nil && spec.Timeout.Duration > 0 {
-		s.timeout = spec.Timeout.Duration
-	}
-	if spec.Threshold > 0 {
-		s.threshold = int(spec.Threshold)
-	}
-	return s
 }
 
 // Run waits until ctx ends, and then stops all polling. It always returns nil.
@@ -124,14 +103,14 @@ func (f *Follower) Run(ctx context.Context) error {
 
 func (f *Follower) keepPolling(ctx context.Context, p *poller) {
 	f.update(ctx, p, func(d *debouncer) {
-		if d.url != p.url {
-			*d = debouncer{url: p.url}
+		if d.url != p.spec.URL {
+			*d = debouncer{url: p.spec.URL}
 		}
 	})
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
-		polled := poll(ctx, f.client, p.url, p.timeout)
-		f.update(ctx, p, func(d *debouncer) { d.add(polled, p.threshold) })
-	}, p.interval)
+		polled := poll(ctx, f.client, p.spec.URL, p.spec.Timeout.Duration)
+		f.update(ctx, p, func(d *debouncer) { d.add(polled, int(p.spec.Threshold)) })
+	}, p.spec.Interval.Duration)
 }
 
 // update applies change to the poller's debouncer and reports any new Answer, unless the poller was stopped.

@@ -65,7 +65,7 @@ func follow(t *testing.T, resolver *net.Resolver) (*dns.Follower, func(string, d
 }
 
 func spec(url string) *v1alpha1.FollowDNS {
-	return &v1alpha1.FollowDNS{URL: url + "/id", Interval: &metav1.Duration{Duration: 10 * time.Millisecond}, Timeout: &metav1.Duration{Duration: testTimeout}}
+	return &v1alpha1.FollowDNS{URL: url + "/id", Threshold: 2, Interval: &metav1.Duration{Duration: 10 * time.Millisecond}, Timeout: &metav1.Duration{Duration: testTimeout}}
 }
 
 func TestTheAnswerFollowsARecordThatMovesWhileTheOldClusterIsStillUp(t *testing.T) {
