@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -224,6 +225,9 @@ func cannotRead(err error, verb, group, resource string) sample {
 func rootCause(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "timed out"
+	}
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return fmt.Sprintf("the answer is larger than %d KiB", maxResponse>>10)
 	}
 	for inner := errors.Unwrap(err); inner != nil; inner = errors.Unwrap(err) {
 		err = inner

@@ -17,16 +17,12 @@ type debouncer struct {
 	// These count the latest consecutive runs that passed, failed, did not pass, and repeated the cause.
 	passes, fails, nonPasses, repeats int32
 	cause                             string
-	// lastMessage is the latest sample's message, and lastPattern is that message without its numbers.
-	lastMessage, lastPattern string
 }
 
 // add counts a sample, and says whether the result or the message changed.
 func (d *debouncer) add(s sample) bool {
-	if s.message != d.lastMessage {
-		d.lastMessage, d.lastPattern = s.message, maskNumbers(s.message)
-	}
-	cause := s.result + d.lastPattern
+	pattern := maskNumbers(s.message)
+	cause := s.result + pattern
 	updateStreak(&d.passes, s.result == Pass)
 	updateStreak(&d.fails, s.result == Fail)
 	updateStreak(&d.nonPasses, s.result != Pass)
@@ -50,7 +46,7 @@ func (d *debouncer) add(s sample) bool {
 	if result != s.result {
 		message = "not yet confirmed: " + message
 	}
-	newMessage := result == s.result && d.repeats >= newMessageAfter-1 && message != d.message && d.lastPattern != maskNumbers(d.message)
+	newMessage := result == s.result && d.repeats >= newMessageAfter-1 && message != d.message && pattern != maskNumbers(d.message)
 	if result == d.result && !newMessage {
 		return false
 	}

@@ -7,7 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -132,29 +132,10 @@ func (e *endpoint) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, redirectError("redirected to another server, " + to + ", which is not followed")
 	}
 	request = request.Clone(request.Context())
-	for name, values := range e.header {
-		request.Header[name] = values
-	}
+	maps.Copy(request.Header, e.header)
 	response, err := e.transport.RoundTrip(request)
 	if err == nil {
-		response.Body = limitBody(response.Body)
+		response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
 	}
 	return response, err
-}
-
-var errTooLarge = fmt.Errorf("the answer is larger than %d KiB", maxResponse>>10)
-
-// limitBody returns a reader that fails with errTooLarge after maxResponse bytes.
-func limitBody(body io.ReadCloser) io.ReadCloser {
-	return limitedBody{http.MaxBytesReader(nil, body, maxResponse)}
-}
-
-type limitedBody struct{ io.ReadCloser }
-
-func (b limitedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		err = errTooLarge
-	}
-	return n, err
 }

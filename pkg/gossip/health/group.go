@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -38,16 +39,7 @@ type group struct {
 	unreadySince map[string]time.Time
 }
 
-func (g *group) setActive(active bool, now time.Time) (changed bool) {
-	if g.active == active {
-		return false
-	}
-	g.active = active
-	g.updateReadiness(now)
-	return true
-}
-
-func (g *group) setWorkloads(reported []contract.Workload, now time.Time) (changed bool) {
+func (g *group) setWorkloads(reported []contract.Workload) (changed bool) {
 	workloads := make([]policy.Workload, len(reported))
 	for i, w := range reported {
 		workloads[i] = policy.Workload{Key: w.Key, Running: w.Running, Ready: w.Ready}
@@ -58,20 +50,17 @@ func (g *group) setWorkloads(reported []contract.Workload, now time.Time) (chang
 	// If the first report comes after activation, it may show that the workloads are still starting.
 	g.serving = g.serving && len(g.workloads) > 0
 	g.workloads = workloads
-	g.updateReadiness(now)
+	g.updateReadiness()
 	return true
 }
 
 // updateReadiness recomputes unreadySince and serving.
-func (g *group) updateReadiness(now time.Time) {
+func (g *group) updateReadiness() {
 	before := g.unreadySince
 	g.unreadySince = map[string]time.Time{}
 	for _, w := range g.workloads {
-		if since, ok := before[w.Key]; g.active && !w.Ready {
-			if !ok {
-				since = now
-			}
-			g.unreadySince[w.Key] = since
+		if g.active && !w.Ready {
+			g.unreadySince[w.Key] = cmp.Or(before[w.Key], time.Now())
 		}
 	}
 	g.serving = g.active && (g.serving || len(g.unreadySince) == 0)

@@ -51,8 +51,8 @@ func (m *Monitor) probeHTTP(ctx context.Context, spec *v1alpha1.HTTPCheck) sampl
 		return newSample(Fail, "%s", message).with(measurements)
 	}
 	switch {
-	case errors.Is(err, errTooLarge):
-		return newSample(Unknown, "%v", err)
+	case errors.As(err, new(*http.MaxBytesError)):
+		return newSample(Unknown, "%s", rootCause(err))
 	case err != nil:
 		return newSample(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", rootCause(err))
 	}

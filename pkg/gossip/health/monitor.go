@@ -14,7 +14,6 @@ import (
 	"maps"
 	"reflect"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -146,12 +145,19 @@ func (m *Monitor) SetGroup(fg *v1alpha1.FailoverGroup) {
 // SetActive says whether this cluster runs the group, or is starting to.
 // Like SetWorkloads, it ignores a group that has not been set, or has been removed.
 func (m *Monitor) SetActive(name string, active bool) {
-	m.edit(name, func(g *group) bool { return g.setActive(active, time.Now()) })
+	m.edit(name, func(g *group) bool {
+		if g.active == active {
+			return false
+		}
+		g.active = active
+		g.updateReadiness()
+		return true
+	})
 }
 
 // SetWorkloads records the group's workloads in this cluster.
 func (m *Monitor) SetWorkloads(name string, workloads []contract.Workload) {
-	m.edit(name, func(g *group) bool { return g.setWorkloads(workloads, time.Now()) })
+	m.edit(name, func(g *group) bool { return g.setWorkloads(workloads) })
 }
 
 // edit applies change to a group, if it exists, and acts on the result if change reports a difference.

@@ -14,20 +14,14 @@ import (
 // have answered. Until it is called with zero, the latest run of each check counts regardless of thresholds,
 // so a run that did not pass makes the cluster unfit.
 func (m *Monitor) SetRecheck(name string, id uint64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	g := m.groups[name]
-	if g == nil {
-		return
-	}
-	g.recheckID, g.recheckAt = id, time.Now()
-	m.dueGroups.Add(g)
-	if id == 0 {
-		return
-	}
-	for _, c := range g.checks {
-		m.dueRunners.Add(c.runner)
-	}
+	m.edit(name, func(g *group) bool {
+		if g.recheckID, g.recheckAt = id, time.Now(); id != 0 {
+			for _, c := range g.checks {
+				m.dueRunners.Add(c.runner)
+			}
+		}
+		return true
+	})
 }
 
 // recheckResult is what the latest run of each check shows, regardless of thresholds.

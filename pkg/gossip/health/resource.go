@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,7 +96,7 @@ func readJSON[T any](ctx context.Context, request *rest.Request, into *T) error 
 		return err
 	}
 	defer stream.Close()
-	text, err := io.ReadAll(limitBody(stream))
+	text, err := io.ReadAll(http.MaxBytesReader(nil, stream, maxResponse))
 	if err != nil {
 		return err
 	}
