@@ -25,7 +25,7 @@ type client struct {
 	key   *ecdsa.PublicKey
 	// replies gets one reply for each question that was sent. Pass each to recycle.
 	replies chan reply
-	// trusted, unless nil, is the socket that gave the last fresh lease.
+	// preferred, unless nil, is the socket that gave the last fresh lease.
 	preferred *net.UDPConn
 }
 

@@ -69,10 +69,7 @@ func (v volume) load(boot string) record {
 }
 
 func (v volume) save(r record, durably bool) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
+	data, _ := json.Marshal(r) // Strings and numbers always encode.
 	file, err := os.OpenFile(v.path(recordFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err

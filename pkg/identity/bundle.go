@@ -16,12 +16,10 @@ import (
 	"strings"
 )
 
-// MaxBundle is the most bytes that a CA bundle may have.
-const MaxBundle = 64 << 10
-
 const (
-	bom      = "\ufeff"
-	pemBegin = "-----BEGIN"
+	maxBundle = 64 << 10
+	bom       = "\ufeff"
+	pemBegin  = "-----BEGIN"
 )
 
 // pemBlock is used instead of encoding/pem, which silently skips a block that is indented, folded or damaged.
@@ -31,8 +29,8 @@ var pemBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END (
 // ParseCABundle reads one or more CA certificates from PEM, or from base64 of PEM.
 // Line endings, byte order marks, white space and text between blocks make no difference.
 func ParseCABundle(bundle string) ([]*x509.Certificate, error) {
-	if len(bundle) > MaxBundle {
-		return nil, fmt.Errorf("the CA bundle has %d bytes, and the limit is %d", len(bundle), MaxBundle)
+	if len(bundle) > maxBundle {
+		return nil, fmt.Errorf("the CA bundle has %d bytes, and the limit is %d", len(bundle), maxBundle)
 	}
 	if !strings.Contains(bundle, pemBegin) {
 		decoded, err := decodeBase64(bundle)

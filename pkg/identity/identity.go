@@ -66,12 +66,9 @@ func Name(cert *x509.Certificate) (string, error) {
 // so without it a member whose clock is ahead would be refused after each renewal.
 const maxSkew = time.Hour
 
-// Verify checks that chain, leaf first, is valid now or within maxSkew, leads to one of cas, and serves for both
-// client and server authentication.
+// Verify checks that chain, which starts with a leaf, is valid now or within maxSkew, leads to one of cas, and
+// serves for both client and server authentication.
 func Verify(chain, cas []*x509.Certificate) error {
-	if len(chain) == 0 {
-		return errors.New("no certificate")
-	}
 	opts := x509.VerifyOptions{Roots: certPool(cas), Intermediates: certPool(chain[1:]), CurrentTime: time.Now()}
 	for _, c := range chain {
 		if c.NotBefore.After(opts.CurrentTime) && time.Until(c.NotBefore) <= maxSkew {

@@ -46,10 +46,8 @@ type Config struct {
 
 // Runner runs one replica's Elector against the API server.
 type Runner struct {
-	self     Identity
-	leases   typedcoordinationv1.LeaseInterface
-	log      *slog.Logger
-	onChange func(State)
+	config Config
+	leases typedcoordinationv1.LeaseInterface
 
 	reachableVoters atomic.Int64
 	enforcing       atomic.Bool
@@ -66,14 +64,11 @@ type Runner struct {
 
 // New prepares an election. Nothing happens until Run is called.
 func New(c Config) *Runner {
-	self := Identity{Name: c.Replica, Address: c.Address, PodUID: c.PodUID, Process: rand.Text()}
 	return &Runner{
-		self:            self,
+		config:          c,
 		leases:          c.Client.CoordinationV1().Leases(c.Namespace),
-		log:             c.Logger,
-		onChange:        c.OnChange,
 		snapshots:       make(chan leaseSnapshot, 1),
-		elector:         NewElector(self),
+		elector:         NewElector(Identity{Name: c.Replica, Address: c.Address, PodUID: c.PodUID, Process: rand.Text()}),
 		object:          newLease(LeaseName),
 		requestFailures: failureLog{log: c.Logger, what: "keep this replica's Leases"},
 		recordFailures:  failureLog{log: c.Logger, what: "read the record in Lease " + LeaseName},
@@ -95,7 +90,7 @@ func (r *Runner) Replicas(ctx context.Context) ([]Replica, error) {
 	}
 	var others []Replica
 	for i := range list.Items {
-		if registration, ok := parseRegistration(&list.Items[i]); ok && registration.Name != r.self.Name {
+		if registration, ok := parseRegistration(&list.Items[i]); ok && registration.Name != r.config.Replica {
 			others = append(others, registration.Replica)
 		}
 	}
@@ -106,10 +101,10 @@ func (r *Runner) Replicas(ctx context.Context) ([]Replica, error) {
 // survives any failure of the API server, and returns an error only for an invalid Config. It may be called
 // once.
 func (r *Runner) Run(ctx context.Context) error {
-	if faults := validation.IsDNS1123Subdomain(RegistrationPrefix + r.self.Name); len(faults) > 0 {
-		return fmt.Errorf("replica name %q cannot be part of a Lease's name: %s", r.self.Name, strings.Join(faults, "; "))
+	if faults := validation.IsDNS1123Subdomain(RegistrationPrefix + r.config.Replica); len(faults) > 0 {
+		return fmt.Errorf("replica name %q cannot be part of a Lease's name: %s", r.config.Replica, strings.Join(faults, "; "))
 	}
-	if r.self.Address == "" {
+	if r.config.Address == "" {
 		return errors.New("the replica has no address, so the other could not reach it")
 	}
 	var watching sync.WaitGroup
@@ -121,9 +116,9 @@ func (r *Runner) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	r.drive(ctx)
-	err := r.leases.Delete(ctx, RegistrationPrefix+r.self.Name, metav1.DeleteOptions{})
+	err := r.leases.Delete(ctx, RegistrationPrefix+r.config.Replica, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		r.log.Warn("Stopping with this replica still registered", "error", err)
+		r.config.Logger.Warn("Stopping with this replica still registered", "error", err)
 	}
 	return nil
 }
@@ -217,14 +212,14 @@ func (r *Runner) reportLease(method func(clock.Time, Lease), object *coordinatio
 }
 
 func (r *Runner) register(ctx context.Context, transfer TransferRequest) error {
-	name := RegistrationPrefix + r.self.Name
+	name := RegistrationPrefix + r.config.Replica
 	object, err := r.leases.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		object = newLease(name)
-		applyRegistration(object, r.self, transfer)
+		applyRegistration(object, r.elector.self, transfer)
 		_, err = r.leases.Create(ctx, object, metav1.CreateOptions{})
 	} else if err == nil {
-		applyRegistration(object, r.self, transfer)
+		applyRegistration(object, r.elector.self, transfer)
 		_, err = r.leases.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err == nil {
@@ -240,12 +235,12 @@ func (r *Runner) publish() {
 	}
 	switch {
 	case state.Leading && !r.published.Leading:
-		r.log.Info("This replica speaks for the cluster", "reign", state.LeaderEpoch)
+		r.config.Logger.Info("This replica speaks for the cluster", "reign", state.LeaderEpoch)
 	case !state.Leading && r.published.Leading:
-		r.log.Info("This replica no longer speaks for the cluster", "cause", r.elector.stepDownCause())
+		r.config.Logger.Info("This replica no longer speaks for the cluster", "cause", r.elector.stepDownCause())
 	}
 	r.published = state
-	r.onChange(state)
+	r.config.OnChange(state)
 }
 
 // failureLog logs when something begins to fail and when it works again.

@@ -26,7 +26,7 @@ type leaseSnapshot struct {
 // watch keeps the latest snapshot in the snapshots channel until ctx ends. It does not use an informer,
 // because after an outage an informer backs off for many times the Lease's duration.
 func (r *Runner) watch(ctx context.Context) {
-	failures := failureLog{log: r.log, what: "watch the replicas' Leases"}
+	failures := failureLog{log: r.config.Logger, what: "watch the replicas' Leases"}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := r.listAndWatch(ctx); ctx.Err() == nil {
 			failures.record(err)

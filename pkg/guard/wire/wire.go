@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -71,18 +72,13 @@ func DecodeQuestion(data []byte) (q Question, ok bool) {
 
 // digest covers the question too, so that an answer fits no other.
 func digest(asked, body []byte) []byte {
-	h := sha256.New()
-	h.Write(asked)
-	h.Write(body)
-	return h.Sum(nil)
+	sum := sha256.Sum256(slices.Concat(asked, body))
+	return sum[:]
 }
 
 // Sign returns the signature's length, the signature, and the answer as JSON.
 func Sign(key *ecdsa.PrivateKey, asked []byte, a Answer) ([]byte, error) {
-	body, err := json.Marshal(a)
-	if err != nil {
-		return nil, err
-	}
+	body, _ := json.Marshal(a) // Strings and numbers always encode.
 	signature, err := ecdsa.SignASN1(rand.Reader, key, digest(asked, body))
 	if err != nil {
 		return nil, err
