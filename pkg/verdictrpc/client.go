@@ -155,7 +155,7 @@ func (c *Client) Run(ctx context.Context, onChange func(Change)) {
 			onChange(change)
 		}
 		if failing {
-			waitToRetry(ctx)
+			time.Sleep(retryDelay)
 		}
 	}
 }
@@ -227,7 +227,7 @@ func (c *Client) send(ctx context.Context) {
 		}
 		if failing = err != nil; failing {
 			c.wakeSender()
-			waitToRetry(ctx)
+			time.Sleep(retryDelay)
 		} else {
 			taken = b
 		}
@@ -257,11 +257,4 @@ func (c *Client) post(ctx context.Context, path string, msg any, a *answer) erro
 		return err
 	}
 	return json.Unmarshal(data, a)
-}
-
-func waitToRetry(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(retryDelay):
-	}
 }
