@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,54 +27,48 @@ import (
 // Namespace is where Baton runs.
 const Namespace = "baton-system"
 
-// imageForm captures an image's name, tag and digest.
-var imageForm = regexp.MustCompile(`^((?:[a-zA-Z0-9][a-zA-Z0-9.:-]*/)?[a-z0-9]+(?:[._/-]+[a-z0-9]+)*)(?::(\w[\w.-]{0,127}))?(?:@(sha256:[0-9a-f]{64}))?$`)
+// imageForm captures an image's tag and digest.
+var imageForm = regexp.MustCompile(`^(?:[a-zA-Z0-9][a-zA-Z0-9.:-]*/)?[a-z0-9]+(?:[._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
 
-// kustomizeMu serializes builds, because kustomize keeps its schemas in package variables.
-var kustomizeMu sync.Mutex
-
-// Manifests are the objects of one installation.
-type Manifests struct {
-	shared                 []*kyaml.RNode
+// rendering is the embedded manifests as kustomize builds them. Nothing may change its nodes.
+type rendering struct {
+	shared, monitoring     string
+	clusterScoped          []*kyaml.RNode
 	mesh, issuer, identity *kyaml.RNode
 }
 
-// Build renders the embedded manifests/base and certs with an image.
-func Build(image string) (*Manifests, error) {
-	parts := imageForm.FindStringSubmatch(image)
-	if parts == nil || parts[2]+parts[3] == "" {
-		return nil, fmt.Errorf("the image %q needs the form registry.example.com/baton:TAG, or a digest in place of the tag", image)
-	}
-	objects, err := kustomize(types.Kustomization{
-		Resources: []string{"manifests/base", "certs"},
-		Images:    []types.Image{{Name: "baton", NewName: parts[1], NewTag: parts[2], Digest: parts[3]}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	m := &Manifests{}
-	for _, object := range objects {
+// rendered runs kustomize only once, as that is slow and keeps its schemas in package variables.
+var rendered = sync.OnceValue(func() (r rendering) {
+	var shared []*kyaml.RNode
+	for _, object := range must(kustomize("manifests/base", "certs")) {
 		switch object.GetKind() + "/" + object.GetName() {
 		case "Service/baton-mesh":
-			m.mesh = object
+			r.mesh = object
 		case "Issuer/" + CASecret:
-			m.issuer = object
+			r.issuer = object
 		case "Certificate/baton-identity":
-			m.identity = object
+			r.identity = object
 		default:
-			m.shared = append(m.shared, object)
+			shared = append(shared, object)
 		}
 	}
-	return m, nil
+	r.shared, r.monitoring = must(kio.StringAll(shared)), must(kio.StringAll(must(kustomize("monitoring"))))
+	r.clusterScoped = slices.DeleteFunc(shared, func(o *kyaml.RNode) bool { return o.GetNamespace() != "" || o.GetKind() == "Namespace" })
+	return r
+})
+
+// Shared returns the objects that are the same in every cluster, with an image.
+func Shared(image string) (string, error) {
+	if parts := imageForm.FindStringSubmatch(image); parts == nil || parts[1]+parts[2] == "" {
+		return "", fmt.Errorf("the image %q needs the form registry.example.com/baton:TAG, or a digest in place of the tag", image)
+	}
+	return strings.ReplaceAll(rendered().shared, " image: baton\n", " image: "+image+"\n"), nil
 }
 
-// kustomize builds an overlay whose resources are the embedded folders manifests, certs and monitoring.
-func kustomize(overlay types.Kustomization) ([]*kyaml.RNode, error) {
-	kustomizeMu.Lock()
-	defer kustomizeMu.Unlock()
+// kustomize builds some of the embedded folders manifests, certs and monitoring.
+func kustomize(resources ...string) ([]*kyaml.RNode, error) {
 	disk := filesys.MakeFsInMemory()
-	text, err := yaml.Marshal(overlay)
-	err = errors.Join(err, disk.WriteFile("/kustomization.yaml", text),
+	err := errors.Join(disk.WriteFile("/kustomization.yaml", must(yaml.Marshal(types.Kustomization{Resources: resources}))),
 		copyFiles(manifests.Files, "base", "/manifests", disk.WriteFile),
 		copyFiles(certs.Files, ".", "/certs", disk.WriteFile),
 		copyFiles(monitoring.Files, ".", "/monitoring", disk.WriteFile))
@@ -81,11 +77,7 @@ func kustomize(overlay types.Kustomization) ([]*kyaml.RNode, error) {
 	}
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionLegacy // This is kubectl's order: the namespace first, and webhooks last.
-	built, err := krusty.MakeKustomizer(options).Run(disk, "/")
-	if err != nil {
-		return nil, err
-	}
-	return built.ToRNodeSlice(), nil
+	return must(krusty.MakeKustomizer(options).Run(disk, "/")).ToRNodeSlice(), nil
 }
 
 // copyFiles calls write for each file under root, with prefix joined to the file's path.
@@ -94,29 +86,23 @@ func copyFiles(files embed.FS, root, prefix string, write func(name string, data
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		return write(path.Join(prefix, name), embedded(files, name))
+		return write(path.Join(prefix, name), must(files.ReadFile(name)))
 	})
 }
 
-// embedded returns a file that is compiled in. It panics if the name is wrong.
-func embedded(files embed.FS, name string) []byte {
-	data, err := files.ReadFile(name)
+// must is for calls that only a mistake in this program can make fail, such as reading a file that is compiled in.
+func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
-	return data
+	return value
 }
 
-// Shared returns the objects that are the same in every cluster.
-func (m *Manifests) Shared() (string, error) { return kio.StringAll(m.shared) }
-
 // ClusterScoped names the objects that deleting the namespace would leave.
-func (m *Manifests) ClusterScoped() []*metav1.PartialObjectMetadata {
+func ClusterScoped() []*metav1.PartialObjectMetadata {
 	var objects []*metav1.PartialObjectMetadata
-	for _, o := range m.shared {
-		if o.GetNamespace() == "" && o.GetKind() != "Namespace" {
+	for _, o := range rendered().clusterScoped {
 			objects = append(objects, ObjectRef(o.GetApiVersion(), o.GetKind(), o.GetName()))
-		}
 	}
 	return objects
 }
@@ -127,8 +113,8 @@ func ObjectRef(apiVersion, kind, name string) *metav1.PartialObjectMetadata {
 }
 
 // forMember returns the objects that differ between clusters.
-func (m *Manifests) forMember(v chartValues) (string, error) {
-	mesh, identity := m.mesh.Copy(), m.identity.Copy()
+func forMember(v chartValues) (string, error) {
+	mesh, identity := rendered().mesh.Copy(), rendered().identity.Copy()
 	err := errors.Join(
 		set(mesh, v.Service.Type, "spec", "type"),
 		set(mesh, v.Service.Port, "spec", "ports", "[name=mesh]", "port"),
@@ -137,7 +123,7 @@ func (m *Manifests) forMember(v chartValues) (string, error) {
 	if len(v.Service.Annotations) > 0 {
 		err = errors.Join(err, set(mesh, v.Service.Annotations, "metadata", "annotations"))
 	}
-	objects := []*kyaml.RNode{mesh, m.issuer, identity}
+	objects := []*kyaml.RNode{mesh, rendered().issuer.Copy(), identity}
 	if v.Issuer != nil {
 		err = errors.Join(err, set(identity, v.Issuer, "spec", "issuerRef"))
 		objects = []*kyaml.RNode{mesh, identity}

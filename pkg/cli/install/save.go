@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/yaml"
 
 	"github.com/baton-k8s/baton/manifests"
@@ -37,7 +35,7 @@ func (t *Tree) Save(release string) ([]Written, error) {
 	if t.settings.Image == "" {
 		return nil, errors.New("name Baton's image with --image, such as registry.example.com/baton:dev")
 	}
-	built, err := Build(t.settings.Image)
+	shared, err := Shared(t.settings.Image)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +44,7 @@ func (t *Tree) Save(release string) ([]Written, error) {
 		return nil, err
 	}
 	for _, m := range t.Members() {
-		own, err := t.memberFiles(m, built)
+		own, err := t.memberFiles(m, shared)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.Name, err)
 		}
@@ -86,37 +84,32 @@ func (t *Tree) write(others []file) ([]Written, error) {
 
 // fleetWideFiles returns the files that belong to no one member. Each name has a dot, so it cannot be that of a member's folder.
 func (t *Tree) fleetWideFiles(release string) ([]file, error) {
-	objects, err := kustomize(types.Kustomization{Resources: []string{"monitoring"}})
-	if err != nil {
-		return nil, err
-	}
-	forOperator, forOperatorErr := kio.StringAll(objects)
 	settings, settingsErr := yaml.Marshal(t.settings)
 	chart, chartErr := Chart(release)
-	_, alerts, _ := bytes.Cut(embedded(monitoring.Files, "rules.yaml"), []byte("\nspec:\n"))
+	_, alerts, _ := bytes.Cut(must(monitoring.Files.ReadFile("rules.yaml")), []byte("\nspec:\n"))
 	return []file{
 		{t.settingsFile(), append([]byte("# What kubectl baton init remembers of its flags.\n"), settings...), generated},
 		{t.Path("chart.tgz"), chart, generated},
-		{t.Path("monitoring.yaml"), []byte(generatedNotice + forOperator), generated},
+		{t.Path("monitoring.yaml"), []byte(generatedNotice + rendered().monitoring), generated},
 		{t.Path("alerts.yaml"), append([]byte(generatedNotice), alerts...), generated},
-		{t.Path("dashboard.json"), embedded(monitoring.Files, "dashboard.json"), generated},
-		{t.Path("operator.yaml"), embedded(manifests.Files, "example/operator.yaml"), createOnly},
-	}, errors.Join(forOperatorErr, settingsErr, chartErr)
+		{t.Path("dashboard.json"), must(monitoring.Files.ReadFile("dashboard.json")), generated},
+		{t.Path("operator.yaml"), must(manifests.Files.ReadFile("example/operator.yaml")), createOnly},
+	}, errors.Join(settingsErr, chartErr)
 }
 
 // memberFiles returns the files of a member's folder in Git.
-func (t *Tree) memberFiles(m v1alpha1.Member, built *Manifests) ([]file, error) {
+func (t *Tree) memberFiles(m v1alpha1.Member, shared string) ([]file, error) {
 	name := string(m.Name)
 	port, err := portOf(m.Address)
 	if err != nil {
 		return nil, err
 	}
 	if m.Witness {
-		config := bytes.Replace(embedded(manifests.Files, "witness/witness.yaml"), fmt.Appendf(nil, `":%d"`, meshPort), fmt.Appendf(nil, `":%d"`, port), 1)
+		config := bytes.Replace(must(manifests.Files.ReadFile("witness/witness.yaml")), fmt.Appendf(nil, `":%d"`, meshPort), fmt.Appendf(nil, `":%d"`, port), 1)
 		return []file{
 			{t.Path(name, "witness.yaml"), config, createOnly},
-			{t.Path(name, "baton-witness.service"), embedded(manifests.Files, "witness/baton-witness.service"), createOnly},
-			{t.Path(name, "install.sh"), embedded(manifests.Files, "witness/install.sh"), generated},
+			{t.Path(name, "baton-witness.service"), must(manifests.Files.ReadFile("witness/baton-witness.service")), createOnly},
+			{t.Path(name, "install.sh"), must(manifests.Files.ReadFile("witness/install.sh")), generated},
 		}, nil
 	}
 	cluster := t.settings.Clusters[name]
@@ -125,13 +118,12 @@ func (t *Tree) memberFiles(m v1alpha1.Member, built *Manifests) ([]file, error) 
 		return nil, err
 	}
 	values := chartValues{Member: name, Image: t.settings.Image, Service: service, Issuer: cluster.Issuer}
-	shared, sharedErr := built.Shared()
-	own, ownErr := built.forMember(values)
+	own, ownErr := forMember(values)
 	forHelm, err := yaml.Marshal(values)
 	return []file{
 		{t.Path(name, "baton.yaml"), []byte(generatedNotice + shared), generated},
 		{t.Path(name, "member.yaml"), []byte(generatedNotice + own), generated},
 		{t.Path(name, "values.yaml"), []byte(generatedNotice + "# It is only for the Helm chart.\n" + string(forHelm)), generated},
 		{t.Path(name, "kustomization.yaml"), []byte(kustomization), createOnly},
-	}, errors.Join(sharedErr, ownErr, err)
+	}, errors.Join(ownErr, err)
 }

@@ -19,12 +19,8 @@ import (
 
 // remove deletes Baton from the cluster. Every seat must be pinned first.
 func (c *Cluster) remove(ctx context.Context, out io.Writer, timeout time.Duration) error {
-	built, err := install.Build("baton:any")
-	if err != nil {
-		return err
-	}
 	var webhooks, rest []*metav1.PartialObjectMetadata
-	for _, o := range append(built.ClusterScoped(), install.ObjectRef("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "baton-derived")) {
+	for _, o := range append(install.ClusterScoped(), install.ObjectRef("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "baton-derived")) {
 		if strings.HasSuffix(o.Kind, "WebhookConfiguration") {
 			webhooks = append(webhooks, o)
 		} else {

@@ -53,7 +53,7 @@ func (r release) write(ctx context.Context, dist string) (err error) {
 	if !versionForm.MatchString(r.version) {
 		return fmt.Errorf("the version %q needs the form v1.2.3 or v1.2.3-rc.1", r.version)
 	}
-	built, err := install.Build(cmp.Or(r.push, "baton:"+r.version))
+	manifest, err := install.Shared(cmp.Or(r.push, "baton:"+r.version))
 	if err != nil {
 		return err
 	}
@@ -68,10 +68,9 @@ func (r release) write(ctx context.Context, dist string) (err error) {
 	if err := os.Mkdir(r.stage, 0o755); err != nil {
 		return err
 	}
-	manifest, manifestErr := built.Shared()
 	chart, chartErr := install.Chart(r.version)
 	chartName := "baton-" + strings.TrimPrefix(r.version, "v") + ".tgz"
-	if err := errors.Join(manifestErr, chartErr, r.writeFile("baton.yaml", []byte(manifest)), r.writeFile(chartName, chart)); err != nil {
+	if err := errors.Join(chartErr, r.writeFile("baton.yaml", []byte(manifest)), r.writeFile(chartName, chart)); err != nil {
 		return err
 	}
 	if err := r.buildPrograms(ctx); err != nil {
