@@ -21,6 +21,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 )
 
@@ -40,25 +41,18 @@ type authority struct {
 	key  crypto.PrivateKey
 }
 
-func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
+func newKey() *ecdsa.PrivateKey { return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) }
 
-func newAuthority(member string) (authority, error) {
-	key, err := newKey()
-	if err != nil {
-		return authority{}, err
-	}
+func newAuthority(member string) authority {
+	key := newKey()
 	now := time.Now()
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"Baton member CA"}, CommonName: member},
 		NotBefore: now.Add(-backdate), NotAfter: now.AddDate(caYears, 0, 0),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return authority{}, err
-	}
-	cert, err := x509.ParseCertificate(der)
-	return authority{cert, key}, err
+	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	return authority{must(x509.ParseCertificate(der)), key}
 }
 
 // readAuthorities returns the CAs in a member's folder of keys, the oldest first.
@@ -96,14 +90,14 @@ func fingerprint(data []byte) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// secret returns the manifest of the Secret that a cluster's Issuer signs with. key is the CA's key as PEM.
-func (a authority) secret(key []byte) ([]byte, error) {
-	return yaml.Marshal(corev1.Secret{
+// secret returns the manifest of the Secret that a cluster's Issuer signs with.
+func (a authority) secret() []byte {
+	return must(yaml.Marshal(corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: CASecret},
 		Type:       corev1.SecretTypeTLS,
-		Data:       map[string][]byte{corev1.TLSCertKey: []byte(certsPEM(a.cert)), corev1.TLSPrivateKeyKey: key},
-	})
+		Data:       map[string][]byte{corev1.TLSCertKey: []byte(certsPEM(a.cert)), corev1.TLSPrivateKeyKey: keyPEM(a.key)},
+	}))
 }
 
 // issue signs a certificate for a witness, and returns it as PEM.
@@ -117,15 +111,10 @@ func (a authority) issue(member string, key crypto.PublicKey) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }
 
-func keyPEM(key crypto.PrivateKey) ([]byte, error) {
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+func keyPEM(key crypto.PrivateKey) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
 }
 
 func certsPEM(certs ...*x509.Certificate) string {
-	var text []byte
-	for _, c := range certs {
-		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Raw})...)
-	}
-	return string(text)
+	return string(must(certutil.EncodeCertificates(certs...)))
 }

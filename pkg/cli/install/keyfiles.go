@@ -2,7 +2,6 @@ package install
 
 import (
 	"crypto/x509"
-	"errors"
 	"path/filepath"
 	"slices"
 
@@ -39,17 +38,12 @@ func (t *Tree) keyFiles(m v1alpha1.Member) ([]file, error) {
 	if !ok {
 		return nil, nil
 	}
-	key, err := keyPEM(ca.key)
-	if err != nil {
-		return nil, err
-	}
-	files := []file{{filepath.Join(t.Keys, string(m.Name), ca.fileName()), append([]byte(certsPEM(ca.cert)), key...), private}}
+	files := []file{{filepath.Join(t.Keys, string(m.Name), ca.fileName()), append([]byte(certsPEM(ca.cert)), keyPEM(ca.key)...), private}}
 	if m.Witness {
 		pair, err := t.witnessIdentity(m, ca)
 		return slices.Concat(files, pair), err
 	}
-	secret, err := ca.secret(key)
-	return append(files, file{t.KeyPath(m), secret, private}), err
+	return append(files, file{t.KeyPath(m), ca.secret(), private}), nil
 }
 
 // witnessIdentity returns no files if the witness's certificate is valid and no renewal was asked for.
@@ -63,11 +57,7 @@ func (t *Tree) witnessIdentity(m v1alpha1.Member, ca authority) ([]file, error) 
 		cert, err := ca.issue(name, own.Chain[0].PublicKey)
 		return []file{{filepath.Join(dir, "tls.crt"), cert, private}}, err
 	}
-	key, err := newKey()
-	if err != nil {
-		return nil, err
-	}
-	cert, certErr := ca.issue(name, key.Public())
-	text, err := keyPEM(key)
-	return []file{{filepath.Join(dir, "tls.key"), text, private}, {filepath.Join(dir, "tls.crt"), cert, private}}, errors.Join(certErr, err)
+	key := newKey()
+	cert, err := ca.issue(name, key.Public())
+	return []file{{filepath.Join(dir, "tls.key"), keyPEM(key), private}, {filepath.Join(dir, "tls.crt"), cert, private}}, err
 }

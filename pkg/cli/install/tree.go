@@ -197,10 +197,7 @@ func (t *Tree) newCAs(name, supplied string) ([]*x509.Certificate, error) {
 	if supplied != "" {
 		return identity.ParseCABundle(supplied)
 	}
-	ca, err := newAuthority(name)
-	if err != nil {
-		return nil, err
-	}
+	ca := newAuthority(name)
 	t.cas[name] = append(t.cas[name], ca)
 	return []*x509.Certificate{ca.cert}, nil
 }

@@ -17,11 +17,9 @@ func check(t *testing.T, err error) {
 }
 
 func TestIntermediatesMayShareARootThatNobodyPins(t *testing.T) {
-	root, err := newAuthority("company")
-	check(t, err)
+	root := newAuthority("company")
 	intermediate := func(name string) string {
-		key, err := newKey()
-		check(t, err)
+		key := newKey()
 		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true}
 		der, err := x509.CreateCertificate(rand.Reader, template, root.cert, key.Public(), root.key)
 		check(t, err)
