@@ -19,7 +19,7 @@ func memberCommand(cmd *cobra.Command, change func(*install.Tree, *v1alpha1.Memb
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.ValidArgsFunction = firstArgOnly(flags.completeMembers)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		tree, err := flags.open()
+		tree, err := install.Open(flags.dir, flags.keys)
 		if err != nil {
 			return err
 		}

@@ -42,7 +42,6 @@ func forFlag(offer cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
-// firstArgOnly completes only a command's first argument.
 func firstArgOnly(offer cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -52,7 +51,6 @@ func firstArgOnly(offer cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
-// completeFrom completes with the names that list reads from the cluster.
 func (c cluster) completeFrom(list func(context.Context, client.Client) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		api, err := c.clientWithTimeout(completionTimeout)

@@ -106,7 +106,7 @@ func (a *labelAudit) checkUnknownKinds(ctx context.Context, kinds []schema.Group
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		complete := a.findOwned(ctx, namespace, byNamespace[namespace])
-		for _, o := range slices.SortedFunc(maps.Values(byNamespace[namespace]), func(a, b *ownership) int { return a.compare(b.object) }) {
+		for _, o := range slices.SortedFunc(maps.Values(byNamespace[namespace]), func(a, b *ownership) int { return cmp.Compare(a.String(), b.String()) }) {
 			remedy := workload.UnknownKindRemedy(a.kinds[o.kind].GroupResource())
 			switch group := o.Labels[workload.LabelGroup]; {
 			case len(o.unmanagedPods) > 0:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,8 +31,6 @@ func (o object) String() string {
 	}
 	return o.kind.Kind + "/" + o.Namespace + "/" + o.Name
 }
-
-func (o object) compare(other object) int { return strings.Compare(o.String(), other.String()) }
 
 type servedKind struct {
 	schema.GroupVersionResource
@@ -87,10 +84,7 @@ func newMetadataReader(c cluster) (*metadataReader, error) {
 		}
 	}
 	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list"}}, lists) {
-		version, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			return nil, err
-		}
+		version, _ := schema.ParseGroupVersion(list.GroupVersion) // The discovery client has parsed it before.
 		for _, resource := range list.APIResources {
 			r.kinds[version.WithKind(resource.Kind).GroupKind()] = servedKind{version.WithResource(resource.Name), resource.Namespaced}
 		}
@@ -158,10 +152,8 @@ func (r *metadataReader) owners(ctx context.Context, o object) (owners []object,
 	return found[1:], complete
 }
 
-// readError names what could not be read, with the first cause. It is nil if everything was read.
+// readError names what could not be read, with the first cause, or is nil. No list may be under way.
 func (r *metadataReader) readError() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	names := slices.Sorted(maps.Keys(r.failures))
 	if len(names) == 0 {
 		return nil

@@ -71,7 +71,7 @@ func (o *initOptions) run(cmd *cobra.Command, clusters []string) (err error) {
 	if o.each.CABundle, err = readCAFile(cmd, o.caFile); err != nil {
 		return err
 	}
-	tree, err := o.open()
+	tree, err := install.Open(o.dir, o.keys)
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,7 @@ func (in *installer) run(ctx context.Context, args []string) error {
 }
 
 func (in *installer) parseTargets(args []string) (targets []installTarget, err error) {
-	if in.tree, err = in.open(); err != nil {
+	if in.tree, err = install.Open(in.dir, in.keys); err != nil {
 		return nil, err
 	}
 	switch {

@@ -75,14 +75,6 @@ func (s *session) step(format string, args ...any) {
 // An orderWatcher is called with each status of an order that Baton has accepted, and says whether the wait is over.
 type orderWatcher func(ctx context.Context, status v1alpha1.FailoverOrderStatus) (over bool, err error)
 
-// untilDone is an orderWatcher that prints the order's messages until the order is done.
-func (s *session) untilDone(_ context.Context, status v1alpha1.FailoverOrderStatus) (bool, error) {
-	if status.Message != "" {
-		s.step("%s", status.Message)
-	}
-	return status.Phase == v1alpha1.OrderDone, nil
-}
-
 // submit creates an order, and follows it until watch says that the wait is over, or the order fails.
 func (s *session) submit(ctx context.Context, spec v1alpha1.FailoverOrderSpec, watch orderWatcher) error {
 	order := &v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-", Labels: ownOrderLabels}, Spec: spec}
@@ -201,11 +193,15 @@ func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrde
 	return nil
 }
 
-// submitAndReport creates an order, waits until it is done, and then prints the formatted message.
+// submitAndReport creates an order, prints its messages until it is done, and then prints the formatted one.
 func (s *session) submitAndReport(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
-	if err := s.submit(ctx, spec, s.untilDone); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(s.out, format+"\n", args...)
-	return err
+	return s.submit(ctx, spec, func(_ context.Context, status v1alpha1.FailoverOrderStatus) (over bool, err error) {
+		if status.Message != "" {
+			s.step("%s", status.Message)
+		}
+		if over = status.Phase == v1alpha1.OrderDone; over {
+			_, err = fmt.Fprintf(s.out, format+"\n", args...)
+		}
+		return over, err
+	})
 }

@@ -30,7 +30,6 @@ directory. With none, they test the built-in policy.`,
 	}
 }
 
-// suite is a policy and its tests.
 type suite struct {
 	policy policy.File
 	dir    string
@@ -110,7 +109,6 @@ func readSuites(cmd *cobra.Command, args []string) ([]suite, error) {
 	return assignTests(suites, tests)
 }
 
-// assignTests gives each file of tests to its policy.
 func assignTests(suites []suite, tests []policy.File) ([]suite, error) {
 	if len(suites) == 0 {
 		suites = []suite{{policy: policy.File{Name: "the built-in policy", Source: "package baton"}}}

@@ -44,7 +44,6 @@ func (s snapshot) view() view.View {
 	return v
 }
 
-// snapshot connects to the cluster, and calls readSnapshot.
 func (c cluster) snapshot(ctx context.Context, groups ...string) (client.Client, snapshot, error) {
 	api, err := c.client()
 	if err != nil {

@@ -77,7 +77,8 @@ func newStatusReport(snap snapshot) statusReport {
 func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Writer, report statusReport) error {
 	redraw := o.format == "" && printers.IsTerminal(out)
 	for shown := (statusReport{}); ; {
-		if redraw || !sameStatus(shown, report) {
+		// All stale reports count as equal, because their text includes a duration that keeps growing.
+		if same := shown.Stale != "" && report.Stale != "" || reflect.DeepEqual(shown, report); redraw || !same {
 			text, err := render(out, o.format, report, o.draw(report))
 			if err != nil {
 				return err
@@ -102,11 +103,6 @@ func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Wr
 			report = newStatusReport(snap)
 		}
 	}
-}
-
-// sameStatus treats all stale reports as equal, because their text includes a duration that keeps growing.
-func sameStatus(a, b statusReport) bool {
-	return a.Stale != "" && b.Stale != "" || reflect.DeepEqual(a, b)
 }
 
 func (o *statusOptions) draw(r statusReport) func(*screen) {

@@ -30,12 +30,9 @@ func (f *treeFlags) arguments() (text string) {
 	return text
 }
 
-func (f *treeFlags) open() (*install.Tree, error) { return install.Open(f.dir, f.keys) }
-
-// completeMembers completes a member's name from fleet.yaml.
 func (f *treeFlags) completeMembers(_ *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	if tree, err := f.open(); err == nil {
+	if tree, err := install.Open(f.dir, f.keys); err == nil {
 		for _, m := range tree.Members() {
 			names = append(names, string(m.Name))
 		}

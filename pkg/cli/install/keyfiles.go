@@ -32,7 +32,6 @@ func (t *Tree) KeyPath(m v1alpha1.Member) string {
 	return filepath.Join(t.Keys, string(m.Name), "secret.yaml")
 }
 
-// keyFiles returns the files of a member's folder of keys.
 func (t *Tree) keyFiles(m v1alpha1.Member) ([]file, error) {
 	ca, ok := t.signer(m)
 	if !ok {

@@ -63,7 +63,7 @@ func Open(dir, keys string) (*Tree, error) {
 		if err := checkName(string(m.Name)); err != nil {
 			return nil, fmt.Errorf("%s: %w", t.FleetFile(), err)
 		}
-		if err := t.readKeys(string(m.Name)); err != nil {
+		if t.cas[string(m.Name)], err = readAuthorities(filepath.Join(t.Keys, string(m.Name))); err != nil {
 			return nil, err
 		}
 	}
@@ -73,11 +73,6 @@ func Open(dir, keys string) (*Tree, error) {
 func isWithin(outer, inner string) bool {
 	rel, err := filepath.Rel(outer, inner)
 	return err == nil && filepath.IsLocal(rel)
-}
-
-func (t *Tree) readKeys(name string) (err error) {
-	t.cas[name], err = readAuthorities(filepath.Join(t.Keys, name))
-	return err
 }
 
 // Path returns the path of a file or folder in Dir.
@@ -166,18 +161,17 @@ func (t *Tree) set(name string, c Change) (err error) {
 	return err
 }
 
-func (t *Tree) add(name string, c Change) (*v1alpha1.Member, error) {
+func (t *Tree) add(name string, c Change) (_ *v1alpha1.Member, err error) {
 	if c.Address == "" {
 		return nil, fmt.Errorf("a new member needs its address: %s=HOST:PORT", name)
 	}
 	if len(t.Members()) == v1alpha1.MaxMembers {
 		return nil, fmt.Errorf("a fleet has at most %d members", v1alpha1.MaxMembers)
 	}
-	if err := t.readKeys(name); err != nil {
+	if t.cas[name], err = readAuthorities(filepath.Join(t.Keys, name)); err != nil {
 		return nil, err
 	}
 	var cas []*x509.Certificate
-	var err error
 	if known := t.cas[name]; c.CABundle == "" && len(known) > 0 {
 		cas = append(cas, known[len(known)-1].cert)
 	} else if cas, err = t.newCAs(name, c.CABundle); err != nil {

@@ -58,7 +58,6 @@ func ignoreGone(err error) error {
 	return err
 }
 
-// read refreshes the Fleet, the groups and the seats.
 func (c *Cluster) read(ctx context.Context) (err error) {
 	var fleets v1alpha1.FleetList
 	var groups v1alpha1.FailoverGroupList

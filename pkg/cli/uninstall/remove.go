@@ -29,18 +29,14 @@ func (c *Cluster) remove(ctx context.Context, out io.Writer, timeout time.Durati
 	}
 	namespace := []*metav1.PartialObjectMetadata{install.ObjectRef("v1", "Namespace", install.Namespace)}
 	// The webhooks go first, or writes to workloads would fail once the pods are gone.
-	if err := c.delete(ctx, webhooks, timeout); err != nil {
-		return err
-	}
-	if err := c.releaseGuards(ctx, out); err != nil {
-		return err
-	}
-	// A replica may have written baton-derived again, or admitted a last pod.
-	if err := c.delete(ctx, slices.Concat(namespace, webhooks), timeout); err != nil {
-		return err
-	}
-	if err := c.releaseGuards(ctx, out); err != nil {
-		return err
+	// The second round is for a replica that has written baton-derived again, or admitted a last pod.
+	for _, objects := range [][]*metav1.PartialObjectMetadata{webhooks, slices.Concat(namespace, webhooks)} {
+		if err := c.delete(ctx, objects, timeout); err != nil {
+			return err
+		}
+		if err := c.releaseGuards(ctx, out); err != nil {
+			return err
+		}
 	}
 	// Waking needs the FailoverKinds, so it comes before their CRD is deleted.
 	if c.Wake {
