@@ -39,7 +39,7 @@ type snapshot struct {
 }
 
 func (s snapshot) view() view.View {
-	v := view.New(s.fleet, s.groups).CountDown(s.now)
+	v := view.New(s.fleet, s.groups, s.now)
 	v.Stale = s.stale
 	return v
 }

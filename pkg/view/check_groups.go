@@ -53,8 +53,6 @@ func (ch *checker) checkRunning(g Group) {
 		} else {
 			ch.add(severity, "Wait. To see what for: kubectl baton explain GROUP", "%s", cmp.Or(g.Blocked, "it is being handed over"))
 		}
-	case FailingOver:
-		ch.addFlagged(flags, Failure, ch.blockedRemedy(g), "%s", g.Blocked)
 	case Unknown:
 		if flags.membersMissing {
 			ch.addFlagged(flags, Failure, ch.blockedRemedy(g), "%s", g.Blocked)
@@ -64,7 +62,7 @@ func (ch *checker) checkRunning(g Group) {
 		}
 	case Undecided:
 		ch.addFlagged(flags, Failure, "Apply the group to each of its clusters, and see that every voter is up", "%s", available.Message)
-	case Down:
+	case FailingOver, Down:
 		ch.addFlagged(flags, Failure, ch.blockedRemedy(g), "%s", cmp.Or(g.Blocked, "no cluster is active"))
 	}
 	if unhealthy != nil {
@@ -131,7 +129,6 @@ func (ch *checker) checkStopped(g Group) {
 	}
 }
 
-// tooManyRemedy is the remedy for a group that runs in more clusters than it has seats.
 func (g Group) tooManyRemedy() string {
 	for _, c := range RunningWithoutSeat(&g.object.Status) {
 		if !c.Silent && c.Report.Problem == reasonRunsOnStandby {
@@ -183,7 +180,6 @@ func (ch *checker) noQuorumRemedy(g Group) string {
 	return handover.NoQuorumHint("GROUP", ch.Self, lastActive, lastActiveAnswers, unreached)
 }
 
-// blockedRemedy is the remedy for what keeps the group from moving.
 func (ch *checker) blockedRemedy(g Group) string {
 	switch g.blockedBy() {
 	case handover.ReasonNoQuorum:

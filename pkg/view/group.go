@@ -61,11 +61,14 @@ type Group struct {
 	object *v1alpha1.FailoverGroup
 }
 
-func newGroup(object *v1alpha1.FailoverGroup, cutOff bool) Group {
+func newGroup(object *v1alpha1.FailoverGroup, cutOff bool, now time.Time) Group {
 	s := &object.Status
 	g := Group{
 		Name: object.Name, Observe: object.Spec.Mode == v1alpha1.ModeObserve, Decided: append([]string{}, s.Active...), Running: []string{}, Standbys: []string{},
 		Term: s.Term, Since: s.Since, Reason: s.Reason, Blocked: s.Blocked, Takeover: s.Takeover, Clusters: s.Clusters, Conditions: s.Conditions, object: object,
+	}
+	if t := s.Takeover; t != nil {
+		g.Blocked = handover.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: t.RenewedAt.Time, At: t.At.Time}.Describe(now)
 	}
 	for _, c := range s.Clusters {
 		if c.Silent {

@@ -109,9 +109,4 @@ func (m Move) OutageText() string {
 }
 
 // WhyText returns the move's message, with the cron slots that it skipped.
-func (m Move) WhyText() string {
-	if m.Outcome.Skipped == "" {
-		return m.Message
-	}
-	return m.Message + "; skipped " + m.Outcome.Skipped
-}
+func (m Move) WhyText() string { return m.Message + prefixed("; skipped ", m.Outcome.Skipped) }

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
 	"github.com/baton-k8s/baton/pkg/identity"
 )
@@ -56,7 +55,8 @@ func FleetInUse(fleets []v1alpha1.Fleet) *v1alpha1.Fleet {
 }
 
 // New returns the view from the member that wrote the objects' status. fleet may be nil.
-func New(fleet *v1alpha1.Fleet, groups []v1alpha1.FailoverGroup) View {
+// now must come from that member's clock, as a takeover is counted down by it.
+func New(fleet *v1alpha1.Fleet, groups []v1alpha1.FailoverGroup, now time.Time) View {
 	v := View{Version: Version, Members: []MemberInfo{}, Groups: []Group{}}
 	if fleet != nil {
 		v.Fleet, v.Self, v.Leader, v.Conditions = fleet.Name, fleet.Status.Self, fleet.Status.Speaker, fleet.Status.Conditions
@@ -66,18 +66,7 @@ func New(fleet *v1alpha1.Fleet, groups []v1alpha1.FailoverGroup) View {
 		}
 	}
 	for i := range groups {
-		v.Groups = append(v.Groups, newGroup(&groups[i], v.cutOff()))
-	}
-	return v
-}
-
-// CountDown rewrites Blocked, for each group that waits for a takeover, to say how long remains.
-// now must come from the clock of the member that wrote the status.
-func (v View) CountDown(now time.Time) View {
-	for i := range v.Groups {
-		if t := v.Groups[i].Takeover; t != nil {
-			v.Groups[i].Blocked = handover.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: t.RenewedAt.Time, At: t.At.Time}.Describe(now)
-		}
+		v.Groups = append(v.Groups, newGroup(&groups[i], v.cutOff(), now))
 	}
 	return v
 }

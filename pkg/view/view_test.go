@@ -70,7 +70,7 @@ func (s *fixture) view() View {
 	}
 	group := v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: "payments"}, Spec: v1alpha1.FailoverGroupSpec{TTL: &metav1.Duration{Duration: 10 * time.Second}}}
 	fleet.Status, group.Status = s.fleet.Render(fleet), s.group.Render(&group)
-	return New(fleet, []v1alpha1.FailoverGroup{group}).CountDown(now)
+	return New(fleet, []v1alpha1.FailoverGroup{group}, now)
 }
 
 func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
@@ -244,7 +244,7 @@ func TestMovesKeepTheirOrderWhateverTheClocksSay(t *testing.T) {
 		group("a", v1alpha1.Move{Number: 3, At: metav1.Unix(90, 0)}, v1alpha1.Move{Number: 2, At: metav1.Unix(100, 0), Input: "{}"},
 			v1alpha1.Move{Number: 1, At: metav1.Unix(10, 0), Outcome: v1alpha1.Outcome{StartedAt: at(10), ReadyAt: at(12)}}),
 		group("b", v1alpha1.Move{Number: 7, At: metav1.Unix(50, 0), Outcome: v1alpha1.Outcome{BeganAt: at(7), StartedAt: at(50), ReadyAt: at(55)}}),
-	}).Moves() {
+	}, now).Moves() {
 		got = append(got, fmt.Sprint(m.Group, m.Number, " ", m.TookText(), m.Input))
 	}
 	if diff := cmp.Diff([]string{"a3 not ready yet", "a2 never ready", "b7 48s", "a1 2s"}, got); diff != "" {
@@ -264,7 +264,7 @@ func TestHistoryGivesEachOutageOrItsBounds(t *testing.T) {
 			move(2, v1alpha1.Outcome{DownFrom: at(157), DownBy: at(167), UpAt: at(202)}), move(1, v1alpha1.Outcome{DownFrom: at(10), DownBy: at(10), UpAt: at(103)}),
 		},
 		Outages: []v1alpha1.Outage{{After: 2, Cause: "Lapse", BeganAt: *at(220), EndedAt: *at(228)}},
-	}}}).Moves() {
+	}}}, now).Moves() {
 		got = append(got, m.Cause+" "+m.OutageText())
 	}
 	if diff := cmp.Diff([]string{"Move not over", "Move at least 2s", "Lapse 8s", "Move 35s to 45s", "Move 1m33s"}, got); diff != "" {

@@ -3,6 +3,7 @@ package page
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -83,12 +84,30 @@ func (p model) drawGroups() g.Node {
 		return h.Tr(
 			h.Th(h.Scope("row"), g.Text(group.Name), pill(string(group.State), group.State.Severity()), g.If(group.Observe, pill("Observe", "")), small(cmp.Or(group.Blocked, group.Reason))),
 			h.Td(bold(group.DecidedText()), h.Small(g.If(group.Since != nil, g.Text("for "+group.AgeText(p.now))))),
-			g.Map(p.clusters, func(cluster string) g.Node {
-				c, listed := newCell(group, cluster)
-				return h.Td(h.Class("place"), g.If(listed, h.Div(h.Class(c.class), bold(c.phase), small(c.workloads), g.If(c.trouble != "", small(c.trouble)))))
-			}),
+			g.Map(p.clusters, func(cluster string) g.Node { return h.Td(h.Class("place"), drawPlace(group, cluster)) }),
 		)
 	}), "There is no FailoverGroup yet.")
+}
+
+// drawPlace shows one cluster's part in one group, or nothing if the group does not list it.
+func drawPlace(group view.Group, cluster string) g.Node {
+	i := slices.IndexFunc(group.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Name == cluster })
+	if i < 0 {
+		return nil
+	}
+	c := group.Clusters[i]
+	title, trouble, class := c.Phase, view.TroubleText(c), ""
+	switch phase := handover.Phase(c.Phase); {
+	case c.Silent:
+		title, trouble, class = "Not heard from", "", "silent"
+	case len(c.Unhealthy) > 0, phase == handover.Lapsed, group.State == view.TooMany && slices.Contains(group.Running, cluster):
+		class = "failure"
+	case phase == handover.Active:
+		class = "ok"
+	case phase != handover.Standby, len(c.Unfit) > 0:
+		class = "warning"
+	}
+	return h.Div(h.Class(class), bold(title), small(view.WorkloadsText(c)), g.If(trouble != "", small(trouble)))
 }
 
 func (p model) drawProblems() g.Node {

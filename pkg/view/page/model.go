@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/view"
 )
 
@@ -63,31 +61,4 @@ func (p model) headline() string {
 	default:
 		return "Needs attention"
 	}
-}
-
-// A cell is one cluster's part in one group.
-type cell struct {
-	phase, workloads, trouble string
-	// class is the CSS class.
-	class string
-}
-
-func newCell(g view.Group, cluster string) (_ cell, listed bool) {
-	i := slices.IndexFunc(g.Clusters, func(c v1alpha1.ClusterStatus) bool { return c.Name == cluster })
-	if i < 0 {
-		return cell{}, false
-	}
-	c := g.Clusters[i]
-	out := cell{phase: c.Phase, workloads: view.WorkloadsText(c), trouble: view.TroubleText(c)}
-	switch phase := handover.Phase(c.Phase); {
-	case c.Silent:
-		out.phase, out.trouble, out.class = "Not heard from", "", "silent"
-	case len(c.Unhealthy) > 0, phase == handover.Lapsed, g.State == view.TooMany && slices.Contains(g.Running, cluster):
-		out.class = "failure"
-	case phase == handover.Active:
-		out.class = "ok"
-	case phase != handover.Standby, len(c.Unfit) > 0:
-		out.class = "warning"
-	}
-	return out, true
 }

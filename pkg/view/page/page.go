@@ -32,7 +32,8 @@ func Handler(listen string, source Source) http.Handler {
 	mux.Handle("GET /page.js", http.FileServerFS(files))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = newModel(view.New(source()).CountDown(time.Now()), time.Now()).draw().Render(w) // It fails only if the browser has hung up.
+		fleet, groups := source()
+		_ = newModel(view.New(fleet, groups, time.Now()), time.Now()).draw().Render(w) // It fails only if the browser has hung up.
 	})
 	host, _, _ := net.SplitHostPort(listen)
 	onLoopback := isLoopback(host)
