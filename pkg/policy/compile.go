@@ -64,14 +64,13 @@ func Compile(source string) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{
-		digest:          fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthEntry).String()+builtinModule(rankingEntry).String()+user.String()))),
-		customPlacement: slices.ContainsFunc(user.Rules, func(r *ast.Rule) bool { return ruleName(r) == "placement" }),
-
+		digest:         fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthEntry).String()+builtinModule(rankingEntry).String()+user.String()))),
+		readRanking:    readRanking,
 		placementCache: lru.New(cacheSize), healthCache: lru.New(cacheSize),
 	}
 	placementEntry := rankingEntry
-	if p.customPlacement {
-		placementEntry.hooks, placementEntry.query = []string{"placement"}, `answer = data.baton.placement`
+	if slices.ContainsFunc(user.Rules, func(r *ast.Rule) bool { return ruleName(r) == "placement" }) {
+		placementEntry.hooks, placementEntry.query, p.readRanking = []string{"placement"}, `answer = data.baton.placement`, readPlacement
 	}
 	forHealth, forPlacement := reachableRules(compiled, healthEntry.hooks), reachableRules(compiled, placementEntry.hooks)
 	if err := describe(lint(compiled, user, forHealth, forPlacement)); err != nil {

@@ -117,15 +117,12 @@ func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (HealthResu
 // ChecksRead returns the checks that the policy reads by name.
 func (p *Policy) ChecksRead() []string {
 	var names []string
-	for _, rule := range p.health.rules {
-		ast.WalkRefs(rule, func(ref ast.Ref) bool {
-			if len(ref) > len(checksRef) && ref.HasPrefix(checksRef) {
-				if name, ok := ref[len(checksRef)].Value.(ast.String); ok {
-					names = append(names, string(name))
-				}
+	for _, ref := range refsIn(p.health.rules...) {
+		if len(ref) > len(checksRef) && ref.HasPrefix(checksRef) {
+			if name, ok := ref[len(checksRef)].Value.(ast.String); ok {
+				names = append(names, string(name))
 			}
-			return false
-		})
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -149,7 +146,6 @@ func readMessages(what string, value ast.Value) ([]string, error) {
 	return messages, nil
 }
 
-// summarize sorts messages, and limits their number and length.
 func summarize(messages []string) []string {
 	slices.Sort(messages)
 	if len(messages) > maxMessages {

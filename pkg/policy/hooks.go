@@ -92,12 +92,11 @@ func comparedWithResult(expr *ast.Expr) (ast.String, bool) {
 // danglingRefs finds references into data that lead to no rule. Rego would silently treat them as undefined.
 func danglingRefs(compiler *ast.Compiler, entry entryPoint, rules []*ast.Rule) (problems ast.Errors) {
 	for _, rule := range rules {
-		ast.WalkRefs(rule, func(ref ast.Ref) bool {
+		for _, ref := range refsIn(rule) {
 			if ref.HasPrefix(ast.DefaultRootRef) && len(compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) == 0 {
 				problems = append(problems, problem(rule.Location, "%s is not a rule that %s can read", ref.GroundPrefix(), entry.name))
 			}
-			return false
-		})
+		}
 	}
 	return problems
 }
@@ -140,11 +139,18 @@ func mentions(node ast.Node, words ...string) (found bool) {
 
 // mayRead reports whether rules name one of the fields, or use the input in a way that could read any field.
 func mayRead(rules []*ast.Rule, fields ...string) bool {
-	return slices.ContainsFunc(rules, func(rule *ast.Rule) (found bool) {
+	readsAny := func(ref ast.Ref) bool {
+		return ref.HasPrefix(ast.InputRootRef) && (len(ref) == 1 || !ref[1].IsGround())
+	}
+	return slices.ContainsFunc(refsIn(rules...), readsAny) || slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return mentions(rule, fields...) })
+}
+
+func refsIn(rules ...*ast.Rule) (refs []ast.Ref) {
+	for _, rule := range rules {
 		ast.WalkRefs(rule, func(ref ast.Ref) bool {
-			found = found || ref.HasPrefix(ast.InputRootRef) && (len(ref) == 1 || !ref[1].IsGround())
-			return found
+			refs = append(refs, ref)
+			return false
 		})
-		return found || mentions(rule, fields...)
-	})
+	}
+	return refs
 }

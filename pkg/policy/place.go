@@ -43,11 +43,7 @@ func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Resul
 	if err != nil {
 		return placement.Result{}, err
 	}
-	read := readRanking
-	if p.customPlacement {
-		read = readPlacement
-	}
-	ranking, err := read(answer, in)
+	ranking, err := p.readRanking(answer, in)
 	if err != nil {
 		return placement.Result{}, err
 	}
@@ -59,12 +55,6 @@ func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Resul
 	}
 	return result, nil
 }
-
-var (
-	clusterKey  = ast.StringTerm("cluster")
-	eligibleKey = ast.StringTerm("eligible")
-	reasonKey   = ast.StringTerm("reason")
-)
 
 // readRanking reads the built-in ranking. The answer also holds the values of the user's hooks, so that a
 // hook with a wrong value is an error and is not silently ignored.
@@ -89,10 +79,10 @@ func readRanking(answer ast.Value, in placement.Input) ([]placement.Rank, error)
 	}
 	ranking := make([]placement.Rank, 0, len(in.Clusters))
 	ranks.Foreach(func(rank *ast.Term) {
-		cluster, _ := rank.Get(clusterKey).Value.(ast.String)
-		reason, _ := rank.Get(reasonKey).Value.(ast.String)
+		cluster, _ := rank.Get(ast.InternedTerm("cluster")).Value.(ast.String)
+		reason, _ := rank.Get(ast.InternedTerm("reason")).Value.(ast.String)
 		ranking = append(ranking, placement.Rank{
-			Cluster: string(cluster), Eligible: rank.Get(eligibleKey).Value == ast.Boolean(true), Reason: Clip(string(reason)),
+			Cluster: string(cluster), Eligible: rank.Get(ast.InternedTerm("eligible")).Value == ast.Boolean(true), Reason: Clip(string(reason)),
 		})
 	})
 	return ranking, nil

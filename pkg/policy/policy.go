@@ -34,8 +34,8 @@ type Policy struct {
 	digest    string
 	health    program
 	placement program
-	// customPlacement is true if the user's placement rule replaces the built-in ranking.
-	customPlacement bool
+	// readRanking reads the answer of the built-in ranking, or of a user's placement rule that replaces it.
+	readRanking func(ast.Value, placement.Input) ([]placement.Rank, error)
 	// The caches are used only for a program that has none of the user's rules.
 	placementCache, healthCache *lru.Cache
 }

@@ -20,15 +20,10 @@ func inputSchema(text string, rules []*ast.Rule) *ast.SchemaSet {
 		panic(err)
 	}
 	keys := map[string]bool{anyKey: true}
-	for _, rule := range rules {
-		ast.WalkRefs(rule, func(ref ast.Ref) bool {
-			for _, term := range ref {
-				if key, ok := term.Value.(ast.String); ok {
-					keys[string(key)] = true
-				}
-			}
-			return false
-		})
+	for _, term := range slices.Concat(refsIn(rules...)...) {
+		if key, ok := term.Value.(ast.String); ok {
+			keys[string(key)] = true
+		}
 	}
 	expandMaps(schema, keys)
 	set := ast.NewSchemaSet()
