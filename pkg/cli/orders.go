@@ -195,13 +195,14 @@ func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrde
 
 // submitAndReport creates an order, prints its messages until it is done, and then prints the formatted one.
 func (s *session) submitAndReport(ctx context.Context, spec v1alpha1.FailoverOrderSpec, format string, args ...any) error {
-	return s.submit(ctx, spec, func(_ context.Context, status v1alpha1.FailoverOrderStatus) (over bool, err error) {
+	err := s.submit(ctx, spec, func(_ context.Context, status v1alpha1.FailoverOrderStatus) (bool, error) {
 		if status.Message != "" {
 			s.step("%s", status.Message)
 		}
-		if over = status.Phase == v1alpha1.OrderDone; over {
-			_, err = fmt.Fprintf(s.out, format+"\n", args...)
-		}
-		return over, err
+		return status.Phase == v1alpha1.OrderDone, nil
 	})
+	if err == nil {
+		_, err = fmt.Fprintf(s.out, format+"\n", args...)
+	}
+	return err
 }

@@ -123,23 +123,20 @@ type scriptReport interface {
 	statusReport | historyReport | doctorReport
 }
 
-// render returns the report as JSON or YAML, or else the text that draw writes.
-func render[T scriptReport](out io.Writer, f outputFormat, report T, draw func(*screen)) ([]byte, error) {
+// show prints the report as JSON or YAML, or else the text that draw writes.
+func show[T scriptReport](out io.Writer, f outputFormat, report T, draw func(*screen)) (err error) {
+	var text []byte
 	switch f {
 	case "json":
-		text, err := json.MarshalIndent(report, "", "  ")
-		return append(text, '\n'), err
+		text, err = json.MarshalIndent(report, "", "  ")
+		text = append(text, '\n')
 	case "yaml":
-		return yaml.Marshal(report)
+		text, err = yaml.Marshal(report)
 	default:
 		s := newScreen(out)
 		draw(s)
-		return s.Bytes(), nil
+		text = s.Bytes()
 	}
-}
-
-func show[T scriptReport](out io.Writer, f outputFormat, report T, draw func(*screen)) error {
-	text, err := render(out, f, report, draw)
 	if err == nil {
 		_, err = out.Write(text)
 	}

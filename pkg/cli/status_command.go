@@ -79,15 +79,12 @@ func (o *statusOptions) follow(ctx context.Context, api client.Client, out io.Wr
 	for shown := (statusReport{}); ; {
 		// All stale reports count as equal, because their text includes a duration that keeps growing.
 		if same := shown.Stale != "" && report.Stale != "" || reflect.DeepEqual(shown, report); redraw || !same {
-			text, err := render(out, o.format, report, o.draw(report))
-			if err != nil {
-				return err
-			}
 			heading := map[outputFormat]string{"": "--- " + time.Now().UTC().Format(time.RFC3339) + "\n", "yaml": "---\n"}[o.format]
 			if redraw {
 				heading = clearScreen + heading
 			}
-			if _, err := fmt.Fprintf(out, "%s%s", heading, text); err != nil {
+			fmt.Fprint(out, heading)
+			if err := show(out, o.format, report, o.draw(report)); err != nil {
 				return err
 			}
 			shown = report

@@ -102,7 +102,7 @@ func must[T any](value T, err error) T {
 func ClusterScoped() []*metav1.PartialObjectMetadata {
 	var objects []*metav1.PartialObjectMetadata
 	for _, o := range rendered().clusterScoped {
-			objects = append(objects, ObjectRef(o.GetApiVersion(), o.GetKind(), o.GetName()))
+		objects = append(objects, ObjectRef(o.GetApiVersion(), o.GetKind(), o.GetName()))
 	}
 	return objects
 }
