@@ -2,9 +2,12 @@ package cli_test
 
 import (
 	"bytes"
+	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,7 +26,30 @@ import (
 var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
-	os.Exit(controlplane.Run(m, &plane, controlplane.Options{}))
+	// The parallel tests mostly wait, for a timeout or for their turn, so the number of cores must not limit them.
+	_ = flag.Set("test.parallel", "64") // The flag exists.
+	os.Exit(controlplane.Run(withKubectl{m}, &plane, controlplane.Options{}))
+}
+
+// withKubectl gives install the control plane's kubectl, and keeps that out of the user's home. A parallel test may not set these itself.
+type withKubectl struct{ *testing.M }
+
+func (m withKubectl) Run() int {
+	path := filepath.Dir(plane.Tools.Kubectl) + string(filepath.ListSeparator) + os.Getenv("PATH")
+	if err := errors.Join(os.Setenv("PATH", path), os.Setenv("KUBECACHEDIR", filepath.Join(plane.Dir, "kubectl")), os.Setenv("KUBERC", "off")); err != nil {
+		panic(err)
+	}
+	return m.M.Run()
+}
+
+// The shared control plane has one list of orders, and one Fleet with its leader's Lease.
+var ordersInUse, leaderInUse sync.Mutex
+
+// takeTurns runs a test in parallel with all but those that need the same part of the shared control plane.
+func takeTurns(t *testing.T, part *sync.Mutex) {
+	t.Parallel()
+	part.Lock()
+	t.Cleanup(part.Unlock)
 }
 
 func must(t *testing.T, err error) {
@@ -146,6 +172,7 @@ Error: 1 failed
 }
 
 func TestExplainAndReplayAStoredGroup(t *testing.T) {
+	takeTurns(t, &leaderInUse)
 	explain := "explain payments --kubeconfig " + plane.Kubeconfig
 	wantPart(t, run(t, "", explain), `"payments" not found`)
 	group := &v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: "payments"}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{"a"}, Policy: "errors"}}

@@ -33,6 +33,7 @@ func labelFindings(t *testing.T, kubeconfig, flags string) string {
 }
 
 func TestDoctorFindsLabelsThatHaveNoEffect(t *testing.T) {
+	t.Parallel()
 	// The check reads the whole cluster, and other tests must not see these objects.
 	cluster, err := controlplane.Start(t.Context(), controlplane.Options{})
 	must(t, err)

@@ -3,7 +3,6 @@ package cli_test
 import (
 	"context"
 	"encoding/base64"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -47,14 +46,17 @@ func TestInstallRefusesBadArguments(t *testing.T) {
 
 // The nodes are simulated, so Baton's pods become ready but do not run. The test writes the Fleet's status in their place.
 func TestInstallAppliesOneMembersFilesToItsOwnCluster(t *testing.T) {
+	t.Parallel()
 	eu, err := controlplane.Start(t.Context(), controlplane.Options{Nodes: 2})
 	must(t, err)
 	defer eu.Stop()
-	initInTempDir(t)
-	must(t, controlplane.WriteKubeconfig("kubeconfig", "", map[string]*rest.Config{"eu": eu.Config, "us": eu.Config}))
-	t.Setenv("HOME", t.TempDir())
-	t.Setenv("PATH", filepath.Dir(eu.Tools.Kubectl))
-	install := func(line string) string { return run(t, "", "install --kubeconfig kubeconfig --timeout 2m "+line) }
+	home := t.TempDir()
+	dir, staging, kubeconfig := " --dir "+home+"/baton", " --dir "+home+"/staging", home+"/kubeconfig"
+	wantPart(t, run(t, "", firstInit+dir), "\n  kubectl baton install eu us")
+	must(t, controlplane.WriteKubeconfig(kubeconfig, "", map[string]*rest.Config{"eu": eu.Config, "us": eu.Config}))
+	install := func(line string) string {
+		return run(t, "", "install --kubeconfig "+kubeconfig+dir+" --timeout 2m "+line)
+	}
 	wantRefusal := func(line, cause string) {
 		t.Helper()
 		if out := install(line); !strings.Contains(out, cause) || strings.Contains(out, "+ kubectl") {
@@ -82,15 +84,15 @@ func TestInstallAppliesOneMembersFilesToItsOwnCluster(t *testing.T) {
 	wantPart(t, out, `deployment "baton" successfully rolled out`)
 	wantPart(t, out, "Error: us: this cluster is the member eu, not us")
 	first := caInCluster()
-	wantPart(t, read(t, "baton-keys/eu/secret.yaml"), base64.StdEncoding.EncodeToString([]byte(first)))
+	wantPart(t, read(t, home+"/baton-keys/eu/secret.yaml"), base64.StdEncoding.EncodeToString([]byte(first)))
 	wantPart(t, install("eu --timeout 3s"), "Baton is installed, but no quorum was seen")
 
 	var f v1alpha1.Fleet
 	must(t, eu.Client.Get(t.Context(), client.ObjectKey{Name: "fleet"}, &f))
 	meta.SetStatusCondition(&f.Status.Conditions, metav1.Condition{Type: "Quorum", Status: metav1.ConditionTrue, Reason: "Reached"})
 	must(t, eu.Client.Status().Update(t.Context(), &f))
-	run(t, "", "rotate-ca eu")
-	run(t, "", "init --image baton:next")
+	run(t, "", "rotate-ca eu"+dir)
+	run(t, "", "init --image baton:next"+dir)
 	out = install("eu")
 	wantPart(t, out, "deployment.apps/baton configured")
 	wantPart(t, out, "fleet.baton.dev/fleet configured")
@@ -99,10 +101,10 @@ func TestInstallAppliesOneMembersFilesToItsOwnCluster(t *testing.T) {
 		t.Error("the cluster got its new CA before the other members could pin it")
 	}
 
-	run(t, "", firstInit+" --dir staging")
-	wantRefusal("eu --dir staging", "is in another fleet")
+	run(t, "", firstInit+staging)
+	wantRefusal("eu"+staging, "is in another fleet")
 	must(t, eu.Client.Delete(t.Context(), &f))
-	wantRefusal("eu --dir staging", "holds a CA that staging/fleet.yaml does not pin")
+	wantRefusal("eu"+staging, "holds a CA that "+home+"/staging/fleet.yaml does not pin")
 	must(t, eu.ApplyYAML(t.Context(), "{apiVersion: apps/v1, kind: Deployment, metadata: {name: baton, namespace: baton-system, annotations: {meta.helm.sh/release-name: baton}}}"))
 	wantRefusal("eu", "has Baton from Helm")
 }

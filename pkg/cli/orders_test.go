@@ -18,23 +18,33 @@ import (
 
 // Baton does not run in these tests, so each test sets its orders' status itself. test/e2e runs the commands against Baton.
 
-// asOperator returns the flags of a user who has only the example role, in a cluster with one group and no orders.
-func asOperator(t *testing.T, status v1alpha1.FailoverGroupStatus) (string, *v1alpha1.FailoverGroup) {
-	must(t, plane.ApplyYAML(t.Context(), read(t, "../../manifests/example/operator.yaml")))
-	must(t, plane.Client.DeleteAllOf(t.Context(), &v1alpha1.FailoverOrder{}))
-	group := &v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{"shop"}}}
+// addGroup adds a group, for the namespace of the same name, until the test ends.
+func addGroup(t *testing.T, name string, status v1alpha1.FailoverGroupStatus) *v1alpha1.FailoverGroup {
+	group := &v1alpha1.FailoverGroup{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.FailoverGroupSpec{Namespaces: []string{name}}}
 	must(t, plane.Client.Create(t.Context(), group))
 	t.Cleanup(func() { must(t, plane.Client.Delete(context.WithoutCancel(t.Context()), group)) })
 	group.Status = status
 	must(t, plane.Client.Status().Update(t.Context(), group))
+	return group
+}
+
+// asOperator returns the flags of a user who has only the example role, once the cluster has the group cart and no orders.
+func asOperator(t *testing.T, status v1alpha1.FailoverGroupStatus) (string, *v1alpha1.FailoverGroup) {
+	takeTurns(t, &ordersInUse)
+	must(t, plane.Client.DeleteAllOf(t.Context(), &v1alpha1.FailoverOrder{}))
+	return operatorFlags(t), addGroup(t, "cart", status)
+}
+
+func operatorFlags(t *testing.T) string {
+	must(t, plane.ApplyYAML(t.Context(), read(t, "../../manifests/example/operator.yaml")))
 	flags := " --kubeconfig " + plane.Kubeconfig + " --as operator --as-group baton-operators"
 	must(t, host.Wait(t.Context(), "the role", func(context.Context) error {
-		if out := run(t, "", "explain absent"+flags); !strings.Contains(out, `"absent" not found`) {
+		if out := run(t, "", "switch absent --to us"+flags); !strings.Contains(out, `"absent" not found`) {
 			return errors.New(out)
 		}
 		return nil
 	}))
-	return flags, group
+	return flags
 }
 
 func orders(t *testing.T) []v1alpha1.FailoverOrder {
@@ -85,7 +95,7 @@ func TestOnlyTheCLIsOwnFinishedOrdersAreCleared(t *testing.T) {
 	add := func(name, creator string, s v1alpha1.FailoverOrderStatus) {
 		order := &v1alpha1.FailoverOrder{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app.kubernetes.io/created-by": creator}},
-			Spec:       v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: "shop"},
+			Spec:       v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionReset, Group: "cart"},
 		}
 		must(t, plane.Client.Create(t.Context(), order))
 		order.Status = s
@@ -98,8 +108,8 @@ func TestOnlyTheCLIsOwnFinishedOrdersAreCleared(t *testing.T) {
 	for i := range 19 {
 		add(fmt.Sprint("old-", i), "kubectl-baton", done)
 	}
-	wantPart(t, runAndAnswer(t, "", "pause shop"+flags, done, nothing), "shop is paused")
-	wantPart(t, runAndAnswer(t, "", "switch shop --to us --dry-run"+flags, done, nothing), "Nothing was changed")
+	wantPart(t, runAndAnswer(t, "", "pause cart"+flags, done, nothing), "cart is paused")
+	wantPart(t, runAndAnswer(t, "", "switch cart --to us --dry-run"+flags, done, nothing), "Nothing was changed")
 	if left := orders(t); len(left) != 22 || slices.ContainsFunc(left, func(o v1alpha1.FailoverOrder) bool { return o.Name == "ancient" }) {
 		t.Errorf("%d orders are left, and the first is %s", len(left), left[0].Name)
 	}
@@ -108,7 +118,7 @@ func TestOnlyTheCLIsOwnFinishedOrdersAreCleared(t *testing.T) {
 func TestForceAsksFirstAndFillsInTheTerm(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{Term: 7})
 	for _, answer := range []string{"", "\n", "no\n", "y\n", "yes, but\n"} {
-		out := run(t, answer, "force shop --to us"+flags)
+		out := run(t, answer, "force cart --to us"+flags)
 		wantPart(t, out, "the one way to get two actives")
 		wantPart(t, out, "Error: nothing was forced")
 	}
@@ -116,11 +126,11 @@ func TestForceAsksFirstAndFillsInTheTerm(t *testing.T) {
 		t.Fatalf("it placed %+v", placed)
 	}
 	for flag, answer := range map[string]string{"": " YES \r\n", "--yes": ""} {
-		out := runAndAnswer(t, answer, "force shop --to us --voters us,ap "+flag+flags, running, func(spec v1alpha1.FailoverOrderSpec) {
+		out := runAndAnswer(t, answer, "force cart --to us --voters us,ap "+flag+flags, running, func(spec v1alpha1.FailoverOrderSpec) {
 			wantOutput(t, fmt.Sprintf("%+v", *spec.Force), "{OthersAreStopped:true Term:7 Voters:[us ap]}")
 		})
 		wantPart(t, out, "the one way to get two actives")
-		wantPart(t, out, "kubectl baton resume shop")
+		wantPart(t, out, "kubectl baton resume cart")
 	}
 }
 
@@ -134,20 +144,21 @@ func TestSwitchSaysWhatIsUnknownAndWhatWasSkipped(t *testing.T) {
 			must(t, plane.Client.Status().Update(t.Context(), group))
 		}
 	}
-	skipped := v1alpha1.Outcome{Skipped: "CronJob/shop/bill at 2026-01-05T02:00:00Z", Complete: true}
-	wantPart(t, runAndAnswer(t, "", "switch shop --to us"+flags, done, moves(v1alpha1.Move{Number: 2, At: now, From: "eu", To: "us", UnknownUntil: &now, Outcome: skipped})), `
-shop is active in us.
+	skipped := v1alpha1.Outcome{Skipped: "CronJob/cart/bill at 2026-01-05T02:00:00Z", Complete: true}
+	wantPart(t, runAndAnswer(t, "", "switch cart --to us"+flags, done, moves(v1alpha1.Move{Number: 2, At: now, From: "eu", To: "us", UnknownUntil: &now, Outcome: skipped})), `
+cart is active in us.
 Outage:         unknown, as eu never confirmed that it stopped
 Overlap:        none
-Skipped slots:  CronJob/shop/bill at 2026-01-05T02:00:00Z
+Skipped slots:  CronJob/cart/bill at 2026-01-05T02:00:00Z
 `)
 	back := v1alpha1.Move{Number: 4, At: now, From: "eu", To: "us", Cause: "Unhealthy", Message: "eu never became ready"}
-	out := runAndAnswer(t, "", "switch shop --to eu"+flags, done, moves(back, v1alpha1.Move{Number: 3, At: now, From: "us", To: "eu"}))
+	out := runAndAnswer(t, "", "switch cart --to eu"+flags, done, moves(back, v1alpha1.Move{Number: 3, At: now, From: "us", To: "eu"}))
 	wantPart(t, out, "Error: the group moved on before the switch was complete")
 	wantPart(t, out, "eu never became ready")
 }
 
 func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
+	t.Parallel()
 	runs := func(name string, silent bool) []v1alpha1.ClusterStatus {
 		return []v1alpha1.ClusterStatus{{Name: name, Silent: silent, Report: &v1alpha1.ClusterReport{Total: 1, Running: 1, Exclusive: 1}}}
 	}
@@ -157,13 +168,13 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 	}{
 		"only the actives ran": {runs("eu", false), runs("us", false), "none\n"},
 		"a standby runs on": {nil, runs("ap", false),
-			"it goes on, as DestroyBeforeCreate workloads still run on the standby ap\nSkipped slots:  none\nTo stop that:   kubectl baton park shop --in ap\n"},
+			"it goes on, as DestroyBeforeCreate workloads still run on the standby ap\nSkipped slots:  none\nTo stop that:   kubectl baton park cart --in ap\n"},
 		"a silent cluster ran":   {nil, runs("ap", true), "unknown, as DestroyBeforeCreate workloads ran in ap when last heard from\n"},
 		"the target ran already": {runs("us", false), runs("us", false), "until eu stopped, as us already ran DestroyBeforeCreate workloads\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{Active: []string{"eu"}, Clusters: c.before})
-			out := runAndAnswer(t, "", "switch shop --to us"+flags, done, func(v1alpha1.FailoverOrderSpec) {
+			out := runAndAnswer(t, "", "switch cart --to us"+flags, done, func(v1alpha1.FailoverOrderSpec) {
 				move := v1alpha1.Move{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}
 				group.Status = v1alpha1.FailoverGroupStatus{Active: []string{"us"}, Clusters: c.after, History: []v1alpha1.Move{move}}
 				must(t, plane.Client.Status().Update(t.Context(), group))
@@ -175,7 +186,7 @@ func TestSwitchNeverDeniesAnOverlapThatAClusterReports(t *testing.T) {
 
 func TestASwitchSucceedsOnlyIfItsOrderDoes(t *testing.T) {
 	flags, group := asOperator(t, v1alpha1.FailoverGroupStatus{})
-	out := runAndAnswer(t, "", "switch shop --to us --timeout 3s"+flags, running, func(v1alpha1.FailoverOrderSpec) {
+	out := runAndAnswer(t, "", "switch cart --to us --timeout 3s"+flags, running, func(v1alpha1.FailoverOrderSpec) {
 		group.Status.History = []v1alpha1.Move{{Number: 1, At: metav1.Now(), From: "eu", To: "us", Outcome: v1alpha1.Outcome{Complete: true}}}
 		must(t, plane.Client.Status().Update(t.Context(), group))
 	})
@@ -184,30 +195,30 @@ func TestASwitchSucceedsOnlyIfItsOrderDoes(t *testing.T) {
 
 func TestAnOrderShowsWhatItWaitsFor(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
-	wantPart(t, runAndAnswer(t, "", "pause shop --timeout 3s"+flags, running, nothing), running.Message)
+	wantPart(t, runAndAnswer(t, "", "pause cart --timeout 3s"+flags, running, nothing), running.Message)
 }
 
 func TestASwitchThatFailsEndsWithItsCause(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	failed := v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: "eu cannot stop its pods: " + strings.Repeat("a policy denies it; ", 40) + "the end"}
-	wantOutput(t, runAndAnswer(t, "", "switch shop --to us"+flags, failed, nothing), "Error: "+failed.Message+"\n")
+	wantOutput(t, runAndAnswer(t, "", "switch cart --to us"+flags, failed, nothing), "Error: "+failed.Message+"\n")
 }
 
 func TestABadOrderIsRefusedWithItsCause(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	for line, cause := range map[string]string{
-		"switch shop":              `"to" not set`,
-		"switch shop --to=":        "need group and cluster",
+		"switch cart":              `"to" not set`,
+		"switch cart --to=":        "need group and cluster",
 		"switch absent --to us":    `"absent" not found`,
-		"park shop":                `"in" not set`,
+		"park cart":                `"in" not set`,
 		"resume":                   "give one group, or --drained",
-		"resume shop --drained eu": "give one group, or --drained",
+		"resume cart --drained eu": "give one group, or --drained",
 		"drain eu/west":            "spec.cluster",
-		"pause shop --timeout -1s": "negative",
+		"pause cart --timeout -1s": "negative",
 	} {
 		wantPart(t, run(t, "", line+flags), cause)
 	}
-	wantPart(t, run(t, "", "pause shop --as nobody --kubeconfig "+plane.Kubeconfig), "forbidden")
+	wantPart(t, run(t, "", "pause cart --as nobody --kubeconfig "+plane.Kubeconfig), "forbidden")
 	if placed := orders(t); len(placed) > 0 {
 		t.Errorf("it placed %+v", placed)
 	}

@@ -25,7 +25,8 @@ type rollFixture struct {
 }
 
 func newRollFixture(t *testing.T) *rollFixture {
-	asOperator(t, v1alpha1.FailoverGroupStatus{
+	takeTurns(t, &leaderInUse)
+	addGroup(t, "shop", v1alpha1.FailoverGroupStatus{
 		ObservedGeneration: 1, Phase: "Active",
 		Workloads:  &v1alpha1.WorkloadsStatus{UnguardedPods: 3, RollablePods: []string{"shop/db-0", "shop/db-1", "shop/late"}},
 		Conditions: []metav1.Condition{{Type: "Guarded", Status: "False", Reason: "UnguardedPods", Message: "the cause", LastTransitionTime: metav1.Now()}},

@@ -67,7 +67,8 @@ func wantExit(t *testing.T, line string, code int, parts ...string) string {
 }
 
 func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
-	asOperator(t, v1alpha1.FailoverGroupStatus{
+	takeTurns(t, &leaderInUse)
+	addGroup(t, "shop", v1alpha1.FailoverGroupStatus{
 		ObservedGeneration: 1, Phase: "Active", Active: []string{"eu"}, Reason: "it\x1b[2J\tmoved",
 		Clusters:   []v1alpha1.ClusterStatus{{Name: "eu", Phase: "Active", Report: &v1alpha1.ClusterReport{Total: 1, Running: 1, Ready: 1}}},
 		Conditions: []metav1.Condition{{Type: "Available", Status: "True", Reason: "Running", LastTransitionTime: metav1.Now()}},
@@ -106,6 +107,7 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 }
 
 func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
+	takeTurns(t, &leaderInUse)
 	renewLeaderLease(t)
 	wantExit(t, "doctor", 2, "skipped  certificates  this cluster has no cert-manager")
 	must(t, plane.ApplyYAML(t.Context(), certManagerCRD("Certificate")))
@@ -123,4 +125,9 @@ func TestDoctorWarnsBeforeTheWebhooksCertificateExpires(t *testing.T) {
 		}))
 		wantExit(t, "doctor", 2, want)
 	}
+}
+
+func TestTheExampleRoleMayReadTheStatus(t *testing.T) {
+	takeTurns(t, &leaderInUse)
+	wantPart(t, run(t, "", "explain absent"+operatorFlags(t)), `"absent" not found`)
 }
