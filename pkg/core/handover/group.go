@@ -36,8 +36,7 @@ type Group struct {
 	takeover Takeover
 
 	// state is what this cluster gossips.
-	state        State
-	stateChanged bool
+	state State
 }
 
 // New returns a group that knows nothing yet, and counts as deleted until SetSpec.
@@ -158,12 +157,8 @@ func (g *Group) SetMemory(m Memory) {
 	}
 }
 
-// Question returns the question for the policy, and whether it is new since the last call.
-func (g *Group) Question() (Question, bool) {
-	unsent := g.planner.unsent
-	g.planner.unsent = false
-	return g.planner.question, unsent
-}
+// Question returns the latest question for the policy. Its Number is zero if there has been none.
+func (g *Group) Question() Question { return g.planner.question }
 
 // SetAnswer sets the policy's answer to the question with the given number.
 func (g *Group) SetAnswer(number uint64, result placement.Result, err error) {
@@ -175,12 +170,8 @@ func (g *Group) SetAnswer(number uint64, result placement.Result, err error) {
 // AwaitsPolicy reports whether the policy has yet to answer about the present facts.
 func (g *Group) AwaitsPolicy() bool { return g.env.Leader && !g.dnsOnly() && g.planner.outdated() }
 
-// State returns what to gossip, and whether it changed since the last call.
-func (g *Group) State() (State, bool) {
-	changed := g.stateChanged
-	g.stateChanged = false
-	return g.state, changed
-}
+// State returns what to gossip.
+func (g *Group) State() State { return g.state }
 
 // Verdict returns the verdict, or nil if there is none.
 func (g *Group) Verdict() *contract.Verdict {

@@ -83,8 +83,6 @@ type planner struct {
 	plan
 	question Question
 	askedAt  clock.Time
-	// unsent says that the caller has not fetched the question yet.
-	unsent bool
 	// answered numbers the latest question that was answered.
 	answered uint64
 	fitFor   map[string]stopwatch
@@ -130,7 +128,7 @@ func (p *planner) ask(v *view, l *local, h *history, decided bool) {
 		for i, m := range h.moves {
 			p.question.Input.History[i] = m.forPolicy()
 		}
-		p.askedAt, p.unsent = now, true
+		p.askedAt = now
 	}
 	if changed {
 		p.factsChanged = p.question.Number

@@ -154,7 +154,8 @@ func (s State) reportedTo() uint64 {
 	return m.Number
 }
 
-func (s State) equal(o State) bool {
+// Equal reports whether two states of one Group are the same. It compares the long lists by identity.
+func (s State) Equal(o State) bool {
 	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
 		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
 }
@@ -163,7 +164,7 @@ func (s State) equal(o State) bool {
 // no cluster needs at once.
 func (s State) OnlyProgressed(old State) bool {
 	s.Workloads, s.Blocked.Message, s.Unguarded = old.Workloads, old.Blocked.Message, old.Unguarded
-	return s.equal(old)
+	return s.Equal(old)
 }
 
 // WithoutWorkloads returns the state without its workloads, for when they are too many to gossip.

@@ -236,8 +236,8 @@ func (g *Group) updateState(d decision) {
 	if s.Phase.holds() {
 		s.Seat, s.Base = max(g.seats.mine, 0), g.seats.own().Holding.Base
 	}
-	if !s.equal(g.state) {
-		g.state, g.stateChanged = s, true
+	if !s.Equal(g.state) {
+		g.state = s
 		g.version++
 	}
 }

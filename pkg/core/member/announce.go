@@ -45,25 +45,25 @@ func (m *Replica) resumeLists(now clock.Time) {
 	}
 	m.withholding = false
 	for _, g := range m.sorted {
-		if g.withheld {
+		if g.announced != nil && !g.State().Equal(*g.announced) {
 			m.markDirty(g)
 		}
 	}
 }
 
 func (m *Replica) announce(now clock.Time, g *group, w *Work) {
-	state, changed := g.State()
+	state := g.State()
 	switch {
 	case g.Deleted() && g.Phase() != handover.Stopping, !g.Deleted() && !g.TakesPart():
 		if g.announced != nil {
 			w.Publish = append(w.Publish, Announcement{Key: g.key})
 		}
-		g.announced, g.withheld = nil, false
-	case g.announced != nil && !changed && !g.withheld:
+		g.announced = nil
+	case g.announced != nil && state.Equal(*g.announced):
 	case g.announced != nil && m.throttled && state.OnlyProgressed(*g.announced):
-		g.withheld, m.withholding = true, true
+		m.withholding = true
 	default:
-		g.announced, g.withheld = new(state), false
+		g.announced = new(state)
 		w.Publish = append(w.Publish, Announcement{Key: g.key, State: g.announced})
 		m.nextListAt = min(max(m.nextListAt, now).Add(workloadTime*time.Duration(len(state.Workloads))), now.Add(maxListDelay))
 		m.addPartners(g)

@@ -88,15 +88,14 @@ type group struct {
 	*handover.Group
 	key         string
 	dirty, idle bool
-	// announced is the state that peers have, or nil. withheld says that a later one waits.
+	// announced is the state that peers have, or nil.
 	announced *handover.State
-	withheld  bool
 	// verdictSent says that the enforcers have its verdict.
 	verdictSent bool
-	// permit, recheck and dropped are as last put into a Work.
-	permit  contract.Permit
-	recheck uint64
-	dropped handover.Tenure
+	// The next four are as last put into a Work.
+	permit            contract.Permit
+	question, recheck uint64
+	dropped           handover.Tenure
 	// lapsedAt is the end of the last lease that was counted as lapsed.
 	lapsedAt clock.Time
 }

@@ -141,7 +141,8 @@ func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	orders := m.directives.Effect(g.Name(), m.name)
 	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.replicaSync})
 	g.idle = g.Idle()
-	if q, ok := g.Question(); ok {
+	if q := g.Question(); q.Number != g.question {
+		g.question = q.Number
 		w.Questions = append(w.Questions, Question{Question: q, Key: g.key, group: g})
 	}
 	if number := g.Recheck(); number != g.recheck {
