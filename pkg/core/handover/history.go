@@ -78,8 +78,6 @@ type StoredHistory struct {
 type history struct {
 	moves   []Move
 	outages []Outage
-	// gossiped caches the result of forGossip, and gossipedFrom is the moves that it was made from.
-	gossiped, gossipedFrom []Move
 }
 
 func (h *history) merge(past StoredHistory) {
@@ -157,33 +155,21 @@ func (h *history) forGossip(self string, clusters int) []Move {
 	if clusters <= maxClustersSharingInputs {
 		return h.moves
 	}
-	if !identical(h.gossipedFrom, h.moves) {
-		moves := slices.Clone(h.moves)
-		for i := range moves {
-			if moves[i].To != self {
-				moves[i].Input = ""
-			}
+	moves := slices.Clone(h.moves)
+	for i := range moves {
+		if moves[i].To != self {
+			moves[i].Input = ""
 		}
-		h.gossiped, h.gossipedFrom = reuse(h.gossiped, moves), h.moves
 	}
-	return h.gossiped
+	return moves
 }
 
 // attemptsUsed counts the moves that ill health has caused since the attempts were last restored.
-func (h *history) attemptsUsed() int { return h.count(Move.usesAttempt) }
+func (h *history) attemptsUsed() int { return count(h.moves, Move.usesAttempt) }
 
 // failuresOf counts those of them that left the given cluster.
 func (h *history) failuresOf(cluster string) int {
-	return h.count(func(m Move) bool { return m.usesAttempt() && m.From == cluster })
-}
-
-func (h *history) count(match func(Move) bool) (count int) {
-	for _, m := range h.moves {
-		if match(m) {
-			count++
-		}
-	}
-	return count
+	return count(h.moves, func(m Move) bool { return m.usesAttempt() && m.From == cluster })
 }
 
 // settle restores the attempts, and reports whether any was used. The other clusters learn of it with the history.

@@ -77,12 +77,7 @@ func policyReason(v *view, p *plan) Handover {
 
 // isSurplus reports whether this holder is one too many. The highest unwanted seats go first.
 func isSurplus(seats *seatTable, p *plan) bool {
-	above := 0
-	for _, s := range seats.all[seats.mine+1:] {
-		if s.filled() && !p.wants(s.holder) {
-			above++
-		}
-	}
+	above := count(seats.all[seats.mine+1:], func(s seatState) bool { return s.filled() && !p.wants(s.holder) })
 	return above < seats.countFilled()-len(p.wanted)
 }
 

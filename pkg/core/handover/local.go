@@ -40,7 +40,7 @@ func (l *local) setHealth(checked *placement.Health) {
 func (l *local) setReport(r contract.Report) {
 	r.Workloads = reuse(l.report.Workloads, r.Workloads)
 	r.CannotStop, r.CannotStart = truncate(r.CannotStop), truncate(r.CannotStart)
-	l.report, l.running, l.haltedIn = r, countRunning(r.Workloads), nil
+	l.report, l.running, l.haltedIn = r, count(r.Workloads, isRunning), nil
 	for _, w := range r.Workloads {
 		l.haltedIn = appendName(l.haltedIn, w.HaltedIn)
 	}

@@ -36,7 +36,7 @@ func (p *peer) update(s State) {
 		workloads, p.reportedTo = reuse(workloads, s.Workloads), s.reportedTo()
 	}
 	if !identical(workloads, p.Workloads) {
-		p.running, p.scheduled = countRunning(workloads), reuse(p.scheduled, withCronSlots(workloads))
+		p.running, p.scheduled = count(workloads, isRunning), reuse(p.scheduled, withCronSlots(workloads))
 	}
 	p.State = s
 	p.Workloads = workloads

@@ -141,7 +141,7 @@ func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 		last = o.seats.lastWinner()
 	}
 	switch {
-	case has, !o.seats.won && live && countRunning(state.Workloads) > 0 && !o.dnsOnly():
+	case has, !o.seats.won && live && slices.ContainsFunc(state.Workloads, isRunning) && !o.dnsOnly():
 		return true, o.blocked().Message
 	case unknown && !live:
 		return true, "it may, as neither it nor a quorum answers"

@@ -156,13 +156,13 @@ func (t *seatTable) fills(cluster string) bool { return t.filledBy(cluster) >= 0
 
 // countFilled counts the clusters that fill a seat.
 func (t *seatTable) countFilled() int {
-	count := 0
+	n := 0
 	for i, s := range t.all {
 		if s.filled() && t.filledBy(s.holder) == i {
-			count++
+			n++
 		}
 	}
-	return count
+	return n
 }
 
 // firstVacant returns the lowest allowed seat that is not filled, or -1.

@@ -22,6 +22,15 @@ func reuse[T comparable](old, fresh []T) []T {
 	return fresh
 }
 
+func count[T any](items []T, match func(T) bool) (n int) {
+	for _, item := range items {
+		if match(item) {
+			n++
+		}
+	}
+	return n
+}
+
 // appendName appends a name unless it is empty or in the list already.
 func appendName(names []string, name string) []string {
 	if name == "" || slices.Contains(names, name) {

@@ -231,7 +231,7 @@ func (g *Group) updateState(d decision) {
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},
 		Picks: g.planner.result.Active, Health: g.local.lastHealth(), Workloads: g.Workloads(),
-		History: g.history.forGossip(g.self, len(g.spec.Clusters)), Outages: g.history.outages,
+		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages,
 	}
 	if s.Phase.holds() {
 		s.Seat, s.Base = max(g.seats.mine, 0), g.seats.own().Holding.Base

@@ -28,15 +28,6 @@ func allUp(workloads []contract.Workload) bool {
 		!slices.ContainsFunc(workloads, func(w contract.Workload) bool { return isDown(w) && (isInterrupted(w) || !interrupts) })
 }
 
-func countRunning(workloads []contract.Workload) (count int) {
-	for i := range workloads {
-		if workloads[i].Running {
-			count++
-		}
-	}
-	return count
-}
-
 func findWorkload(workloads []contract.Workload, key string) (contract.Workload, bool) {
 	i, found := slices.BinarySearchFunc(workloads, key, func(w contract.Workload, key string) int { return strings.Compare(w.Key, key) })
 	if !found {
@@ -65,17 +56,11 @@ func withCronSlots(workloads []contract.Workload) (scheduled []contract.Workload
 }
 
 // missingKeys returns the keys that are in wanted and not in has.
-func missingKeys(wanted, has []contract.Workload) (keys []string) {
-	for i := range wanted {
-		key := wanted[i].Key
-		for len(has) > 0 && has[0].Key < key {
-			has = has[1:]
-		}
-		if len(has) == 0 || has[0].Key != key {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+func missingKeys(wanted, has []contract.Workload) []string {
+	return keysOf(wanted, func(w contract.Workload) bool {
+		_, found := findWorkload(has, w.Key)
+		return !found
+	})
 }
 
 // NotReady names the workloads that are not ready, each with its cause if that is known.
