@@ -101,7 +101,7 @@ func (c *inProcessFleet) checkStable() (state float64) {
 			}
 			for key, s := range m.states {
 				data, err := member.Encode(*s)
-				if moves := core.Group(key).LatestMove(); err != nil || moves != 1 {
+				if moves := len(core.Group(key).Status().History); err != nil || moves != 1 {
 					c.t.Errorf("%s moved %d times: %v", key, moves, err)
 				}
 				state += float64(len(data)) / 1024 * others

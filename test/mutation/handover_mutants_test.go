@@ -4,7 +4,7 @@ var handoverMutants = []mutant{
 	{"outage: a first workload's start counts", "pkg/core/handover/outage.go", "known || !t.hasSeen ||", "known || t.seen == nil ||", "./pkg/core/handover", "TestTheStartOfAGroupsFirstWorkload"},
 	{"V4 a reply does not wait", "pkg/core/member/store.go", "case r.write > m.node.Stored():", "case false:", "./pkg/core/member", "TestV4_"},
 	{"H4 a lapse stops nothing", "pkg/core/handover/verdict.go", "runAll, b.leaseOf(own), recorded", "runAll, nil, recorded", "./test/simulation", "TestAFrozenActive"},
-	{"H5 no confirmation", "pkg/core/handover/release.go", " && replicas.Confirmed(t, r.write)", "", "./test/simulation", "TestH5_TheSeatWaits"},
+	{"H5 no confirmation", "pkg/core/handover/release.go", " && v.env.Confirmed(v.seats.tenure(), r.write)", "", "./test/simulation", "TestH5_TheSeatWaits"},
 	{"H5 an old list of replicas", "pkg/core/member/sync.go", "s.listed >= write && ", "", "./pkg/core/member", "TestH5_"},
 	{"H5 pods may remain", "pkg/core/handover/release.go", "stopped := parked && report.Stopped", "stopped := parked", "./test/simulation", "TestH5_APlannedHandover"},
 	{"H5 an old proof", "pkg/core/handover/release.go", " && report.Seq >= r.proofSeq:", ":", "./test/simulation", "TestH5_TheSeatWaits"},

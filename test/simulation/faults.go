@@ -452,7 +452,7 @@ func (s *site) order(req order.Request) error {
 func (s *site) force(voters ...string) error {
 	req := order.Request{Action: order.Force, Cluster: s.name, Voters: voters}
 	if r := s.leader(); r != nil && r.group() != nil {
-		req.Term = r.group().Term()
+		req.Term = r.group().Status().Term
 	}
 	return s.order(req)
 }

@@ -56,7 +56,7 @@ func (g *Group) seat(index int) seat.Seat { return seat.Seat{Group: g.key, Index
 // SetSpec replaces the spec.
 func (g *Group) SetSpec(spec Spec) {
 	if spec.PolicyDigest != g.spec.PolicyDigest {
-		g.planner.invalidate()
+		g.planner.question.Input = placement.Input{} // The next step asks again, though the facts are the same.
 	}
 	g.spec, g.deleted, g.clusterNames = spec, false, reuse(g.clusterNames, spec.clusterNames())
 	g.version++
@@ -218,12 +218,6 @@ func (g *Group) Phase() Phase { return g.verdicts.phase }
 
 // Workloads are this cluster's, as last reported.
 func (g *Group) Workloads() []contract.Workload { return g.local.report.Workloads }
-
-// Term is the highest term won for any of the group's seats.
-func (g *Group) Term() uint64 { return g.seats.term() }
-
-// LatestMove is the number of the group's latest move, or 0.
-func (g *Group) LatestMove() uint64 { return g.history.latest().Number }
 
 // Recheck numbers the extra run that the checks should make now, or is zero if none is wanted.
 func (g *Group) Recheck() uint64 { return g.recheck.number }

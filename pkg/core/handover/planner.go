@@ -88,9 +88,6 @@ type planner struct {
 	fitFor   map[string]stopwatch
 }
 
-// invalidate makes the next step ask again, though the facts are the same.
-func (p *planner) invalidate() { p.question.Input = placement.Input{} }
-
 func (p *planner) outdated() bool { return p.answered < p.factsChanged }
 
 // setAnswer reports false for an answer that a later one has overtaken.

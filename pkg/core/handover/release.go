@@ -19,12 +19,6 @@ type Tenure struct {
 	Since  uint64        `json:"since"`
 }
 
-// Replicas knows what the cluster's other replicas have confirmed.
-type Replicas interface {
-	// Confirmed reports whether every one of them has dropped a tenure, whose end was stored by the given write.
-	Confirmed(t Tenure, write uint64) bool
-}
-
 // releaser frees a seat that its holder has given up (H5). The verdict is Park by then. The seat is
 // released once the other replicas have confirmed that, and a report made afterwards shows no pods.
 type releaser struct {
@@ -39,9 +33,9 @@ type releaser struct {
 }
 
 // needsProof reports whether the replicas have just confirmed, so that the caller must set proofSeq.
-func (r *releaser) needsProof(replicas Replicas, t Tenure, stored uint64) bool {
+func (r *releaser) needsProof(v *view, stored uint64) bool {
 	r.write = cmp.Or(r.write, stored)
-	return r.proofSeq == 0 && replicas.Confirmed(t, r.write)
+	return r.proofSeq == 0 && v.env.Confirmed(v.seats.tenure(), r.write)
 }
 
 // decide reports whether and how the tenure ends, and notes the progress in h. parkSeq numbers the first Park verdict.

@@ -83,7 +83,7 @@ func (g *Group) decide() (d decision) {
 	var blocked Block
 	if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
 		g.planner.ask(&g.view, &g.local, &g.history, g.seats.won && !g.verdicts.adoption.underWay(&g.view))
-		blocked = g.planner.applyOrders(&g.view, g.local.dns, g.LatestMove(), g.memory.Handover)
+		blocked = g.planner.applyOrders(&g.view, g.local.dns, g.history.latest().Number, g.memory.Handover)
 	}
 	switch {
 	case g.seats.own().Holding.Leaving:
@@ -115,7 +115,7 @@ func (g *Group) hold() (d decision) {
 		for _, i := range g.seats.held {
 			if i > g.seats.mine || g.seats.all[i].Holding.Leaving { // It runs under the lower seat now, so no pod need stop.
 				g.node.Leave(g.seat(i))
-				g.node.Revoke(g.env.Now, g.seat(i))
+				g.node.End(g.env.Now, g.seat(i), seat.Revoke)
 			}
 		}
 	}
@@ -172,7 +172,7 @@ func (g *Group) leave(h Handover) {
 // release is the step of a holder that has stored that it gave its seat up (H5).
 func (g *Group) release() decision {
 	h := &g.memory.Handover
-	if g.releaser.needsProof(g.env.Replicas, g.seats.tenure(), g.node.Stored()) {
+	if g.releaser.needsProof(&g.view, g.node.Stored()) {
 		g.releaser.proofSeq = g.verdicts.renumber()
 	}
 	d := g.releaser.decide(&g.view, &g.local.report, g.verdicts.parkSeq, h)
@@ -180,11 +180,7 @@ func (g *Group) release() decision {
 		return d
 	}
 	for _, i := range g.seats.held {
-		if d.end == seat.Release {
-			g.node.Release(g.env.Now, g.seat(i))
-		} else {
-			g.node.Revoke(g.env.Now, g.seat(i))
-		}
+		g.node.End(g.env.Now, g.seat(i), d.end)
 	}
 	h.Order, h.CannotStop = "", "" // Only H8 needs them.
 	h.Skipped = g.local.skippedSince(h.Began * 1000)

@@ -17,9 +17,10 @@ type Env struct {
 	// Enforcing says that this replica's webhook process is connected.
 	Enforcing bool
 	// Removed says that Baton is being removed from this cluster, and may be unable to write.
-	Removed  bool
-	Orders   order.Effect
-	Replicas Replicas
+	Removed bool
+	Orders  order.Effect
+	// Confirmed reports whether each of the cluster's other replicas has dropped a tenure, whose end was stored by the given write.
+	Confirmed func(t Tenure, write uint64) bool
 }
 
 // wallAt converts a time on the lease clock to the wall clock.

@@ -139,7 +139,7 @@ func (m *Replica) markChangedSeats() {
 func (m *Replica) stepGroup(g *group, now clock.Time, wall time.Time, w *Work) {
 	g.dirty = false
 	orders := m.directives.Effect(g.Name(), m.name)
-	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Replicas: &m.replicaSync})
+	g.Step(handover.Env{Now: now, Wall: wall, Leader: m.leading, Enforcing: m.enforcing, Removed: m.removed, Orders: orders, Confirmed: m.confirmed})
 	g.idle = g.Idle()
 	if q := g.Question(); q.Number != g.question {
 		g.question = q.Number

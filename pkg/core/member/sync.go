@@ -62,8 +62,7 @@ type replicaSync struct {
 
 func (s *replicaSync) forgetReplicas() { s.others, s.listed, s.needed, s.asked = nil, 0, 0, 0 }
 
-// Confirmed implements handover.Replicas.
-func (s *replicaSync) Confirmed(t handover.Tenure, write uint64) bool {
+func (s *replicaSync) confirmed(t handover.Tenure, write uint64) bool {
 	ok := s.listed >= write && !slices.ContainsFunc(s.others, func(name string) bool { return !slices.Contains(s.dropped[name], t) })
 	if !ok {
 		s.needed = max(s.needed, write)

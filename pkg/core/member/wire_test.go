@@ -121,7 +121,7 @@ func (r *rig) exercise() {
 	for _, g := range r.sorted {
 		g.Status()
 		for _, action := range []order.Action{order.Switch, order.Force, order.Drain, order.Reset} {
-			request := order.Request{Action: action, Group: g.Name(), Cluster: "eu", Term: g.Term()}
+			request := order.Request{Action: action, Group: g.Name(), Cluster: "eu", Term: g.Status().Term}
 			_ = r.Order(time.Unix(1_800_000_100, 0), request)
 			_ = r.Progress(r.now, request)
 		}
@@ -195,16 +195,16 @@ func TestH5_OnlyAListReadAfterTheWriteSaysWhoMustConfirm(t *testing.T) {
 	r := newLeader(t)
 	tenure, write := handover.Tenure{Holder: "eu/1", Since: 1}, r.Node().Stored()
 	r.SetReplicas(write-1, nil)
-	if r.Confirmed(tenure, write) {
+	if r.confirmed(tenure, write) {
 		t.Fatal("a replica may have registered, and read the store, since that list")
 	}
 	r.SetReplicas(write, []string{"two"})
 	r.HandleSync(r.now, SyncMessage{Replica: "two", Dropped: []handover.Tenure{{Holder: "eu/1", Since: 2}}})
-	if r.Confirmed(tenure, write) {
+	if r.confirmed(tenure, write) {
 		t.Fatal("another tenure was confirmed")
 	}
 	r.HandleSync(r.now, SyncMessage{Replica: "two", Dropped: []handover.Tenure{tenure}})
-	if !r.Confirmed(tenure, write) {
+	if !r.confirmed(tenure, write) {
 		t.Fatal("it is not confirmed")
 	}
 }

@@ -135,15 +135,10 @@ func (n *Node) Leave(s Seat) {
 	}
 }
 
-// Release frees a seat whose View shows Leaving. Call it only once every other
-// replica has confirmed that, and after that none of the pods existed (H5).
-func (n *Node) Release(now clock.Time, s Seat) { n.end(now, s, Release) }
-
-// Revoke stops renewing a seat whose View shows Leaving, and has the voters
-// refuse the other replicas' renewals, so that it lapses (H5).
-func (n *Node) Revoke(now clock.Time, s Seat) { n.end(now, s, Revoke) }
-
-func (n *Node) end(now clock.Time, s Seat, kind Kind) {
+// End ends a tenure whose View shows Leaving (H5). Release frees the seat: pass it only once every
+// other replica has confirmed that, and after that none of the pods existed. Revoke stops renewing
+// the seat, and has the voters refuse the other replicas' renewals, so that it lapses.
+func (n *Node) End(now clock.Time, s Seat, kind Kind) {
 	c := n.seats[s]
 	if c == nil || c.durable == nil || !c.durable.Leaving || !n.leading {
 		return

@@ -181,14 +181,14 @@ func TestH5_NothingIsReleasedUntilGivingItUpIsStored(t *testing.T) {
 	n.SetSpec(first, LeaseSpec{TTL: ttl})
 	f.cannotWrite["a"] = true
 	n.Leave(first)
-	n.Release(f.now, first)
+	n.End(f.now, first, Release)
 	if f.pass(Round); f.asked(release) {
 		t.Fatal("a crash now would bring back a holder that has released its seat")
 	}
 	f.cannotWrite["a"] = false
 	f.pass(2 * ttl)
 	f.expect("a", true) // Renewals go on while the pods stop.
-	n.Release(f.now, first)
+	n.End(f.now, first, Release)
 	f.nodes["b"].SetSpec(first, campaign)
 	f.pass(Round)
 	f.expect("a", false)
