@@ -217,7 +217,7 @@ func (c *checker) answered(call *call) {
 // sharesNoVoter says that none of the voters proposed for a first term could know that the seat has been won.
 func (c *checker) sharesNoVoter(op seat.Op) bool {
 	sets := c.latest[op.Seat.Index].Sets
-	for m := range op.Sets.Members() {
+	for m := range op.Sets.Voters().Members() {
 		if strings.Contains(string(sets), string(m)) {
 			return false
 		}

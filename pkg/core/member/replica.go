@@ -72,8 +72,6 @@ type Replica struct {
 	// nextResync is when every group is next stepped. resyncs counts those times, as idle groups take turns.
 	nextResync clock.Time
 	resyncs    int
-	// changedSeats is a buffer.
-	changedSeats []seat.Seat
 
 	leadership
 	orders

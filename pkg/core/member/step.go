@@ -127,8 +127,7 @@ func (m *Replica) resync(now clock.Time) {
 }
 
 func (m *Replica) markChangedSeats() {
-	m.changedSeats = m.node.Changed(m.changedSeats[:0])
-	for _, s := range m.changedSeats {
+	for _, s := range m.node.Changed() {
 		if g := m.groups[s.Group]; g != nil {
 			g.SeatChanged(s.Index)
 			m.markDirty(g)

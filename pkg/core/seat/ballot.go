@@ -39,7 +39,7 @@ func (n *Node) send(now clock.Time, b *ballot) {
 	if b.sent == 0 {
 		b.sent = now
 	}
-	for m := range b.quorum.Members() {
+	for m := range b.quorum.Voters().Members() {
 		if slices.Contains(b.heard, m) {
 			continue
 		}
@@ -57,9 +57,6 @@ func (n *Node) outgoing(to string) *Outgoing {
 		if n.outbox[i].To == to {
 			return &n.outbox[i]
 		}
-	}
-	if n.outbox == nil {
-		n.outbox = make([]Outgoing, 0, len(n.voters))
 	}
 	n.outbox = append(n.outbox, Outgoing{To: to, Request: Request{From: n.self, Seen: n.peer(to).Memory}})
 	return &n.outbox[len(n.outbox)-1]

@@ -107,7 +107,7 @@ func (n *Node) tallyVote(now clock.Time, b *ballot, a Answer) {
 	switch {
 	case b.decided:
 	case !b.majority(now):
-		if b == c.pendingVote && b.quorum.allHeard(b.heard) {
+		if b == c.pendingVote && b.quorum.Voters().unanimous(b.heard) {
 			n.lose(now, c)
 		} else if b.op.Probe && !a.Granted && now < c.releasedAt.Add(Round) {
 			n.scheduleAt(c, now.Add(20*time.Millisecond)) // The release is still on its way to this voter.

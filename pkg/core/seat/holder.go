@@ -161,7 +161,7 @@ func (n *Node) resendEnd(now clock.Time, c *seatState) {
 		return
 	}
 	outlived := b.op.Kind == Release && now.Sub(b.sent) > b.longestHold && !c.pinned
-	if outlived || b.from != n.self || c.base.Term > b.op.Term || b.quorum.allHeard(b.heard) {
+	if outlived || b.from != n.self || c.base.Term > b.op.Term || b.quorum.Voters().unanimous(b.heard) {
 		c.ending = nil
 		return
 	}

@@ -41,8 +41,6 @@ type Node struct {
 	roundsBehind int
 
 	voters []string
-	// wantedSet caches the voters' ids. It is cleared when one of them changes.
-	wantedSet Set
 	// unidentified are members that a Force order names, and that must be asked for their ids.
 	unidentified []string
 	// limits has each group's maxActive (V8).
@@ -105,7 +103,7 @@ func (n *Node) Self() MemberID { return n.self }
 
 // SetVoters names the voters that this member's Fleet wants.
 func (n *Node) SetVoters(names []string) {
-	n.voters, n.wantedSet = slices.Sorted(slices.Values(names)), ""
+	n.voters = slices.Sorted(slices.Values(names))
 	n.nextRound, n.next = 0, 0
 }
 
@@ -203,7 +201,7 @@ func (n *Node) scheduleAt(c *seatState, at clock.Time) {
 }
 
 // Changed returns the seats whose View changed, other than by time passing.
-func (n *Node) Changed(seats []Seat) []Seat {
+func (n *Node) Changed() (seats []Seat) {
 	for _, c := range n.changed {
 		c.changed = false
 		seats = append(seats, c.seat)

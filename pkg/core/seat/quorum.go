@@ -34,14 +34,7 @@ type Sets string
 func (s Sets) All() iter.Seq[Set] { return split[Set](string(s), " ") }
 
 // Has reports whether set is one of s.
-func (s Sets) Has(set Set) bool {
-	for have := range s.All() {
-		if have == set {
-			return true
-		}
-	}
-	return false
-}
+func (s Sets) Has(set Set) bool { return slices.Contains(slices.Collect(s.All()), set) }
 
 // Covers reports whether s has every set of other.
 func (s Sets) Covers(other Sets) bool {
@@ -64,18 +57,8 @@ func (s Sets) Union(other Sets) Sets {
 // Joint reports whether there are several sets, as while the voters change.
 func (s Sets) Joint() bool { return strings.Contains(string(s), " ") }
 
-// Members yields the voters of each set, so some more than once.
-func (s Sets) Members() iter.Seq[MemberID] {
-	return func(yield func(MemberID) bool) {
-		for set := range s.All() {
-			for m := range set.Members() {
-				if !yield(m) {
-					return
-				}
-			}
-		}
-	}
-}
+// Voters lists the voters of each set, so some more than once.
+func (s Sets) Voters() Set { return Set(strings.ReplaceAll(string(s), " ", ",")) }
 
 // half reports whether granted has half of each set, rounded up (H2). Every strict
 // majority meets every half.
@@ -150,14 +133,4 @@ func split[T ~string](s string, sep string) iter.Seq[T] {
 			}
 		}
 	}
-}
-
-// allHeard reports whether every voter of every set is in heard.
-func (s Sets) allHeard(heard []MemberID) bool {
-	for set := range s.All() {
-		if !set.unanimous(heard) {
-			return false
-		}
-	}
-	return true
 }

@@ -37,7 +37,7 @@ func TestQuorumArithmeticAgreesWithCountingBothSides(t *testing.T) {
 			half, majority, all = half && yes >= no, majority && yes > no, all && no == 0
 			running = running && (yes > no || yes == no && replaced)
 		}
-		got := [...]bool{sets.half(granted), sets.majority(granted, nil), sets.majority(granted, heard), sets.allHeard(granted)}
+		got := [...]bool{sets.half(granted), sets.majority(granted, nil), sets.majority(granted, heard), sets.Voters().unanimous(granted)}
 		if want := [...]bool{half, majority, running, all}; got != want {
 			t.Fatalf("half, majority, a running holder's majority and all are %v, want %v", got, want)
 		}

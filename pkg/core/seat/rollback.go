@@ -3,6 +3,7 @@ package seat
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
@@ -60,8 +61,7 @@ func (n *Node) peer(name string) *peer {
 }
 
 func (m Memory) retired(id MemberID) bool {
-	yes, _ := m.Retired.count([]MemberID{id})
-	return yes > 0
+	return slices.Contains(slices.Collect(m.Retired.Members()), id)
 }
 
 // recordReply notes which store answered, and reports whether its answers count. It
@@ -78,7 +78,6 @@ func (n *Node) recordReply(now clock.Time, out Outgoing, reply Reply) bool {
 		return false // A late reply, from before the change.
 	default:
 		p.Memory = Memory{Member: reply.From, Mark: reply.Mark, Retired: retire(p.Retired, p.Member)}
-		n.wantedSet = ""
 		n.RequestWrite()
 	}
 	if !p.answers(now) {
@@ -92,16 +91,8 @@ func (n *Node) recordReply(now clock.Time, out Outgoing, reply Reply) bool {
 
 // retire appends a store's id to a list, which is kept in order of age and so is not made by NewSet.
 func retire(retired Set, id MemberID) Set {
-	if id == "" {
-		return retired
-	}
-	ids := append(slices.Collect(retired.Members()), id)
-	ids = ids[max(0, len(ids)-keptRetired):]
-	list := Set(ids[0])
-	for _, id := range ids[1:] {
-		list += "," + Set(id)
-	}
-	return list
+	ids := strings.FieldsFunc(string(retired)+","+string(id), func(r rune) bool { return r == ',' })
+	return Set(strings.Join(ids[max(0, len(ids)-keptRetired):], ","))
 }
 
 // checkStore checks this store against what the named member remembers of it. A replica
@@ -158,12 +149,7 @@ func (n *Node) beginRun() {
 }
 
 // wanted is the set that the Fleet wants, or "" if one of its voters has never answered.
-func (n *Node) wanted() Set {
-	if n.wantedSet == "" {
-		n.wantedSet = n.identify(n.voters)
-	}
-	return n.wantedSet
-}
+func (n *Node) wanted() Set { return n.identify(n.voters) }
 
 // identify returns the named members as a set, or "" if one has never answered.
 func (n *Node) identify(names []string) Set {

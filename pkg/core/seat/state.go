@@ -101,7 +101,7 @@ func (n *Node) load(uid string, s State) {
 	for _, m := range s.Peers {
 		p := n.peer(m.Member.Name())
 		if p.Member == "" || m.retired(p.Member) || m.Member == p.Member && m.Mark.Writes > p.Mark.Writes {
-			p.Memory, n.wantedSet = m, ""
+			p.Memory = m
 		}
 	}
 	holdings := map[Seat]Holding{}

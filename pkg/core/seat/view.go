@@ -183,7 +183,7 @@ func (n *Node) MissingVoters(now clock.Time, s Seat) []string {
 	sets := c.base.Sets.Union(c.tried)
 	var room [8]MemberID
 	reached := room[:0]
-	for m := range sets.Members() {
+	for m := range sets.Voters().Members() {
 		if p := n.peers[m.Name()]; p.answers(now) && p.Member == m {
 			reached = append(reached, m)
 		}
@@ -191,7 +191,7 @@ func (n *Node) MissingVoters(now clock.Time, s Seat) []string {
 	if sets.majority(reached, nil) {
 		return nil
 	}
-	for m := range sets.Members() {
+	for m := range sets.Voters().Members() {
 		if !slices.Contains(reached, m) && !slices.Contains(missing, m.Name()) {
 			missing = append(missing, m.Name())
 		}
