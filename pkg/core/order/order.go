@@ -220,13 +220,9 @@ func (e Effect) Drains(cluster string) bool { return slices.Contains(e.Drained, 
 
 // Effect returns the directives in effect for a group in the cluster self.
 func (b *Book) Effect(group, self string) Effect {
-	if len(b.latest) == 0 {
-		return Effect{}
-	}
 	find := func(s subject) *Directive {
 		if d, ok := b.latest[s]; ok && !d.Ended {
-			found := d
-			return &found
+			return new(d)
 		}
 		return nil
 	}

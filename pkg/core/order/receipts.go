@@ -2,7 +2,7 @@ package order
 
 import (
 	"maps"
-	"slices"
+	"math/big"
 )
 
 // Receipts records which members have stored the latest directive on each subject.
@@ -16,8 +16,8 @@ type Receipts struct {
 
 type receipt struct {
 	directive Directive
-	// storedBy is indexed by the member's number.
-	storedBy []bool
+	// storedBy has a bit for each member's number.
+	storedBy big.Int
 }
 
 // Record records that a member has stored the directives.
@@ -38,28 +38,20 @@ func (r *Receipts) Record(member string, directives []Directive) {
 		} else if latest.directive.outranks(d) {
 			continue
 		}
-		for len(latest.storedBy) <= i {
-			latest.storedBy = append(latest.storedBy, false)
-		}
-		latest.storedBy[i] = true
+		latest.storedBy.SetBit(&latest.storedBy, i, 1)
 	}
 }
 
 // Has reports whether a member has stored d, or a directive that outranks it.
 func (r *Receipts) Has(member string, d Directive) bool {
 	i, known := r.index[member]
-	storedBy := r.storedBy(d)
-	return known && i < len(storedBy) && storedBy[i]
+	return known && r.AnyHas(d) && r.latest[d.subject()].storedBy.Bit(i) == 1
 }
 
 // AnyHas reports whether any member has stored d, or a directive that outranks it.
-func (r *Receipts) AnyHas(d Directive) bool { return slices.Contains(r.storedBy(d), true) }
-
-func (r *Receipts) storedBy(d Directive) []bool {
-	if latest := r.latest[d.subject()]; latest != nil && !d.outranks(latest.directive) {
-		return latest.storedBy
-	}
-	return nil
+func (r *Receipts) AnyHas(d Directive) bool {
+	latest := r.latest[d.subject()]
+	return latest != nil && !d.outranks(latest.directive)
 }
 
 // Prune drops the receipts for subjects that the book has forgotten.
