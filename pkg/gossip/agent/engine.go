@@ -15,7 +15,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
@@ -46,8 +45,6 @@ type engine struct {
 	afterStep  func(ctx context.Context, w member.Work)
 	// wake prompts a step. Steps have a goroutine of their own, so that no job can delay a renewal.
 	wake chan struct{}
-	// saved is what this replica last wrote, so that the watch need not decode it.
-	saved atomic.Pointer[savedDocument]
 
 	// mu guards all that follows, and a Cluster's fields too. It is never held
 	// across a network call, so that nothing can delay a renewal.

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -20,16 +19,7 @@ const (
 	storeRetry   = 250 * time.Millisecond
 )
 
-// savedDocument is a document with the checksum of its bytes.
-type savedDocument struct {
-	sum      [sha256.Size]byte
-	document member.Document
-}
-
-func (e *engine) decode(s store.Snapshot) (member.Document, error) {
-	if own := e.saved.Load(); own != nil && own.sum == sha256.Sum256(s.Data) {
-		return own.document, nil
-	}
+func decode(s store.Snapshot) (member.Document, error) {
 	if len(s.Data) == 0 {
 		return member.Document{}, nil
 	}
@@ -78,7 +68,7 @@ func (e *engine) forwardToLeader() {
 func (e *engine) onStore(s store.Snapshot, err error) {
 	var d member.Document
 	if err == nil {
-		d, err = e.decode(s)
+		d, err = decode(s)
 	}
 	if err != nil && !errors.Is(err, store.ErrCorrupt) {
 		return
@@ -134,7 +124,7 @@ func (e *engine) claim(ctx context.Context, epoch uint64) error {
 	if err != nil {
 		return err
 	}
-	d, err := e.decode(s)
+	d, err := decode(s)
 	if err != nil {
 		return err
 	}
@@ -173,6 +163,5 @@ func (e *engine) write(ctx context.Context, d member.Document) error {
 	if err != nil {
 		return err
 	}
-	e.saved.Store(&savedDocument{sha256.Sum256(data), d})
 	return e.store.Save(ctx, data)
 }
