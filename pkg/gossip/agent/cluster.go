@@ -12,6 +12,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/placement"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -64,7 +65,9 @@ type Cluster struct {
 	dnsFollower *dns.Follower
 	verdicts    *verdictrpc.Server
 	guards      *guardServer
-	leases      leaseMetrics
+	// renewalGaps and lapses show how near this replica's leases come to lapsing.
+	renewalGaps prometheus.Histogram
+	lapses      prometheus.Counter
 	// quota is used by applyResources alone.
 	quota fleet.Quota
 	// accepted is used by syncOrders alone.
@@ -98,7 +101,13 @@ func NewCluster(config Config) (*Cluster, error) {
 		registered: make(chan struct{}),
 		groups:     map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
-	c.leases = newLeaseMetrics(config.Registerer)
+	c.renewalGaps = promauto.With(config.Registerer).NewHistogram(prometheus.HistogramOpts{
+		Name: "baton_renewal_gap_seconds", Help: "From when a held seat's last granted renewal was sent until the next was granted.",
+		Buckets: []float64{1.1, 1.25, 1.5, 2, 3, 5, 10, 30},
+	})
+	c.lapses = promauto.With(config.Registerer).NewCounter(prometheus.CounterOpts{
+		Name: "baton_lease_lapses_total", Help: "Leases that ran out while this cluster held their seat.",
+	})
 	c.sources.Store(&map[string]string{})
 	c.markRegistered = sync.OnceFunc(func() { close(c.registered) })
 	c.engine, err = newEngine(config.Replica, mesh.Config{
@@ -221,7 +230,10 @@ func (c *Cluster) prepare(now clock.Time) {
 
 // dispatch does the part of a step's work that a witness does not have.
 func (c *Cluster) dispatch(ctx context.Context, w member.Work) {
-	c.leases.observe(w)
+	for _, gap := range w.RenewalGaps {
+		c.renewalGaps.Observe(gap.Seconds())
+	}
+	c.lapses.Add(float64(w.Lapses))
 	for _, name := range w.Withdrawn {
 		c.verdicts.Remove(name)
 	}

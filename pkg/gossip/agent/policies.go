@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
@@ -14,19 +15,16 @@ import (
 // compile brings the registry in line with the FailoverPolicies. It runs without mu, as a large policy takes a while.
 func (c *Cluster) compile(policies []v1alpha1.FailoverPolicy) {
 	old, sources := *c.sources.Load(), map[string]string{}
-	changed := len(policies) != len(old)
 	for _, p := range policies {
-		if sources[p.Name] = p.Spec.Rego; old[p.Name] != p.Spec.Rego {
-			_ = c.policies.Set(p.Name, p.Spec.Rego) // Get returns the error to whoever uses the policy.
-			changed = true
-		}
+		sources[p.Name] = p.Spec.Rego
+		_ = c.policies.Set(p.Name, p.Spec.Rego) // Get returns the error to whoever uses the policy.
 	}
 	for name := range old {
 		if _, ok := sources[name]; !ok {
 			c.policies.Delete(name)
 		}
 	}
-	if c.sources.Store(&sources); changed {
+	if c.sources.Store(&sources); !maps.Equal(old, sources) {
 		c.monitor.Reevaluate()
 	}
 }
