@@ -69,7 +69,7 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 			}
 			public := probeHandler(cluster.Ready)
 			public.Handle("/", dns.Handler(cluster.Name(), cluster.Serving))
-			defer servePage(log, pageListen, cluster.Snapshot)()
+			servePage(log, pageListen, cluster.Snapshot)
 			return serve(cmd.Context(), cluster.Run,
 				endpoint{verdictListen, cluster.Verdicts()}, endpoint{publicListen, public}, endpoint{metricsListen, metricsHandler(cluster.Ready, metrics)})
 		},
@@ -110,7 +110,7 @@ func witnessCommand(log *slog.Logger) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer servePage(log, pageListen, witness.Snapshot)()
+			servePage(log, pageListen, witness.Snapshot)
 			return serve(cmd.Context(), witness.Run, endpoint{config.MetricsListen, metricsHandler(witness.Ready, metrics)})
 		},
 	}

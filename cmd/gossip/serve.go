@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-k8s/baton/pkg/view/page"
 )
@@ -21,48 +20,31 @@ type endpoint struct {
 	handler http.Handler
 }
 
-func (e endpoint) server() *http.Server {
-	return &http.Server{Addr: e.address, Handler: e.handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+// serve calls fail if the listener stops. Otherwise it lasts as long as the process.
+func (e endpoint) serve(fail func(error)) {
+	if e.address != "" {
+		server := &http.Server{Addr: e.address, Handler: e.handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute}
+		go func() { fail(server.ListenAndServe()) }()
+	}
 }
 
 // servePage serves the status page. It only logs a failure, because a member must keep voting without it.
-func servePage(log *slog.Logger, address string, source page.Source) (stop func()) {
-	server := endpoint{address, page.Handler(address, source)}.server()
-	if address != "" {
-		go func() {
-			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-				log.Error("cannot serve the status page", "error", err)
-			}
-		}()
-	}
-	return func() { _ = server.Close() }
+func servePage(log *slog.Logger, address string, source page.Source) {
+	endpoint{address, page.Handler(address, source)}.serve(func(err error) { log.Error("cannot serve the status page", "error", err) })
 }
 
-// serve serves the endpoints for as long as run runs.
+// serve serves the endpoints and calls run, which it stops if one of them fails.
 func serve(ctx context.Context, run func(context.Context) error, endpoints ...endpoint) error {
-	tasks, ctx := errgroup.WithContext(ctx)
-	var servers []*http.Server
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	for _, e := range endpoints {
-		if e.address == "" {
-			continue
-		}
-		server := e.server()
-		servers = append(servers, server)
-		tasks.Go(func() error {
-			if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-				return err
-			}
-			return nil
-		})
+		e.serve(fail)
 	}
-	tasks.Go(func() error {
-		err := run(ctx)
-		for _, server := range servers {
-			err = errors.Join(err, server.Close())
-		}
+	err := run(running)
+	if ctx.Err() != nil {
 		return err
-	})
-	return tasks.Wait()
+	}
+	return cmp.Or(context.Cause(running), err)
 }
 
 func newRegistry() *prometheus.Registry {
