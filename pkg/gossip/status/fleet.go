@@ -86,6 +86,7 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 	s := v1alpha1.FleetStatus{Self: f.Self, Speaker: f.Replica, Conditions: slices.Clone(object.Status.Conditions)}
 	s.Members = []v1alpha1.MemberStatus{{Name: f.Self, State: "Reachable", Voter: f.SelfVotes}}
 	addDiagnostics(&s.Members[0], f.Diagnostics, true, true)
+	sameSpec := len(s.Conditions) > 0 && s.Conditions[0].ObservedGeneration == object.Generation
 	var differing []string
 	for _, p := range f.Peers {
 		m := v1alpha1.MemberStatus{Name: p.Name, Voter: p.Voter, Message: cleanMessage(p.Error)}
@@ -104,7 +105,7 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 			m.Unreached = []v1alpha1.Unreached{{Name: f.Self, Cause: "its calls do not arrive"}}
 		}
 		for _, old := range object.Status.Members {
-			if old.Name == m.Name && old.State == m.State && object.Generation == observedGeneration(object) {
+			if old.Name == m.Name && old.State == m.State && sameSpec {
 				m.Message = member.StableCause(old.Message, m.Message)
 			}
 		}
@@ -121,13 +122,6 @@ func (f Fleet) Render(object *v1alpha1.Fleet) v1alpha1.FleetStatus {
 		trueUnless(VotersSettled, "Changing", unsettled), trueUnless(StoreValid, "StoreError", f.StoreError),
 	})
 	return s
-}
-
-func observedGeneration(object *v1alpha1.Fleet) int64 {
-	if len(object.Status.Conditions) == 0 {
-		return 0
-	}
-	return object.Status.Conditions[0].ObservedGeneration
 }
 
 func (f Fleet) quorum() condition {

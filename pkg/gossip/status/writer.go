@@ -52,25 +52,22 @@ func (w Writer) Group(ctx context.Context, old *v1alpha1.FailoverGroup, s v1alph
 
 // Fleet writes a Fleet's status.
 func (w Writer) Fleet(ctx context.Context, old *v1alpha1.Fleet, s v1alpha1.FleetStatus) error {
-	if equality.Semantic.DeepEqual(old.Status, s) {
-		return nil
-	}
 	object := old.DeepCopy()
 	object.Status = s
-	return w.update(ctx, object, old.Status.Conditions, s.Conditions)
+	return w.update(ctx, old, object, old.Status.Conditions, s.Conditions)
 }
 
 // Policy writes a policy's status.
 func (w Writer) Policy(ctx context.Context, old *v1alpha1.FailoverPolicy, s v1alpha1.FailoverPolicyStatus) error {
-	if equality.Semantic.DeepEqual(old.Status, s) {
-		return nil
-	}
 	object := old.DeepCopy()
 	object.Status = s
-	return w.update(ctx, object, old.Status.Conditions, s.Conditions)
+	return w.update(ctx, old, object, old.Status.Conditions, s.Conditions)
 }
 
-func (w Writer) update(ctx context.Context, object client.Object, before, after []metav1.Condition) error {
+func (w Writer) update(ctx context.Context, old, object client.Object, before, after []metav1.Condition) error {
+	if equality.Semantic.DeepEqual(old, object) {
+		return nil
+	}
 	err := w.Client.Status().Update(ctx, object)
 	if err == nil {
 		w.transitions(object, before, after)
