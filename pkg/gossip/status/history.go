@@ -4,6 +4,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/core/handover"
@@ -84,12 +85,7 @@ func fromOutcome(o v1alpha1.Outcome) handover.Outcome {
 		}
 		return t.UnixMilli()
 	}
-	span := func(d *metav1.Duration) time.Duration {
-		if d == nil {
-			return 0
-		}
-		return d.Duration
-	}
+	span := func(d *metav1.Duration) time.Duration { return ptr.Deref(d, metav1.Duration{}).Duration }
 	return handover.Outcome{
 		BeganAt: at(o.BeganAt), StoppedAt: at(o.StoppedAt), StartedAt: at(o.StartedAt), ReadyAt: at(o.ReadyAt),
 		DownFrom: at(o.DownFrom), DownBy: at(o.DownBy), UpAt: at(o.UpAt),
