@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/core/handover"
+	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
@@ -88,7 +89,7 @@ func (ch *checker) checkLinks() {
 		switch {
 		case to.State == "Down":
 			ch.addFlagged(causedByMissingMembers, Warning, fmt.Sprintf("See that Baton runs in %s, and that TCP passes to %s", to.Name, to.Address), "no member reaches %s: %s", to.Name, cmp.Or(cause, "no answer"))
-		case cause == status.NotVoting:
+		case cause == member.NotVoting:
 			ch.addFlagged(causedByMissingMembers, Warning, "Bring back the API server of "+to.Name+", and until then leave its Baton pods running", "%s answers, but %s", to.Name, cause)
 		case from != nil:
 			remedy := fmt.Sprintf("Let TCP pass from %s to %s, and check %s's address and caBundle in the Fleet of %[1]s", handover.ListFew(from), to.Address, to.Name)

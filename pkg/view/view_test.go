@@ -25,14 +25,14 @@ type fixture struct {
 	group  status.Group
 	eu, us *handover.ClusterStatus
 	// toEU and toWitness are the peers.
-	toEU, toWitness *status.Peer
+	toEU, toWitness *member.Peer
 }
 
 func newFixture() *fixture {
 	vitals := func() *member.Diagnostics { return &member.Diagnostics{Expires: now.Add(80 * day).Unix()} }
 	s := &fixture{fleet: status.Fleet{Self: "us", SelfVotes: true, Diagnostics: vitals()}}
 	for _, name := range []string{"eu", "tiebreak"} {
-		s.fleet.Peers = append(s.fleet.Peers, status.Peer{Name: name, Voter: true, Reachable: true, Alive: true, Diagnostics: vitals()})
+		s.fleet.Peers = append(s.fleet.Peers, member.Peer{Name: name, Voter: true, Reachable: true, Alive: true, Diagnostics: vitals()})
 	}
 	s.group = status.Group{Enforcing: true, WantsGuard: true, Status: handover.Status{Name: "payments", Phase: handover.Standby, Active: []string{"eu"}, Seats: 1}}
 	for i, phase := range []handover.Phase{handover.Active, handover.Standby} {
@@ -44,7 +44,7 @@ func newFixture() *fixture {
 	return s
 }
 
-func (s *fixture) lose(p *status.Peer) {
+func (s *fixture) lose(p *member.Peer) {
 	p.Reachable, p.Alive, p.Error = false, false, "no route"
 	s.fleet.Diagnostics.Unreached = append(s.fleet.Diagnostics.Unreached, member.Unreached{Name: p.Name, Cause: p.Error})
 	if p == s.toEU {
@@ -91,7 +91,7 @@ func TestEachFaultIsFoundWithItsRemedy(t *testing.T) {
 		}, healthy,
 			[]string{"warning reach|tiebreak cannot reach eu: refused|from tiebreak to eu.example.com:7946"}},
 		"a peer cannot dial in, and so cannot say so": {func(s *fixture) { s.toEU.Uncalled = true }, healthy, []string{"warning reach|eu cannot reach us|from eu to us.example.com"}},
-		"a voter's API server is down": {func(s *fixture) { s.toEU.Reachable, s.toEU.Error = false, status.NotVoting }, healthy,
+		"a voter's API server is down": {func(s *fixture) { s.toEU.Reachable, s.toEU.Error = false, member.NotVoting }, healthy,
 			[]string{"warning reach|eu answers, but it does not vote|one more loss|Bring back the API server"}},
 		"certificates": {func(s *fixture) {
 			s.toWitness.Diagnostics.Expires, s.toEU.Diagnostics.Expires = now.Add(5*day).Unix(), now.Unix()

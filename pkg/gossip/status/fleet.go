@@ -23,9 +23,6 @@ const (
 	Compiled = "Compiled"
 )
 
-// NotVoting is the error of a voter that answers, and casts no vote.
-const NotVoting = member.NotVoting
-
 // Fleet is all that one replica knows of the fleet.
 type Fleet struct {
 	// Name is the Fleet's, and empty without one.
@@ -34,16 +31,13 @@ type Fleet struct {
 	// Diagnostics are this member's own, or nil.
 	Diagnostics *member.Diagnostics
 	Leader      bool
-	Peers       []Peer
+	Peers       []member.Peer
 	// SelfVotes reports whether the Fleet wants this member's vote.
 	SelfVotes bool
 	// Unsettled names the groups whose voters are not yet the wanted ones.
 	Unsettled             []string
 	SpecError, StoreError string
 }
-
-// Peer is another member.
-type Peer = member.Peer
 
 // addDiagnostics adds a member's diagnostics. current says that they still hold, and complete that it knows of every member.
 func addDiagnostics(m *v1alpha1.MemberStatus, v *member.Diagnostics, current, complete bool) {
@@ -63,7 +57,7 @@ func addDiagnostics(m *v1alpha1.MemberStatus, v *member.Diagnostics, current, co
 
 // cutOff reports whether this replica reaches nobody, and so cannot tell who is down.
 func (f Fleet) cutOff() bool {
-	return len(f.Peers) > 0 && !slices.ContainsFunc(f.Peers, func(p Peer) bool { return p.Reachable })
+	return len(f.Peers) > 0 && !slices.ContainsFunc(f.Peers, func(p member.Peer) bool { return p.Reachable })
 }
 
 func (f Fleet) voters() (reached, all int) {
