@@ -29,7 +29,7 @@ var webhookMutants = []mutant{
 	{"a follower ignores the leader's lapse", "pkg/webhook/admission/mutate.go", "asLeader.Lapsed {", "false {", "./pkg/webhook/admission", "TestAFollowerParks"},
 	{"a standby's CronJob may create a Job", "pkg/webhook/admission/mutate.go", `; why != "" {`, "; false {", "./pkg/webhook/admission", "TestACronJobsJob"},
 	{"a scale request starts a parked workload", "pkg/webhook/admission/scale.go", "if d.Value != asked {", "if false {", "./pkg/webhook/admission", "TestScalingOnAStandby"},
-	{"admission adds no gate", "pkg/webhook/admission/pods.go", "action == workload.GatePod && !cache", "false && !cache", "./pkg/webhook/admission", "TestAMembersPod"},
+	{"admission adds no gate", "pkg/webhook/admission/pods.go", "action == workload.GatePod && !workload", "false && !workload", "./pkg/webhook/admission", "TestAMembersPod"},
 	{"admission refuses no pod", "pkg/webhook/admission/pods.go", "if action == workload.RefusePod {", "if false {", "./pkg/webhook/admission", "TestAMembersPod"},
 	{"another group's active is ignored", "pkg/webhook/verdicts/remote.go", "if name != own.Name &&", "if false &&", "./pkg/webhook/verdicts", "TestAWorkloadHasARival"},
 	{"an active that has not reported counts as having stopped", "pkg/webhook/verdicts/remote.go", "&& !g.reported {", "&& !g.reported && false {", "./pkg/webhook/verdicts", "TestAWorkloadHasARival"},
