@@ -44,8 +44,11 @@ func main() {
 		err = guard.PreStop()
 	case guard.InstallCommand:
 		err = guard.Install(guard.InstalledProgram)
-	case guard.CanaryCommand:
-		err = guard.Canary()
+	case guard.RehearseCommand:
+		if err = guard.Rehearse(flag.Arg(1)); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(guard.RehearsalFailed)
+		}
 	default:
 		err = fmt.Errorf("unknown command %q", command)
 	}

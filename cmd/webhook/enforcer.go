@@ -22,9 +22,11 @@ import (
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
 	"github.com/baton-k8s/baton/pkg/webhook/reconcile"
 	"github.com/baton-k8s/baton/pkg/webhook/registration"
+	"github.com/baton-k8s/baton/pkg/webhook/rehearsal"
 	"github.com/baton-k8s/baton/pkg/webhook/verdicts"
 	"github.com/baton-k8s/baton/pkg/webhook/writer"
 	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
 // An enforcer connects the parts of the process. It alone knows whose work queue each change goes to.
@@ -35,6 +37,7 @@ type enforcer struct {
 	registrar  *registration.Registrar
 	prober     *registration.Prober
 	guards     *guards.Controller
+	rehearsals *rehearsal.Controller
 	reconciler *reconcile.Reconciler
 	mutator    admission.Mutator
 	started    atomic.Bool
@@ -53,8 +56,9 @@ func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Cl
 		Client: client, Log: log,
 		MustStop: func(o *workload.Object) bool { return e.verdicts.Desired(o.Group).MustStop(o) },
 		OnGroups: e.onGroups, OnPods: e.onPods, OnQuota: e.onQuota,
-		OnNamespaces: func() { e.registrar.Trigger(); e.prober.Trigger() },
-		OnKinds:      func() { e.registrar.Trigger(); e.onAllGroups() },
+		OnRehearsalPods: func() { e.rehearsals.Trigger() },
+		OnNamespaces:    func() { e.registrar.Trigger(); e.prober.Trigger() },
+		OnKinds:         func() { e.registrar.Trigger(); e.onAllGroups() },
 	})
 
 	events := record.NewBroadcaster(record.WithContext(ctx))
@@ -70,14 +74,19 @@ func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Cl
 		Client: client, Cache: e.cache, IsLeader: e.verdicts.IsLeader,
 		OnConfiguration: e.prober.Trigger, OnProblem: e.onAllGroups, OnParkRefused: func() { e.guards.Trigger() },
 	})
+	e.rehearsals = rehearsal.New(rehearsal.Config{
+		Client: client, Cache: e.cache, Writer: writer, Verdicts: e.verdicts, Replica: replica, Owners: e.registrar.OwnerReferences,
+		Sidecar:  func(namespace string) (inject.SidecarConfig, error) { return e.guards.SidecarConfig(namespace) },
+		OnStatus: func(groups ...string) { e.reconciler.Enqueue(groups...) }, OnTrial: func() { e.guards.Trigger() },
+	})
 	e.guards = guards.New(guards.Config{
-		Client: client, Cache: e.cache, Writer: writer, Verdicts: e.verdicts, Registrar: e.registrar, Log: log, Replica: replica,
+		Client: client, Cache: e.cache, Writer: writer, Verdicts: e.verdicts, Registrar: e.registrar, Rehearsals: e.rehearsals, Log: log, Replica: replica,
 		GuardKey: func() string { return gossip.Replica().GuardKey }, WebhookUnreachable: e.prober.Unreachable, Report: gossip.Report,
 		OnStatus: func(groups ...string) { e.reconciler.Enqueue(groups...) },
 	})
 	e.reconciler = reconcile.New(reconcile.Config{
 		Client: client, Cache: e.cache, Writer: writer, Verdicts: e.verdicts, Registrar: e.registrar, Prober: e.prober, Metrics: metrics, Log: log,
-		GuardStatus: e.guards.Status, Report: gossip.Report,
+		GuardStatus: e.guards.Status, Rehearsal: e.rehearsals.Status, Report: gossip.Report,
 	})
 	e.mutator = admission.Mutator{
 		Ready: e.ready, Verdicts: e.verdicts, Cache: e.cache, Guards: e.guards, FromAPIServer: e.registrar.FromAPIServer, Rewrite: writer.Rewrite,
@@ -100,6 +109,7 @@ func (e *enforcer) run(ctx context.Context) {
 	go e.registrar.Run(ctx)
 	go e.prober.Run(ctx)
 	go e.guards.Run(ctx)
+	go e.rehearsals.Run(ctx)
 	e.reconciler.Run(ctx)
 }
 
@@ -131,6 +141,7 @@ func (e *enforcer) onGroups(groups ...string) {
 	if len(groups) > 0 {
 		e.reconciler.Enqueue(groups...)
 		e.guards.Trigger()
+		e.rehearsals.Trigger()
 	}
 }
 
@@ -144,10 +155,12 @@ func (e *enforcer) onPods(groups ...string) {
 func (e *enforcer) onAllGroups() {
 	e.reconciler.EnqueueAll()
 	e.guards.Trigger()
+	e.rehearsals.Trigger()
 }
 
 func (e *enforcer) onQuota(namespace string) {
 	if e.registrar.InScope(namespace) {
 		e.guards.Trigger()
+		e.rehearsals.Trigger()
 	}
 }

@@ -16,7 +16,7 @@ kind: ClusterRole
 metadata:
   name: baton-guard
 rules:
-  # Running canaries, labelling members' pods, and removing their scheduling gates and releasing their guards.
+  # Creating rehearsal pods, labelling members' pods, and removing their scheduling gates and releasing their guards.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, patch]
@@ -28,6 +28,20 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list, watch]
+  # Judging, in a rehearsal, what cannot be tried out: claims, NetworkPolicies, and whether nodes are added on demand.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get]
   # Noticing that Baton is being removed.
   - apiGroups: [""]
     resources: [namespaces]
@@ -57,11 +71,16 @@ rules:
     resources: [secrets]
     resourceNames: [baton-guard-key]
     verbs: [get, create, patch]
-  # What the canaries have shown, and what an upgrade found and must not stop.
+  # What an upgrade found and must not stop.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [baton-canaries, baton-allowances]
+    resourceNames: [baton-allowances]
     verbs: [list, watch, create, patch]
+  # Where an earlier release found that guards do not start.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [baton-canaries]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

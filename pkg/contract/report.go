@@ -37,8 +37,11 @@ type Report struct {
 	// WouldPark holds, in Observe mode, the keys of what Enforce would park.
 	WouldPark []string `json:"wouldPark,omitempty"`
 	// Skipped holds the latest cron slots that this replica gave up, the oldest first.
-	Skipped []Skip `json:"skipped,omitempty"`
-	Guards  Guards `json:"guards,omitzero"`
+	Skipped   []Skip    `json:"skipped,omitempty"`
+	Guards    Guards    `json:"guards,omitzero"`
+	Rehearsal Rehearsal `json:"rehearsal,omitzero"`
+	// Templates is a digest of the pod templates of the workloads, other than Jobs. Parking does not change it.
+	Templates uint64 `json:"templates,omitempty"`
 	// Problems are sorted, and become conditions of the group.
 	Problems []Problem `json:"problems,omitempty"`
 
@@ -73,6 +76,10 @@ type Workload struct {
 	Partial bool `json:"partial,omitempty"`
 	// Cause says why its pods do not run, in Kubernetes' own words where it has any. Only a group's first few have one.
 	Cause string `json:"cause,omitempty"`
+	// Stuck says that Cause will not mend itself, as with a wrong image or a missing Secret.
+	Stuck bool `json:"stuck,omitempty"`
+	// Images names the images of its pod template, without their registries.
+	Images string `json:"images,omitempty"`
 	// Scheduled says that it only starts Jobs, so that its readiness says nothing of any pod.
 	Scheduled bool `json:"scheduled,omitempty"`
 	// Halted says that its user stopped it: replicas 0, or suspend.

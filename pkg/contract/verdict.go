@@ -59,6 +59,9 @@ type Verdict struct {
 
 	// Standby says that the group is decided and this cluster holds no seat.
 	Standby bool `json:"standby,omitempty"`
+	// Rehearse says that this standby is to rehearse the workloads, and to do so again if it last did before RehearseAfter.
+	Rehearse      bool      `json:"rehearse,omitempty"`
+	RehearseAfter time.Time `json:"rehearseAfter,omitzero"`
 	// Active names the clusters that hold a seat.
 	Active []string `json:"active,omitempty"`
 	// Clusters names those that may hold one.

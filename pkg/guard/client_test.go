@@ -62,7 +62,7 @@ func TestAnswers(t *testing.T) {
 	for group, want := range map[string]struct {
 		runs   bool
 		reason string
-	}{"payments": {true, ""}, "parked": {false, "active in us"}, "absent": {false, "no such group"}, wire.CanaryGroup: {true, ""}} {
+	}{"payments": {true, ""}, "parked": {false, "active in us"}, "absent": {false, "no such group"}, wire.RehearsalGroup: {true, ""}} {
 		r := ask(group, key, address)
 		if a := r.answer; r.err != nil || a.Run > 0 != want.runs || !strings.Contains(a.Reason, want.reason) || a.Cluster != "eu" || len(a.Replicas) != 2 {
 			t.Errorf("%s: %+v, %v", group, a, r.err)

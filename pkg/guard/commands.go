@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
@@ -13,10 +12,10 @@ import (
 
 // The guard program's commands. With none it runs the guard.
 const (
-	ProbeCommand   = "probe"
-	PreStopCommand = "leaving"
-	InstallCommand = "install"
-	CanaryCommand  = "canary"
+	ProbeCommand    = "probe"
+	PreStopCommand  = "leaving"
+	InstallCommand  = "install"
+	RehearseCommand = "rehearse"
 )
 
 // Probe is the guard's startup probe. Its error says why the application is held.
@@ -65,17 +64,4 @@ func Install(file string) error {
 		return err
 	}
 	return os.Rename(fresh, file)
-}
-
-// Canary is the application of a canary pod. That it runs shows that its guard
-// was answered and opened the gate; it checks what else a guard relies on.
-func Canary() error {
-	if _, err := os.ReadFile(filepath.Join(FactsPath, "cluster")); err != nil {
-		return err
-	}
-	t, err := podProcesses()
-	if err != nil || !t.has(func(p process) bool { return t.signal(p, 0) }) {
-		return errors.New("the containers of a pod cannot signal each other")
-	}
-	return nil
 }

@@ -132,7 +132,7 @@ var Kinds = []*Kind{
 	},
 	{
 		GroupVersionResource: resource("apps", "v1", "daemonsets"), Kind: "DaemonSet",
-		Field: Path{"spec", "template", "spec", "nodeSelector", "baton.dev/parked"}, Parked: `"true"`,
+		Field: Path{"spec", "template", "spec", "nodeSelector", parkedNodeLabel}, Parked: `"true"`,
 		PodSpec: podSpec, Observed: observed,
 		ReadyPods: path("status.numberReady"), WantedPods: path("status.desiredNumberScheduled"),
 	},

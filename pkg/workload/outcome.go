@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,8 +34,7 @@ func programDigest(k *Kind, raw map[string]any) string {
 	for _, list := range containerLists {
 		for _, item := range k.template("spec", list).list(raw) {
 			container, _ := item.(map[string]any)
-			image := Path{"image"}.text(container)
-			fmt.Fprintln(digest, image[strings.LastIndex(image, "/")+1:], valueOf(container["command"]), valueOf(container["args"]))
+			fmt.Fprintln(digest, withoutRegistry(Path{"image"}.text(container)), valueOf(container["command"]), valueOf(container["args"]))
 		}
 	}
 	return fmt.Sprintf("%.5x", digest.Sum(nil))

@@ -12,7 +12,7 @@ func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 		Key:       o.Key,
 		Strategy:  s.Strategy(o),
 		Running:   o.Running(),
-		Halted:    o.halted(),
+		Halted:    o.Halted(),
 		Finished:  o.Finished || o.Parked() && o.Record.Finished && !o.Settings.Rerun,
 		Scheduled: o.Kind.StartsJobs,
 	}
@@ -37,8 +37,8 @@ func (s DesiredState) Report(o *Object, autoscaled bool) contract.Workload {
 	return w
 }
 
-// halted says that o's user stopped it, here or on the active.
-func (o *Object) halted() bool {
+// Halted says that o's user stopped it, here or on the active.
+func (o *Object) Halted() bool {
 	switch {
 	case o.Settings.MinActiveReplicas > 0 || o.Settings.WhenActive == "false" || o.RecordFault != "" || o.Finished:
 		return false

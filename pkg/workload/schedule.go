@@ -44,7 +44,7 @@ func (s DesiredState) Mark(o *Object, reopened time.Time) ScheduleMark {
 	}
 	m := ScheduleMark{Time: ran.Truncate(time.Second)}
 	if action == contract.Run && s.Verdict.Inherited {
-		if m.Time = s.closedUntil(o, m.Time, !reopened.IsZero()); !o.halted() {
+		if m.Time = s.closedUntil(o, m.Time, !reopened.IsZero()); !o.Halted() {
 			m.Skipped = o.slotsIn(ran, m.Time)
 		}
 	}
@@ -65,7 +65,7 @@ func (s DesiredState) closedUntil(o *Object, ran time.Time, reopened bool) time.
 		until = later(until, o.LastRun.Add(time.Second))
 	}
 	switch {
-	case o.halted() || !s.Exclusive(o):
+	case o.Halted() || !s.Exclusive(o):
 	case o.Parked():
 		until = later(until, o.missedUntil(until, s.Now))
 	case !o.Parkable(): // Its Jobs were refused until the takeover.

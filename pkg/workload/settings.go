@@ -23,12 +23,17 @@ const (
 	AnnotationGuard = "baton.dev/guard"
 	// AnnotationPark, if false, has Baton hold a workload's pods instead of parking it.
 	AnnotationPark = "baton.dev/park"
+	// AnnotationRehearse, if false, leaves a workload out of its group's rehearsals.
+	AnnotationRehearse = "baton.dev/rehearse"
 	// AnnotationLeave, if true, lets a workload or a pod leave its group.
 	AnnotationLeave = "baton.dev/leave"
 )
 
 // LabelGuarded is "true" or "false" on each pod that admission has taken as a member.
 const LabelGuarded = "baton.dev/guarded"
+
+// LabelRehearsal marks the pods that Baton makes in order to rehearse a workload.
+const LabelRehearsal = "baton.dev/rehearsal"
 
 // Failover Manager's label, which is also the name of the group that it joins.
 const (
@@ -43,6 +48,7 @@ type Settings struct {
 	MinActiveReplicas, MaxStandbyReplicas int32
 	Rerun, NoGuard, NoPark, Leave         bool
 
+	NoRehearsal bool
 	// WhenActive and WhenParked, unless empty, are Failover Manager's values for suspend.
 	WhenActive, WhenParked Value
 	// NeverPark says that the workload has only Failover Manager's label, and
@@ -69,6 +75,7 @@ func readSettings(k *Kind, annotations map[string]string, legacy bool) Settings 
 	r := settingsReader{annotations: annotations}
 	s := Settings{Strategy: r.strategy(), Rerun: r.flag(AnnotationRerun) == "true", NoGuard: r.flag(AnnotationGuard) == "false"}
 	s.NoPark, s.Leave = r.flag(AnnotationPark) == "false", r.flag(AnnotationLeave) == "true"
+	s.NoRehearsal = r.flag(AnnotationRehearse) == "false"
 	if k.HasReplicas() {
 		floor := r.count(AnnotationFloor, "failovermanager/active-replicas", "failovermanager/active-min-replicas")
 		ceiling := r.count(AnnotationCeiling, "failovermanager/inactive-replicas", "failovermanager/inactive-max-replicas")

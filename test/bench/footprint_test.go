@@ -28,7 +28,7 @@ func BenchmarkFootprint(b *testing.B) {
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)
 
-	time.Sleep(restTime / 3) // The canary pods finish.
+	time.Sleep(restTime / 3) // The first rehearsals finish.
 
 	cpu, writes := s.usage(s.cpuSeconds), s.writes()
 	if writes < thousand {

@@ -15,7 +15,6 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/baton-k8s/baton/pkg/workload"
-	"github.com/baton-k8s/baton/pkg/workload/inject"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
 
@@ -31,7 +30,7 @@ var (
 	}}
 	restored = change{parked.resource, func(t watch.EventType, o metav1.Object) bool { return !parked.is(t, o) }}
 	podGone  = change{corev1.SchemeGroupVersion.WithResource("pods"), func(t watch.EventType, o metav1.Object) bool {
-		return t == watch.Deleted && o.GetLabels()[inject.LabelCanary] == ""
+		return t == watch.Deleted && o.GetLabels()[workload.LabelRehearsal] == ""
 	}}
 )
 

@@ -33,7 +33,7 @@ func bans(purePackages []string) []ban {
 		reason: "a pure package is given its time and its randomness, so that a seed replays any failure",
 	}, {
 		from: pure, direct: true,
-		use:    `pkg/[^#]+|pkg/guard#(Run|Probe|PreStop|Install|Canary)`,
+		use:    `pkg/[^#]+|pkg/guard#(Run|Probe|PreStop|Install|Rehearse)`,
 		except: pure + `|pkg/(api/v1alpha1|clock|contract|guard|guard/wire)`,
 		reason: "a pure package takes only types and constants from one that is not, or it would do I/O at second hand",
 	}, {
@@ -49,7 +49,7 @@ func bans(purePackages []string) []ban {
 		from: `cmd/gossip|pkg/gossip/.+`, use: `pkg/webhook/[^#]+`,
 		reason: "gossip changes no workload, so that no amount of reconciling can delay a renewal",
 	}, {
-		from: `pkg/webhook/(admission|cache|verdicts|registration|writer)`, use: `pkg/webhook/(reconcile|guards)`,
+		from: `pkg/webhook/(admission|cache|verdicts|registration|writer)`, use: `pkg/webhook/(reconcile|guards|rehearsal)`,
 		reason: "admission reads the cache, so that no controller's work can delay an answer",
 	}, {
 		from: `cmd/(gossip|webhook)`, use: `(html|text)/template`,

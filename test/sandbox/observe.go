@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
-	"github.com/baton-k8s/baton/pkg/workload/inject"
+	"github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -41,13 +41,13 @@ func (s *Sandbox) AwaitActive(ctx context.Context, group string, clusters ...str
 	return nil
 }
 
-// Pods returns the pods that run or may yet run, terminating ones included, and canaries and gated ones not.
+// Pods returns the pods that run or may yet run, terminating ones included, and rehearsal pods and gated ones not.
 // With no namespace it looks in all but Baton's.
 func (c *Cluster) Pods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := c.Client.List(ctx, &pods, client.InNamespace(namespace))
 	return slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool {
-		return p.Labels[inject.LabelCanary] != "" || len(p.Spec.SchedulingGates) > 0 ||
+		return p.Labels[workload.LabelRehearsal] != "" || len(p.Spec.SchedulingGates) > 0 ||
 			p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed || namespace == "" && p.Namespace == controlplane.Namespace
 	}), err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/workload"
 )
 
 const (
@@ -157,7 +158,7 @@ func (m *Monitor) findPod(ctx context.Context, namespace string, options metav1.
 			return nil, err
 		}
 		for _, pod := range page.Items {
-			own := pod.Namespace == m.config.Namespace && pod.Labels["app.kubernetes.io/name"] == "baton"
+			own := pod.Namespace == m.config.Namespace && pod.Labels["app.kubernetes.io/name"] == "baton" || pod.Labels[workload.LabelRehearsal] != ""
 			if !own && pod.DeletionTimestamp == nil && !gated(&pod) && match(&pod) {
 				return &pod, nil
 			}

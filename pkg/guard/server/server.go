@@ -16,8 +16,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 )
 
-// canaryTTL only has to be longer than a canary pod runs.
-const canaryTTL = time.Minute
+// rehearsalTTL only has to be longer than a rehearsal pod runs.
+const rehearsalTTL = time.Minute
 
 // Server answers guards. It keeps nothing about them, so their number costs no memory.
 type Server struct {
@@ -88,8 +88,8 @@ func (s *Server) answer(group string) (wire.Answer, bool) {
 	p, known := s.permits[group]
 	a := AnswerAt(p, clock.Now())
 	switch {
-	case group == wire.CanaryGroup:
-		a.Run, a.Stop, a.TTL = canaryTTL, canaryTTL, canaryTTL
+	case group == wire.RehearsalGroup:
+		a.Run, a.Stop, a.TTL = rehearsalTTL, rehearsalTTL, rehearsalTTL
 	case !known:
 		a.Reason = "this cluster has no such group"
 	}

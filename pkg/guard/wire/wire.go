@@ -31,8 +31,8 @@ const (
 	MaxReplicas = 4
 )
 
-// CanaryGroup is what a canary's guard asks about. It may always run.
-const CanaryGroup = "~canary"
+// RehearsalGroup is what the guard of a rehearsal pod asks about. It may always run.
+const RehearsalGroup = "~canary"
 
 // ErrBadSignature means that an answer was forged, or that the key has changed.
 var ErrBadSignature = errors.New("an answer was not signed with this cluster's key")

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
+	"github.com/baton-k8s/baton/pkg/webhook/quota"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -40,6 +41,8 @@ type Config struct {
 	OnNamespaces, OnKinds func()
 	// OnQuota is called when a namespace's ResourceQuotas or LimitRanges have changed.
 	OnQuota func(namespace string)
+	// OnRehearsalPods is called when one of them has changed.
+	OnRehearsalPods func()
 }
 
 // Cache is safe for concurrent use. Only its methods that take a context call the API server.
@@ -49,9 +52,10 @@ type Cache struct {
 	// ctx bounds the informers of the namespaces.
 	ctx context.Context
 
-	// Quotas lists a namespace's ResourceQuotas.
-	Quotas      kube.Lister[*corev1.ResourceQuota]
-	limitRanges kube.Lister[*corev1.LimitRange]
+	// RehearsalPods lists the pods that Baton has made in order to rehearse.
+	RehearsalPods kube.Lister[*corev1.Pod]
+	quotas        kube.Lister[*corev1.ResourceQuota]
+	limitRanges   kube.Lister[*corev1.LimitRange]
 
 	// unmanagedControllers has the UIDs of pods' controllers that a read has shown to be in no group.
 	unmanagedControllers *lru.Cache
@@ -73,8 +77,9 @@ func New(ctx context.Context, cfg Config) *Cache {
 	c := &Cache{
 		cfg: cfg, ctx: ctx,
 		// These watch all namespaces, as a namespace's first workload is admitted before the cache knows of it.
-		Quotas:      kube.WatchAll[*corev1.ResourceQuota](cfg.Client, "resourcequotas", core.ResourceQuotas(""), "", cfg.OnQuota),
-		limitRanges: kube.WatchAll[*corev1.LimitRange](cfg.Client, "limitranges", core.LimitRanges(""), "", cfg.OnQuota),
+		quotas:        kube.WatchAll[*corev1.ResourceQuota](cfg.Client, "resourcequotas", core.ResourceQuotas(""), "", cfg.OnQuota),
+		limitRanges:   kube.WatchAll[*corev1.LimitRange](cfg.Client, "limitranges", core.LimitRanges(""), "", cfg.OnQuota),
+		RehearsalPods: kube.WatchAll[*corev1.Pod](cfg.Client, "pods", core.Pods(""), workload.LabelRehearsal, func(string) { cfg.OnRehearsalPods() }),
 
 		unmanagedControllers: lru.New(maxUnmanagedControllers), presences: lru.New(workload.MaxWorkloads), lastGroups: lru.New(workload.MaxWorkloads),
 		workloads: map[workload.Ref]*entry{}, byGroup: map[string][]*entry{}, namespaces: map[string]*namespaceCache{},
@@ -130,6 +135,14 @@ func (c *Cache) HasMembers(namespace, group string) bool {
 	defer c.mu.RUnlock()
 	ns := c.namespaces[namespace]
 	return ns != nil && (ns.workloadCounts[group] > 0 || len(ns.podsByGroup[group]) > 0)
+}
+
+// Quotas returns a namespace's ResourceQuotas, less what rehearsal pods use of them for a moment.
+func (c *Cache) Quotas(namespace string) []*corev1.ResourceQuota {
+	if quotas := c.quotas(namespace); len(quotas) > 0 {
+		return quota.Discount(quotas, c.RehearsalPods(namespace))
+	}
+	return nil
 }
 
 // Limits returns the limits of all of a namespace's LimitRanges.

@@ -19,6 +19,7 @@ type GroupMember struct {
 	*workload.Object
 	// Template is nil for a kind that has no pod template, and for a ReplicaSet or a Job that has an owner.
 	Template *quota.Template
+	Summary  workload.TemplateSummary
 	Children []Child
 	// LivePods run or may start at any moment, and GatedPods wait behind the scheduling gate. Both are sorted by name.
 	LivePods, GatedPods []*Pod
@@ -55,6 +56,18 @@ func (m GroupMember) AllPods() []*Pod { return slices.Concat(m.LivePods, m.Gated
 // the workload itself, or the target of one that only scales another.
 func (m GroupMember) Controllers() []workload.Ref {
 	return append([]workload.Ref{m.root}, m.dependents...)
+}
+
+// Demand returns what m asks of its namespace's quotas.
+func (m GroupMember) Demand() quota.Demand {
+	d := quota.Demand{Key: m.Key, Template: m.Template, Wanted: int(m.Pods())}
+	for _, pod := range m.AllPods() {
+		d.Live++
+		if pod.Guard.Group != "" {
+			d.Guarded++
+		}
+	}
+	return d
 }
 
 // JobStarted reports whether a container of one of a Job's pods has started.
@@ -134,7 +147,7 @@ func (c *Cache) Member(o *workload.Object) GroupMember {
 // member takes a snapshot of an entry. The caller must hold mu.
 func (c *Cache) member(e *entry, withPods bool) GroupMember {
 	ns := c.namespaces[e.Ref.Namespace]
-	m := GroupMember{Object: e.Object, Template: e.template, Autoscaler: ns.bounds(e.Ref), Synced: ns.hasSynced(), root: e.Ref}
+	m := GroupMember{Object: e.Object, Template: e.template, Summary: e.summary, Autoscaler: ns.bounds(e.Ref), Synced: ns.hasSynced(), root: e.Ref}
 	// A workload that scales another has its target's pods, unless the target is labelled too.
 	if e.Target != (workload.Ref{}) && c.workloads[e.Target] == nil {
 		m.root = e.Target

@@ -18,6 +18,7 @@ import (
 type entry struct {
 	*workload.Object
 	template *quota.Template
+	summary  workload.TemplateSummary
 	// templateHash saves decoding a template that has not changed.
 	templateHash uint64
 }
@@ -63,7 +64,7 @@ func (c *Cache) WroteWorkload(o *workload.Object) {
 		if order, err := resourceversion.CompareResourceVersion(o.ResourceVersion, old.ResourceVersion); err != nil || order <= 0 {
 			return old
 		}
-		return &entry{Object: o, template: old.template, templateHash: old.templateHash}
+		return &entry{Object: o, template: old.template, summary: old.summary, templateHash: old.templateHash}
 	})
 }
 
@@ -96,9 +97,9 @@ func (c *Cache) readEntry(k *workload.Kind, u *unstructured.Unstructured) *entry
 		old := c.workloads[e.Ref]
 		c.mu.RUnlock()
 		if old != nil && old.templateHash == e.templateHash {
-			e.template = old.template
-		} else {
-			e.template = quota.ParseTemplate(text)
+			e.template, e.summary = old.template, old.summary
+		} else if template := workload.DecodeTemplate(text); template != nil {
+			e.template, e.summary = quota.ReadTemplate(template), workload.Summarize(template)
 		}
 	}
 	return e

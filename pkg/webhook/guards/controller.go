@@ -1,8 +1,8 @@
 // Package guards looks after the guard sidecars of all groups' pods, and Baton's labels on those pods.
 //
-// The Controller looks at every group in each pass. It reports on the guards (status.go), tries them out with a canary
-// pod in each namespace (canary.go), evicts pods that lack one (roll.go), and keeps the labels (labels.go). It tells admission
-// what to build a guard from (sidecar.go) and whether quotas have room (quota.go). upgrade.go keeps an upgrade from stopping anything.
+// The Controller looks at every group in each pass. It reports on the guards (status.go), evicts pods that lack one once a rehearsal
+// has shown that their replacements would start (roll.go), and keeps the labels (labels.go). It tells admission what
+// to build a guard from (sidecar.go) and whether quotas have room (quota.go). upgrade.go keeps an upgrade from stopping anything.
 package guards
 
 import (
@@ -11,11 +11,9 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -29,13 +27,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
-const (
-	// The pause between two passes is at least minPause. It is pauseFactor times as long as the last pass, to bound their share of a core.
-	minPause    = 200 * time.Millisecond
-	pauseFactor = 50
-	// maxConcurrentWrites bounds a pass's writes, and separately those to labels.
-	maxConcurrentWrites = 4
-)
+// maxConcurrentWrites bounds a pass's writes, and separately those to labels.
+const maxConcurrentWrites = 4
 
 // Verdicts gives the desired state of each group.
 type Verdicts interface {
@@ -49,18 +42,24 @@ type Verdicts interface {
 type Registrar interface {
 	SetGroups([]cache.Group)
 	NeedsAdmission(cache.GroupMember, workload.DesiredState) bool
-	OwnerReferences() []metav1.OwnerReference
 	PredatesPodRules(context.Context) (bool, error)
+}
+
+// Rehearsals tries out whether a workload's pods would start with guards; see rehearsal.Controller.
+type Rehearsals interface {
+	SetTrials([]cache.GroupMember)
+	Trial(cache.GroupMember) contract.Finding
 }
 
 // Config is what a Controller needs. Its functions must not block.
 type Config struct {
-	Client    *kube.Client
-	Cache     *cache.Cache
-	Writer    *writer.Writer
-	Verdicts  Verdicts
-	Registrar Registrar
-	Log       *slog.Logger
+	Client     *kube.Client
+	Cache      *cache.Cache
+	Writer     *writer.Writer
+	Verdicts   Verdicts
+	Registrar  Registrar
+	Rehearsals Rehearsals
+	Log        *slog.Logger
 	// Replica is the name of this replica's pod, whose image the guards use.
 	Replica string
 	// GuardKey returns the public key with which guards check gossip's answers.
@@ -76,10 +75,10 @@ type Config struct {
 // The Controller runs apart from the reconciler, so that its work delays no handover.
 type Controller struct {
 	loop.Loop
-	cfg      Config
-	ownPod   atomic.Pointer[corev1.Pod]
-	service  *atomic.Pointer[corev1.Service]
-	canaries *canaries
+	cfg            Config
+	ownPod         atomic.Pointer[corev1.Pod]
+	service        *atomic.Pointer[corev1.Service]
+	canaryFailures *atomic.Pointer[canaryFailures]
 	// results are those of the last pass. They are never nil.
 	results atomic.Pointer[results]
 
@@ -109,7 +108,7 @@ func New(cfg Config) *Controller {
 		eventSent: cache.NewExpiring[podEvent, bool](), podRefusals: cache.NewExpiring[string, podRefusal](),
 	}
 	c.results.Store(&results{})
-	c.canaries = newCanaries(cfg.Client, c.Trigger)
+	c.watchCanaryFailures()
 	c.watchSidecarSources()
 	return c
 }
@@ -139,12 +138,12 @@ type pass struct {
 	sidecarErr error
 	// quotaFaults says, by namespace, why its quotas have no room for the guards.
 	quotaFaults map[string]string
-	// canaryTargets has where guards are to be tried out. The value is true where pods need a guard now.
-	canaryTargets map[canaryTarget]bool
+	// trials has the workloads whose unguarded pods wait for a rehearsal.
+	trials []cache.GroupMember
 }
 
 func (c *Controller) reconcile(ctx context.Context, timer *loop.Timer) error {
-	p := &pass{Controller: c, Timer: timer, ctx: ctx, leads: c.cfg.Verdicts.IsLeader(), canaryTargets: map[canaryTarget]bool{}}
+	p := &pass{Controller: c, Timer: timer, ctx: ctx, leads: c.cfg.Verdicts.IsLeader()}
 	p.sidecar, p.sidecarErr = c.baseSidecarConfig()
 	p.writes.SetLimit(maxConcurrentWrites)
 	c.stuckPods.StartPass()
@@ -159,11 +158,8 @@ func (c *Controller) reconcile(ctx context.Context, timer *loop.Timer) error {
 	}
 	p.pruneAllowances(groups)
 	c.cfg.Report(contract.Report{MissingGroups: missingGroups(groups, c.cfg.Verdicts.Groups())})
-	pause := min(max(minPause, pauseFactor*time.Since(p.Now)), loop.RetryDelay)
-	if p.sidecarErr == nil {
-		p.reconcileCanaries()
-	}
-
+	c.cfg.Rehearsals.SetTrials(p.trials)
+	pause := p.Pause()
 	err := p.writes.Wait()
 	if err != nil && !c.failing && ctx.Err() == nil {
 		c.cfg.Log.Warn("a write for the guards failed; retrying", "error", err)

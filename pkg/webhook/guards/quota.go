@@ -10,17 +10,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
-func demandOf(m cache.GroupMember) quota.Demand {
-	d := quota.Demand{Key: m.Key, Template: m.Template, Wanted: int(m.Pods())}
-	for _, pod := range m.AllPods() {
-		d.Live++
-		if pod.Guard.Group != "" {
-			d.Guarded++
-		}
-	}
-	return d
-}
-
 // checkQuotas finds the namespaces whose quotas have room for the pods of all their members, but not for the guards.
 // It returns the demands of each namespace that has a quota.
 func (p *pass) checkQuotas(groups []cache.Group) map[string][]quota.Demand {
@@ -32,7 +21,7 @@ func (p *pass) checkQuotas(groups []cache.Group) map[string][]quota.Demand {
 				quotas[namespace] = p.cfg.Cache.Quotas(namespace)
 			}
 			if len(quotas[namespace]) > 0 && m.Template != nil && !m.Finished && g.Desired.RequiresGuard(m.Object) {
-				demands[namespace] = append(demands[namespace], demandOf(m))
+				demands[namespace] = append(demands[namespace], m.Demand())
 			}
 		}
 	}
@@ -74,7 +63,7 @@ func (c *Controller) PodQuotaFault(o *workload.Object, pod *corev1.Pod) string {
 	if m.Template != nil {
 		return ""
 	}
-	d := demandOf(m)
+	d := m.Demand()
 	d.Template, d.Wanted = quota.ReadTemplate(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}), d.Live+1
 	return quota.Fault(quotas, c.cfg.Cache.Limits(pod.Namespace), []quota.Demand{d})
 }

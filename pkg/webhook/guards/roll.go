@@ -53,7 +53,7 @@ func (p *pass) roll(deployments []deployment) {
 	if next == nil || p.WaitsFor(notBefore) {
 		return
 	}
-	p.RequeueAfter(minPause)
+	p.RequeueAfter(loop.MinPause)
 	p.write(func(ctx context.Context) error {
 		err := p.cfg.Writer.EvictPod(ctx, next)
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
-	"github.com/baton-k8s/baton/pkg/workload/inject"
 )
 
 const (
@@ -55,11 +55,6 @@ type groupCheck struct {
 func (p *pass) checkGroup(group cache.Group) Status {
 	g := groupCheck{pass: p, desired: group.Desired, faults: sets.New[string](), hints: sets.New[string]()}
 	rules := g.desired.Verdict.Rules
-	for _, namespace := range rules.Namespaces {
-		if rules.Guard && namespace != "*" && namespace != p.cfg.Client.Namespace {
-			p.wantCanaries(namespace, "")
-		}
-	}
 	for _, m := range group.Members {
 		if g.desired.MustStop(m.Object) && !m.Finished {
 			g.checkMember(m)
@@ -109,14 +104,10 @@ func (g *groupCheck) checkMember(m cache.GroupMember) {
 	if !g.desired.WantsGuard(m.Object) {
 		return
 	}
-	namespace, runs, required := m.Ref.Namespace, g.desired.Action(m.Object) == contract.Run, g.desired.RequiresGuard(m.Object)
-	g.wantCanaries(namespace, inject.AsUser)
-	if _, known := g.canaries.result(canaryTarget{namespace, inject.AsRoot}, g.sidecar); !known {
-		g.wantCanaries(namespace, inject.AsRoot)
-	}
-	canaryFault, _ := g.canaryFault(canaryTarget{namespace, inject.AsUser})
+	runs, required := g.desired.Action(m.Object) == contract.Run, g.desired.RequiresGuard(m.Object)
 	refusal := g.whyRefused(m)
-	g.faults.Insert(canaryFault, refusal)
+	g.faults.Insert(refusal)
+	trial := sync.OnceValue(func() contract.Finding { return g.trial(m) })
 	if required {
 		g.status.CannotStart = cmp.Or(g.status.CannotStart, refusal)
 	}
@@ -129,11 +120,13 @@ func (g *groupCheck) checkMember(m cache.GroupMember) {
 		}
 		if !p.leaving && !p.guarded && (pod.Guard.Group != "" || !pod.Guard.OptedOut) {
 			g.status.Unguarded++
-			fault, replacementWorks := g.whyUnguarded(m, pod)
-			g.faults.Insert(fault)
-			if replacementWorks && refusal == "" && required && runs && !pod.RunsToEnd && !m.Bare() && m.FormerWorkload == nil {
+			switch {
+			case pod.Guard.Obstacle != "":
+				g.faults.Insert(obstacleFault(m, pod.Guard.Obstacle))
+			case refusal != "" || !runs || pod.RunsToEnd || m.Bare() || m.FormerWorkload != nil:
+			case slices.Contains([]contract.Outcome{contract.Passed, contract.Unknown}, trial().Outcome) && required:
 				g.rollable = append(g.rollable, pod)
-				p.evictable = !pod.Guard.OptedOut // A guard that was released by hand is left to the user.
+				p.evictable = trial().Outcome == contract.Passed && !pod.Guard.OptedOut // A guard that was released by hand is left to the user.
 			}
 		}
 		d.pods = append(d.pods, p)
@@ -162,13 +155,19 @@ func (p *pass) whyRefused(m cache.GroupMember) string {
 	return ""
 }
 
-// whyUnguarded returns a fault that replacing the pod would not mend, and whether a canary has shown that a replacement would work.
-func (p *pass) whyUnguarded(m cache.GroupMember, pod *cache.Pod) (fault string, replacementWorks bool) {
-	if pod.Guard.Obstacle != "" {
-		return obstacleFault(m, pod.Guard.Obstacle), false
+// trial asks for a rehearsal of a workload with guards, and returns what the last one has shown.
+func (g *groupCheck) trial(m cache.GroupMember) contract.Finding {
+	if m.Template == nil || m.Settings.NoRehearsal {
+		return contract.Finding{Outcome: contract.Unknown}
 	}
-	p.wantCanaries(pod.Namespace, pod.Guard.Form)
-	return p.canaryFault(canaryTarget{pod.Namespace, pod.Guard.Form})
+	g.trials = append(g.trials, m)
+	f := g.cfg.Rehearsals.Trial(m)
+	if f.Outcome == contract.Failed {
+		g.faults.Insert("the pods of " + m.Key + " are not replaced, as guarded ones would not start: " + f.Reason + ": " + f.Message)
+	} else if f.Outcome == contract.Unknown {
+		g.faults.Insert("the pods of " + m.Key + " are replaced only by kubectl baton roll, as Baton cannot tell whether guarded ones would start: " + f.Message)
+	}
+	return f
 }
 
 func obstacleFault(m cache.GroupMember, obstacle string) string {
@@ -206,7 +205,6 @@ func (p *pass) stuckFor(key stuckPodKey, d time.Duration) bool {
 func (g *groupCheck) checkStuck(m cache.GroupMember, pod *cache.Pod) {
 	reportIfStuck := func(holding bool, reason, message string) {
 		if g.stuckFor(stuckPodKey{pod.UID, holding}, stuckAfter) {
-			g.canaries.suspect.Insert(canaryTarget{pod.Namespace, pod.Guard.Form})
 			g.faults.Insert(g.warn(m, pod, reason, message))
 		}
 	}
@@ -220,15 +218,11 @@ func (g *groupCheck) checkStuck(m cache.GroupMember, pod *cache.Pod) {
 		reportIfStuck(false, "GuardCannotStart",
 			fmt.Sprintf("its guard cannot start (%s); make sure that image %s can be pulled in namespace %s", guard.Fault, g.sidecar.Image, pod.Namespace))
 	case guard.Holding:
-		reportIfStuck(true, "GuardHolding", "its guard holds it, as it "+g.noAnswerAdvice())
+		reportIfStuck(true, "GuardHolding", "its guard holds it, as it "+g.sidecar.NoAnswerAdvice())
 	case guard.Failing != "" && !slices.ContainsFunc(m.LivePods, func(p *cache.Pod) bool { return p.Ready && p.Guard.Armed() }):
 		g.hints.Insert(g.warn(m, pod, "GuardMayInterfere",
 			"container "+guard.Failing+" has failed; the guard is the cause only if the program must be PID 1, and then, "+workload.OptOut))
 	}
-}
-
-func (p *pass) noAnswerAdvice() string {
-	return fmt.Sprintf("gets no answer from %s/UDP; let pods labelled %s=true reach Baton's pods on that port, as with a NetworkPolicy", p.sidecar.Address, workload.LabelGuarded)
 }
 
 type podEvent struct {

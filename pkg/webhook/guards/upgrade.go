@@ -11,9 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
 	"github.com/baton-k8s/baton/pkg/webhook/loop"
 	"github.com/baton-k8s/baton/pkg/webhook/verdicts"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -71,16 +73,34 @@ func ranOnStandby(m cache.GroupMember, desired workload.DesiredState) bool {
 	return m.Source == workload.TemplateLabel || !m.Parkable() || v.Standby && v.Lease == nil
 }
 
+// canaryFailures has the namespaces in which the last release found that guards do not start, and so gave pods none.
+// Its keys are those of that release's ConfigMap, namespace.form, and its values the installations that were tried.
+type canaryFailures map[string]string
+
+func (c *Controller) watchCanaryFailures() {
+	client := c.cfg.Client
+	read := func(m *corev1.ConfigMap) *canaryFailures {
+		failures := canaryFailures{}
+		for key, text := range m.Data {
+			var stored struct{ Installation, Fault string }
+			if json.Unmarshal([]byte(text), &stored) == nil && stored.Fault != "" {
+				failures[key] = stored.Installation
+			}
+		}
+		return &failures
+	}
+	c.canaryFailures = kube.WatchOne(client, "configmaps", client.CoreV1().ConfigMaps(client.Namespace), "baton-canaries", read, func(*canaryFailures) { c.Trigger() })
+}
+
 // cannotBeGuarded reports whether a member's new pods would be refused for their guard, or held by it for good.
 func (c *Controller) cannotBeGuarded(m cache.GroupMember) bool {
-	sidecar, _ := c.baseSidecarConfig() // After an error it is zero, and matches no canary's result.
-	canaryFailed := func(form inject.Form) bool {
-		r, known := c.canaries.result(canaryTarget{m.Ref.Namespace, form}, sidecar)
-		return known && r.Fault != ""
+	sidecar, _ := c.baseSidecarConfig() // After an error it is zero, and matches no installation.
+	failed := func(form inject.Form) bool {
+		return ptr.Deref(c.canaryFailures.Load(), nil)[m.Ref.Namespace+"."+string(form)] == sidecar.Installation() && c.cfg.Rehearsals.Trial(m).Outcome != contract.Passed
 	}
-	return m.Template != nil && m.Template.Obstacle != "" || canaryFailed(inject.AsUser) ||
+	return m.Template != nil && m.Template.Obstacle != "" || failed(inject.AsUser) ||
 		slices.ContainsFunc(m.LivePods, func(p *cache.Pod) bool {
-			return p.Guard.Group == "" && (p.Guard.Obstacle != "" || canaryFailed(p.Guard.Form))
+			return p.Guard.Group == "" && (p.Guard.Obstacle != "" || failed(p.Guard.Form))
 		})
 }
 

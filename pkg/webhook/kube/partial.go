@@ -39,6 +39,11 @@ func (c PartialClient) Get(ctx context.Context, name string) (*workload.Object, 
 	return c.decode(c.request(http.MethodGet, &metav1.GetOptions{}).Name(name).Do(ctx))
 }
 
+// GetJSON reads one workload whole.
+func (c PartialClient) GetJSON(ctx context.Context, name string) (string, error) {
+	return body(c.request(http.MethodGet, &metav1.GetOptions{}).Name(name).Do(ctx))
+}
+
 // Patch sends a JSON merge patch to a workload, or to its subresource unless that is empty.
 func (c PartialClient) Patch(ctx context.Context, name, subresource string, patch []byte, o metav1.PatchOptions) (*workload.Object, error) {
 	return c.decode(c.request(http.MethodPatch, &o).SetHeader("Content-Type", string(types.MergePatchType)).Name(name).SubResource(subresource).Body(patch).Do(ctx))

@@ -11,6 +11,9 @@ import (
 // RetryDelay is the longest wait after a failure that no handover depends on.
 const RetryDelay = 2 * time.Second
 
+// MinPause is the least result of Timer.Pause.
+const MinPause = 200 * time.Millisecond
+
 // Loop is a work queue with a single key, for a controller that looks at the whole cluster in each pass.
 type Loop struct {
 	queue workqueue.TypedRateLimitingInterface[struct{}]

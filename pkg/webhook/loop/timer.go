@@ -26,6 +26,12 @@ func (t *Timer) WaitsFor(at time.Time) bool {
 	return true
 }
 
+// Pause returns how long to rest after a pass over the whole cluster, so that such passes take little of a core.
+func (t *Timer) Pause() time.Duration {
+	const factor = 50
+	return min(max(MinPause, factor*time.Since(t.Now)), RetryDelay)
+}
+
 // Next returns when the next pass is due.
 func (t *Timer) Next() time.Time { return t.Now.Add(t.requeueAfter) }
 

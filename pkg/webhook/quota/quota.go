@@ -1,4 +1,4 @@
-// Package quota works out whether a namespace's ResourceQuotas have room for the guards of its pods. It is pure.
+// Package quota works out whether a namespace's ResourceQuotas have room for its pods and their guards. It is pure.
 //
 // template.go reduces a pod template to the fields that decide that, and quota.go does the sums.
 package quota
@@ -31,15 +31,53 @@ type Demand struct {
 //
 // A workload is left out of a quota whose scopes cannot be evaluated from its template.
 func Fault(quotas []*corev1.ResourceQuota, limits []corev1.LimitRangeItem, demands []Demand) string {
-	loads := sumByTemplate(demands, limits)
 	var faults []string
-	for _, quota := range quotas {
-		if fault := faultOf(quota, loads); fault != "" {
-			faults = append(faults, fault)
+	for _, s := range Shortfalls(quotas, limits, demands) {
+		if len(s.guarded) > 0 {
+			whose := slices.Min(s.guarded)
+			if len(s.guarded) > 1 {
+				whose += fmt.Sprintf(" and %d more", len(s.guarded)-1)
+			}
+			faults = append(faults, fmt.Sprintf("ResourceQuota %s has room for the pods of %s, but not for their guards; raise its %s", s.Quota, whose, s.Raise))
 		}
 	}
 	slices.Sort(faults)
 	return strings.Join(faults, "; ")
+}
+
+// A Shortfall is a quota that has no room for all the wanted pods with their guards.
+type Shortfall struct {
+	// Quota is namespace/name, and Raise completes "raise its ...".
+	Quota, Raise string
+	// Keys name the workloads whose pods it counts. guarded names those with guards, if only the guards do not fit.
+	Keys, guarded []string
+}
+
+// Shortfalls returns one for each quota that is too small.
+func Shortfalls(quotas []*corev1.ResourceQuota, limits []corev1.LimitRangeItem, demands []Demand) (all []Shortfall) {
+	loads := sumByTemplate(demands, limits)
+	for _, quota := range quotas {
+		if s := shortfallOf(quota, loads); s.Raise != "" {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// Discount returns the quotas as they would be without some pods. It takes over the slice.
+func Discount(quotas []*corev1.ResourceQuota, pods []*corev1.Pod) []*corev1.ResourceQuota {
+	for _, pod := range pods {
+		for i, quota := range quotas {
+			quotas[i] = quota.DeepCopy()
+			for name, amount := range usage(pod) {
+				if used, counted := quotas[i].Status.Used[name]; counted {
+					used.Sub(amount)
+					quotas[i].Status.Used[name] = used
+				}
+			}
+		}
+	}
+	return quotas
 }
 
 // A load is the sum of the demands whose pods are alike.
@@ -86,14 +124,15 @@ func usage(pod *corev1.Pod) corev1.ResourceList {
 	return used
 }
 
-func faultOf(quota *corev1.ResourceQuota, loads map[Template]*load) string {
+func shortfallOf(quota *corev1.ResourceQuota, loads map[Template]*load) Shortfall {
 	var counted []*load
 	for _, l := range loads {
 		if l.surelyIn(&quota.Spec) {
 			counted = append(counted, l)
 		}
 	}
-	var raises, keys []string
+	var raises []string
+	onlyGuards := true
 	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 		hard, others := quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
 		var without, with resource.Quantity
@@ -110,27 +149,18 @@ func faultOf(quota *corev1.ResourceQuota, loads map[Template]*load) string {
 			without.Add(others)
 			with.Add(others)
 		}
-		if without.Cmp(hard) > 0 {
-			return ""
-		}
+		onlyGuards = onlyGuards && without.Cmp(hard) <= 0
 		if with.Sub(hard); with.Sign() > 0 {
 			raises = append(raises, fmt.Sprintf("%s by %s", name, readable(name, with)))
 		}
 	}
-	if len(raises) == 0 {
-		return ""
-	}
+	s := Shortfall{Quota: quota.Namespace + "/" + quota.Name, Raise: strings.Join(raises, " and its ")}
 	for _, l := range counted {
-		if l.template.guarded {
-			keys = append(keys, l.keys...)
+		if s.Keys = append(s.Keys, l.keys...); onlyGuards && l.template.guarded {
+			s.guarded = append(s.guarded, l.keys...)
 		}
 	}
-	whose := slices.Min(keys)
-	if len(keys) > 1 {
-		whose += fmt.Sprintf(" and %d more", len(keys)-1)
-	}
-	return fmt.Sprintf("ResourceQuota %s/%s has room for the pods of %s, but not for their guards; raise its %s",
-		quota.Namespace, quota.Name, whose, strings.Join(raises, " and its "))
+	return s
 }
 
 func times(amount resource.Quantity, count int64) resource.Quantity {

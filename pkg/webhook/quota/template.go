@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/baton-k8s/baton/pkg/guard"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -27,14 +26,19 @@ type Template struct {
 	crossNamespace bool
 }
 
-// ParseTemplate is ReadTemplate for JSON. It returns nil for what is not a pod template with containers,
-// as in a custom resource that takes its template from elsewhere. Admission then judges each pod by itself.
+// ParseTemplate is ReadTemplate for JSON. It returns nil where workload.DecodeTemplate does, and admission then judges each pod by itself.
 func ParseTemplate(text string) *Template {
-	var template corev1.PodTemplateSpec
-	if json.Unmarshal([]byte(text), &template) != nil || len(template.Spec.Containers) == 0 {
-		return nil
+	if template := workload.DecodeTemplate(text); template != nil {
+		return ReadTemplate(template)
 	}
-	return ReadTemplate(&template)
+	return nil
+}
+
+// WithoutGuards returns the same template for a workload whose pods get no guard.
+func (t *Template) WithoutGuards() *Template {
+	bare := *t
+	bare.guarded = false
+	return &bare
 }
 
 // ReadTemplate reduces a pod template. The result keeps no reference to t.
@@ -97,20 +101,20 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 func (t *Template) pods(limits []corev1.LimitRangeItem) (bare, guarded *corev1.Pod) {
 	bare = &corev1.Pod{}
 	_ = bare.Unmarshal([]byte(t.outline.Value())) // ReadTemplate encoded it.
-	applyDefaults(&bare.Spec, limits)
+	ApplyDefaults(&bare.Spec, limits)
 	plan := inject.NewPlan(bare)
 	if !t.guarded || plan.Obstacle != "" {
 		return bare, bare
 	}
 	guarded = bare.DeepCopy()
 	plan.Apply(guarded, "", inject.SidecarConfig{Limits: limits})
-	applyDefaults(&guarded.Spec, limits)
+	ApplyDefaults(&guarded.Spec, limits)
 	return bare, guarded
 }
 
-// applyDefaults does what the API server does to a pod and not to a template. A missing request is
+// ApplyDefaults does what the API server does to a pod and not to a template. A missing request is
 // taken from the limit, and LimitRanger then fills in what is still missing.
-func applyDefaults(spec *corev1.PodSpec, limits []corev1.LimitRangeItem) {
+func ApplyDefaults(spec *corev1.PodSpec, limits []corev1.LimitRangeItem) {
 	requested := corev1.ResourceList{}
 	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
 		for i := range containers {

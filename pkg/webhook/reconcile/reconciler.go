@@ -74,6 +74,8 @@ type Config struct {
 	Log       *slog.Logger
 	// GuardStatus returns the state of a group's guards.
 	GuardStatus func(group string) guards.Status
+	// Rehearsal returns what the rehearsals of a group have shown.
+	Rehearsal func(group string) contract.Rehearsal
 	// Report sends a report to gossip.
 	Report func(contract.Report)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
+	"github.com/baton-k8s/baton/pkg/workload/preflight"
 )
 
 const (
@@ -22,6 +23,7 @@ const (
 func (p *pass) report() contract.Report {
 	v, guardStatus := p.desired.Verdict, p.cfg.GuardStatus(p.name)
 	r := contract.Report{Group: p.name, Seq: v.Seq, Guards: guardStatus.Guards, CannotStart: guardStatus.CannotStart, StopTime: p.stopTime(guardStatus)}
+	r.Rehearsal = p.cfg.Rehearsal(p.name)
 	// Only a verdict of Park gets a proof. After a lapse on this replica's clock, the same verdict may run again.
 	if v.Actions.DestroyBeforeCreate == contract.Park {
 		if v.Rules.Observe {
@@ -49,6 +51,10 @@ func (p *pass) report() contract.Report {
 		}
 		if p.desired.Action(m.Object) == contract.Run && !v.Rules.Observe {
 			w.Cause = p.cause(m, w, diagnoses)
+			w.Stuck = !w.Ready && preflight.WillNotMend(w.Cause)
+		}
+		if !m.Kind.RunsToCompletion {
+			r.Templates += m.Summary.Digest
 		}
 		r.Workloads = append(r.Workloads, w)
 		if v.Rules.Observe && p.wouldPark(m) {
@@ -62,6 +68,7 @@ func (p *pass) report() contract.Report {
 // describe goes by the pods where the object does not show whether it runs. final means that the report proves a stop.
 func (p *pass) describe(m member, final bool) contract.Workload {
 	w := p.desired.Report(m.Object, m.Autoscaler != nil)
+	w.Images = m.Summary.Images
 	runs := p.desired.Action(m.Object) == contract.Run
 	if m.Kind.Schedule != nil {
 		progress := m.SlotProgress(final || !p.desired.Exclusive(m.Object))

@@ -42,11 +42,12 @@ func (w *Writer) PodEvent(pod *cache.Pod, eventType, reason, message string) {
 	w.events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, eventType, reason, message)
 }
 
-// CreateCanary creates a pod that tries a guard out.
-func (w *Writer) CreateCanary(ctx context.Context, pod *corev1.Pod) error {
-	w.count("canary")
-	_, err := w.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{FieldManager: workload.ManagerSweep})
-	return err
+// CreatePod creates a pod for a rehearsal, and returns it as it was admitted. dryRun is nothing or metav1.DryRunAll.
+func (w *Writer) CreatePod(ctx context.Context, pod *corev1.Pod, dryRun ...string) (*corev1.Pod, error) {
+	if dryRun == nil {
+		w.count("rehearsal")
+	}
+	return w.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{FieldManager: workload.ManagerSweep, DryRun: dryRun})
 }
 
 // DeletePod gives the pod its own grace period if graceSeconds is nil. A pod that is gone already is no error.

@@ -26,20 +26,6 @@ func parse(text string) *corev1.Pod {
 
 func podWith(spec string) *corev1.Pod { return parse("spec: {" + spec + "}") }
 
-func TestACanaryEndsWithItsOwnContainer(t *testing.T) {
-	for state, want := range map[string]string{
-		`{running: {}}`: "running", `{terminated: {exitCode: 0}}`: "", `{terminated: {exitCode: 1, message: "no signal\n"}}`: "no signal",
-	} {
-		ended, got := CanaryResult(parse(`status: {phase: Running, containerStatuses: [{name: proxy, state: {running: {}}}, {name: canary, state: ` + state + `}]}`))
-		if !ended {
-			got = "running"
-		}
-		if got != want {
-			t.Errorf("%s: %q, want %q", state, got, want)
-		}
-	}
-}
-
 func TestWhatAStatusShows(t *testing.T) {
 	for status, want := range map[string]GuardStatus{
 		`initContainerStatuses: [{name: baton-guard, started: false, state: {running: {}}}]`:             {Holding: true},

@@ -34,6 +34,11 @@ type SidecarConfig struct {
 // Installation returns a digest that differs between two configurations if a guard made from one would not work with the other.
 func (k SidecarConfig) Installation() string { return digest(k.Address, k.Key) }
 
+// NoAnswerAdvice completes "the guard ...", for one that holds its pod though the pod may run.
+func (k SidecarConfig) NoAnswerAdvice() string {
+	return fmt.Sprintf("gets no answer from %s/UDP; let pods labelled %s=true reach Baton's pods on that port, as with a NetworkPolicy", k.Address, workload.LabelGuarded)
+}
+
 // Skip returns the patch that marks a pod as considered, and adds no guard.
 func Skip(pod *corev1.Pod) []jsonpatch.Operation {
 	pod = pod.DeepCopy()
@@ -121,13 +126,17 @@ func (p Plan) Apply(pod *corev1.Pod, group string, config SidecarConfig) {
 		}},
 	}}})
 	spec.InitContainers, spec.ShareProcessNamespace = append(added, spec.InitContainers...), new(true)
+	addPullSecrets(spec, config)
+	pod.Annotations[evictableVolumes] = strings.Join(evictable, ",")
+	if pod.Annotations[defaultContainer] == "" && len(spec.Containers) > 0 {
+		pod.Annotations[defaultContainer] = spec.Containers[0].Name
+	}
+}
+
+func addPullSecrets(spec *corev1.PodSpec, config SidecarConfig) {
 	for _, secret := range config.PullSecrets {
 		if !slices.Contains(spec.ImagePullSecrets, secret) {
 			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
 		}
-	}
-	pod.Annotations[evictableVolumes] = strings.Join(evictable, ",")
-	if pod.Annotations[defaultContainer] == "" && len(spec.Containers) > 0 {
-		pod.Annotations[defaultContainer] = spec.Containers[0].Name
 	}
 }

@@ -42,7 +42,7 @@ func mounts(c *corev1.Container, want corev1.VolumeMount) bool {
 // describeGuards gives, for each guard, the containers behind its gate and what it runs as.
 func describeGuards(pod *corev1.Pod) (lines []string) {
 	for _, g := range pod.Spec.InitContainers {
-		if !strings.HasPrefix(g.Name, guardName) || g.Name == installerName {
+		if !strings.HasPrefix(g.Name, guardName) || g.Name == InstallerName {
 			continue
 		}
 		var words []string

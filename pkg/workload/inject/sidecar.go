@@ -15,8 +15,8 @@ const (
 	program   = "/guard"
 	groupFlag = "--group="
 	keyFlag   = "--key="
-	// installerName is that of the init container that copies the program, and of the volume that holds the copy.
-	installerName = guardName + "-install"
+	// InstallerName is that of the init container that copies the program, and of the volume that holds the copy.
+	InstallerName = guardName + "-install"
 )
 
 // sidecar returns a guard's container. own names both it and its volume.
@@ -32,7 +32,7 @@ func (g plannedGuard) sidecar(own string, spec *corev1.PodSpec, group string, co
 	if g.image != "" {
 		// The image's own working directory may be on a volume that only the application mounts.
 		program, c.Image, c.ImagePullPolicy, c.WorkingDir = guard.InstalledProgram, g.image, g.containersIn(spec)[0].ImagePullPolicy, "/"
-		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: installerName, MountPath: guard.BinPath, ReadOnly: true})
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: InstallerName, MountPath: guard.BinPath, ReadOnly: true})
 	}
 	grace := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	c.Command = []string{program}
@@ -49,11 +49,11 @@ func (g plannedGuard) sidecar(own string, spec *corev1.PodSpec, group string, co
 // It runs before the guards, so its requests add nothing to the pod's.
 func installer(spec *corev1.PodSpec, config SidecarConfig) corev1.Container {
 	return corev1.Container{
-		Name: installerName, Image: config.Image, ImagePullPolicy: config.PullPolicy, Command: []string{program, guard.InstallCommand},
+		Name: InstallerName, Image: config.Image, ImagePullPolicy: config.PullPolicy, Command: []string{program, guard.InstallCommand},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		Resources:                resources(spec, config.Limits),
 		SecurityContext:          restrictedContext(nil),
-		VolumeMounts:             []corev1.VolumeMount{{Name: installerName, MountPath: guard.BinPath}},
+		VolumeMounts:             []corev1.VolumeMount{{Name: InstallerName, MountPath: guard.BinPath}},
 	}
 }
 

@@ -57,7 +57,7 @@ func ReadGuardStatus(pod *corev1.Pod) GuardStatus {
 			if slices.ContainsFunc(pod.Spec.InitContainers, func(i corev1.Container) bool { return i.Name == c.Name && i.RestartPolicy != nil }) {
 				lasting = append(lasting, c)
 			}
-		case c.State.Running != nil && c.Name != installerName && (c.Started == nil || !*c.Started):
+		case c.State.Running != nil && c.Name != InstallerName && (c.Started == nil || !*c.Started):
 			s.Holding = true
 		case waiting == nil:
 		case slices.Contains(startFaults, waiting.Reason), slices.Contains(imageFaults, waiting.Reason) && !inApplicationImage(&pod.Spec, c.Name):

@@ -1,0 +1,122 @@
+package rehearsal
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
+	"github.com/baton-k8s/baton/pkg/workload/inject"
+	"github.com/baton-k8s/baton/pkg/workload/preflight"
+)
+
+const (
+	// patience is how long a pod's fault must last. The kubelet tries a failed pull again after 10 s.
+	patience = 15 * time.Second
+	// The cache is looked at every cacheInterval, and the pod's events are read every eventInterval.
+	cacheInterval = 100 * time.Millisecond
+	eventInterval = 3 * time.Second
+)
+
+// podNames matches the name of a rehearsal pod in a kubelet's message, which would otherwise differ each time.
+var podNames = regexp.MustCompile(preflight.PodName + `-\w+(\([\w-]+\))?`)
+
+// tryPod runs a rehearsal pod. It names the node itself, so the pod never waits for one: it preempts nothing, and wakes no node autoscaler.
+func (r *run) tryPod(ctx context.Context, node string) contract.Finding {
+	pod := inject.Rehearsal(r.pod, r.sidecar, r.guarded)
+	pod.Name, pod.OwnerReferences, pod.Spec.NodeName = preflight.PodName+"-"+rand.String(8), r.pod.OwnerReferences, node
+	r.mu.Lock()
+	r.pods.Insert(pod.Name)
+	r.mu.Unlock()
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.pods.Delete(pod.Name)
+		r.Trigger()
+	}()
+
+	createCtx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	admitted, err := r.cfg.Writer.CreatePod(createCtx, pod, metav1.DryRunAll)
+	if err == nil {
+		if f := preflight.Tampering(pod, admitted); f.Outcome != "" {
+			return f
+		}
+		admitted, err = r.cfg.Writer.CreatePod(createCtx, pod)
+	}
+	if err != nil {
+		return preflight.Doubt("PodRefused", "its own pods would be admitted, but the rehearsal pod was not: %s", preflight.RefusalText(err))
+	}
+	f := r.await(ctx, admitted)
+	f.Message = podNames.ReplaceAllString(f.Message, preflight.PodName)
+	return f
+}
+
+// await returns when the pod has ended, or has had a fault for some time.
+func (r *run) await(ctx context.Context, pod *corev1.Pod) contract.Finding {
+	var fault contract.Finding
+	var events []corev1.Event
+	var seen, ended bool
+	faultSince, eventsRead := time.Now(), time.Now()
+	err := wait.PollUntilContextTimeout(ctx, cacheInterval, inject.RehearsalDeadline, false, func(ctx context.Context) (bool, error) {
+		pods := r.cfg.Cache.RehearsalPods(pod.Namespace)
+		if i := slices.IndexFunc(pods, func(p *corev1.Pod) bool { return p.UID == pod.UID && p.DeletionTimestamp == nil }); i >= 0 {
+			pod, seen = pods[i], true
+		} else if seen {
+			fault = preflight.Doubt("PodDeleted", "something deleted the rehearsal pod")
+			return true, nil
+		}
+		if time.Since(eventsRead) >= eventInterval {
+			events, eventsRead = r.eventsOf(ctx, pod), time.Now()
+		}
+		var latest contract.Finding
+		if latest, ended = preflight.Judge(pod, events); latest.Outcome == "" || fault.Outcome == "" {
+			faultSince = time.Now()
+		}
+		// A back-off follows each failed pull, and older kubelets give no cause with it.
+		if latest.Reason != "ImagePullBackOff" || fault.Outcome == "" {
+			fault = latest
+		}
+		return ended || time.Since(faultSince) >= patience, nil
+	})
+	if err != nil {
+		return preflight.Doubt("Timeout", "the rehearsal pod did not end within %v on node %s", inject.RehearsalDeadline, pod.Spec.NodeName)
+	}
+	return r.explain(ctx, pod, fault)
+}
+
+// explain adds what a finding needs beyond the pod's status.
+func (r *run) explain(ctx context.Context, pod *corev1.Pod, f contract.Finding) contract.Finding {
+	if f.Reason == preflight.ReasonGuardHolding {
+		f.Message = "its guard on node " + pod.Spec.NodeName + " " + r.sidecar.NoAnswerAdvice()
+	}
+	if secrets := r.pod.Spec.ImagePullSecrets; len(secrets) > 0 {
+		switch missing := preflight.MissingPullSecret(secrets, r.eventsOf(ctx, pod)); {
+		case missing == "":
+		case f.Outcome == "":
+			f = preflight.Doubt("FailedToRetrieveImagePullSecret", "%s; node %s had the images or needed no secret, but another may", missing, pod.Spec.NodeName)
+		case strings.Contains(f.Reason, "Image"):
+			f.Message = missing + "; " + f.Message
+		}
+	}
+	return f
+}
+
+// eventsOf returns none if they cannot be read, and the pod's status then decides alone.
+func (r *run) eventsOf(ctx context.Context, pod *corev1.Pod) []corev1.Event {
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	events, err := r.cfg.Client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID)})
+	if err != nil {
+		return nil
+	}
+	return events.Items
+}
