@@ -77,6 +77,13 @@ spec:
             summary: "No cluster could take {{ $labels.group }} over."
             description: "Run: kubectl baton explain {{ $labels.group }}"
 
+        - alert: BatonStandbyBroken
+          expr: max by (fleet, group, standby, workload, reason) (baton_group_standby_failure)
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.standby }} could not start {{ or $labels.workload $labels.group }}: {{ $labels.reason }}."
+            description: "Run: kubectl baton status {{ $labels.group }}"
+
         - alert: BatonReplicaSplit
           expr: |
             count by (fleet, member, replica) (

@@ -27,16 +27,27 @@ func requireMemberFlag(cmd *cobra.Command, name *v1alpha1.MemberName, flag, usag
 	_ = cmd.MarkFlagRequired(flag) // It fails only for a flag that does not exist.
 }
 
+// addRehearsalFlags adds the flags that switch and drain share.
+func addRehearsalFlags(cmd *cobra.Command, spec *v1alpha1.FailoverOrderSpec) {
+	cmd.Flags().BoolVar(&spec.DryRun, "dry-run", false, "Only rehearse, and say whether the order would be accepted")
+	cmd.Flags().BoolVar(&spec.SkipRehearsal, "skip-rehearsal", false, "Do not rehearse first, and go ahead even if a standby's last rehearsal or takeover failed")
+}
+
 func drainCommand(c cluster) *cobra.Command {
-	return sessionCommand(c, &cobra.Command{
+	spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionDrain}
+	cmd := sessionCommand(c, &cobra.Command{
 		Use:     "drain CLUSTER",
 		Short:   "Move every group off a cluster, and keep them off",
-		Example: "  kubectl baton drain eu",
+		Example: "  kubectl baton drain eu --dry-run\n  kubectl baton drain eu",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, s *session, args []string) error {
-		spec := v1alpha1.FailoverOrderSpec{Action: v1alpha1.ActionDrain, Cluster: v1alpha1.MemberName(args[0])}
+		if spec.Cluster = v1alpha1.MemberName(args[0]); spec.DryRun {
+			return s.submitAndReport(ctx, spec, "The drain of %s would be accepted. Nothing was changed.", args[0])
+		}
 		return s.submitAndReport(ctx, spec, "%[1]s is drained, until: kubectl baton resume --drained %[1]s", args[0])
 	})
+	addRehearsalFlags(cmd, &spec)
+	return cmd
 }
 
 func pauseCommand(c cluster) *cobra.Command {

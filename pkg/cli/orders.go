@@ -130,7 +130,9 @@ func (s *session) await(ctx context.Context, order *v1alpha1.FailoverOrder, watc
 			s.noteAPIDown(ctx)
 			return false, nil
 		}
-		order.Status = fresh.Status
+		if order.Status = fresh.Status; fresh.Annotations[v1alpha1.AnnotationAccepted] == "" {
+			order.ResourceVersion = fresh.ResourceVersion // It can still be withdrawn while it waits for a rehearsal.
+		}
 		switch waited := time.Since(s.started); {
 		case order.Status.Phase == v1alpha1.OrderFailed:
 			return false, errors.New(printable(order.Status.Message))

@@ -49,7 +49,7 @@ func switchCommand(c cluster) *cobra.Command {
 	})
 	requireMemberFlag(cmd, &spec.Cluster, "to", "The cluster that is to take the group over")
 	cmd.Flags().Var((*memberName)(&spec.From), "from", "The active to replace, if there are several")
-	cmd.Flags().BoolVar(&spec.DryRun, "dry-run", false, "Only say whether the switch would be accepted")
+	addRehearsalFlags(cmd, &spec)
 	return cmd
 }
 
@@ -65,7 +65,6 @@ type switchProgress struct {
 
 func (p switchProgress) watch(ctx context.Context, order v1alpha1.FailoverOrderStatus) (bool, error) {
 	to := string(p.spec.Cluster)
-	p.step("handing over to %s", to)
 	group, err := getGroup(ctx, p.api, p.spec.Group)
 	if apierrors.IsNotFound(err) {
 		return false, err
@@ -76,17 +75,18 @@ func (p switchProgress) watch(ctx context.Context, order v1alpha1.FailoverOrderS
 	history := group.Status.History
 	i := slices.IndexFunc(history, func(m v1alpha1.Move) bool { return m.Number > p.lastMove && m.To == to })
 	if i < 0 {
+		if order.Phase == v1alpha1.OrderRunning {
+			p.step("%s", order.Message)
+		}
 		for _, c := range group.Status.Clusters {
 			if c.Phase == string(handover.Stopping) {
 				p.step("%s is stopping the group", c.Name)
 			}
 		}
-		if order.Phase == v1alpha1.OrderRunning {
-			p.step("%s", order.Message)
-		}
 		return false, nil
 	}
 	move := history[i]
+	p.step("handing over to %s", to)
 	p.show(move)
 	switch {
 	case order.Phase == v1alpha1.OrderRunning: // Only the order says whether the switch succeeded.

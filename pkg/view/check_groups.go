@@ -260,6 +260,8 @@ func problemRemedy(reason, cluster string) string {
 func (ch *checker) checkWorkloadsMatch(g Group) {
 	if c := falseCondition(g.Conditions, status.WorkloadsMatch); c != nil && g.Observe {
 		ch.add(Warning, "Do not apply them there yet, as a second copy would run. First set spec.mode to Enforce, in every cluster", "%s", c.Message)
+	} else if c != nil && c.Reason == status.ReasonImagesDiffer {
+		ch.add(Warning, "Unless a release is under way, apply the same version to every cluster, or a failover will change it", "%s", c.Message)
 	} else if c != nil {
 		ch.add(Failure, "Apply the same workloads to every cluster, or a failover will leave them behind", "%s", c.Message)
 	}

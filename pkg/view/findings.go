@@ -213,6 +213,7 @@ func (v View) runChecks(now time.Time) []Finding {
 	ch.run("enforcement", "no cluster reports trouble with parking or restoring", ch.eachGroup(ch.checkEnforcement))
 	ch.run("workloads", "no cluster lacks one of an active's workloads", ch.eachGroup(ch.checkWorkloadsMatch))
 	ch.run("guards", "no cluster reports a pod that lacks its guard", ch.eachGroup(ch.checkGuards))
+	ch.run("standbys", "", ch.eachGroup(ch.checkStandbys))
 	ch.run("failover", "", ch.eachGroup(ch.checkFailover))
 	return ch.findings
 }

@@ -3,7 +3,7 @@
 //
 // [New] separates what the voters decided from what the clusters say they run (view.go,
 // group.go). [View.Diagnose] finds faults and their remedies (findings.go, check_fleet.go,
-// check_groups.go). [View.Moves] lists the history (moves.go).
+// check_groups.go, check_standbys.go). [View.Moves] lists the history (moves.go).
 package view
 
 import (

@@ -34,19 +34,31 @@ standing(i, c) := [9, 0, $"stopped by policy: {min(data.baton.stop)}"] if {
 } else := [1, 0, "active and healthy"] if {
 	c.active
 	c.unhealthy == []
-} else := [3, 0, $"stays active only while no other cluster is fit: {c.unhealthy[0]}"] if {
+} else := [5, 0, $"stays active only while no other cluster is fit: {c.unhealthy[0]}"] if {
 	c.active
-} else := [5, c.failures, $"a last resort, as it is unhealthy: {c.unhealthy[0]}"] if {
+} else := [8, c.failures, $"a last resort, as it is unhealthy: {c.unhealthy[0]}"] if {
 	c.unhealthy != []
-} else := [4, c.failures, $"a last resort, as it is unfit: {c.unfit[0]}"] if {
+} else := [7, c.failures, $"a last resort, as it is unfit: {c.unfit[0]}"] if {
 	c.unfit != []
-} else := [2, c.failures, "fit, but lost the group to ill health not long ago"] if {
+	c.rehearsal == "Failed"
+} else := [6, c.failures, $"a last resort, as it is unfit: {c.unfit[0]}"] if {
+	c.unfit != []
+} else := [4, c.failures, "fit, but lost the group to ill health not long ago"] if {
 	c.failures > 0
 } else := [1, 0, $"preferred, and fit for the failback period of {input.group.failbackAfter}s"] if {
 	input.group.failbackAfter > 0
 	c.fitFor >= input.group.failbackAfter
 	i < least_preferred_active
+} else := [3, 0, "fit, but another standby has passed its rehearsal"] if {
+	some_standby_passed
+	object.get(c, "rehearsal", "Unknown") != "Passed"
 } else := [2, 0, $"fit, and number {i + 1} in order of preference"]
+
+some_standby_passed if {
+	some c in input.clusters
+	c.live
+	c.rehearsal == "Passed"
+}
 
 least_preferred_active := max([i | some i, c in input.clusters; c.active])
 

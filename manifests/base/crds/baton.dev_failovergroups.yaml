@@ -666,6 +666,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 1s to 24h
                   rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
+              rehearse:
+                description: 'Rehearse has each standby test whether it could start
+                  the workloads, without running them. Default: true.'
+                type: boolean
               stopTimeout:
                 default: 30s
                 description: StopTimeout caps the termination grace that guarded pods
@@ -843,6 +847,55 @@ spec:
                     reason:
                       description: Reason is the policy's reason for the rank.
                       type: string
+                    rehearsal:
+                      description: Rehearsal says whether it could start the workloads.
+                        Only a standby has it.
+                      properties:
+                        failedTakeover:
+                          description: FailedTakeover says why its last takeover failed,
+                            until a pod template changes or a finding is mended.
+                          type: string
+                        failures:
+                          description: Failures counts the workloads that could not
+                            start.
+                          format: int32
+                          type: integer
+                        findings:
+                          description: Findings are about the first workloads that
+                            did not pass, the failures first.
+                          items:
+                            description: RehearsalFinding says why one workload's
+                              rehearsal did not pass.
+                            properties:
+                              message:
+                                description: Message gives the cause.
+                                type: string
+                              outcome:
+                                description: Outcome is Failed, or Unknown if Baton
+                                  could not find out.
+                                type: string
+                              reason:
+                                description: Reason is Kubernetes' own where there
+                                  is one, such as ErrImagePull or FailedMount.
+                                type: string
+                              workload:
+                                description: Workload is Kind/namespace/name.
+                                type: string
+                            required:
+                            - message
+                            - outcome
+                            - reason
+                            - workload
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        outcome:
+                          description: Outcome is Passed, Failed or Unknown. Unknown
+                            with no findings means that the rehearsal has yet to finish.
+                          type: string
+                      required:
+                      - outcome
+                      type: object
                     report:
                       description: Report is what it last said of its workloads.
                       properties:
@@ -951,8 +1004,8 @@ spec:
                 x-kubernetes-list-type: atomic
               conditions:
                 description: |-
-                  Conditions are Available, Healthy, FailoverReady, PolicyValid, SpecValid, InSync,
-                  WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
+                  Conditions are Available, Healthy, FailoverReady, StandbyReady, PolicyValid, SpecValid,
+                  InSync, WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

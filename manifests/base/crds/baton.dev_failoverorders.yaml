@@ -82,8 +82,8 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               dryRun:
-                description: DryRun makes a Switch say whether it would be accepted,
-                  and move nothing.
+                description: DryRun makes a Switch or a Drain rehearse, say whether
+                  it would be accepted, and move nothing.
                 type: boolean
               force:
                 description: Force holds what an operator asserts in order to run
@@ -131,6 +131,10 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              skipRehearsal:
+                description: SkipRehearsal makes a Switch or a Drain go ahead with
+                  no new rehearsal, and whatever the last one has shown.
+                type: boolean
             required:
             - action
             type: object
@@ -154,8 +158,8 @@ spec:
               rule: (self.action == 'Force') == has(self.force)
             - message: only Switch takes from
               rule: self.action == 'Switch' || !has(self.from)
-            - message: only Switch takes dryRun
-              rule: self.action == 'Switch' || !has(self.dryRun)
+            - message: only Switch and Drain take dryRun and skipRehearsal
+              rule: self.action in ['Switch', 'Drain'] || !has(self.dryRun) && !has(self.skipRehearsal)
           status:
             description: FailoverOrderStatus says what became of an order.
             properties:

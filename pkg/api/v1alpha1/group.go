@@ -118,6 +118,10 @@ type FailoverGroupSpec struct {
 	// +kubebuilder:default=true
 	Guard *bool `json:"guard,omitempty"`
 
+	// Rehearse has each standby test whether it could start the workloads, without running them. Default: true.
+	// +optional
+	Rehearse *bool `json:"rehearse,omitempty"`
+
 	// Policy names a FailoverPolicy. Default: the built-in policy.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253

@@ -59,8 +59,8 @@ type FailoverGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	Outages []Outage `json:"outages,omitempty"`
-	// Conditions are Available, Healthy, FailoverReady, PolicyValid, SpecValid, InSync,
-	// WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
+	// Conditions are Available, Healthy, FailoverReady, StandbyReady, PolicyValid, SpecValid,
+	// InSync, WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -146,6 +146,37 @@ type ClusterStatus struct {
 	// Report is what it last said of its workloads.
 	// +optional
 	Report *ClusterReport `json:"report,omitempty"`
+	// Rehearsal says whether it could start the workloads. Only a standby has it.
+	// +optional
+	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
+}
+
+// Rehearsal is what a standby has found out about starting a group's workloads.
+type Rehearsal struct {
+	// Outcome is Passed, Failed or Unknown. Unknown with no findings means that the rehearsal has yet to finish.
+	Outcome string `json:"outcome"`
+	// Failures counts the workloads that could not start.
+	// +optional
+	Failures int32 `json:"failures,omitempty"`
+	// Findings are about the first workloads that did not pass, the failures first.
+	// +optional
+	// +listType=atomic
+	Findings []RehearsalFinding `json:"findings,omitempty"`
+	// FailedTakeover says why its last takeover failed, until a pod template changes or a finding is mended.
+	// +optional
+	FailedTakeover string `json:"failedTakeover,omitempty"`
+}
+
+// RehearsalFinding says why one workload's rehearsal did not pass.
+type RehearsalFinding struct {
+	// Workload is Kind/namespace/name.
+	Workload string `json:"workload"`
+	// Outcome is Failed, or Unknown if Baton could not find out.
+	Outcome string `json:"outcome"`
+	// Reason is Kubernetes' own where there is one, such as ErrImagePull or FailedMount.
+	Reason string `json:"reason"`
+	// Message gives the cause.
+	Message string `json:"message"`
 }
 
 // ClusterReport is what runs in a cluster, whatever was decided.

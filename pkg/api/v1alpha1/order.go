@@ -24,6 +24,10 @@ type FailoverOrder struct {
 	Status FailoverOrderStatus `json:"status,omitzero"`
 }
 
+// AnnotationAccepted holds the UID that an order had when it was accepted. Unlike
+// status it survives a backup, so a restored order is not carried out again.
+const AnnotationAccepted = "baton.dev/accepted"
+
 // Action is what an order does.
 // +kubebuilder:validation:Enum=Switch;Drain;Pause;Resume;Park;Reset;Force
 type Action string
@@ -53,7 +57,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="self.action != 'Resume' || has(self.cluster) != has(self.group)",message="Resume needs either group, to end a pause, or cluster, to end a drain"
 // +kubebuilder:validation:XValidation:rule="(self.action == 'Force') == has(self.force)",message="Force can run the group in two clusters at once. It needs spec.force, with othersAreStopped: true and the group's status.term; no other action takes that"
 // +kubebuilder:validation:XValidation:rule="self.action == 'Switch' || !has(self.from)",message="only Switch takes from"
-// +kubebuilder:validation:XValidation:rule="self.action == 'Switch' || !has(self.dryRun)",message="only Switch takes dryRun"
+// +kubebuilder:validation:XValidation:rule="self.action in ['Switch', 'Drain'] || !has(self.dryRun) && !has(self.skipRehearsal)",message="only Switch and Drain take dryRun and skipRehearsal"
 type FailoverOrderSpec struct {
 	Action Action `json:"action"`
 	// Group names a FailoverGroup.
@@ -67,9 +71,13 @@ type FailoverOrderSpec struct {
 	// From is the active that a Switch replaces. It is needed only when there are several.
 	// +optional
 	From MemberName `json:"from,omitempty"`
-	// DryRun makes a Switch say whether it would be accepted, and move nothing.
+	// DryRun makes a Switch or a Drain rehearse, say whether it would be accepted, and move nothing.
 	// +optional
 	DryRun bool `json:"dryRun,omitempty"`
+
+	// SkipRehearsal makes a Switch or a Drain go ahead with no new rehearsal, and whatever the last one has shown.
+	// +optional
+	SkipRehearsal bool `json:"skipRehearsal,omitempty"`
 	// +optional
 	Force *Force `json:"force,omitempty"`
 }

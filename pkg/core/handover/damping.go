@@ -18,14 +18,15 @@ type damper struct {
 
 // allows reports whether the group may move now. recorded says that the history has the move that
 // made this cluster active. Without it a running holder waits, as the time of that move is unknown.
-func (d *damper) allows(v *view, h *history, cause Cause, recorded bool) (bool, Block) {
+// A takeover that has failed uses an attempt too, but does not wait, as nothing runs meanwhile.
+func (d *damper) allows(v *view, h *history, cause Cause, recorded, takeoverFailed bool) (bool, Block) {
 	limits, used, last := v.spec.Damping, h.attemptsUsed(), h.latest()
 	switch {
 	case cause == CauseUnhealthy && used >= limits.Attempts:
 		return false, blockf(ReasonBudgetSpent, "%s is unhealthy, but bad health has already moved the group %d times, which is the limit; mend the cause, then switch or reset the group", v.self, limits.Attempts)
 	case !recorded:
 		return !v.seats.running, Block{}
-	case len(h.moves) == 0 || last.Cause == CauseFirst:
+	case len(h.moves) == 0 || last.Cause == CauseFirst || takeoverFailed:
 		return true, Block{}
 	}
 	// The move was timed by another cluster's clock, which may be far ahead.

@@ -26,7 +26,7 @@ func TestWhenDampingAllowsAMove(t *testing.T) {
 		for _, cause := range c.past {
 			f.history.addMove(Move{Number: f.history.latest().Number + 1, Cause: cause, At: f.env.Wall.Add(-c.ago).Unix()})
 		}
-		if ok, blocked := new(damper).allows(&f.view, &f.history, c.cause, true); ok != (c.want == "") || blocked.Reason != c.want {
+		if ok, blocked := new(damper).allows(&f.view, &f.history, c.cause, true, false); ok != (c.want == "") || blocked.Reason != c.want {
 			t.Errorf("%s: got %t and %+v", name, ok, blocked)
 		}
 	}
@@ -36,7 +36,7 @@ func TestAMoveTimedByAClockThatIsAheadHoldsTheNextForOneInterval(t *testing.T) {
 	f, d := newFixture(heldBy(0, "a")), damper{}
 	f.history.addMove(Move{Number: 1, Cause: CauseLost, At: f.env.Wall.Add(time.Hour).Unix()})
 	for _, want := range []bool{false, true} {
-		if ok, blocked := d.allows(&f.view, &f.history, CausePolicy, true); ok != want {
+		if ok, blocked := d.allows(&f.view, &f.history, CausePolicy, true, false); ok != want {
 			t.Errorf("at %v it got %t and %+v", f.env.Wall, ok, blocked)
 		}
 		f.apply(after(time.Minute))

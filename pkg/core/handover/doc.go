@@ -12,6 +12,8 @@
 //	damper, recheck hold back a move that comes too soon, or rests on stale health
 //	releaser        frees a seat that was given up, once the pods are gone
 //	recorder        writes each move into the history
+//	startupWatch    finds that a takeover cannot succeed
+//	rehearsals      asks standbys to rehearse for an order, and remembers a takeover that failed
 //	verdictBuilder  tells the enforcers and the guards what to do
 //	outageTracker   records downtime that no move accounts for
 //

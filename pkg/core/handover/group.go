@@ -25,15 +25,17 @@ type Group struct {
 	// version grows with each input, and with each change that the status shows.
 	version uint64
 
-	planner  planner
-	recheck  recheck
-	leaver   leaver
-	damper   damper
-	releaser releaser
-	recorder recorder
-	verdicts verdictBuilder
-	outages  outageTracker
-	takeover Takeover
+	planner    planner
+	recheck    recheck
+	leaver     leaver
+	damper     damper
+	releaser   releaser
+	recorder   recorder
+	verdicts   verdictBuilder
+	outages    outageTracker
+	startup    startupWatch
+	rehearsals rehearsals
+	takeover   Takeover
 
 	// state is what this cluster gossips.
 	state State
@@ -130,6 +132,11 @@ func (g *Group) SetAlive(name string, alive bool) bool {
 	p.alive = alive
 	g.version++
 	return true
+}
+
+// RequestRehearsal asks one standby, or with "" all, to rehearse the workloads anew for the order with the given ID.
+func (g *Group) RequestRehearsal(now clock.Time, id, cluster string) {
+	g.rehearsals.request(now, id, cluster)
 }
 
 // MergeHistory adds the moves and outages that the group's status holds.
@@ -242,7 +249,7 @@ func (g *Group) VotersSettled() bool {
 // the group, has run it, has workloads in it, or differs from them about its spec. Every cluster
 // has every group, so in a large fleet most only listen.
 func (g *Group) TakesPart() bool {
-	if g.Holds() || g.forced() || g.memory.Move.Term > 0 || g.memory.Handover.Since != 0 {
+	if g.Holds() || g.forced() || g.memory.Move.Term > 0 || g.memory.Handover.Since != 0 || g.rehearsals.own.Request != "" {
 		return true
 	}
 	return !g.spec.OverLimit && (g.spec.lists(g.self) || len(g.Workloads()) > 0 ||
@@ -271,7 +278,7 @@ func (g *Group) StatusFingerprint() StatusFingerprint { return g.reporter().fing
 
 // Orders returns the group's answers to questions about orders.
 func (g *Group) Orders() OrderView {
-	return OrderView{g.reporter(), g.seats.takenBy(g.memory.Move)}
+	return OrderView{g.reporter(), g.seats.takenBy(g.memory.Move), g.rehearsals.own.Request}
 }
 
 func (g *Group) reporter() reporter {

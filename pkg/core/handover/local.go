@@ -11,10 +11,12 @@ import (
 
 // local is what this cluster's own checks, enforcers and DNS poll last said about the group.
 type local struct {
-	// checked is the result of the checks, and health is that with the report's CannotStart added.
+	// checked is the result of the checks, and health is that with the report's CannotStart and with startupFailure added.
 	// Both are nil until the first result.
 	checked, health *placement.Health
 	report          contract.Report
+	// startupFailure says why the takeover that is under way cannot succeed, or is empty.
+	startupFailure string
 	// running counts the report's workloads that run.
 	running int
 	// haltedIn names the clusters in which some of the workloads were stopped on purpose.
@@ -30,10 +32,17 @@ func (l *local) reported() bool { return l.report.Group != "" }
 // like a failed check, members of every release avoid the cluster, and keep it as a last resort.
 func (l *local) setHealth(checked *placement.Health) {
 	l.checked, l.health = checked, checked
-	if checked != nil && l.report.CannotStart != "" {
+	if checked != nil && l.report.CannotStart+l.startupFailure != "" {
 		h := *checked
-		h.Unfit = append(slices.Clip(h.Unfit), l.report.CannotStart)
+		h.Unfit, h.Unhealthy = appendName(slices.Clip(h.Unfit), l.report.CannotStart), appendName(slices.Clip(h.Unhealthy), l.startupFailure)
 		l.health = &h
+	}
+}
+
+func (l *local) setStartupFailure(why string) {
+	if why != l.startupFailure {
+		l.startupFailure = why
+		l.setHealth(l.checked)
 	}
 }
 

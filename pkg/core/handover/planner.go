@@ -1,11 +1,13 @@
 package handover
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
+	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/order"
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
@@ -100,14 +102,14 @@ func (p *planner) setAnswer(number uint64, result placement.Result, err error) b
 }
 
 // ask poses a new question if the facts have changed, and resets the plan to the policy's latest answer.
-func (p *planner) ask(v *view, l *local, h *history, decided bool) {
+func (p *planner) ask(v *view, l *local, own *State, h *history, decided bool) {
 	now := v.env.Now
 	if p.fitFor == nil {
 		p.fitFor = map[string]stopwatch{}
 	}
 	p.clusters = p.clusters[:0]
 	for _, listed := range v.spec.Clusters {
-		c, watch := describeCluster(v, l, h, listed), p.fitFor[listed.Name]
+		c, watch := describeCluster(v, l, own, h, listed), p.fitFor[listed.Name]
 		c.FitFor = int(watch.elapsed(now, fit(c)) / time.Second)
 		p.clusters, p.fitFor[c.Name] = append(p.clusters, c), watch
 	}
@@ -135,28 +137,34 @@ func (p *planner) ask(v *view, l *local, h *history, decided bool) {
 
 // sameFacts compares two descriptions of a cluster. FitFor counts only when it crosses failbackAfter.
 func sameFacts(a, b placement.Cluster, failbackAfter int) bool {
-	return a.Name == b.Name && a.Live == b.Live && a.Active == b.Active && a.Failures == b.Failures && a.Running == b.Running &&
+	return a.Name == b.Name && a.Live == b.Live && a.Active == b.Active && a.Failures == b.Failures && a.Running == b.Running && a.Rehearsal == b.Rehearsal &&
 		(a.FitFor >= failbackAfter) == (b.FitFor >= failbackAfter) &&
 		slices.Equal(a.Unhealthy, b.Unhealthy) && slices.Equal(a.Unfit, b.Unfit) && maps.Equal(a.Labels, b.Labels)
 }
 
 func fit(c placement.Cluster) bool { return c.Live && len(c.Unhealthy) == 0 && len(c.Unfit) == 0 }
 
-// describeCluster returns a cluster as the policy sees it, but for FitFor.
-func describeCluster(v *view, l *local, h *history, listed Cluster) placement.Cluster {
+// describeCluster returns a cluster as the policy sees it, but for FitFor. own is what this cluster gossips.
+func describeCluster(v *view, l *local, own *State, h *history, listed Cluster) placement.Cluster {
 	c := placement.Cluster{Name: listed.Name, Labels: listed.Labels, Failures: h.failuresOf(listed.Name)}
 	other := v.peers.get(c.Name)
 	var health placement.Health
 	var unready string
+	state := &State{}
 	switch {
 	case c.Name == v.self:
-		c.Live, c.Running, unready, health = true, l.running, v.unready, l.lastHealth()
+		c.Live, c.Running, unready, health, state = true, l.running, v.unready, l.lastHealth(), own
 	case other != nil:
-		c.Live, c.Running, unready, health = other.live(), other.running, other.Unready, other.Health
+		c.Live, c.Running, unready, health, state = other.live(), other.running, other.Unready, other.Health, &other.State
 	}
 	c.Unhealthy, c.Unfit = health.Unhealthy, health.Unfit
 	if unready != "" && !health.Pending {
 		c.Unfit = append(slices.Clip(c.Unfit), unready)
+	}
+	if c.Rehearsal = string(cmp.Or(state.Rehearsal.Outcome, contract.Unknown)); state.whyCannotStart() != "" {
+		if c.Rehearsal = string(contract.Failed); !v.skipsRehearsal(c.Name) {
+			c.Unfit = append(slices.Clip(c.Unfit), cannotStart+state.whyCannotStart())
+		}
 	}
 	if v.env.Orders.Drains(c.Name) {
 		c.Unfit = append(slices.Clip(c.Unfit), "it is drained")

@@ -22,10 +22,10 @@ func TestAnAnswerCountsOnlyWhileItsFactsHold(t *testing.T) {
 		"the group moves":           {func(f *fixture) { f.history.addMove(Move{Number: 1}) }, true, false},
 	} {
 		f, p := newFixture(func(f *fixture) { f.spec.FailbackAfter = 2 * time.Hour }), planner{}
-		p.ask(&f.view, &f.local, &f.history, true)
+		p.ask(&f.view, &f.local, &State{}, &f.history, true)
 		p.setAnswer(1, placement.Result{Active: []string{"a"}}, nil)
 		f.apply(c.then)
-		if p.ask(&f.view, &f.local, &f.history, true); (p.question.Number == 2) != c.asks || p.valid != c.counts {
+		if p.ask(&f.view, &f.local, &State{}, &f.history, true); (p.question.Number == 2) != c.asks || p.valid != c.counts {
 			t.Errorf("%s: it is at question %d, and valid is %t", name, p.question.Number, p.valid)
 		}
 	}

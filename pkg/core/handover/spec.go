@@ -19,6 +19,8 @@ type Spec struct {
 	Damping       Damping
 	Rules         contract.Rules
 
+	// Rehearse says that standbys rehearse the workloads.
+	Rehearse bool
 	// FollowDNS lets the DNS answer choose in place of the policy.
 	FollowDNS bool
 	// NoFleet says that this cluster has no Fleet, and so no voters.

@@ -41,8 +41,10 @@ type State struct {
 	Picks     []string            `json:"picks,omitempty"`
 	Health    placement.Health    `json:"health,omitzero"`
 	Workloads []contract.Workload `json:"workloads,omitempty"`
-	History   []Move              `json:"history,omitempty"`
-	Outages   []Outage            `json:"outages,omitempty"`
+	// Findings are those of Rehearsal.
+	Findings []contract.Finding `json:"findings,omitempty"`
+	History  []Move             `json:"history,omitempty"`
+	Outages  []Outage           `json:"outages,omitempty"`
 }
 
 // Summary is the part of State that == can compare.
@@ -64,7 +66,8 @@ type Summary struct {
 	// Reported says that Workloads is known.
 	Reported bool `json:"reported,omitempty"`
 	// Unready says why the cluster could not take a seat, whatever its checks say.
-	Unready string `json:"unready,omitempty"`
+	Unready   string    `json:"unready,omitempty"`
+	Rehearsal Rehearsal `json:"rehearsal,omitzero"`
 	Enforcement
 
 	MaxActive    int           `json:"maxActive"`
@@ -103,6 +106,9 @@ type Handover struct {
 	Order string `json:"order,omitempty"`
 	// CannotStop says why the holder takes the seat back instead (H8).
 	CannotStop string `json:"cannotStop,omitempty"`
+	// FailedTemplates is the digest of the pod templates with which the holder never got the workloads ready. It is
+	// zero if it did, or if something has changed since.
+	FailedTemplates uint64 `json:"failedTemplates,omitempty"`
 	// Began is in seconds since the epoch.
 	Began int64 `json:"began"`
 	// StoppingAt is when its pods were told to stop, which follows any wait for Jobs, in milliseconds since the epoch.
@@ -135,7 +141,8 @@ type Memory struct {
 
 // Validate checks a state that came from outside.
 func (s State) Validate() error {
-	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages {
+	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages ||
+		len(s.Findings) > contract.MaxFindings {
 		return errors.New("a number is out of range")
 	}
 	return s.Base.Validate()
@@ -156,7 +163,7 @@ func (s State) reportedTo() uint64 {
 
 // Equal reports whether two states of one Group are the same. It compares the long lists by identity.
 func (s State) Equal(o State) bool {
-	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && sameHealth(s.Health, o.Health) &&
+	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && slices.Equal(s.Findings, o.Findings) && sameHealth(s.Health, o.Health) &&
 		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
 }
 

@@ -16,8 +16,10 @@ type Status struct {
 	Self    string
 	Name    string
 	Observe bool
-	Phase   Phase
-	Active  []string
+	// Follower says that another replica leads, and so knows what this cluster's rehearsals have shown.
+	Follower bool
+	Phase    Phase
+	Active   []string
 	// Seats is how many clusters may be active.
 	Seats int
 	Term  uint64
@@ -32,6 +34,8 @@ type Status struct {
 	Differences []string
 	// Missing says which of the active's workloads other clusters lack.
 	Missing []string
+	// OtherImages says which of them have other images there.
+	OtherImages []string
 	// Vacated says why the last holder gave its seat up, if it did.
 	Vacated string
 
@@ -52,6 +56,10 @@ type ClusterStatus struct {
 	Rank   int
 	Reason string
 	Checks []placement.Check
+	// Rehearsed and Findings are what its rehearsals have shown, and LeftBecause is why it last gave a seat up.
+	Rehearsed   Rehearsal
+	Findings    []contract.Finding
+	LeftBecause string
 	// LeftRunning has the keys of what it last reported running without a seat.
 	LeftRunning []string
 	// Silent says that its gossip does not arrive, so that the fields below are the last that it sent.
@@ -70,6 +78,7 @@ func newClusterStatus(c placement.Cluster, last State, live bool) ClusterStatus 
 	s.FitFor = 0 // It would change each second.
 	if live {
 		s.Phase, s.Checks = last.Phase, last.Health.Checks
+		s.Rehearsed, s.Findings, s.LeftBecause = last.Rehearsal, last.Findings, last.Handover.Message
 	}
 	return s
 }
@@ -85,6 +94,9 @@ func StatusFromGossip(key string, states map[string]State, alive map[string]bool
 			c.Unhealthy, c.Unfit = state.Health.Unhealthy, state.Health.Unfit
 			if state.Unready != "" {
 				c.Unfit = append(slices.Clip(c.Unfit), state.Unready)
+			}
+			if why := state.whyCannotStart(); why != "" {
+				c.Unfit = append(slices.Clip(c.Unfit), cannotStart+why)
 			}
 			if state.Phase.holds() || state.Phase == Forced {
 				s.Active = append(s.Active, name)
@@ -148,6 +160,7 @@ func (r reporter) status() Status {
 	s := Status{
 		Self: r.self, Name: r.spec.Name, Observe: r.spec.Rules.Observe, Phase: r.state.Phase, Active: r.active, Seats: r.seats.limit, Term: r.seats.term(),
 		AttemptsLeft: max(0, r.spec.Damping.Attempts-r.history.attemptsUsed()), History: r.history.moves, Outages: r.history.outages, Report: r.local.report, DNSOnly: r.dnsOnly(),
+		Follower: !r.env.Leader,
 	}
 	if s.DNSOnly {
 		if r.local.dns != "" {
@@ -164,6 +177,7 @@ func (r reporter) status() Status {
 		s.PolicyError = r.local.lastHealth().Error
 	}
 	s.Clusters, s.Differences, s.Missing = r.clusters(), r.differences(), r.missingWorkloads()
+	s.OtherImages = otherImages(s.Clusters, r.active)
 	s.Blocked, s.Vacated = r.blocked(), r.vacated()
 	if s.Blocked.Reason == ReasonHeld {
 		s.Takeover = *r.takeover
@@ -178,7 +192,7 @@ func (r reporter) clusters() []ClusterStatus {
 		v := *r.view
 		v.unready, clusters = "", nil
 		for _, listed := range r.spec.Clusters {
-			clusters = append(clusters, describeCluster(&v, r.local, r.history, listed))
+			clusters = append(clusters, describeCluster(&v, r.local, r.state, r.history, listed))
 		}
 	}
 	all := make([]ClusterStatus, len(clusters))

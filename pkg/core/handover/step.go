@@ -34,6 +34,8 @@ func campaignFor(index int) decision { return decision{campaign: index >= 0, tar
 func (g *Group) Step(env Env) {
 	g.env, g.id = env, g.node.Self()
 	g.refreshSeats()
+	g.local.setStartupFailure(g.startup.failure(&g.view, g.Workloads(), g.takingOver()))
+	g.rehearsals.collect(&g.view, &g.local.report)
 	g.recheck.beginStep(env.Now, g.local.health)
 	var d decision
 	if env.Leader && !g.dnsOnly() {
@@ -45,7 +47,7 @@ func (g *Group) Step(env Env) {
 	}
 
 	active := g.verdicts.verdict.Active
-	g.verdicts.build(verdictInput{view: &g.view, local: &g.local, history: &g.history, memory: &g.memory, asks: d.asks})
+	g.verdicts.build(verdictInput{view: &g.view, local: &g.local, history: &g.history, memory: &g.memory, asks: d.asks, rehearseAfter: g.rehearsals.after})
 	if !identical(active, g.verdicts.verdict.Active) {
 		g.version++
 	}
@@ -56,6 +58,8 @@ func (g *Group) Step(env Env) {
 	g.takeover = nextTakeover(&g.view, &g.planner.plan, g.takeover)
 	g.updateState(d)
 }
+
+func (g *Group) takingOver() bool { return takingOver(&g.view, &g.history, g.memory.Move) }
 
 func (g *Group) refreshSeats() {
 	g.readSeats(func(i int) seat.View { return g.node.View(g.seat(i)) }, &g.memory.Handover)
@@ -80,9 +84,13 @@ func (g *Group) refreshSeats() {
 
 // decide is the part of a step that only the leader takes.
 func (g *Group) decide() (d decision) {
+	if g.memory.Handover.Since != g.seats.tenure().Since && g.rehearsals.mended(&g.view, &g.local, g.memory.Handover) {
+		g.memory.Handover.FailedTemplates = 0
+		g.node.RequestWrite()
+	}
 	var blocked Block
 	if !g.deleted && (!g.spec.OverLimit || g.TakesPart()) {
-		g.planner.ask(&g.view, &g.local, &g.history, g.seats.won && !g.verdicts.adoption.underWay(&g.view))
+		g.planner.ask(&g.view, &g.local, &g.state, &g.history, g.seats.won && !g.verdicts.adoption.underWay(&g.view))
 		blocked = g.planner.applyOrders(&g.view, g.local.dns, g.history.latest().Number, g.memory.Handover)
 	}
 	switch {
@@ -125,7 +133,7 @@ func (g *Group) hold() (d decision) {
 	var h Handover
 	h, d.yields, d.blocked = g.leaver.reason(&g.view, &g.planner.plan, &g.recheck)
 	if d.yields && h.damped() {
-		d.yields, d.blocked = g.damper.allows(&g.view, &g.history, h.Cause, g.seats.takenBy(g.memory.Move))
+		d.yields, d.blocked = g.damper.allows(&g.view, &g.history, h.Cause, g.seats.takenBy(g.memory.Move), g.local.startupFailure != "")
 		d.yields = d.yields && (h.Cause != CauseUnhealthy || g.recheck.stillUnhealthy())
 	}
 	// A handover that could not finish must not begin.
@@ -163,6 +171,9 @@ func (g *Group) recordMove() {
 func (g *Group) leave(h Handover) {
 	h.Seat, h.Since = g.seats.mine, g.seats.tenure().Since
 	h.Began, h.StoppingAt = g.env.Wall.Unix(), g.env.Wall.UnixMilli()
+	if h.Cause == CauseUnhealthy && g.takingOver() {
+		h.FailedTemplates = g.local.report.Templates
+	}
 	g.memory.Handover, g.leaver = h, leaver{}
 	for _, i := range g.seats.held {
 		g.node.Leave(g.seat(i))
@@ -229,6 +240,7 @@ func (g *Group) updateState(d decision) {
 		Picks: g.planner.result.Active, Health: g.local.lastHealth(), Workloads: g.Workloads(),
 		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages,
 	}
+	s.Rehearsal, s.Findings = g.rehearsals.state(&g.verdicts.verdict, &g.local.report, g.memory.Handover)
 	if s.Phase.holds() {
 		s.Seat, s.Base = max(g.seats.mine, 0), g.seats.own().Holding.Base
 	}

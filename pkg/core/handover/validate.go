@@ -15,6 +15,8 @@ type OrderView struct {
 	reporter
 	// moveRecorded says that the history has the move that gave this cluster its seat.
 	moveRecorded bool
+	// request is this cluster's open request for a rehearsal, or empty.
+	request string
 }
 
 // Validate checks an order for this group against what is known now, and fills in
@@ -49,6 +51,8 @@ func (o OrderView) Validate(r order.Request, d *order.Directive) error {
 
 func (o OrderView) validateSwitch(r order.Request, d *order.Directive) error {
 	target, active := o.plan.cluster(r.Cluster), o.active
+	target.Unfit = withoutCannotStart(target.Unfit)
+	state, _ := o.stateOf(r.Cluster)
 	switch {
 	case o.spec.FollowDNS:
 		return errors.New("the group follows DNS; change the DNS record")
@@ -69,6 +73,8 @@ func (o OrderView) validateSwitch(r order.Request, d *order.Directive) error {
 		return fmt.Errorf("%s is unreachable, or lacks the group", r.Cluster)
 	case !fit(target):
 		return fmt.Errorf("%s is not fit: %s", r.Cluster, strings.Join(slices.Concat(target.Unhealthy, target.Unfit), "; "))
+	case state.whyCannotStart() != "" && !r.SkipRehearsal:
+		return fmt.Errorf("%s may be unable to start the group, so nothing was stopped: %s. Mend that, or overrule it with --skip-rehearsal", r.Cluster, state.whyCannotStart())
 	case r.From != "" && !slices.Contains(active, r.From):
 		return fmt.Errorf("%s is not active", r.From)
 	case r.From == "" && len(active) > 1:

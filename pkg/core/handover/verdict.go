@@ -25,6 +25,8 @@ type verdictInput struct {
 	memory  *Memory
 	// asks says that this cluster is asking for a seat.
 	asks bool
+	// rehearseAfter is when an order last asked this cluster to rehearse, or zero.
+	rehearseAfter time.Time
 }
 
 // verdictBuilder derives this cluster's phase, and what its enforcers and guards must do.
@@ -107,6 +109,9 @@ func (b *verdictBuilder) build(in verdictInput) {
 		if in.asks || in.seats.winning {
 			b.phase = Waiting
 		}
+	}
+	if v.Rehearse = v.Standby && in.spec.Rehearse && !in.deleted && in.spec.lists(in.self); v.Rehearse {
+		v.RehearseAfter = in.rehearseAfter
 	}
 	if !decided || reclaiming {
 		b.adoption.until = now.Add(in.spec.TTL)
@@ -268,7 +273,7 @@ func (b *verdictBuilder) commit(v contract.Verdict, withdrawn bool) {
 	v.Seq = old.Seq
 	b.changed = b.changed || withdrawn != b.withdrawn || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
 		v.WasActive != old.WasActive || v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
-		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || !identical(v.Clusters, old.Clusters) ||
+		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || v.Rehearse != old.Rehearse || !v.RehearseAfter.Equal(old.RehearseAfter) || !identical(v.Clusters, old.Clusters) ||
 		!identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
 	b.verdict, b.withdrawn = v, withdrawn
 	if v.Actions != old.Actions {

@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -72,4 +73,23 @@ func NotReady(workloads []contract.Workload) string {
 		}
 	}
 	return ListFew(texts)
+}
+
+// otherImages compares the images of each cluster that answers with those of the first active one.
+func otherImages(clusters []ClusterStatus, active []string) (found []string) {
+	i := slices.IndexFunc(clusters, func(c ClusterStatus) bool { return len(active) > 0 && c.Name == active[0] })
+	if i < 0 {
+		return nil
+	}
+	for _, c := range clusters {
+		if c.Silent || identical(c.Workloads, clusters[i].Workloads) {
+			continue
+		}
+		for _, w := range c.Workloads {
+			if there, _ := findWorkload(clusters[i].Workloads, w.Key); w.Images != there.Images && w.Images != "" && there.Images != "" && !w.Finished {
+				found = append(found, fmt.Sprintf("%s has %s in %s, and %s in %s", w.Key, w.Images, c.Name, there.Images, active[0]))
+			}
+		}
+	}
+	return found
 }

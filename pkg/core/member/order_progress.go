@@ -32,6 +32,9 @@ func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
 		if err := m.Order(time.Time{}, r); err != nil {
 			return result(order.Failed, "%v", err)
 		}
+		if r.Action == order.Drain {
+			return result(order.Done, "%s could be drained; nothing was changed", r.Cluster)
+		}
 		return result(order.Done, "%s could take the group over; nothing was changed", r.Cluster)
 	}
 	g := m.existing(r.Group)

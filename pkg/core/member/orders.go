@@ -15,6 +15,8 @@ import (
 type orders struct {
 	directives order.Book
 	receipts   order.Receipts
+	// rehearsing has, by ID, the orders that wait for a rehearsal or lately did.
+	rehearsing map[string]rehearsalWait
 	// storedOrders are those in the store, as last read or written. Only they are gossiped (O1).
 	storedOrders []order.Directive
 	// A change of the directives is first unsaved, then being saved, and then unpublished.
@@ -40,6 +42,7 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 		}
 	}
 	d := order.Directive{ID: r.ID, Action: r.Action, Group: r.Group, Cluster: r.Cluster, From: r.From, Voters: r.Voters, By: m.name, At: wall.UTC()}
+	d.SkipRehearsal = r.SkipRehearsal
 	if r.Group != "" || r.Action != order.Drain && r.Action != order.Resume {
 		g := m.existing(r.Group)
 		if g == nil {
@@ -48,6 +51,9 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 		if err := g.Orders().Validate(r, &d); err != nil {
 			return err
 		}
+	}
+	if err := m.checkRehearsals(r, d); err != nil {
+		return err
 	}
 	if r.DryRun {
 		return nil

@@ -50,6 +50,8 @@ type Request struct {
 	Group, Cluster, From string
 	// DryRun asks only whether the order would be accepted.
 	DryRun bool
+	// SkipRehearsal lets a Switch or a Drain move groups to a cluster whatever its rehearsal has shown.
+	SkipRehearsal bool
 	// Term and Voters are Force's.
 	Term   uint64
 	Voters []string
@@ -57,11 +59,12 @@ type Request struct {
 
 // Directive is an accepted order.
 type Directive struct {
-	ID      string `json:"id"`
-	Action  Action `json:"action"`
-	Group   string `json:"group,omitempty"`
-	Cluster string `json:"cluster,omitempty"`
-	From    string `json:"from,omitempty"`
+	ID            string `json:"id"`
+	Action        Action `json:"action"`
+	Group         string `json:"group,omitempty"`
+	Cluster       string `json:"cluster,omitempty"`
+	From          string `json:"from,omitempty"`
+	SkipRehearsal bool   `json:"skipRehearsal,omitempty"`
 	// Seat and Voters are what a Force takes.
 	Seat   int      `json:"seat,omitempty"`
 	Voters []string `json:"voters,omitempty"`
@@ -213,6 +216,8 @@ type Effect struct {
 	// Drained names the clusters that are to run nothing, and Drain is the order for this one.
 	Drained []string
 	Drain   *Directive
+	// DrainedUnrehearsed names those of Drained whose order has SkipRehearsal.
+	DrainedUnrehearsed []string
 }
 
 // Drains reports whether a cluster is drained.
@@ -226,8 +231,14 @@ func (b *Book) Effect(group, self string) Effect {
 		}
 		return nil
 	}
+	var unrehearsed []string
+	for _, cluster := range b.drained {
+		if b.latest[subject{Drain, "", cluster}].SkipRehearsal {
+			unrehearsed = append(unrehearsed, cluster)
+		}
+	}
 	return Effect{
 		Pause: find(subject{Pause, group, ""}), Switch: find(subject{Switch, group, ""}), Force: find(subject{Force, group, ""}),
-		Park: find(subject{Park, group, self}), Drain: find(subject{Drain, "", self}), Drained: b.drained,
+		Park: find(subject{Park, group, self}), Drain: find(subject{Drain, "", self}), Drained: b.drained, DrainedUnrehearsed: unrehearsed,
 	}
 }

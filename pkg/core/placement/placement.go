@@ -48,6 +48,8 @@ type Cluster struct {
 	Failures int `json:"failures"`
 	// Running counts its workloads that are not parked.
 	Running int `json:"running"`
+	// Rehearsal is Passed, Failed or Unknown. An input that an earlier release recorded lacks it.
+	Rehearsal string `json:"rehearsal,omitempty"`
 }
 
 // Move is a past change of holder.

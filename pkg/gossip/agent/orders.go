@@ -18,10 +18,6 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
-// acceptedAnnotation holds the UID that an order had when it was accepted. Unlike
-// status it survives a backup, so a restored order is not carried out again.
-const acceptedAnnotation = "baton.dev/accepted"
-
 const (
 	// orderWriteTimeout bounds one write to an order, which an admission webhook may hold up.
 	orderWriteTimeout = 3 * time.Second
@@ -31,6 +27,8 @@ const (
 
 // acceptance is what became of this replica's attempt to accept an order.
 type acceptance struct {
+	// rehearsing says what the order waits for before it is marked, if anything. Later orders do not wait for it.
+	rehearsing string
 	firstTried clock.Time
 	// given says that the order was marked, and then given to the Replica, which may have refused it.
 	given   bool
@@ -81,11 +79,14 @@ func (c *Cluster) syncOrders(ctx context.Context) error {
 // It returns an error only if the order is to be tried again.
 func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) error {
 	a := c.accepted[object.UID]
-	if object.Annotations[acceptedAnnotation] != "" || a.given || a.markError != nil {
+	if object.Annotations[v1alpha1.AnnotationAccepted] != "" || a.given || a.markError != nil {
+		return nil
+	}
+	defer func() { c.accepted[object.UID] = a }()
+	if c.update(func(now clock.Time) { a.rehearsing = c.member.Rehearse(now, request(object)) }); a.rehearsing != "" {
 		return nil
 	}
 	a.firstTried = cmp.Or(a.firstTried, clock.Now())
-	defer func() { c.accepted[object.UID] = a }()
 	switch err := c.mark(ctx, object); {
 	case apierrors.IsNotFound(err):
 	case err == nil:
@@ -107,11 +108,11 @@ func (c *Cluster) mark(ctx context.Context, object *v1alpha1.FailoverOrder) erro
 	ctx, cancel := context.WithTimeout(ctx, orderWriteTimeout)
 	defer cancel()
 	marked := object.DeepCopy()
-	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, acceptedAnnotation, string(object.UID))
+	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, v1alpha1.AnnotationAccepted, string(object.UID))
 	if err := c.writer.Client.Patch(ctx, marked, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {
 		return err
 	}
-	if *object = *marked; object.Annotations[acceptedAnnotation] == "" {
+	if *object = *marked; object.Annotations[v1alpha1.AnnotationAccepted] == "" {
 		return errMarkRemoved
 	}
 	return nil
@@ -130,14 +131,16 @@ func (c *Cluster) progress(object *v1alpha1.FailoverOrder) order.Result {
 // its status should say. A status is written only to the version of the order that it was made from, so
 // one which says that the order is unmarked cannot reach a marked order.
 func (a acceptance) result(object *v1alpha1.FailoverOrder) (_ order.Result, accepted bool) {
-	switch mark := object.Annotations[acceptedAnnotation]; {
+	switch mark := object.Annotations[v1alpha1.AnnotationAccepted]; {
 	case mark == "" && a.markError != nil:
-		return order.Result{Phase: order.Failed, Message: "nothing was done, as Baton cannot add the annotation " + acceptedAnnotation +
+		return order.Result{Phase: order.Failed, Message: "nothing was done, as Baton cannot add the annotation " + v1alpha1.AnnotationAccepted +
 			" to the order. Allow it to patch FailoverOrders, or give the order in another cluster. The cause: " + markCause(a.markError)}, false
+	case mark == "" && a.rehearsing != "":
+		return order.Result{Phase: order.Running, Message: a.rehearsing}, false
 	case mark == "":
 		return order.Result{}, false
 	case mark != string(object.UID):
-		return order.Result{Phase: order.Failed, Message: "this is a copy of an order that was carried out before; to repeat it, create it without the annotation " + acceptedAnnotation}, false
+		return order.Result{Phase: order.Failed, Message: "this is a copy of an order that was carried out before; to repeat it, create it without the annotation " + v1alpha1.AnnotationAccepted}, false
 	case a.refusal != nil:
 		return order.Result{Phase: order.Failed, Message: a.refusal.Error()}, false
 	default:
@@ -155,6 +158,7 @@ func markCause(err error) string {
 func request(object *v1alpha1.FailoverOrder) order.Request {
 	spec := object.Spec
 	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From), DryRun: spec.DryRun}
+	r.SkipRehearsal = spec.SkipRehearsal
 	if spec.Force != nil {
 		r.Term = uint64(spec.Force.Term) //nolint:gosec // The CRD refuses a negative term.
 		for _, name := range spec.Force.Voters {

@@ -26,7 +26,7 @@ func TestAnOrderActsOnlyIfItsMarkIsItsOwn(t *testing.T) {
 		"the mark is removed":         {tried: acceptance{markError: errMarkRemoved}, failure: "removes the annotation"},
 		"marking timed out":           {tried: acceptance{markError: context.DeadlineExceeded}, failure: "did not answer in time"},
 	} {
-		result, accepted := c.tried.result(&v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{UID: "uid", Annotations: map[string]string{acceptedAnnotation: c.mark}}})
+		result, accepted := c.tried.result(&v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{UID: "uid", Annotations: map[string]string{v1alpha1.AnnotationAccepted: c.mark}}})
 		if accepted != c.accepted || (result.Phase == order.Failed) != (c.failure != "") || !strings.Contains(result.Message, c.failure) {
 			t.Errorf("%s: got %+v, and accepted is %t", name, result, accepted)
 		}

@@ -28,6 +28,7 @@ func Spec(g *v1alpha1.FailoverGroup, f *v1alpha1.Fleet, self string) (handover.S
 		},
 	}
 	spec.Rules.Guard = (in.Guard == nil || *in.Guard) && !spec.NoFleet && !spec.Rules.Observe
+	spec.Rehearse = ptr.Deref(in.Rehearse, true) && !spec.Rules.Observe
 	if in.Failback != nil {
 		spec.FailbackAfter = in.Failback.After.Duration
 	}

@@ -21,13 +21,15 @@ const (
 	Healthy = "Healthy"
 	// FailoverReady means that the group could move now if it had to.
 	FailoverReady = "FailoverReady"
+	// StandbyReady means that every standby that answers has shown, in a rehearsal, that it could start the workloads.
+	StandbyReady = "StandbyReady"
 	// PolicyValid means that the policy exists and evaluates.
 	PolicyValid = "PolicyValid"
 	// SpecValid means that all of the spec could be used. A Fleet has it too.
 	SpecValid = "SpecValid"
 	// InSync means that the other clusters have the same spec and policy. A Fleet has it too.
 	InSync = "InSync"
-	// WorkloadsMatch means that every cluster has all of the active's workloads.
+	// WorkloadsMatch means that every cluster has all of the active's workloads, with the same images.
 	WorkloadsMatch = "WorkloadsMatch"
 	// Enforced means that this cluster can park and restore all of the group's workloads.
 	Enforced = "Enforced"
@@ -39,6 +41,9 @@ const (
 
 // ReasonStopped leaves Available True: the workloads are stopped on purpose, and none but schedules runs.
 const ReasonStopped = "StoppedOnPurpose"
+
+// ReasonImagesDiffer makes WorkloadsMatch False though no cluster lacks a workload.
+const ReasonImagesDiffer = "ImagesDiffer"
 
 // Reasons of the condition Guarded.
 const (
@@ -52,7 +57,10 @@ func (g Group) conditions() []condition {
 	conditions := []condition{g.available(), g.enforced(), trueUnless(SpecValid, "Invalid", g.SpecError)}
 	if !g.DNSOnly {
 		conditions = append(conditions, g.healthy(), g.failoverReady(), trueUnless(PolicyValid, "PolicyError", g.PolicyError),
-			trueUnless(InSync, "Differs", handover.ListFew(g.Differences)), trueUnless(WorkloadsMatch, "Missing", strings.Join(g.Missing, "; ")))
+			trueUnless(InSync, "Differs", handover.ListFew(g.Differences)), g.workloadsMatch())
+	}
+	if c, applies := g.standbyReady(); applies {
+		conditions = append(conditions, c)
 	}
 	if !g.DNSOnly && !g.Observe && g.WantsGuard {
 		conditions = append(conditions, g.guarded())
@@ -96,6 +104,13 @@ func (g Group) available() condition {
 		return condition{Available, true, ReasonStopped, "active in " + strings.Join(g.Active, ", ") + ", where its workloads are stopped on purpose"}
 	}
 	return condition{Available, true, "Running", "active in " + strings.Join(g.Active, ", ")}
+}
+
+func (g Group) workloadsMatch() condition {
+	if len(g.Missing) > 0 {
+		return condition{WorkloadsMatch, false, "Missing", strings.Join(g.Missing, "; ")}
+	}
+	return trueUnless(WorkloadsMatch, ReasonImagesDiffer, handover.ListFew(g.OtherImages))
 }
 
 func (g Group) healthy() condition {
@@ -186,6 +201,8 @@ func setConditions(list *[]metav1.Condition, generation int64, conditions []cond
 		status := metav1.ConditionFalse
 		if c.ok {
 			status = metav1.ConditionTrue
+		} else if c.reason == reasonUnproven {
+			status = metav1.ConditionUnknown
 		}
 		meta.SetStatusCondition(list, metav1.Condition{Type: c.kind, Status: status, Reason: c.reason, Message: cleanMessage(c.message), ObservedGeneration: generation})
 	}

@@ -91,6 +91,7 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	for _, c := range clusters {
 		cluster := v1alpha1.ClusterStatus{
 			Name: c.Name, Phase: string(c.Phase), Rank: toInt32(c.Rank), Reason: c.Reason, Unhealthy: c.Unhealthy, Unfit: c.Unfit, Silent: c.Silent, Report: clusterReport(c),
+			Rehearsal: rehearsal(c),
 		}
 		cluster.LeftRunning = c.LeftRunning[:min(len(c.LeftRunning), maxListed)]
 		for _, check := range c.Checks {
@@ -102,11 +103,17 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	return s
 }
 
-// Snapshot returns the object with a status that lists every cluster, and does not depend on the stored status.
+// Snapshot returns the object with a status that lists every cluster. From the stored status
+// it takes only what a follower cannot know: what its own cluster's rehearsals have shown.
 func (g Group) Snapshot(object v1alpha1.FailoverGroup) v1alpha1.FailoverGroup {
+	stored := object.Status.Clusters
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	if object.Status = g.render(&object, g.Clusters); !g.moved() {
 		object.Status.Since = nil // Only a stored status remembers it.
+	}
+	isSelf := func(c v1alpha1.ClusterStatus) bool { return c.Name == g.Self && c.Rehearsal != nil }
+	if i, j := slices.IndexFunc(object.Status.Clusters, isSelf), slices.IndexFunc(stored, isSelf); g.Follower && i >= 0 && j >= 0 {
+		object.Status.Clusters[i].Rehearsal, object.Status.Clusters[i].Unfit = stored[j].Rehearsal, stored[j].Unfit
 	}
 	return object
 }

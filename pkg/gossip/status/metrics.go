@@ -28,7 +28,7 @@ var (
 	seatsDesc     = newDesc("baton_group_seats", "How many clusters may be active.", "group")
 	runningDesc   = newDesc("baton_group_running", "1 if this cluster has DestroyBeforeCreate workloads that are not parked.", "group")
 	runnersDesc   = newDesc("baton_group_running_clusters", "How many of the clusters that this one hears have such workloads, itself included.", "group")
-	conditionDesc = newDesc("baton_group_condition", "1 if the group's condition is True in this cluster, and 0 if it is False.", "group", "condition", "reason")
+	conditionDesc = newDesc("baton_group_condition", "1 if the group's condition is True in this cluster, and otherwise 0.", "group", "condition", "reason")
 	skippedDesc   = newDesc("baton_group_skipped_slot_timestamp_seconds", "The latest cron slot that this cluster has skipped, or 0.", "group")
 	termDesc      = newDesc("baton_group_term", "The highest term won for the group.", "group")
 	movesDesc     = newDesc("baton_group_moves_total", "How often a cluster has taken one of the group's seats.", "group")
@@ -37,6 +37,7 @@ var (
 	attemptsDesc  = newDesc("baton_group_attempts_left", "How many more moves ill health may cause.", "group")
 	policyDesc    = newDesc("baton_group_policy_error", "1 if the group's policy is missing or fails.", "group")
 	unguardedDesc = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
+	brokenDesc    = newDesc("baton_group_standby_failure", "1 for each of the first workloads that a standby could not start, with the reason.", "group", "standby", "workload", "reason")
 	blockedDesc   = newDesc("baton_group_blocked", "1 for what blocks the group from moving, if anything does.", "group", "reason")
 )
 
@@ -111,6 +112,9 @@ func (s scrape) group(g Group) {
 	runners := 0
 	for _, c := range g.Clusters {
 		runners += boolToInt(!c.Silent && slices.ContainsFunc(c.Workloads, exclusive))
+		for _, f := range failures(c) {
+			s.gauge(brokenDesc, 1, g.Name, c.Name, f.Workload, f.Reason)
+		}
 	}
 	s.gauge(runnersDesc, runners, g.Name)
 	s.add(termDesc, prometheus.GaugeValue, float64(g.Term), g.Name)

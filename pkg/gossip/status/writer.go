@@ -96,9 +96,10 @@ func (w Writer) transitions(object client.Object, before, after []metav1.Conditi
 	for _, c := range after {
 		ok := c.Status == metav1.ConditionTrue
 		switch i := slices.IndexFunc(before, func(old metav1.Condition) bool { return old.Type == c.Type }); {
+		case c.Status == metav1.ConditionUnknown:
 		case !ok && (i < 0 || before[i].Reason != c.Reason):
 			w.event(object, false, c.Reason, c.Message)
-		case ok && i >= 0 && before[i].Status != c.Status:
+		case ok && i >= 0 && before[i].Status == metav1.ConditionFalse:
 			w.event(object, true, c.Type, c.Type+" is True")
 		}
 	}
