@@ -61,6 +61,7 @@ test-e2e: build e2e-tools ## Run the end-to-end tests, which keep real time and 
 node-tools: tools image
 	@go run ./test/tools/install -node
 	go build -ldflags '-s -w' -o bin/nodes/ ./test/nodes/cmd/...
+	GOARCH=s390x go build -ldflags '-s -w' -o bin/nodes/foreign ./test/nodes/cmd/pause
 	go -C test/tools/certmanager build -ldflags '-s -w' -o ../../../bin/nodes/ .
 	install -D -m 644 -t bin/nodes/crds "$$(go -C test/tools/certmanager list -m -f '{{.Dir}}' github.com/cert-manager/cert-manager)"/deploy/crds/cert-manager.io_*
 

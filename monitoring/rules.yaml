@@ -78,7 +78,7 @@ spec:
             description: "Run: kubectl baton explain {{ $labels.group }}"
 
         - alert: BatonStandbyBroken
-          expr: max by (fleet, group, standby, workload, reason) (baton_group_standby_failure)
+          expr: max by (fleet, group, standby, workload, reason) (baton_group_standby_failure) > 0
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.standby }} could not start {{ or $labels.workload $labels.group }}: {{ $labels.reason }}."

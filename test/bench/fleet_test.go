@@ -122,8 +122,12 @@ func namespaceYAML(name string) string {
 }
 
 // addGroups returns once eu runs them. Each of spec is a field of their specs.
+// Unless that has rehearse, they are not rehearsed, as a standby's first rehearsals would run into whatever is measured.
 func (s fleet) addGroups(groups []string, spec ...string) {
 	s.b.Helper()
+	if !slices.Contains(spec, rehearse) {
+		spec = append(slices.Clip(spec), "rehearse: false")
+	}
 	var text strings.Builder
 	for _, name := range groups {
 		fmt.Fprintf(&text, "%s---\n{apiVersion: baton.dev/v1alpha1, kind: FailoverGroup, metadata: {name: %s}, spec: {namespaces: [%[2]s], %s}}\n",

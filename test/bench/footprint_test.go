@@ -24,11 +24,12 @@ func BenchmarkFootprint(b *testing.B) {
 	const unmanaged = 20 * thousand
 	s := newFleet(b)
 	groups := numbered("team", 100)
-	s.addGroups(groups)
+	s.addGroups(groups, rehearse)
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)
 
-	time.Sleep(restTime / 3) // The first rehearsals finish.
+	s.awaitRehearsed(groups...)
+	time.Sleep(restTime / 3) // The last status and events are written.
 
 	cpu, writes := s.usage(s.cpuSeconds), s.writes()
 	if writes < thousand {

@@ -48,7 +48,6 @@ subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]
 // TestLifeCycle follows docs/install.md, docs/operations.md and docs/uninstall.md. The
 // members' Fleet and CAs are what the plugin wrote; the sandbox stands in for cert-manager and the kubelet.
 func TestLifeCycle(t *testing.T) {
-	// A standby's canary would count as a second copy.
 	const group, unguarded = "payments", "guard: false"
 	f := newFleet(t, sandbox.Options{Clusters: []string{"eu", "us"}, Witnesses: []string{"tiebreak"}, Replicas: 1, NoFleet: true})
 	eu, us, witness := f.Cluster("eu"), f.Cluster("us"), f.Witness("tiebreak")

@@ -20,6 +20,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/workload"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 )
@@ -151,10 +152,11 @@ func mayRun(p *corev1.Pod) bool {
 	return p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed && len(p.Spec.SchedulingGates) == 0
 }
 
+// allPods leaves out rehearsal pods.
 func (s *fixture) allPods() []corev1.Pod {
 	s.Helper()
-	var list corev1.PodList
-	s.must(plane.Client.List(s.Context(), &list, client.InNamespace(s.name)))
+	list, err := plane.Clientset.CoreV1().Pods(s.name).List(s.Context(), metav1.ListOptions{LabelSelector: "!" + workload.LabelRehearsal})
+	s.must(err)
 	return list.Items
 }
 

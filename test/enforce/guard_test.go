@@ -29,18 +29,14 @@ func replicaPod(name string) string {
 
 const confined = "securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"
 
-// guard turns the guard on, and waits for the namespace's canaries.
+// guard turns the guard on.
 func (s *fixture) guard() {
 	s.Helper()
 	s.verdict.Rules.Guard = true
 	s.publish()
-	s.wait("the canaries", func() bool {
-		out, _ := s.try("", "get", "configmap", "baton-canaries", "-n", controlplane.Namespace, "-oyaml")
-		return strings.Contains(out, s.name+".user") && strings.Contains(out, s.name+".root") && len(s.podsOf("")) == 0
-	})
 }
 
-// podsOf returns the pods with an app label, or with "" the canaries.
+// podsOf returns the pods with an app label.
 func (s *fixture) podsOf(app string) []corev1.Pod {
 	return slices.DeleteFunc(s.pods(), func(p corev1.Pod) bool { return p.Labels["app"] != app || p.DeletionTimestamp != nil })
 }
@@ -157,14 +153,19 @@ func TestAGuardFitsItsNamespacesLimitRange(t *testing.T) {
 	}
 }
 
-func TestANamespaceThatRefusesGuardsIsReportedAndGetsNoUnguardedPod(t *testing.T) {
+// refuseOtherImages has a policy refuse the guard's image.
+func (s *fixture) refuseOtherImages() (allow func()) {
+	s.Helper()
+	return s.forbid("only-our-images", `apiGroups: [''], operations: [CREATE], resources: [pods]`,
+		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
+}
+
+func TestANamespaceThatRefusesGuardsGetsNoUnguardedPod(t *testing.T) {
 	t.Parallel()
 	s := newFixture(t, contract.Run)
-	allow := s.forbid("only-our-images", `apiGroups: [''], operations: [CREATE], resources: [pods]`,
-		"(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image == 'app')", "run", "probe", "--image=other")
+	allow := s.refuseOtherImages()
 	s.guard()
 	s.apply(deployment("app", 1))
-	s.waitGuards(0, 0, "test pod was refused", "only-our-images")
 	s.wait("the refusal", func() bool {
 		return strings.Contains(s.field("Deployment/app", "status conditions"), "only-our-images")
 	})

@@ -55,7 +55,7 @@ func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	all := []manifest{deployment("first", 2), deployment("second", 2)}
 	makeReady := func(pods int) {
 		s.waitPods(pods)
-		s.kubectl("", "annotate", "pods", "--selector=app", "--overwrite", controlplane.AnnotationReady+"=true") // A finished canary may go at any moment.
+		s.kubectl("", "annotate", "pods", "--selector=app", "--overwrite", controlplane.AnnotationReady+"=true") // A rehearsal pod may go at any moment.
 	}
 	for i := range all {
 		all[i].podAnnotations = controlplane.AnnotationReady + `: "false"`
@@ -76,4 +76,17 @@ func TestAReplacementThatIsNotReadyEndsTheRollAndMovesNothing(t *testing.T) {
 	s.kubectl("", "delete", "deployment", "clock", "--cascade=foreground")
 	makeReady(4)
 	s.waitGuards(2, 2)
+}
+
+func TestNoPodIsReplacedUntilARehearsalShowsThatAGuardedOneWouldStart(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t, contract.Run)
+	s.guard()
+	s.apply(deployment("web", 2).labelled(unlabelled))
+	s.waitPods(2)
+	allow := s.refuseOtherImages()
+	s.apply(deployment("web", 2))
+	s.waitGuards(2, 0, s.key("Deployment/web")+" are not replaced", "only-our-images")
+	allow()
+	s.waitGuards(0, 0)
 }

@@ -22,6 +22,8 @@ const (
 	TiniImage = "registry.example.com/ledger:tini"
 	// StopSignalImage is LedgerImage with SIGUSR1 as its STOPSIGNAL.
 	StopSignalImage = "registry.example.com/ledger:stopsignal"
+	// ForeignImage has only a program for another architecture than the node's.
+	ForeignImage = "registry.example.com/ledger:foreign"
 )
 
 const tini = "/usr/bin/tini-static"
@@ -47,6 +49,7 @@ func (f *Fleet) images() []image {
 		{"registry.example.com/certmanager:dev", []string{built("certmanager")}, imageConfig{User: user, Entrypoint: []string{"/certmanager"}}},
 		{LedgerImage, []string{built("ledger")}, imageConfig{User: user, Entrypoint: []string{"/ledger"}}},
 		{StopSignalImage, []string{built("ledger")}, imageConfig{User: user, Entrypoint: []string{"/ledger"}, StopSignal: "SIGUSR1"}},
+		{ForeignImage, []string{built("foreign")}, imageConfig{User: user, Entrypoint: []string{"/foreign"}}},
 		{TiniImage, []string{built("ledger"), tini}, imageConfig{User: "4242", Entrypoint: []string{"/tini-static", "--", "/ledger"}}},
 	}
 }

@@ -59,6 +59,7 @@ func TestNodes(t *testing.T) {
 		steps func(*scenario)
 	}{
 		{"switch", plannedSwitch},
+		{"rehearsal", rehearsal},
 		{"partition", partition},
 		{"upgrade-and-new-cas", upgrade},
 		{"no-api-server", partitionWithoutAPIServer},

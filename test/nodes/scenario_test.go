@@ -89,10 +89,11 @@ func (s *scenario) create(objects ...client.Object) {
 }
 
 // group returns a group with a short ttl, which prefers the clusters in that order.
+// It is not rehearsed, as three nodes share the machine, and starting more pods would delay what the scenarios time.
 func group(name string, clusters ...*nodes.Cluster) *v1alpha1.FailoverGroup {
 	g := &v1alpha1.FailoverGroup{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       v1alpha1.FailoverGroupSpec{Namespaces: []string{restricted, plain}, TTL: &metav1.Duration{Duration: shortTTL}},
+		Spec:       v1alpha1.FailoverGroupSpec{Namespaces: []string{restricted, plain}, TTL: &metav1.Duration{Duration: shortTTL}, Rehearse: new(false)},
 	}
 	for _, c := range clusters {
 		g.Spec.Clusters = append(g.Spec.Clusters, v1alpha1.MemberName(c.Name))
@@ -134,7 +135,6 @@ func (s *scenario) deploy(apps ...app) {
 	}
 	for _, a := range apps {
 		s.awaitGroup(a.group, 0)
-		s.awaitCanaries(a.Namespace, s.Clusters()...)
 	}
 	for _, a := range apps {
 		s.create(a.Deployment)
@@ -149,14 +149,6 @@ func (s *scenario) deploy(apps ...app) {
 		if guarded := s.Ledger.Runs(a.Name)[0].First.Token.Term != ""; guarded == a.optedOut() {
 			s.Fatalf("%s has a guard: %t", a.Name, guarded)
 		}
-	}
-}
-
-// awaitCanaries waits until both forms of the guard have been tried in a namespace.
-func (s *scenario) awaitCanaries(namespace string, clusters ...*nodes.Cluster) {
-	s.Helper()
-	for _, c := range clusters {
-		s.awaitOutput(c, "get -n baton-system configmap baton-canaries -o yaml", " "+namespace+".user", " "+namespace+".root")
 	}
 }
 

@@ -37,7 +37,7 @@ var (
 	attemptsDesc  = newDesc("baton_group_attempts_left", "How many more moves ill health may cause.", "group")
 	policyDesc    = newDesc("baton_group_policy_error", "1 if the group's policy is missing or fails.", "group")
 	unguardedDesc = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
-	brokenDesc    = newDesc("baton_group_standby_failure", "1 for each of the first workloads that a standby could not start, with the reason.", "group", "standby", "workload", "reason")
+	brokenDesc    = newDesc("baton_group_standby_failure", "1 for each of the first workloads that a standby could not start, with the reason. 0 if there is none.", "group", "standby", "workload", "reason")
 	blockedDesc   = newDesc("baton_group_blocked", "1 for what blocks the group from moving, if anything does.", "group", "reason")
 )
 
@@ -109,12 +109,16 @@ func (s scrape) group(g Group) {
 	if g.DNSOnly {
 		return
 	}
-	runners := 0
+	runners, broken := 0, 0
 	for _, c := range g.Clusters {
 		runners += boolToInt(!c.Silent && slices.ContainsFunc(c.Workloads, exclusive))
 		for _, f := range failures(c) {
+			broken++
 			s.gauge(brokenDesc, 1, g.Name, c.Name, f.Workload, f.Reason)
 		}
+	}
+	if broken == 0 {
+		s.gauge(brokenDesc, 0, g.Name, "", "", "")
 	}
 	s.gauge(runnersDesc, runners, g.Name)
 	s.add(termDesc, prometheus.GaugeValue, float64(g.Term), g.Name)

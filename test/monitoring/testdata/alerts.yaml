@@ -17,6 +17,19 @@ tests:
           - exp_labels: {severity: critical, member: us, group: down}
             exp_annotations: {summary: No cluster is active for down., description: "Seen from us. Run: kubectl baton status down"}
 
+  - name: a broken standby, once whichever clusters report it
+    interval: 1m
+    input_series:
+      - {series: 'baton_group_standby_failure{member="eu", group="broken", standby="us", workload="Deployment/shop/web", reason="ErrImagePull"}', values: 1x2}
+      - {series: 'baton_group_standby_failure{member="us", group="broken", standby="us", workload="Deployment/shop/web", reason="ErrImagePull"}', values: 1x2}
+      - {series: 'baton_group_standby_failure{member="eu", group="well"}', values: 0x2}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: BatonStandbyBroken
+        exp_alerts:
+          - exp_labels: {severity: warning, group: broken, standby: us, workload: Deployment/shop/web, reason: ErrImagePull}
+            exp_annotations: {summary: "us could not start Deployment/shop/web: ErrImagePull.", description: "Run: kubectl baton status broken"}
+
   - name: two actives, by gossip or across a partition
     interval: 1m
     input_series:
