@@ -32,9 +32,14 @@ func (l *local) reported() bool { return l.report.Group != "" }
 // like a failed check, members of every release avoid the cluster, and keep it as a last resort.
 func (l *local) setHealth(checked *placement.Health) {
 	l.checked, l.health = checked, checked
-	if checked != nil && l.report.CannotStart+l.startupFailure != "" {
+	if checked != nil && l.report.CannotStart != "" {
 		h := *checked
-		h.Unfit, h.Unhealthy = appendName(slices.Clip(h.Unfit), l.report.CannotStart), appendName(slices.Clip(h.Unhealthy), l.startupFailure)
+		h.Unfit = append(slices.Clip(h.Unfit), l.report.CannotStart)
+		l.health = &h
+	}
+	if checked != nil && l.startupFailure != "" {
+		h := *l.health
+		h.Unhealthy = append(slices.Clip(h.Unhealthy), l.startupFailure)
 		l.health = &h
 	}
 }

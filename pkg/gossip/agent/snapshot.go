@@ -1,6 +1,10 @@
 package agent
 
 import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
 )
@@ -9,7 +13,11 @@ import (
 // this replica would give them now. It reads only memory.
 func (c *Cluster) Snapshot() (*v1alpha1.Fleet, []v1alpha1.FailoverGroup) {
 	var groups []v1alpha1.FailoverGroup
-	c.eachGroup(func(object *v1alpha1.FailoverGroup, g status.Group) { groups = append(groups, g.Snapshot(*object)) })
+	c.eachGroup(func(object *v1alpha1.FailoverGroup, g status.Group) {
+		var stored v1alpha1.FailoverGroup
+		_ = c.cache.Get(context.Background(), client.ObjectKeyFromObject(object), &stored) // A group that was just deleted has no status.
+		groups = append(groups, g.Snapshot(*object, stored.Status.Clusters))
+	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.fleetSnapshot(), groups

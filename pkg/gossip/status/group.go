@@ -105,8 +105,7 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 
 // Snapshot returns the object with a status that lists every cluster. From the stored status
 // it takes only what a follower cannot know: what its own cluster's rehearsals have shown.
-func (g Group) Snapshot(object v1alpha1.FailoverGroup) v1alpha1.FailoverGroup {
-	stored := object.Status.Clusters
+func (g Group) Snapshot(object v1alpha1.FailoverGroup, stored []v1alpha1.ClusterStatus) v1alpha1.FailoverGroup {
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	if object.Status = g.render(&object, g.Clusters); !g.moved() {
 		object.Status.Since = nil // Only a stored status remembers it.
@@ -129,7 +128,7 @@ func (g Group) FromGossip() v1alpha1.FailoverGroup {
 	if g.Observe {
 		object.Spec.Mode = v1alpha1.ModeObserve
 	}
-	object = g.Snapshot(object)
+	object = g.Snapshot(object, nil)
 	setConditions(&object.Status.Conditions, 0, []condition{g.available(), g.healthy()})
 	return object
 }

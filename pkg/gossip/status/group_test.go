@@ -28,7 +28,7 @@ func TestAStatusOf256ClustersListsThoseThatMatter(t *testing.T) {
 	if data, err := json.Marshal(s); err != nil || len(s.Clusters) != maxClusters || len(data) > 16<<10 {
 		t.Errorf("it lists %d clusters in %d bytes: %v", len(s.Clusters), len(data), err)
 	}
-	if page := g.Snapshot(v1alpha1.FailoverGroup{}); len(page.Status.Clusters) != 256 {
+	if page := g.Snapshot(v1alpha1.FailoverGroup{}, nil); len(page.Status.Clusters) != 256 {
 		t.Errorf("the page gets %d clusters", len(page.Status.Clusters))
 	}
 }
