@@ -41,7 +41,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]
-    verbs: [get]
+    verbs: [list]
   # Noticing that Baton is being removed.
   - apiGroups: [""]
     resources: [namespaces]

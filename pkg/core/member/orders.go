@@ -52,7 +52,7 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 			return err
 		}
 	}
-	if err := m.checkRehearsals(r, d); err != nil {
+	if err := m.checkRehearsals(r); err != nil {
 		return err
 	}
 	if r.DryRun {

@@ -66,3 +66,16 @@ func TestOrdersNeedASettledLeaderAndMembersOfTheFleet(t *testing.T) {
 		t.Error("a follower accepted an order")
 	}
 }
+
+func TestAnOrderThatWaitedUnderAnotherLeaderGivesWayToALaterOne(t *testing.T) {
+	for given, refused := range map[time.Time]bool{wall.Add(-time.Minute): true, wall.Add(time.Minute): false, {}: false} {
+		r, drain := newLeader(t), order.Request{ID: "drain", Action: order.Drain, Cluster: "ap", WaitingSince: given}
+		if err := r.Order(wall, order.Request{ID: "resume", Action: order.Resume, Cluster: "ap"}); err != nil {
+			t.Fatal(err)
+		}
+		waiting := r.Rehearse(r.now, drain)
+		if err := r.Order(wall, drain); waiting != "" || (err != nil) != refused {
+			t.Errorf("a drain that has waited since %v waits for %q, and gives %v", given, waiting, err)
+		}
+	}
+}

@@ -31,12 +31,17 @@ func (m *Replica) Rehearse(now clock.Time, r order.Request) (waiting string) {
 	maps.DeleteFunc(m.rehearsing, func(_ string, w rehearsalWait) bool { return now.Sub(w.since) > 10*handover.RehearsalTimeout })
 	wait, begun := m.rehearsing[r.ID]
 	if !begun {
-		latest, _ := m.directives.Latest(order.Directive{Action: r.Action, Group: r.Group, Cluster: r.Cluster})
-		wait = rehearsalWait{now, latest.ID}
+		wait.since = now
+		if latest := m.latestFor(r); r.WaitingSince.IsZero() || latest.At.Before(r.WaitingSince) { // An earlier leader may have accepted a later order.
+			wait.latest = latest.ID
+		}
 		if m.rehearsing == nil {
 			m.rehearsing = map[string]rehearsalWait{}
 		}
 		m.rehearsing[r.ID] = wait
+	}
+	if m.overtaken(r) {
+		return ""
 	}
 	var awaited []string
 	for _, g := range groups {
@@ -65,13 +70,23 @@ func (m *Replica) movedBy(r order.Request) (groups []*group, target string) {
 	return groups, ""
 }
 
-// checkRehearsals refuses an order that a later one has overtaken while it waited, and a drain that some group could not follow.
-func (m *Replica) checkRehearsals(r order.Request, d order.Directive) error {
-	if wait, waited := m.rehearsing[r.ID]; waited && !r.DryRun {
-		latest, _ := m.directives.Latest(d)
-		if other, alsoWaited := m.rehearsing[latest.ID]; latest.ID != wait.latest && (!alsoWaited || other.since > wait.since) {
-			return errors.New(overridden(latest).Message)
-		}
+func (m *Replica) latestFor(r order.Request) order.Directive {
+	latest, _ := m.directives.Latest(order.Directive{Action: r.Action, Group: r.Group, Cluster: r.Cluster})
+	return latest
+}
+
+// overtaken reports whether a later order on the same subject was accepted while this one waited.
+func (m *Replica) overtaken(r order.Request) bool {
+	wait, waited := m.rehearsing[r.ID]
+	latest := m.latestFor(r)
+	other, alsoWaited := m.rehearsing[latest.ID]
+	return waited && !r.DryRun && latest.ID != wait.latest && (!alsoWaited || other.since > wait.since)
+}
+
+// checkRehearsals refuses an order that was overtaken, and a drain that some group could not follow.
+func (m *Replica) checkRehearsals(r order.Request) error {
+	if m.overtaken(r) {
+		return errors.New(overridden(m.latestFor(r)).Message)
 	}
 	if r.Action != order.Drain || r.SkipRehearsal {
 		return nil

@@ -52,6 +52,8 @@ type Request struct {
 	DryRun bool
 	// SkipRehearsal lets a Switch or a Drain move groups to a cluster whatever its rehearsal has shown.
 	SkipRehearsal bool
+	// WaitingSince is when the order was given, if it has been reported as waiting for a rehearsal.
+	WaitingSince time.Time
 	// Term and Voters are Force's.
 	Term   uint64
 	Voters []string

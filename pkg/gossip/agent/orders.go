@@ -159,6 +159,9 @@ func request(object *v1alpha1.FailoverOrder) order.Request {
 	spec := object.Spec
 	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From), DryRun: spec.DryRun}
 	r.SkipRehearsal = spec.SkipRehearsal
+	if object.Status.Phase == v1alpha1.OrderRunning {
+		r.WaitingSince = object.CreationTimestamp.Add(time.Second) // The timestamp is rounded down.
+	}
 	if spec.Force != nil {
 		r.Term = uint64(spec.Force.Term) //nolint:gosec // The CRD refuses a negative term.
 		for _, name := range spec.Force.Voters {

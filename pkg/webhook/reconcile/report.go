@@ -51,7 +51,7 @@ func (p *pass) report() contract.Report {
 		}
 		if p.desired.Action(m.Object) == contract.Run && !v.Rules.Observe {
 			w.Cause = p.cause(m, w, diagnoses)
-			w.Stuck = !w.Ready && preflight.WillNotMend(w.Cause)
+			w.Stuck = !w.Ready && !w.Partial && !m.Settings.NoRehearsal && preflight.WillNotMend(w.Cause)
 		}
 		if !m.Kind.RunsToCompletion {
 			r.Templates += m.Summary.Digest

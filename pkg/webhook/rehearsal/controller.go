@@ -42,6 +42,9 @@ const (
 	maxUnknownRetry = 10 * time.Minute
 )
 
+// interruptions are the reasons for a doubt that shows nothing new, and so does not end a failure.
+var interruptions = []string{"CannotRead", "DryRunFailed", "PodDeleted"}
+
 // Verdicts gives the desired state of each group.
 type Verdicts interface {
 	Groups() []string
@@ -103,7 +106,7 @@ type record struct {
 	tried  subject
 	began  time.Time
 	next   time.Time
-	// misses counts the rehearsals in a row that did not pass.
+	// misses counts the rehearsals in a row that did not pass, and had one outcome.
 	misses int
 }
 
@@ -277,6 +280,12 @@ func (c *Controller) finish(ctx context.Context, r *record, tried subject, began
 	r.cancel = nil
 	if c.running--; cancelled {
 		return
+	}
+	if r.result.Outcome == contract.Failed && r.tried == tried && slices.Contains(interruptions, res.Reason) {
+		res = r.result
+	}
+	if r.result.Outcome != "" && r.result.Outcome != res.Outcome {
+		r.misses = 0
 	}
 	r.misses++
 	switch backoff := firstRetry << min(r.misses, 10); res.Outcome {

@@ -55,7 +55,7 @@ func (r *run) tryPod(ctx context.Context, node string) contract.Finding {
 	if err != nil {
 		return preflight.Doubt("PodRefused", "its own pods would be admitted, but the rehearsal pod was not: %s", preflight.RefusalText(err))
 	}
-	f := r.await(ctx, admitted)
+	f := preflight.Excuse(r.await(ctx, admitted), r.pod)
 	f.Message = podNames.ReplaceAllString(f.Message, preflight.PodName)
 	return f
 }

@@ -47,7 +47,7 @@ type run struct {
 	// lastNode is where the last rehearsal failed. It is tried again, so that a finding does not come and go with the choice of node.
 	lastNode string
 
-	// inspect sets the rest. pod is the workload's, before admission, and nodes are those that it fits.
+	// inspect sets the rest. pod is the workload's, as Baton's webhook would get it, and nodes are those that it fits.
 	sidecar inject.SidecarConfig
 	pod     *corev1.Pod
 	nodes   []*corev1.Node
@@ -87,13 +87,17 @@ func (r *run) inspect(ctx context.Context) contract.Finding {
 	}
 	r.pod = preflight.PodOf(m.Ref.Namespace, template, set.Spec.VolumeClaimTemplates)
 	r.pod.OwnerReferences = r.cfg.Owners()
+	admitted, err := r.cfg.Writer.CreatePod(ctx, r.pod, metav1.DryRunAll)
+	if err == nil {
+		preflight.Adopt(r.pod, admitted)
+	}
 	pod := r.pod.DeepCopy()
 	quota.ApplyDefaults(&pod.Spec, r.sidecar.Limits)
 	plan := inject.NewPlan(pod)
 	if r.guarded = r.subject.guarded && plan.Obstacle == "" && !guard.OptsOut(pod.Annotations[workload.AnnotationGuard]); r.guarded {
 		plan.Apply(pod, m.Group, r.sidecar)
+		admitted, err = r.cfg.Writer.CreatePod(ctx, pod, metav1.DryRunAll)
 	}
-	admitted, err := r.cfg.Writer.CreatePod(ctx, pod, metav1.DryRunAll)
 	if err == nil {
 		pod = admitted // It has the defaults, the priority and the sidecars that the real pods would.
 	}
@@ -102,7 +106,7 @@ func (r *run) inspect(ctx context.Context) contract.Finding {
 		podLabels = map[string]string{}
 	}
 	maps.Copy(podLabels, pod.Labels)
-	return preflight.Worst(preflight.DryRun(err), r.checkClaims(ctx, preflight.ClaimsOf(template, set, m.Pods())), r.checkNodes(ctx, pod), r.checkNetwork(ctx, podLabels))
+	return preflight.Worst(preflight.DryRun(err, len(m.LivePods) > 0), r.checkClaims(ctx, preflight.ClaimsOf(template, set, m.Pods())), r.checkNodes(ctx, pod), r.checkNetwork(ctx, podLabels))
 }
 
 // readWorkload returns the whole pod template, which the cache does not keep. set is zero unless the workload is a StatefulSet.

@@ -63,8 +63,10 @@ func once[T any](ctx context.Context, read func(context.Context) (T, error)) fun
 
 // hasNodeAutoscaler looks for the status of Kubernetes' cluster autoscaler, and for Karpenter's resource.
 func hasNodeAutoscaler(ctx context.Context, client *kube.Client) (bool, error) {
-	_, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "cluster-autoscaler-status", metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	options := fromCache
+	options.FieldSelector = "metadata.name=cluster-autoscaler-status"
+	statuses, err := client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, options)
+	if err == nil && len(statuses.Items) == 0 {
 		_, err = client.Metadata.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).Get(ctx, "nodepools.karpenter.sh", metav1.GetOptions{})
 	}
 	if apierrors.IsNotFound(err) {

@@ -47,16 +47,13 @@ func Rehearsal(original *corev1.Pod, config SidecarConfig, guarded bool) *corev1
 			RuntimeClassName: from.RuntimeClassName, Tolerations: from.Tolerations, HostNetwork: from.HostNetwork, HostUsers: from.HostUsers,
 		},
 	}
-	spec, emptied := &pod.Spec, map[string]bool{}
-	for _, v := range from.Volumes {
-		source, kept := harmlessVolume(v.VolumeSource)
-		spec.Volumes, emptied[v.Name] = append(spec.Volumes, corev1.Volume{Name: v.Name, VolumeSource: source}), !kept
-	}
+	spec := &pod.Spec
+	spec.Volumes = harmlessVolumes(from.Volumes)
 	smallest := corev1.ResourceRequirements{Requests: resourceList("10m", "16Mi"), Limits: resourceList("100m", "48Mi")}
 	smallest = resources(&corev1.PodSpec{Containers: []corev1.Container{{Resources: smallest}}}, config.Limits)
 	// The init containers run beside the others, so that one attempt shows the faults of all.
 	for _, c := range containers(from) {
-		spec.Containers = append(spec.Containers, rehearsalContainer(c, emptied, smallest))
+		spec.Containers = append(spec.Containers, rehearsalContainer(c, spec.Volumes, smallest))
 		if profile := original.Annotations[appArmorAnnotation+c.Name]; profile != "" {
 			pod.Annotations[appArmorAnnotation+c.Name] = profile
 		}
@@ -76,19 +73,21 @@ func Rehearsal(original *corev1.Pod, config SidecarConfig, guarded bool) *corev1
 	return pod
 }
 
-// harmlessVolume keeps what the kubelet copies from the API server, but for tokens. Any other volume
-// becomes an empty one: mounting a claim may provision it or change its files' owner, even read-only.
-func harmlessVolume(v corev1.VolumeSource) (_ corev1.VolumeSource, kept bool) {
-	if v.Projected != nil {
-		v.Projected.Sources = slices.DeleteFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool { return s.Secret == nil && s.ConfigMap == nil })
+// harmlessVolumes keeps what the kubelet copies from the API server, but for tokens.
+// Mounting a claim may provision it or change its files' owner, even read-only.
+func harmlessVolumes(all []corev1.Volume) (kept []corev1.Volume) {
+	for _, v := range all {
+		if v.Projected != nil {
+			v.Projected.Sources = slices.DeleteFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool { return s.Secret == nil && s.ConfigMap == nil })
+		}
+		if v.Secret != nil || v.ConfigMap != nil || v.Image != nil || v.Projected != nil && len(v.Projected.Sources) > 0 {
+			kept = append(kept, v)
+		}
 	}
-	if v.Secret != nil || v.ConfigMap != nil || v.Image != nil || v.Projected != nil && len(v.Projected.Sources) > 0 {
-		return v, true
-	}
-	return corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}, false
+	return kept
 }
 
-func rehearsalContainer(c *corev1.Container, emptied map[string]bool, resources corev1.ResourceRequirements) corev1.Container {
+func rehearsalContainer(c *corev1.Container, volumes []corev1.Volume, resources corev1.ResourceRequirements) corev1.Container {
 	r := corev1.Container{
 		Name: c.Name, Image: c.Image, ImagePullPolicy: c.ImagePullPolicy, WorkingDir: c.WorkingDir, SecurityContext: c.SecurityContext, EnvFrom: c.EnvFrom,
 		Command: []string{guard.InstalledProgram, guard.RehearseCommand}, Resources: resources, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
@@ -99,11 +98,9 @@ func rehearsalContainer(c *corev1.Container, emptied map[string]bool, resources 
 	// A variable that is read from a file needs the user's init container to have written it.
 	r.Env = slices.DeleteFunc(c.Env, func(e corev1.EnvVar) bool { return e.ValueFrom != nil && e.ValueFrom.FileKeyRef != nil })
 	for _, m := range c.VolumeMounts {
-		mount := corev1.VolumeMount{Name: m.Name, MountPath: m.MountPath, ReadOnly: m.ReadOnly && !emptied[m.Name]}
-		if !emptied[m.Name] {
-			mount.SubPath = m.SubPath
+		if slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == m.Name }) {
+			r.VolumeMounts = append(r.VolumeMounts, corev1.VolumeMount{Name: m.Name, MountPath: m.MountPath, ReadOnly: m.ReadOnly, SubPath: m.SubPath})
 		}
-		r.VolumeMounts = append(r.VolumeMounts, mount)
 	}
 	return r
 }

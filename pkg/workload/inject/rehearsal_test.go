@@ -35,7 +35,7 @@ spec:
       envFrom: [{configMapRef: {name: needed-8}}]
       ports: [{name: harmful, containerPort: 80, hostPort: 80}]
       resources: {limits: {example.com/harmful: 1}}
-      volumeMounts: [{name: a, mountPath: /a, subPath: needed-9}, {name: c, mountPath: /c, subPath: harmful}]
+      volumeMounts: [{name: a, mountPath: /a, subPath: needed-9}, {name: c, mountPath: /harmful}]
       volumeDevices: [{name: f, devicePath: /harmful}]
       livenessProbe: {exec: {command: [harmful]}}
       lifecycle: {postStart: {exec: {command: [harmful]}}}

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,4 +109,15 @@ func MissingPullSecret(secrets []corev1.LocalObjectReference, events []corev1.Ev
 		}
 	}
 	return ""
+}
+
+var missingSecret = regexp.MustCompile(`secret "[^"]+" not found`)
+
+// Excuse turns a missing Secret into a doubt if the Secrets Store CSI driver may create it once a real pod mounts its volume.
+func Excuse(f contract.Finding, original *corev1.Pod) contract.Finding {
+	synced := func(v corev1.Volume) bool { return v.CSI != nil && v.CSI.Driver == "secrets-store.csi.k8s.io" }
+	if f.Outcome == contract.Failed && missingSecret.MatchString(f.Message) && slices.ContainsFunc(original.Spec.Volumes, synced) {
+		return Doubt(f.Reason, "%s; the Secrets Store CSI driver may create it for the real pods", f.Message)
+	}
+	return f
 }

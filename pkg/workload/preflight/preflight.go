@@ -64,12 +64,14 @@ var (
 // RefusalText returns the API server's reason for refusing a pod, without the pod's name.
 func RefusalText(err error) string { return refusalPrefix.ReplaceAllString(err.Error(), "") }
 
-// DryRun judges the error of a dry run that creates a PodOf. Quota is the last admission
-// check, and is judged apart for the whole count, so a full one means that the rest has passed.
-func DryRun(err error) contract.Finding {
-	switch {
-	case err == nil, apierrors.IsAlreadyExists(err), strings.Contains(err.Error(), "exceeded quota"):
+// DryRun judges the error of a dry run that creates a PodOf. Quota is the last admission check, and is judged
+// apart for the whole count, so a full one means that the rest has passed. It is expected only if the workload runs.
+func DryRun(err error, runs bool) contract.Finding {
+	switch full := err != nil && strings.Contains(err.Error(), "exceeded quota"); {
+	case err == nil, apierrors.IsAlreadyExists(err), full && runs:
 		return contract.Finding{}
+	case full: // The cause may be a webhook's sidecar, which the sums leave out, or only the other rehearsal pods.
+		return Doubt("FailedCreate", "%s", RefusalText(err))
 	case (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !inconclusive.MatchString(err.Error()):
 		return Failure("FailedCreate", "%s", RefusalText(err))
 	}
@@ -78,10 +80,25 @@ func DryRun(err error) contract.Finding {
 
 var (
 	lasting = regexp.MustCompile(`^(ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|CreateContainerConfigError):|` +
-		`^FailedCreate: .*(is forbidden|is invalid|denied)|^(FailedMount|Unschedulable): .*(not found|non-existent)`)
+		`^FailedCreate: .*(is forbidden|is invalid|denied)|^(FailedMount|Unschedulable): .*(" not found|non-existent)`)
 	// passing matches the causes that a busy registry, a slow kubelet or Baton's own guard gives for a while.
 	passing = regexp.MustCompile(`QPS exceeded|[tT]oo ?[mM]any ?[rR]equests|Bad Gateway|Service Unavailable|Gateway Time|timed out|timeout|in time|baton-guard|may not run in this cluster`)
 )
 
 // WillNotMend reports whether the cause for which a workload's pods do not run needs a person, given as "Reason: message".
 func WillNotMend(cause string) bool { return lasting.MatchString(cause) && !passing.MatchString(cause) }
+
+// Adopt gives a pod what admission has given a copy of it before Baton's webhook would see
+// it: the ServiceAccount's pull secrets, and the users that a platform such as OpenShift assigns.
+func Adopt(pod, admitted *corev1.Pod) {
+	pod.Spec.ImagePullSecrets, pod.Spec.SecurityContext = admitted.Spec.ImagePullSecrets, admitted.Spec.SecurityContext
+	contexts := map[string]*corev1.SecurityContext{}
+	for _, c := range slices.Concat(admitted.Spec.InitContainers, admitted.Spec.Containers) {
+		contexts[c.Name] = c.SecurityContext
+	}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].SecurityContext = contexts[containers[i].Name]
+		}
+	}
+}

@@ -3,6 +3,7 @@ package preflight
 import (
 	"errors"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -43,10 +44,28 @@ func TestWhatADryRunShows(t *testing.T) {
 		"Unknown DryRunFailed: User baton cannot":   forbidden(`User baton cannot create resource "pods"`),
 		"Unknown DryRunFailed: Internal error":      apierrors.NewInternalError(errors.New("failed calling webhook")),
 		"Unknown DryRunFailed: connection refused":  errors.New("connection refused"),
-		"": forbidden("exceeded quota: q"),
+		"Unknown FailedCreate: exceeded quota":      forbidden("exceeded quota: q"),
 	} {
-		expect(t, err.Error(), DryRun(err), want)
+		expect(t, err.Error(), DryRun(err, false), want)
 	}
+	expect(t, "a quota that the workload's own pods fill", DryRun(forbidden("exceeded quota: q"), true), "")
+}
+
+func TestThePodGetsTheUsersAndPullSecretsThatAdmissionGives(t *testing.T) {
+	const given = `imagePullSecrets: [{name: account}], securityContext: {fsGroup: 7}, containers: [{name: app, securityContext: {runAsUser: 7}}`
+	pod := parse[*corev1.Pod](t, `spec: {containers: [{name: app}]}`)
+	Adopt(pod, parse[*corev1.Pod](t, `spec: {`+given+`, {name: proxy}]}`))
+	if !reflect.DeepEqual(pod, parse[*corev1.Pod](t, `spec: {`+given+`]}`)) {
+		t.Errorf("the pod is %v", pod)
+	}
+}
+
+func TestASecretThatTheCSIDriverMayCreateIsOnlyADoubt(t *testing.T) {
+	synced := parse[*corev1.Pod](t, `spec: {volumes: [{name: vault, csi: {driver: secrets-store.csi.k8s.io}}]}`)
+	missing := Failure("CreateContainerConfigError", `secret "db" not found`)
+	expect(t, "with the driver", Excuse(missing, synced), "Unknown")
+	expect(t, "without it", Excuse(missing, &corev1.Pod{}), "Failed")
+	expect(t, "another fault", Excuse(Failure("ErrImagePull", "not found"), synced), "Failed")
 }
 
 func TestWhichCausesWillNotMend(t *testing.T) {
@@ -57,6 +76,7 @@ func TestWhichCausesWillNotMend(t *testing.T) {
 		`FailedCreate: Error creating: pods "web-" is forbidden: exceeded quota: compute`:     true,
 		`Unschedulable: 0/3 nodes are available: persistentvolumeclaim "data" not found`:      true,
 		`Unschedulable: 0/3 nodes are available: 3 Insufficient cpu`:                          false,
+		`FailedMount: driver name ebs not found in the list of registered CSI drivers`:        false,
 		`ErrImagePull: pull QPS exceeded`:                                                     false,
 		`ImagePullBackOff: unexpected status: 429 Too Many Requests`:                          false,
 		`FailedMount: failed to sync secret cache: timed out waiting for the condition`:       false,
