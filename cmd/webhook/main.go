@@ -31,6 +31,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	ctrladmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/policy"
@@ -108,6 +109,7 @@ func run(o options, log *slog.Logger) error {
 	enforcer.mutator.Register(server)
 	// A panic must fail the call, so that an entry that fails open admits the request. A recovered panic would be a refusal.
 	server.Register("/validate", &webhook.Admission{Handler: admission.Validator{Policy: policy.Validate, API: client.Metadata}, RecoverPanic: new(false)})
+	server.Register("/drills", &webhook.Admission{Handler: ctrladmission.HandlerFunc(admission.RecordOrderer)})
 	server.Register("/labels", &webhook.Admission{Handler: admission.LabelWarner{Cache: enforcer.cache}, RecoverPanic: new(false)})
 
 	mux := http.NewServeMux()

@@ -16,9 +16,10 @@ rules:
     resources: [fleets/status, failovergroups/status, failoverpolicies/status, failoverorders/status]
     verbs: [update, patch]
   # An order is marked when it is accepted, so that a restored copy is not carried out again.
+  # Scheduled drills are created, and old drills deleted.
   - apiGroups: [baton.dev]
     resources: [failoverorders]
-    verbs: [patch]
+    verbs: [patch, create, delete]
   # The health checks of nodes and pods read these.
   - apiGroups: [""]
     resources: [nodes, pods]

@@ -125,6 +125,20 @@ webhooks:
           has(request.options.fieldManager) && request.options.fieldManager == 'baton-direct')
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
+  # This records who ordered a drill. No other order waits for the webhook.
+  - name: drills.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /drills}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    reinvocationPolicy: Never
+    timeoutSeconds: 5
+    rules:
+      - {operations: [CREATE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [failoverorders]}
+    matchConditions:
+      - name: is-a-drill
+        expression: object.?spec.?action.orValue('') == 'Drill'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

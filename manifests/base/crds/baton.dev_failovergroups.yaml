@@ -567,6 +567,31 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 0s to 24h
                   rule: duration(self) >= duration('0s') && duration(self) <= duration('24h')
+              drill:
+                description: 'Drill runs drills on a schedule. Default: none.'
+                properties:
+                  for:
+                    description: 'For is how long the group stays in the standby.
+                      Default: 5m.'
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 24h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('24h')
+                  schedule:
+                    description: Schedule is a cron schedule, such as "0 10 * * tue".
+                      With six fields, the first is the second.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  timeZone:
+                    description: 'TimeZone is the schedule''s, such as Europe/Berlin.
+                      Default: UTC.'
+                    maxLength: 64
+                    type: string
+                required:
+                - schedule
+                type: object
               failback:
                 description: 'Failback moves the group back to a more preferred cluster.
                   Default: never.'
@@ -1064,6 +1089,30 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              drills:
+                description: Drills has each cluster's last passed drill, the newest
+                  first.
+                items:
+                  description: PassedDrill is the last drill that a cluster passed.
+                  properties:
+                    at:
+                      description: At is when the group was back.
+                      format: date-time
+                      type: string
+                    cluster:
+                      description: Cluster is the standby that was drilled.
+                      type: string
+                  required:
+                  - at
+                  - cluster
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              drillsScheduledAt:
+                description: DrillsScheduledAt is when this cluster first saw spec.drill.
+                  Earlier slots do not count.
+                format: date-time
+                type: string
               history:
                 description: History holds the latest moves, the newest first.
                 items:

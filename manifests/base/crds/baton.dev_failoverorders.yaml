@@ -74,13 +74,35 @@ spec:
                 - Park
                 - Reset
                 - Force
+                - Drill
                 type: string
               cluster:
-                description: Cluster is the cluster to switch to, drain, resume, park
-                  or force onto.
+                description: Cluster is the cluster to switch to, drain, resume, park,
+                  force onto or drill.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              drill:
+                description: Drill holds the settings of one drill.
+                properties:
+                  for:
+                    default: 5m
+                    description: For is how long the group stays in the standby, from
+                      when it is ready there.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 24h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('24h')
+                  orderedBy:
+                    description: OrderedBy is the user who created the order, as the
+                      API server authenticated them. Baton overwrites any other value.
+                    type: string
+                  unattended:
+                    description: Unattended refuses the drill during an incident or
+                      a drain. Scheduled drills have it.
+                    type: boolean
+                type: object
               dryRun:
                 description: DryRun makes a Switch or a Drain rehearse, say whether
                   it would be accepted, and move nothing.
@@ -121,8 +143,8 @@ spec:
                 - term
                 type: object
               from:
-                description: From is the active that a Switch replaces. It is needed
-                  only when there are several.
+                description: From is the active that a Switch or a Drill replaces.
+                  It is needed only when there are several.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -141,9 +163,9 @@ spec:
             x-kubernetes-validations:
             - message: an order cannot be changed; create a new one
               rule: self == oldSelf
-            - message: Switch, Park and Force need group and cluster
-              rule: '!(self.action in [''Switch'', ''Park'', ''Force'']) || has(self.group)
-                && has(self.cluster)'
+            - message: Switch, Park, Force and Drill need group and cluster
+              rule: '!(self.action in [''Switch'', ''Park'', ''Force'', ''Drill''])
+                || has(self.group) && has(self.cluster)'
             - message: Pause and Reset need group, and take no cluster
               rule: '!(self.action in [''Pause'', ''Reset'']) || has(self.group) &&
                 !has(self.cluster)'
@@ -156,13 +178,208 @@ spec:
                 spec.force, with othersAreStopped: true and the group''s status.term;
                 no other action takes that'
               rule: (self.action == 'Force') == has(self.force)
-            - message: only Switch takes from
-              rule: self.action == 'Switch' || !has(self.from)
+            - message: only Switch and Drill take from
+              rule: self.action in ['Switch', 'Drill'] || !has(self.from)
+            - message: only Drill takes drill
+              rule: self.action == 'Drill' || !has(self.drill)
             - message: only Switch and Drain take dryRun and skipRehearsal
               rule: self.action in ['Switch', 'Drain'] || !has(self.dryRun) && !has(self.skipRehearsal)
           status:
             description: FailoverOrderStatus says what became of an order.
             properties:
+              drill:
+                description: DrillStatus is the record of a drill. A new leader carries
+                  on from it, and the report is made from it.
+                properties:
+                  checks:
+                    description: Checks are the standby's results as last seen in
+                      the stay.
+                    items:
+                      description: CheckStatus is a check's result, as of when that
+                        last changed.
+                      properties:
+                        message:
+                          description: Message says what the check saw.
+                          type: string
+                        name:
+                          description: Name is the check's name in spec.checks, or
+                            that of a default check.
+                          type: string
+                        result:
+                          description: Result is Pass, Fail or Unknown.
+                          type: string
+                      required:
+                      - name
+                      - result
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  confirmedAt:
+                    description: ConfirmedAt is a recent time in the stay at which
+                      the group was ready and every check passed.
+                    format: date-time
+                    type: string
+                  from:
+                    description: From is the cluster that the group leaves, and returns
+                      to.
+                    type: string
+                  lastMove:
+                    description: LastMove numbers the group's latest move that the
+                      drill has accounted for.
+                    format: int64
+                    type: integer
+                  lastSwitch:
+                    description: LastSwitch is the ID of the group's latest switch
+                      that the drill has accounted for.
+                    type: string
+                  steps:
+                    description: Steps are those that have begun, in order.
+                    items:
+                      description: DrillStep is one step of a drill. Its times are
+                        by the clock of the cluster that has the order.
+                      properties:
+                        endedAt:
+                          description: EndedAt is absent while the step is under way.
+                          format: date-time
+                          type: string
+                        failure:
+                          description: Failure says why the step failed, if it did.
+                          type: string
+                        move:
+                          description: Move is the move that a switch made.
+                          properties:
+                            at:
+                              description: At is when the cluster took the seat, by
+                                its own clock.
+                              format: date-time
+                              type: string
+                            cause:
+                              description: Cause is First, Lost, Unhealthy, Policy,
+                                DNS, Order or Force.
+                              type: string
+                            from:
+                              description: From is the cluster that had the seat before.
+                                It is absent if none had.
+                              type: string
+                            input:
+                              description: Input is the policy's input as JSON, for
+                                kubectl baton policy eval.
+                              type: string
+                            message:
+                              description: Message says why, for people.
+                              type: string
+                            number:
+                              description: Number counts the group's moves.
+                              format: int64
+                              type: integer
+                            outcome:
+                              description: Outcome is how a move went. The new active
+                                fills it in as it learns.
+                              properties:
+                                beganAt:
+                                  description: BeganAt is when the old cluster gave
+                                    its seat up, to the second, or else last renewed
+                                    it.
+                                  format: date-time
+                                  type: string
+                                complete:
+                                  description: Complete says that nothing more will
+                                    be added.
+                                  type: boolean
+                                downBy:
+                                  description: DownBy is the latest such time. In
+                                    a planned handover it equals DownFrom.
+                                  format: date-time
+                                  type: string
+                                downFrom:
+                                  description: |-
+                                    DownFrom is the earliest time at which the old DestroyBeforeCreate pods may have
+                                    died or been told to stop. It is absent if nothing bounds that.
+                                  format: date-time
+                                  type: string
+                                gap:
+                                  description: Gap is the time from StoppedAt until
+                                    the DestroyBeforeCreate workloads were ready.
+                                  type: string
+                                overlap:
+                                  description: |-
+                                    Overlap is the time from StartedAt until the old cluster had parked its
+                                    CreateBeforeDestroy workloads.
+                                  type: string
+                                readyAt:
+                                  description: ReadyAt is when all of them were first
+                                    ready.
+                                  format: date-time
+                                  type: string
+                                skipped:
+                                  description: Skipped names the cron slots that no
+                                    cluster is known to have run, and that none will.
+                                  type: string
+                                startedAt:
+                                  description: StartedAt is when the new cluster began
+                                    to restore its workloads.
+                                  format: date-time
+                                  type: string
+                                stoppedAt:
+                                  description: |-
+                                    StoppedAt is when the old cluster, by its own clock, saw that its
+                                    DestroyBeforeCreate pods were gone. It is absent if it never said so.
+                                  format: date-time
+                                  type: string
+                                upAt:
+                                  description: UpAt is when the new DestroyBeforeCreate
+                                    pods were ready.
+                                  format: date-time
+                                  type: string
+                              type: object
+                            seat:
+                              description: Seat is the seat's number, from 0.
+                              format: int32
+                              type: integer
+                            settled:
+                              description: Settled says that the move no longer counts
+                                against the attempts.
+                              type: boolean
+                            term:
+                              description: Term is the term that the cluster won.
+                              format: int64
+                              type: integer
+                            to:
+                              description: To is the cluster that took the seat.
+                              type: string
+                            unknownUntil:
+                              description: |-
+                                UnknownUntil is set when the old cluster never confirmed that it stopped.
+                                It may have started work until then.
+                              format: date-time
+                              type: string
+                          required:
+                          - at
+                          - cause
+                          - message
+                          - number
+                          - seat
+                          - term
+                          - to
+                          type: object
+                        name:
+                          description: Name is Rehearse, Switch, Stay, RehearseBack
+                            or SwitchBack.
+                          type: string
+                        note:
+                          description: Note says what a rehearsal showed.
+                          type: string
+                        startedAt:
+                          description: StartedAt is when the step began.
+                          format: date-time
+                          type: string
+                      required:
+                      - name
+                      - startedAt
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               message:
                 description: Message says what the order waits for, what it did or
                   why it failed.

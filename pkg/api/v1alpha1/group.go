@@ -122,6 +122,10 @@ type FailoverGroupSpec struct {
 	// +optional
 	Rehearse *bool `json:"rehearse,omitempty"`
 
+	// Drill runs drills on a schedule. Default: none.
+	// +optional
+	Drill *DrillSchedule `json:"drill,omitempty"`
+
 	// Policy names a FailoverPolicy. Default: the built-in policy.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253

@@ -59,6 +59,13 @@ type FailoverGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	Outages []Outage `json:"outages,omitempty"`
+	// Drills has each cluster's last passed drill, the newest first.
+	// +optional
+	// +listType=atomic
+	Drills []PassedDrill `json:"drills,omitempty"`
+	// DrillsScheduledAt is when this cluster first saw spec.drill. Earlier slots do not count.
+	// +optional
+	DrillsScheduledAt metav1.Time `json:"drillsScheduledAt,omitzero"`
 	// Conditions are Available, Healthy, FailoverReady, StandbyReady, PolicyValid, SpecValid,
 	// InSync, WorkloadsMatch, Enforced, Guarded and DNSAnswering. Each is True when all is well.
 	// +optional

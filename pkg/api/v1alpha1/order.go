@@ -29,7 +29,7 @@ type FailoverOrder struct {
 const AnnotationAccepted = "baton.dev/accepted"
 
 // Action is what an order does.
-// +kubebuilder:validation:Enum=Switch;Drain;Pause;Resume;Park;Reset;Force
+// +kubebuilder:validation:Enum=Switch;Drain;Pause;Resume;Park;Reset;Force;Drill
 type Action string
 
 // The actions.
@@ -48,15 +48,18 @@ const (
 	ActionReset Action = "Reset"
 	// ActionForce runs the group in the cluster without a quorum.
 	ActionForce Action = "Force"
+	// ActionDrill switches the group to the cluster, watches its checks there for a while, and switches it back.
+	ActionDrill Action = "Drill"
 )
 
 // FailoverOrderSpec says what to do.
-// +kubebuilder:validation:XValidation:rule="!(self.action in ['Switch', 'Park', 'Force']) || has(self.group) && has(self.cluster)",message="Switch, Park and Force need group and cluster"
+// +kubebuilder:validation:XValidation:rule="!(self.action in ['Switch', 'Park', 'Force', 'Drill']) || has(self.group) && has(self.cluster)",message="Switch, Park, Force and Drill need group and cluster"
 // +kubebuilder:validation:XValidation:rule="!(self.action in ['Pause', 'Reset']) || has(self.group) && !has(self.cluster)",message="Pause and Reset need group, and take no cluster"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || has(self.cluster) && !has(self.group)",message="Drain needs cluster, and takes no group"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Resume' || has(self.cluster) != has(self.group)",message="Resume needs either group, to end a pause, or cluster, to end a drain"
 // +kubebuilder:validation:XValidation:rule="(self.action == 'Force') == has(self.force)",message="Force can run the group in two clusters at once. It needs spec.force, with othersAreStopped: true and the group's status.term; no other action takes that"
-// +kubebuilder:validation:XValidation:rule="self.action == 'Switch' || !has(self.from)",message="only Switch takes from"
+// +kubebuilder:validation:XValidation:rule="self.action in ['Switch', 'Drill'] || !has(self.from)",message="only Switch and Drill take from"
+// +kubebuilder:validation:XValidation:rule="self.action == 'Drill' || !has(self.drill)",message="only Drill takes drill"
 // +kubebuilder:validation:XValidation:rule="self.action in ['Switch', 'Drain'] || !has(self.dryRun) && !has(self.skipRehearsal)",message="only Switch and Drain take dryRun and skipRehearsal"
 type FailoverOrderSpec struct {
 	Action Action `json:"action"`
@@ -65,10 +68,10 @@ type FailoverOrderSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Group string `json:"group,omitempty"`
-	// Cluster is the cluster to switch to, drain, resume, park or force onto.
+	// Cluster is the cluster to switch to, drain, resume, park, force onto or drill.
 	// +optional
 	Cluster MemberName `json:"cluster,omitempty"`
-	// From is the active that a Switch replaces. It is needed only when there are several.
+	// From is the active that a Switch or a Drill replaces. It is needed only when there are several.
 	// +optional
 	From MemberName `json:"from,omitempty"`
 	// DryRun makes a Switch or a Drain rehearse, say whether it would be accepted, and move nothing.
@@ -80,6 +83,8 @@ type FailoverOrderSpec struct {
 	SkipRehearsal bool `json:"skipRehearsal,omitempty"`
 	// +optional
 	Force *Force `json:"force,omitempty"`
+	// +optional
+	Drill *Drill `json:"drill,omitempty"`
 }
 
 // Force holds what an operator asserts in order to run a group without a quorum.
@@ -117,7 +122,12 @@ type FailoverOrderStatus struct {
 	// Message says what the order waits for, what it did or why it failed.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// +optional
+	Drill *DrillStatus `json:"drill,omitempty"`
 }
+
+// Finished reports whether the order is Done or Failed.
+func (s FailoverOrderStatus) Finished() bool { return s.Phase == OrderDone || s.Phase == OrderFailed }
 
 // FailoverOrderList is a list of FailoverOrders.
 // +kubebuilder:object:root=true

@@ -22,6 +22,8 @@ type Group struct {
 	memory  Memory
 	// released has a bit for each seat whose holder has said, since the last step, that it stopped.
 	released uint
+	// ranDrill says that this cluster has a passed drill to tell the others of.
+	ranDrill bool
 	// version grows with each input, and with each change that the status shows.
 	version uint64
 
@@ -120,7 +122,7 @@ func (g *Group) SetPeer(name string, s *State, alive bool) {
 	}
 	p.update(*s)
 	g.node.Learn(g.seat(s.Seat), s.Base)
-	g.history.merge(StoredHistory{s.History, s.Outages})
+	g.history.merge(StoredHistory{s.History, s.Outages, s.Drills})
 }
 
 // SetAlive sets whether another cluster is alive, and reports whether that is a change.
@@ -249,7 +251,7 @@ func (g *Group) VotersSettled() bool {
 // the group, has run it, has workloads in it, or differs from them about its spec. Every cluster
 // has every group, so in a large fleet most only listen.
 func (g *Group) TakesPart() bool {
-	if g.Holds() || g.forced() || g.memory.Move.Term > 0 || g.memory.Handover.Since != 0 || g.rehearsals.own.Request != "" {
+	if g.Holds() || g.forced() || g.memory.Move.Term > 0 || g.memory.Handover.Since != 0 || g.rehearsals.own.Request != "" || g.ranDrill {
 		return true
 	}
 	return !g.spec.OverLimit && (g.spec.lists(g.self) || len(g.Workloads()) > 0 ||

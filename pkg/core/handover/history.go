@@ -70,14 +70,16 @@ func newestFirst(a, b Move) int {
 type StoredHistory struct {
 	Moves   []Move
 	Outages []Outage
+	Drills  []PassedDrill
 }
 
-// history holds a group's latest moves and outages, the newest first. Clusters merge each other's,
+// history holds a group's latest moves, outages and passed drills, the newest first. Clusters merge each other's,
 // and but for which inputs fit, the result does not depend on the order. The slices are shared
 // with gossip and status, so they are replaced and never changed in place.
 type history struct {
 	moves   []Move
 	outages []Outage
+	drills  []PassedDrill
 }
 
 func (h *history) merge(past StoredHistory) {
@@ -86,6 +88,9 @@ func (h *history) merge(past StoredHistory) {
 	}
 	for _, o := range past.Outages {
 		h.addOutage(o)
+	}
+	for _, d := range past.Drills {
+		h.addDrill(d)
 	}
 }
 

@@ -114,6 +114,9 @@ func (p *planner) ask(v *view, l *local, own *State, h *history, decided bool) {
 		p.clusters, p.fitFor[c.Name] = append(p.clusters, c), watch
 	}
 	group := placement.Group{Name: v.spec.Name, MaxActive: v.seats.limit, Decided: decided, FailbackAfter: int(v.spec.FailbackAfter / time.Second)}
+	if inStay(v, h.latest()) {
+		group.FailbackAfter = 0
+	}
 	old := p.question.Input
 	changed := old.Group != group || len(old.History) != len(h.moves) || len(h.moves) > 0 && old.History[0] != h.latest().forPolicy() ||
 		!slices.EqualFunc(old.Clusters, p.clusters, func(a, b placement.Cluster) bool { return sameFacts(a, b, group.FailbackAfter) })
@@ -225,7 +228,7 @@ func (p *plan) applyOrders(v *view, dns string, latestMove uint64, last Handover
 		p.wanted = slices.DeleteFunc(p.wanted, func(c string) bool { return c == s.From || c == s.Cluster })
 		p.wanted = append([]string{s.Cluster}, p.wanted...)[:min(len(p.wanted)+1, seats.limit)]
 		if s.From == v.self {
-			p.override = Handover{To: s.Cluster, Cause: CauseOrder, Message: "an operator switched it to " + s.Cluster, Order: s.ID}
+			p.override = Handover{To: s.Cluster, Cause: CauseOrder, Message: switchMessage(s), Order: s.ID}
 		}
 	}
 	return blocked

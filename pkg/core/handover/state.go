@@ -45,6 +45,7 @@ type State struct {
 	Findings []contract.Finding `json:"findings,omitempty"`
 	History  []Move             `json:"history,omitempty"`
 	Outages  []Outage           `json:"outages,omitempty"`
+	Drills   []PassedDrill      `json:"drills,omitempty"`
 }
 
 // Summary is the part of State that == can compare.
@@ -142,7 +143,7 @@ type Memory struct {
 // Validate checks a state that came from outside.
 func (s State) Validate() error {
 	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages ||
-		len(s.Findings) > contract.MaxFindings {
+		len(s.Findings) > contract.MaxFindings || len(s.Drills) > keptDrills {
 		return errors.New("a number is out of range")
 	}
 	return s.Base.Validate()
@@ -164,7 +165,7 @@ func (s State) reportedTo() uint64 {
 // Equal reports whether two states of one Group are the same. It compares the long lists by identity.
 func (s State) Equal(o State) bool {
 	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && slices.Equal(s.Findings, o.Findings) && sameHealth(s.Health, o.Health) &&
-		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages)
+		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages) && identical(s.Drills, o.Drills)
 }
 
 // OnlyProgressed reports whether s differs from old only in how far its workloads have got, which
@@ -186,6 +187,7 @@ func (s State) WithoutWorkloads() State {
 func (s State) ShareLists(other *State) State {
 	s.Workloads, s.History = reuse(other.Workloads, s.Workloads), reuse(other.History, s.History)
 	s.Health.Checks, s.Outages = reuse(other.Health.Checks, s.Health.Checks), reuse(other.Outages, s.Outages)
+	s.Drills = reuse(other.Drills, s.Drills)
 	return s
 }
 

@@ -42,6 +42,7 @@ type Status struct {
 	Clusters []ClusterStatus
 	History  []Move
 	Outages  []Outage
+	Drills   []PassedDrill
 	// Takeover is zero unless the group only waits for a lease to run out.
 	Takeover Takeover
 	// Report is empty until the enforcers have reported.
@@ -103,9 +104,9 @@ func StatusFromGossip(key string, states map[string]State, alive map[string]bool
 			}
 		}
 		s.Clusters, s.Seats, s.Term = append(s.Clusters, newClusterStatus(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		h.merge(StoredHistory{state.History, state.Outages})
+		h.merge(StoredHistory{state.History, state.Outages, state.Drills})
 	}
-	s.History, s.Outages = h.moves, h.outages
+	s.History, s.Outages, s.Drills = h.moves, h.outages, h.drills
 	return s
 }
 
@@ -160,7 +161,7 @@ func (r reporter) status() Status {
 	s := Status{
 		Self: r.self, Name: r.spec.Name, Observe: r.spec.Rules.Observe, Phase: r.state.Phase, Active: r.active, Seats: r.seats.limit, Term: r.seats.term(),
 		AttemptsLeft: max(0, r.spec.Damping.Attempts-r.history.attemptsUsed()), History: r.history.moves, Outages: r.history.outages, Report: r.local.report, DNSOnly: r.dnsOnly(),
-		Follower: !r.env.Leader,
+		Follower: !r.env.Leader, Drills: r.history.drills,
 	}
 	if s.DNSOnly {
 		if r.local.dns != "" {

@@ -238,7 +238,7 @@ func (g *Group) updateState(d decision) {
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},
 		Picks: g.planner.result.Active, Health: g.local.lastHealth(), Workloads: g.Workloads(),
-		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages,
+		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages, Drills: g.history.drills,
 	}
 	s.Rehearsal, s.Findings = g.rehearsals.state(&g.verdicts.verdict, &g.local.report, g.memory.Handover)
 	if s.Phase.holds() {

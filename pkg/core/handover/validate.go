@@ -9,6 +9,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
+// OverruleHint ends the refusal of a Switch for what a rehearsal has shown. A drill, which has no such flag, drops it.
+const OverruleHint = ". Mend that, or overrule it with --skip-rehearsal"
+
 // OrderView answers questions about operators' orders for one group, as of its last step. This file
 // validates new orders. progress.go has the facts from which package member tells how far one has got.
 type OrderView struct {
@@ -74,7 +77,7 @@ func (o OrderView) validateSwitch(r order.Request, d *order.Directive) error {
 	case !fit(target):
 		return fmt.Errorf("%s is not fit: %s", r.Cluster, strings.Join(slices.Concat(target.Unhealthy, target.Unfit), "; "))
 	case state.whyCannotStart() != "" && !r.SkipRehearsal:
-		return fmt.Errorf("%s may be unable to start the group, so nothing was stopped: %s. Mend that, or overrule it with --skip-rehearsal", r.Cluster, state.whyCannotStart())
+		return fmt.Errorf("%s may be unable to start the group, so nothing was stopped: %s%s", r.Cluster, state.whyCannotStart(), OverruleHint)
 	case r.From != "" && !slices.Contains(active, r.From):
 		return fmt.Errorf("%s is not active", r.From)
 	case r.From == "" && len(active) > 1:

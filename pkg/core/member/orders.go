@@ -42,7 +42,7 @@ func (m *Replica) Order(wall time.Time, r order.Request) error {
 		}
 	}
 	d := order.Directive{ID: r.ID, Action: r.Action, Group: r.Group, Cluster: r.Cluster, From: r.From, Voters: r.Voters, By: m.name, At: wall.UTC()}
-	d.SkipRehearsal = r.SkipRehearsal
+	d.SkipRehearsal, d.Drill = r.SkipRehearsal, r.Drill
 	if r.Group != "" || r.Action != order.Drain && r.Action != order.Resume {
 		g := m.existing(r.Group)
 		if g == nil {

@@ -54,9 +54,18 @@ type Request struct {
 	SkipRehearsal bool
 	// WaitingSince is when the order was given, if it has been reported as waiting for a rehearsal.
 	WaitingSince time.Time
+	// Drill marks a drill's Switch.
+	Drill Drill
 	// Term and Voters are Force's.
 	Term   uint64
 	Voters []string
+}
+
+// Drill marks the two Switch directives of a drill, which has no directive of its own. An earlier release ignores it.
+type Drill struct {
+	// Stay is set on the way out, and Back on the way back.
+	Stay time.Duration `json:"stay,omitempty"`
+	Back bool          `json:"back,omitempty"`
 }
 
 // Directive is an accepted order.
@@ -67,6 +76,7 @@ type Directive struct {
 	Cluster       string `json:"cluster,omitempty"`
 	From          string `json:"from,omitempty"`
 	SkipRehearsal bool   `json:"skipRehearsal,omitempty"`
+	Drill         Drill  `json:"drill,omitzero"`
 	// Seat and Voters are what a Force takes.
 	Seat   int      `json:"seat,omitempty"`
 	Voters []string `json:"voters,omitempty"`
@@ -215,6 +225,8 @@ func (b *Book) All() []Directive {
 // Effect is what the orders mean for one group in one cluster. Nil means no such order.
 type Effect struct {
 	Pause, Switch, Force, Park *Directive
+	// LatestSwitch is the group's latest Switch, even if it has ended, or the zero Directive.
+	LatestSwitch Directive
 	// Drained names the clusters that are to run nothing, and Drain is the order for this one.
 	Drained []string
 	Drain   *Directive
@@ -242,5 +254,6 @@ func (b *Book) Effect(group, self string) Effect {
 	return Effect{
 		Pause: find(subject{Pause, group, ""}), Switch: find(subject{Switch, group, ""}), Force: find(subject{Force, group, ""}),
 		Park: find(subject{Park, group, self}), Drain: find(subject{Drain, "", self}), Drained: b.drained, DrainedUnrehearsed: unrehearsed,
+		LatestSwitch: b.latest[subject{Switch, group, ""}],
 	}
 }

@@ -123,6 +123,7 @@ func NewCluster(config Config) (*Cluster, error) {
 	c.beforeStep, c.afterStep = c.prepare, c.dispatch
 	c.jobs.handlers[resourcesJob], c.jobs.handlers[policyJob] = c.syncResources, c.answerQuestions
 	c.jobs.handlers[ordersJob] = c.writeJob("cannot carry out an order", c.syncOrders)
+	c.jobs.handlers[drillsJob] = c.writeJob("cannot carry out a drill", c.syncDrills)
 	c.jobs.handlers[statusJob] = c.writeJob("cannot write status", c.syncStatus)
 	c.verdicts = verdictrpc.NewServer(c.onReports)
 	c.dnsFollower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
@@ -173,6 +174,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 		c.loadGuardKey(ctx)
 		c.jobs.add(statusJob)
 		c.jobs.add(ordersJob)
+		c.jobs.add(drillsJob)
 		for _, task := range []func(context.Context) error{c.loop, c.jobs.run, c.followStore, c.keepGuardKey} {
 			run(task)
 		}

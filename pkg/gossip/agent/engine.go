@@ -6,7 +6,7 @@
 // as a job on one work queue (jobs.go). That is all that a member without Kubernetes needs, such as a [Witness].
 //
 // A [Cluster] adds leader election, informers (resources.go), policies (policies.go), orders (orders.go),
-// status (status.go), the guards' port (guards.go) and its own removal (removal.go).
+// drills (drills.go), status (status.go), the guards' port (guards.go) and its own removal (removal.go).
 package agent
 
 import (

@@ -19,6 +19,7 @@ const (
 	// policyJob is keyed by the policy's name.
 	policyJob
 	ordersJob
+	drillsJob
 	statusJob
 )
 

@@ -40,6 +40,7 @@ type acceptance struct {
 // syncOrders accepts new orders, oldest first, and reports on those that are running. It is a job
 // of its own, so that an order never waits for the status of a thousand groups.
 func (c *Cluster) syncOrders(ctx context.Context) error {
+	c.jobs.add(drillsJob) // Whatever concerns an order may concern a drill.
 	c.mu.Lock()
 	ready := c.member.HandlesOrders(clock.Now())
 	c.mu.Unlock()
@@ -47,9 +48,7 @@ func (c *Cluster) syncOrders(ctx context.Context) error {
 	if err := c.cache.List(ctx, &list); err != nil || !ready {
 		return err
 	}
-	orders := slices.DeleteFunc(list.Items, func(o v1alpha1.FailoverOrder) bool {
-		return o.Status.Phase == v1alpha1.OrderDone || o.Status.Phase == v1alpha1.OrderFailed
-	})
+	orders := slices.DeleteFunc(list.Items, func(o v1alpha1.FailoverOrder) bool { return o.Status.Finished() })
 	slices.SortFunc(orders, func(a, b v1alpha1.FailoverOrder) int { return byAge(&a, &b) })
 	unfinished := make(map[types.UID]acceptance, len(orders))
 	for i := range orders {
@@ -75,7 +74,7 @@ func (c *Cluster) syncOrders(ctx context.Context) error {
 	return cmp.Or(writes.Wait(), failed)
 }
 
-// accept marks a new order and then gives it to the Replica, so that it acts at most once.
+// accept marks a new order and then gives it to the Replica, so that it acts at most once. A drill is left to syncDrills.
 // It returns an error only if the order is to be tried again.
 func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) error {
 	a := c.accepted[object.UID]
@@ -90,8 +89,9 @@ func (c *Cluster) accept(ctx context.Context, object *v1alpha1.FailoverOrder) er
 	switch err := c.mark(ctx, object); {
 	case apierrors.IsNotFound(err):
 	case err == nil:
-		a.given = true
-		c.update(func(clock.Time) { a.refusal = c.member.Order(time.Now(), request(object)) })
+		if a.given = true; object.Spec.Action != v1alpha1.ActionDrill {
+			c.update(func(clock.Time) { a.refusal = c.member.Order(time.Now(), request(object)) })
+		}
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), errors.Is(err, errMarkRemoved),
 		clock.Now().Sub(a.firstTried) >= markTimeout:
 		a.markError = err
@@ -121,7 +121,7 @@ func (c *Cluster) mark(ctx context.Context, object *v1alpha1.FailoverOrder) erro
 // progress returns what an order's status should say, or the zero Result for no change.
 func (c *Cluster) progress(object *v1alpha1.FailoverOrder) order.Result {
 	result, accepted := c.accepted[object.UID].result(object)
-	if accepted {
+	if accepted && object.Spec.Action != v1alpha1.ActionDrill {
 		c.update(func(now clock.Time) { result = c.member.Progress(now, request(object)) })
 	}
 	return result

@@ -23,6 +23,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/drill"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/gossip/status"
@@ -43,6 +44,9 @@ type group struct {
 	quietUntil time.Time
 	// historyClaim is the value of engine.claims when the history in its status was last read.
 	historyClaim uint64
+	drills       drill.Schedule
+	// drilledSlot is the last slot for which this replica ordered a drill. Only syncDrills uses it, without the lock.
+	drilledSlot time.Time
 }
 
 // coreGroup returns the Replica's side of a group, or nil. It needs mu.
@@ -209,7 +213,8 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 		spec.PolicyDigest, spec.PolicyReadsTime = p.Digest(), p.PlacementReadsTime()
 	}
 	spec.OverLimit = overLimit != nil
-	g.object, g.key, g.policy, g.specError, g.overLimit = object, spec.Key(), p, errors.Join(overLimit, err), overLimit
+	drills, scheduleErr := drillSchedule(object, g.drills)
+	g.object, g.key, g.policy, g.specError, g.overLimit, g.drills = object, spec.Key(), p, errors.Join(overLimit, err, scheduleErr), overLimit, drills
 	c.member.SetGroup(spec, status.History(object))
 	object.Status = v1alpha1.FailoverGroupStatus{}
 	c.monitor.SetGroup(object)

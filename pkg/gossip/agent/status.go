@@ -147,7 +147,7 @@ func (c *Cluster) newStatus(object *v1alpha1.FailoverGroup) (s status.Group, wri
 func (c *Cluster) groupStatus(g *group) status.Group {
 	return status.Group{
 		Status: c.member.Group(g.key).Status(), SpecError: status.ErrorText(g.specError), DNSError: g.dnsError, Enforcing: c.verdicts.Connected(),
-		WantsGuard: g.object.Spec.Guard == nil || *g.object.Spec.Guard, FollowsDNS: g.object.Spec.FollowDNS != nil,
+		WantsGuard: g.object.Spec.Guard == nil || *g.object.Spec.Guard, FollowsDNS: g.object.Spec.FollowDNS != nil, Schedule: g.drills,
 	}
 }
 

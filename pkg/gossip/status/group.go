@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/core/drill"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/plain"
 )
@@ -34,6 +35,7 @@ type Group struct {
 	Enforcing bool
 	// WantsGuard and FollowsDNS are from the spec.
 	WantsGuard, FollowsDNS bool
+	Schedule               drill.Schedule
 }
 
 // Render returns the status that the object should have.
@@ -78,8 +80,9 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	if !g.DNSOnly {
 		s.AttemptsLeft = new(toInt32(g.AttemptsLeft))
 	}
-	for _, m := range g.History {
-		s.History = append(s.History, toMove(m))
+	s.History, s.DrillsScheduledAt = Moves(g.History), metav1.NewTime(g.Schedule.Since)
+	for _, d := range g.Drills {
+		s.Drills = append(s.Drills, v1alpha1.PassedDrill{Cluster: d.Cluster, At: metav1.Unix(d.At, 0)})
 	}
 	for _, o := range g.Outages {
 		s.Outages = append(s.Outages, toOutage(o))

@@ -10,7 +10,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
-// History returns the moves and outages that a group's status holds. Moves that were only
+// History returns the moves, outages and passed drills that a group's status holds. Moves that were only
 // observed do not count once the group is enforced.
 //
 //nolint:gosec // Numbers and terms are below 2^53.
@@ -35,7 +35,18 @@ func History(g *v1alpha1.FailoverGroup) (past handover.StoredHistory) {
 			BeganAt: o.BeganAt.UnixMilli(), EndedAt: o.EndedAt.UnixMilli(), BeganEarlier: o.BeganEarlier, Skipped: o.Skipped,
 		})
 	}
+	for _, d := range g.Status.Drills {
+		past.Drills = append(past.Drills, handover.PassedDrill{Cluster: d.Cluster, At: d.At.Unix()})
+	}
 	return past
+}
+
+// Moves returns moves as a status holds them.
+func Moves(history []handover.Move) (moves []v1alpha1.Move) {
+	for _, m := range history {
+		moves = append(moves, toMove(m))
+	}
+	return moves
 }
 
 func toOutage(o handover.Outage) v1alpha1.Outage {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/baton-k8s/baton/pkg/core/drill"
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
@@ -38,6 +39,8 @@ var (
 	policyDesc    = newDesc("baton_group_policy_error", "1 if the group's policy is missing or fails.", "group")
 	unguardedDesc = newDesc("baton_group_unguarded_pods", "How many of this cluster's pods should have a guard and do not.", "group")
 	brokenDesc    = newDesc("baton_group_standby_failure", "1 for each of the first workloads that a standby could not start, with the reason. 0 if there is none.", "group", "standby", "workload", "reason")
+	drilledDesc   = newDesc("baton_group_drill_passed_timestamp_seconds", "When the standby last passed a drill, or 0.", "group", "standby")
+	overdueDesc   = newDesc("baton_group_drill_overdue_timestamp_seconds", "When the standby's next passed drill is overdue. Only a group with a schedule has it.", "group", "standby")
 	blockedDesc   = newDesc("baton_group_blocked", "1 for what blocks the group from moving, if anything does.", "group", "reason")
 )
 
@@ -119,6 +122,12 @@ func (s scrape) group(g Group) {
 	}
 	if broken == 0 {
 		s.gauge(brokenDesc, 0, g.Name, "", "", "")
+	}
+	for _, c := range drill.Standbys(g.Status) {
+		s.add(drilledDesc, prometheus.GaugeValue, float64(drill.LastPassed(g.Status, c.Name)), g.Name, c.Name)
+		if at := g.Schedule.Overdue(g.Status, c.Name); !at.IsZero() {
+			s.add(overdueDesc, prometheus.GaugeValue, float64(at.Unix()), g.Name, c.Name)
+		}
 	}
 	s.gauge(runnersDesc, runners, g.Name)
 	s.add(termDesc, prometheus.GaugeValue, float64(g.Term), g.Name)

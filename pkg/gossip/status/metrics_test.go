@@ -22,6 +22,9 @@ func TestOnlyExclusiveWorkloadsThatAreHeardOfCountAsRunning(t *testing.T) {
 		},
 		Report: contract.Report{Workloads: runs(contract.CreateOnly), Skipped: []contract.Skip{{Slots: contract.Slots{Last: time.Unix(600, 0)}}, {Slots: contract.Slots{Last: time.Unix(60, 0)}}}},
 	}}
+	for i, name := range []string{"eu", "us", "ap", "sa"} {
+		g.Clusters[i].Name = name
+	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector(func() (Fleet, []Group) { return Fleet{}, []Group{g} }))
 	families, err := registry.Gather()

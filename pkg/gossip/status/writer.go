@@ -77,7 +77,16 @@ func (w Writer) update(ctx context.Context, old, object client.Object, before, a
 
 // Order writes an order's status.
 func (w Writer) Order(ctx context.Context, old *v1alpha1.FailoverOrder, s v1alpha1.FailoverOrderStatus) error {
-	if s.Message = cleanMessage(s.Message); old.Status == s {
+	s = *s.DeepCopy()
+	if s.Message = cleanMessage(s.Message); s.Drill != nil {
+		for i, step := range s.Drill.Steps {
+			s.Drill.Steps[i].Failure, s.Drill.Steps[i].Note = cleanMessage(step.Failure), cleanMessage(step.Note)
+		}
+		for i, check := range s.Drill.Checks {
+			s.Drill.Checks[i].Message = cleanMessage(check.Message)
+		}
+	}
+	if equality.Semantic.DeepEqual(old.Status, s) {
 		return nil
 	}
 	object := old.DeepCopy()
