@@ -55,8 +55,8 @@ func New(flags *genericclioptions.ConfigFlags) *cobra.Command {
 		}
 		return commands
 	}
-	addGroup("See the fleet", withCluster(statusCommand, historyCommand, doctorCommand, explainCommand)...)
-	addGroup("Act on groups", withCluster(switchCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
+	addGroup("See the fleet", withCluster(statusCommand, historyCommand, doctorCommand, explainCommand, reportCommand)...)
+	addGroup("Act on groups", withCluster(switchCommand, drillCommand, drainCommand, pauseCommand, resumeCommand, parkCommand, resetCommand, forceCommand, rollCommand)...)
 	addGroup("Set up and maintain", initCommand(), installCommand(), renewCommand(), rotateCACommand(), uninstallCommand(), policy)
 	root.AddCommand(versionCommand())
 	return root

@@ -31,7 +31,7 @@ func (c cluster) addCompletion(cmd *cobra.Command) {
 		"to": clusters, "from": clusters, "in": clusters, "drained": clusters, "context": forFlag(c.completeContexts),
 		"output": cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp),
 	} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, offer) // It fails for a flag that this command lacks.
+		_ = cmd.RegisterFlagCompletionFunc(flag, offer) // It fails for a flag that this command lacks, or completes itself.
 	}
 }
 

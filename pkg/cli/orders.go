@@ -31,7 +31,7 @@ const (
 	keptOrders = 20
 )
 
-// ownOrderLabels mark the orders that the CLI created, and may therefore delete.
+// ownOrderLabels mark the orders that the CLI created, and may therefore delete. Drills lack them, as Baton prunes those.
 var ownOrderLabels = map[string]string{"app.kubernetes.io/created-by": "kubectl-baton"}
 
 // A session is one run of a command that acts on a cluster and prints its progress.
@@ -78,6 +78,11 @@ type orderWatcher func(ctx context.Context, status v1alpha1.FailoverOrderStatus)
 // submit creates an order, and follows it until watch says that the wait is over, or the order fails.
 func (s *session) submit(ctx context.Context, spec v1alpha1.FailoverOrderSpec, watch orderWatcher) error {
 	order := &v1alpha1.FailoverOrder{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-", Labels: ownOrderLabels}, Spec: spec}
+	return s.place(ctx, order, watch)
+}
+
+// place is submit for a whole order, whose status it keeps current.
+func (s *session) place(ctx context.Context, order *v1alpha1.FailoverOrder, watch orderWatcher) error {
 	if err := s.api.Create(ctx, order); err != nil {
 		return err
 	}
@@ -182,7 +187,7 @@ func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrde
 		return err
 	}
 	finished := slices.DeleteFunc(list.Items, func(order v1alpha1.FailoverOrder) bool {
-		return order.Name == latest.Name || order.Status.Phase != v1alpha1.OrderDone && order.Status.Phase != v1alpha1.OrderFailed
+		return order.Name == latest.Name || !order.Status.Finished()
 	})
 	slices.SortFunc(finished, func(a, b v1alpha1.FailoverOrder) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))

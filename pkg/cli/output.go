@@ -120,7 +120,7 @@ func (f *outputFormat) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output",
 
 // A scriptReport is what a command prints as JSON or YAML.
 type scriptReport interface {
-	statusReport | historyReport | doctorReport
+	statusReport | historyReport | doctorReport | view.DrillReport
 }
 
 // show prints the report as JSON or YAML, or else the text that draw writes.

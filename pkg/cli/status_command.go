@@ -116,6 +116,7 @@ func (o *statusOptions) draw(r statusReport) func(*screen) {
 		if len(o.groups) > 0 {
 			drawClusters(s, r.View)
 		}
+		drawLastDrills(s, r.View)
 		s.findings(slices.Concat(r.Problems, r.Notes))
 	}
 }
@@ -185,4 +186,14 @@ func drawClusters(s *screen, v view.View) {
 		}
 	}
 	s.table("GROUP|CLUSTER|PHASE|WORKLOADS|RANK|TROUBLE", rows)
+}
+
+func drawLastDrills(s *screen, v view.View) {
+	var rows [][]cell
+	for _, g := range v.Groups {
+		for _, last := range g.LastDrills() {
+			rows = append(rows, cells(g.Name, last.Label, last.Text))
+		}
+	}
+	s.table("GROUP|STANDBY|LAST PASSED DRILL", rows)
 }

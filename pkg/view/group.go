@@ -57,6 +57,7 @@ type Group struct {
 	Takeover   *v1alpha1.Takeover       `json:"takeover,omitempty"`
 	Clusters   []v1alpha1.ClusterStatus `json:"clusters,omitempty"`
 	Conditions []metav1.Condition       `json:"conditions,omitempty"`
+	Drills     []v1alpha1.PassedDrill   `json:"drills,omitempty"`
 
 	object *v1alpha1.FailoverGroup
 }
@@ -65,7 +66,7 @@ func newGroup(object *v1alpha1.FailoverGroup, cutOff bool, now time.Time) Group 
 	s := &object.Status
 	g := Group{
 		Name: object.Name, Observe: object.Spec.Mode == v1alpha1.ModeObserve, Decided: append([]string{}, s.Active...), Running: []string{}, Standbys: []string{},
-		Term: s.Term, Since: s.Since, Reason: s.Reason, Blocked: s.Blocked, Takeover: s.Takeover, Clusters: s.Clusters, Conditions: s.Conditions, object: object,
+		Term: s.Term, Since: s.Since, Reason: s.Reason, Blocked: s.Blocked, Takeover: s.Takeover, Clusters: s.Clusters, Conditions: s.Conditions, Drills: s.Drills, object: object,
 	}
 	if t := s.Takeover; t != nil {
 		g.Blocked = handover.Takeover{From: t.From, To: t.To, Silent: t.Silent, RenewedAt: t.RenewedAt.Time, At: t.At.Time}.Describe(now)

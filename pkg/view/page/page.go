@@ -2,6 +2,7 @@
 //
 // The server renders the whole page (model.go, draw.go), and escapes users' text.
 // The script in the page only fetches it again, and shows a warning when that fails.
+// The package also draws the printable report of a drill (drill.go).
 package page
 
 import (

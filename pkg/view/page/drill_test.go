@@ -1,0 +1,30 @@
+package page_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/view"
+	"github.com/baton-k8s/baton/pkg/view/page"
+)
+
+func TestADrillsPageKeepsTextAsTextAndClaimsNoOutageThatItDidNotMeasure(t *testing.T) {
+	const markup = "<img src=x>"
+	var out strings.Builder
+	err := page.WriteDrill(&out, view.NewDrillReport(&v1alpha1.FailoverOrder{
+		Spec: v1alpha1.FailoverOrderSpec{Group: markup, Cluster: "us", Drill: &v1alpha1.Drill{OrderedBy: markup}},
+		Status: v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: markup, Drill: &v1alpha1.DrillStatus{
+			Steps:  []v1alpha1.DrillStep{{Name: v1alpha1.DrillRehearse}, {Name: v1alpha1.DrillSwitch, Failure: markup, Move: &v1alpha1.Move{To: "us"}}},
+			Checks: []v1alpha1.CheckStatus{{Name: markup, Result: markup, Message: markup}},
+		}},
+	}))
+	if err != nil || strings.Contains(out.String(), "<img") {
+		t.Fatalf("%v\n%s", err, &out)
+	}
+	for _, want := range []string{"<b>Failed</b> &lt;img", "not measured, as the group was not ready in us", "not measured, as the drill recorded no such move"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in:\n%s", want, &out)
+		}
+	}
+}
