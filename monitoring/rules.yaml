@@ -173,6 +173,15 @@ spec:
             summary: "The clusters of {{ $labels.group }} differ: {{ $labels.condition }} is False."
             description: "Run: kubectl baton doctor"
 
+        # Only a group with spec.drill has this series.
+        - alert: BatonDrillOverdue
+          expr: time() - max by (fleet, group, standby) (baton_group_drill_overdue_timestamp_seconds) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.standby }} is overdue to pass a drill of {{ $labels.group }}."
+            description: "Run in the active cluster: kubectl baton report {{ $labels.group }}"
+
         # Only the leader reports groups, so most of the alerts above cannot fire without one.
         - alert: BatonDown
           expr: max by (fleet, member) (baton_speaker) == 0 or absent(baton_speaker)

@@ -216,6 +216,20 @@ tests:
           - exp_labels: {severity: warning, peer: tiebreak}
             exp_annotations: {summary: The tiebreak certificate expires in 10d 0h 0m 0s., description: "Run: kubectl baton doctor"}
 
+  - name: a drill is overdue after 10 minutes and passes after 40, and another group has no schedule
+    interval: 1m
+    input_series:
+      - {series: 'baton_group_drill_overdue_timestamp_seconds{member="eu", group="billing", standby="us"}', values: 600x40 90000x20}
+      - {series: 'baton_group_drill_passed_timestamp_seconds{member="eu", group="search", standby="us"}', values: 0x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: BatonDrillOverdue}
+      - eval_time: 30m
+        alertname: BatonDrillOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, group: billing, standby: us}
+            exp_annotations: {summary: us is overdue to pass a drill of billing., description: "Run in the active cluster: kubectl baton report billing"}
+      - {eval_time: 45m, alertname: BatonDrillOverdue}
+
   - name: no speaker, and then no replica
     interval: 1m
     input_series:
