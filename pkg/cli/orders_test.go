@@ -61,6 +61,10 @@ func runAndAnswer(t *testing.T, stdin, line string, s v1alpha1.FailoverOrderStat
 		for _, order := range orders(t) {
 			if order.Status.Phase == "" {
 				meanwhile(order.Spec)
+				if s != rehearsing {
+					metav1.SetMetaDataAnnotation(&order.ObjectMeta, v1alpha1.AnnotationAccepted, string(order.UID))
+					must(t, plane.Client.Update(ctx, &order))
+				}
 				order.Status = s
 				return plane.Client.Status().Update(ctx, &order)
 			}
@@ -74,6 +78,8 @@ func runAndAnswer(t *testing.T, stdin, line string, s v1alpha1.FailoverOrderStat
 var (
 	done    = v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderDone}
 	running = v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderRunning, Message: "under way"}
+	// An order is not marked as accepted while it waits for a rehearsal.
+	rehearsing = v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderRunning, Message: "rehearsing in us"}
 )
 
 func nothing(v1alpha1.FailoverOrderSpec) {}
@@ -81,6 +87,7 @@ func nothing(v1alpha1.FailoverOrderSpec) {}
 func TestAnOrderThatBatonNeverTookUpIsWithdrawn(t *testing.T) {
 	flags, _ := asOperator(t, v1alpha1.FailoverGroupStatus{})
 	wantPart(t, run(t, "", "drain eu --timeout 5s"+flags), "ask another cluster, with --context\nError: timed out after 5s. The order was withdrawn")
+	wantPart(t, runAndAnswer(t, "", "drain eu --timeout 3s"+flags, rehearsing, nothing), "The order was withdrawn")
 	if left := orders(t); len(left) > 0 {
 		t.Errorf("it would act when Baton comes back: %+v", left)
 	}

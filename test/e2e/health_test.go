@@ -165,20 +165,20 @@ func TestHealth(t *testing.T) {
 	f.run("workloads that never turn ready use up the attempts, which survive a restart", func(f fleet) {
 		broken := deployment("unready", 1)
 		broken.podAnnotations = `sandbox.baton.dev/ready: "false"`
-		f.must(f.ApplyYAML(f.ctx, groupYAML("unready", "readyTimeout: 3s", "damping: {minInterval: 0s, attempts: 2}")+broken.String()))
+		f.must(f.ApplyYAML(f.ctx, groupYAML("unready", "readyTimeout: 3s", "damping: {minInterval: 0s, attempts: 1}")+broken.String()))
 		f.forbidOverlap("unready")
 		attemptsSpent := func(s v1alpha1.FailoverGroupStatus) bool {
-			return len(s.History) == 3 && s.History[1].To == "us" && s.History[0].To == "eu" && *s.AttemptsLeft == 0 && strings.Contains(s.Blocked, "already moved the group 2 times")
+			return len(s.History) == 2 && s.History[0].To == "us" && *s.AttemptsLeft == 0 && strings.Contains(s.Blocked, "as often as damping.attempts allows (1)")
 		}
-		f.awaitGroup("us", "unready", "a move there and back, and no more", attemptsSpent)
-		f.must(eu.RollingRestart(f.ctx))
-		f.awaitMetric(f.leader(eu), 1, "baton_group_blocked", "group=unready", "reason=BudgetSpent")
-		f.awaitGroup("eu", "unready", "the same after a restart", attemptsSpent)
+		f.awaitGroup("eu", "unready", "one move, and no more", attemptsSpent)
+		f.must(us.RollingRestart(f.ctx))
+		f.awaitMetric(f.leader(us), 1, "baton_group_blocked", "group=unready", "reason=BudgetSpent")
+		f.awaitGroup("us", "unready", "the same after a restart", attemptsSpent)
 
 		// The repaired copy gets the default readyTimeout, as the short one may be too short on a busy machine.
-		f.must(us.ApplyYAML(f.ctx, groupYAML("unready", "damping: {minInterval: 0s, attempts: 2}")+deployment("unready", 1).String()))
-		f.awaitOrder("us", f.order("us", "action: Reset, group: unready"), v1alpha1.OrderDone)
-		f.awaitRunning("unready", "us", 1)
+		f.must(eu.ApplyYAML(f.ctx, groupYAML("unready", "damping: {minInterval: 0s, attempts: 1}")+deployment("unready", 1).String()))
+		f.awaitOrder("eu", f.order("eu", "action: Reset, group: unready"), v1alpha1.OrderDone)
+		f.awaitRunning("unready", "eu", 1)
 	})
 
 	f.run("a cluster where only host-network pods are ready loses its groups", func(f fleet) {

@@ -23,7 +23,7 @@ func (d *damper) allows(v *view, h *history, cause Cause, recorded, takeoverFail
 	limits, used, last := v.spec.Damping, h.attemptsUsed(), h.latest()
 	switch {
 	case cause == CauseUnhealthy && used >= limits.Attempts:
-		return false, blockf(ReasonBudgetSpent, "%s is unhealthy, but bad health has already moved the group %d times, which is the limit; mend the cause, then switch or reset the group", v.self, limits.Attempts)
+		return false, blockf(ReasonBudgetSpent, "%s is unhealthy, but bad health has already moved the group as often as damping.attempts allows (%d); mend the cause, then switch or reset the group", v.self, limits.Attempts)
 	case !recorded:
 		return !v.seats.running, Block{}
 	case len(h.moves) == 0 || last.Cause == CauseFirst || takeoverFailed:
