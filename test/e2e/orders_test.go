@@ -95,7 +95,7 @@ func (f fleet) unwritableOrders(group string) {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: frozen}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [baton.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [failoverorders, failoverorders/status]}]},
   validations: [{message: orders are frozen, expression: "request.operation == 'CREATE' ? object.metadata.name != 'probe' :
-    object.metadata.name != 'sealed' && (object.metadata.name != 'unmarked' || has(object.status))"}]}}
+    object.metadata.name != 'sealed' && (object.metadata.name != 'unmarked' || request.?subResource.orValue('') == 'status')"}]}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: frozen}, spec: {policyName: frozen, validationActions: [Deny]}}
 `))

@@ -162,10 +162,12 @@ func (g *groupCheck) trial(m cache.GroupMember) contract.Finding {
 	}
 	g.trials = append(g.trials, m)
 	f := g.cfg.Rehearsals.Trial(m)
-	if f.Outcome == contract.Failed {
+	switch f.Outcome {
+	case contract.Failed:
 		g.faults.Insert("the pods of " + m.Key + " are not replaced, as guarded ones would not start: " + f.Reason + ": " + f.Message)
-	} else if f.Outcome == contract.Unknown {
+	case contract.Unknown:
 		g.faults.Insert("the pods of " + m.Key + " are replaced only by kubectl baton roll, as Baton cannot tell whether guarded ones would start: " + f.Message)
+	case contract.Passed:
 	}
 	return f
 }
