@@ -186,7 +186,7 @@ func TestHealth(t *testing.T) {
 		f.awaitFit("eu", "cni", "us")
 		f.kubectlPrints("eu", "", []string{"run", "agent", "--image=agent", `--overrides={"spec": {"hostNetwork": true}}`})
 		f.kubectlPrints("eu", "", []string{"run", "web", "--image=web"})
-		for _, namespace := range []string{"default", "cni", "shared", "recovering", "unknown"} {
+		for _, namespace := range []string{"default", "cni", "shared", "recovering", "unknown", "unready"} {
 			f.kubectlPrints("eu", "", []string{"annotate", "pods", "-n" + namespace, "--field-selector=metadata.name!=agent", "sandbox.baton.dev/ready=false"})
 		}
 		f.awaitRunning("cni", "us", 2)

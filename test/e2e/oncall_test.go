@@ -22,7 +22,7 @@ func TestOnCall(t *testing.T) {
 	const group = "payments"
 	f := newFleet(t, twoClustersAndWitness)
 	eu, us, witness := f.Cluster("eu"), f.Cluster("us"), f.Witness("tiebreak")
-	f.start(group, "ttl: "+defaultTTL.String())
+	f.start(group, "ttl: "+defaultTTL.String(), `drill: {schedule: "0 0 29 2 *"}`) // A metric needs the schedule.
 	f.awaitCondition("us", group, "FailoverReady", "FitStandby", "us")
 
 	f.run("roll replaces the pods that have no guard, within their disruption budget", fleet.rollAdopted)
