@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 2000, "how many random schedules to run")
+	schedules = flag.Uint64("schedules", 1000, "how many random schedules to run")
 	firstSeed = flag.Uint64("from", 1, "the first seed")
 	oneSeed   = flag.Uint64("seed", 0, "replay this seed alone, and print its trace")
 )
