@@ -1,12 +1,10 @@
 package bench
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 )
@@ -14,17 +12,15 @@ import (
 // rehearse is for addGroups.
 const rehearse = "rehearse: true"
 
-// BenchmarkRehearsal takes what the hourly rehearsals of 1,000 workloads cost the standby's webhook processes. They are
-// spread out, so each pays for its own passes over all workloads. It times single ones, which dry runs of a switch ask for.
+// BenchmarkRehearsal takes what the hourly rehearsals of 1,000 workloads cost the standby's webhook processes.
+// Those run in batches, so it times one batch of them all, which begins when the groups turn rehearsals on.
 func BenchmarkRehearsal(b *testing.B) {
-	const single, meanInterval = "single", time.Hour * 7 / 8
+	const rest, shortestInterval = 20 * time.Second, 50 * time.Minute
 	s := newFleet(b)
 	groups := numbered("team", 100)
-	s.addGroups(append(groups, single), rehearse)
+	s.addGroups(groups)
 	s.deployEverywhere(groups, 0, thousand)
-	s.deployEverywhere([]string{single}, 0, 1)
 	s.awaitAllKnown(groups, thousand)
-	s.awaitRehearsed(append(groups, single)...)
 
 	cpu := func() (seconds float64) {
 		for _, r := range s.us.Replicas() {
@@ -32,24 +28,15 @@ func BenchmarkRehearsal(b *testing.B) {
 		}
 		return seconds
 	}
-	count, start, before := repeats(50), time.Now(), cpu()
-	for i := range count {
-		name := fmt.Sprint("dry-run-", i)
-		s.must(s.us.ApplyYAML(s.ctx, "{apiVersion: baton.dev/v1alpha1, kind: FailoverOrder, metadata: {name: "+name+"}, spec: {action: Switch, group: single, cluster: us, dryRun: true}}"))
-		s.await(name, func() error {
-			var order v1alpha1.FailoverOrder
-			if err := s.us.Client.Get(s.ctx, client.ObjectKey{Name: name}, &order); err != nil || order.Status.Phase == v1alpha1.OrderDone {
-				return err
-			}
-			return fmt.Errorf("it is %+v", order.Status)
-		})
-	}
+	start, before := time.Now(), cpu()
+	s.addGroups(groups, rehearse)
+	s.awaitRehearsed(groups...)
 	busy, took := cpu()-before, time.Since(start)
 	before = cpu()
-	time.Sleep(took)
-	each := (busy - (cpu() - before)) / float64(count)
-	record(b, figure{What: "One rehearsal among 1,000 workloads: CPU, less that at rest", Unit: "ms", Value: 1000 * each})
-	record(b, atMost("Rehearsing 1,000 workloads hourly: CPU", "% of a core", 100*each*thousand/meanInterval.Seconds(), 1))
+	time.Sleep(rest)
+	busy -= (cpu() - before) * took.Seconds() / rest.Seconds()
+	record(b, figure{What: "Rehearsing 1,000 workloads once", Unit: "s", Value: took.Seconds()})
+	record(b, atMost("Rehearsing 1,000 workloads hourly: CPU, less that at rest", "% of a core", 100*busy/shortestInterval.Seconds(), 1))
 }
 
 func (s fleet) awaitRehearsed(groups ...string) {

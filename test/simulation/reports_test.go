@@ -36,13 +36,16 @@ func TestASlotWhoseJobHasNotStartedRunsOnTheNewActiveOrIsReported(t *testing.T) 
 }
 
 func TestEverySlotOfALongOutageIsReportedButTheOneThatRuns(t *testing.T) {
-	runScenario(t, witnessed().with(func(s *setup) { s.cron = 2 * second }), func(s *scenario) {
-		s.a.kill()
-		outcome := s.finishedMove(s.b, "b")
-		s.pass(10 * second)
-		s.must(strings.HasPrefix(outcome.Skipped, "CronJob/n/cron from "), "the move skipped %q", outcome.Skipped)
-		s.check.noSlotIsLost()
-	})
+	killed, slowSwitch := func(s *scenario) { s.a.kill() }, func(s *scenario) { s.orders(s.a, order.Switch, "b") }
+	for _, outage := range []func(*scenario){killed, slowSwitch} {
+		runScenario(t, witnessed().with(func(s *setup) { s.grace, s.cron = 8*second, 2*second }), func(s *scenario) {
+			outage(s)
+			outcome := s.finishedMove(s.b, "b")
+			s.pass(10 * second)
+			s.must(strings.HasPrefix(outcome.Skipped, "CronJob/n/cron from "), "the move skipped %q", outcome.Skipped)
+			s.check.noSlotIsLost()
+		})
+	}
 }
 
 func TestAPlannedMovesOutageBeginsWhenThePodsAreToldToStop(t *testing.T) {

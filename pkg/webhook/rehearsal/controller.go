@@ -19,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
@@ -34,8 +33,9 @@ import (
 const (
 	// maxRunning bounds the rehearsals under way, and so the rehearsal pods.
 	maxRunning = 8
-	// A workload that has passed is rehearsed again at a random time from three quarters of interval to the whole of it.
-	interval = time.Hour
+	// A workload that has passed is rehearsed again within interval, at a multiple of batchInterval.
+	// Rehearsals that run together share the passes over all workloads, which cost more than a rehearsal does.
+	interval, batchInterval = time.Hour, 10 * time.Minute
 	// Any other is after firstRetry, doubling up to maxFailedRetry or maxUnknownRetry.
 	firstRetry      = 2 * time.Second
 	maxFailedRetry  = time.Minute
@@ -290,7 +290,7 @@ func (c *Controller) finish(ctx context.Context, r *record, tried subject, began
 	r.misses++
 	switch backoff := firstRetry << min(r.misses, 10); res.Outcome {
 	case contract.Passed:
-		r.misses, r.next = 0, began.Add(wait.Jitter(interval*3/4, 1.0/3))
+		r.misses, r.next = 0, began.Add(interval).Truncate(batchInterval)
 	case contract.Failed:
 		r.next = began.Add(min(backoff, maxFailedRetry))
 	case contract.Unknown:
