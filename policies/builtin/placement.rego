@@ -43,7 +43,10 @@ standing(i, c) := [9, 0, $"stopped by policy: {min(data.baton.stop)}"] if {
 	c.rehearsal == "Failed"
 } else := [6, c.failures, $"a last resort, as it is unfit: {c.unfit[0]}"] if {
 	c.unfit != []
-} else := [4, c.failures, "fit, but lost the group to ill health not long ago"] if {
+} else := fit_standing(i, c)
+
+# This is the standing of a cluster that is fit and not active.
+fit_standing(i, c) := [4, c.failures, "fit, but lost the group to ill health not long ago"] if {
 	c.failures > 0
 } else := [1, 0, $"preferred, and fit for the failback period of {input.group.failbackAfter}s"] if {
 	input.group.failbackAfter > 0
