@@ -9,7 +9,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
-// OverruleHint ends the refusal of a Switch for what a rehearsal has shown. A drill, which has no such flag, drops it.
+// OverruleHint ends the refusal of a Switch or a Drain for what a rehearsal has shown. A drill, which has no such flag, drops it.
 const OverruleHint = ". Mend that, or overrule it with --skip-rehearsal"
 
 // OrderView answers questions about operators' orders for one group, as of its last step. This file

@@ -94,7 +94,7 @@ func (m *Replica) checkRehearsals(r order.Request) error {
 	groups, _ := m.movedBy(r)
 	for _, g := range groups {
 		if why := g.Orders().WhyNoStandbyStarts(); why != "" {
-			return fmt.Errorf("the standbys may be unable to start group %s, so nothing was stopped: %s. Mend that, or overrule it with --skip-rehearsal", g.Name(), why)
+			return fmt.Errorf("the standbys may be unable to start group %s, so nothing was stopped: %s%s", g.Name(), why, handover.OverruleHint)
 		}
 	}
 	return nil
