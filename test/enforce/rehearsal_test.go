@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -167,4 +168,26 @@ func TestRehearsalPodsAreFewBoundToANodeAndGoneAfterwards(t *testing.T) {
 	if left, err := api.List(t.Context(), rehearsalPods); err != nil || len(left.Items) > 0 {
 		t.Errorf("pods are left: %v %v", left, err)
 	}
+}
+
+// After a restart both replicas may lead for a moment, and each then deletes the other's pods as leftovers.
+func TestARehearsalIsRepeatedIfItsPodIsDeletedAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newRehearsingStandby(t)
+	api := plane.Clientset.CoreV1().Pods(s.name)
+	events, err := api.Watch(t.Context(), metav1.ListOptions{LabelSelector: workload.LabelRehearsal})
+	s.must(err)
+	defer events.Stop()
+	s.apply(deployment("app", 1))
+	select {
+	case <-time.After(time.Minute):
+		t.Fatal("no rehearsal pod was created")
+	case e := <-events.ResultChan():
+		pod, ok := e.Object.(*corev1.Pod)
+		if !ok {
+			t.Fatalf("the watch returned %v", e.Object)
+		}
+		s.must(client.IgnoreNotFound(api.Delete(t.Context(), pod.Name, *metav1.NewDeleteOptions(0))))
+	}
+	s.waitRehearsal(contract.Passed)
 }

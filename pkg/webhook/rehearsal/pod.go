@@ -64,13 +64,11 @@ func (r *run) tryPod(ctx context.Context, node string) contract.Finding {
 func (r *run) await(ctx context.Context, pod *corev1.Pod) contract.Finding {
 	var fault contract.Finding
 	var events []corev1.Event
-	var seen, ended bool
+	var ended bool
 	faultSince, eventsRead := time.Now(), time.Now()
 	err := wait.PollUntilContextTimeout(ctx, cacheInterval, inject.RehearsalDeadline, false, func(ctx context.Context) (bool, error) {
-		pods := r.cfg.Cache.RehearsalPods(pod.Namespace)
-		if i := slices.IndexFunc(pods, func(p *corev1.Pod) bool { return p.UID == pod.UID && p.DeletionTimestamp == nil }); i >= 0 {
-			pod, seen = pods[i], true
-		} else if seen {
+		var deleted bool
+		if pod, deleted = r.refresh(ctx, pod); deleted {
 			fault = preflight.Doubt("PodDeleted", "something deleted the rehearsal pod")
 			return true, nil
 		}
@@ -91,6 +89,19 @@ func (r *run) await(ctx context.Context, pod *corev1.Pod) contract.Finding {
 		return preflight.Doubt("Timeout", "the rehearsal pod did not end within %v on node %s", inject.RehearsalDeadline, pod.Spec.NodeName)
 	}
 	return r.explain(ctx, pod, fault)
+}
+
+// refresh returns a pod's latest version. The cache lacks both a pod that is too new and one that is already gone, so the API server is asked then.
+func (r *run) refresh(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, deleted bool) {
+	cached := r.cfg.Cache.RehearsalPods(pod.Namespace)
+	if i := slices.IndexFunc(cached, func(p *corev1.Pod) bool { return p.UID == pod.UID }); i >= 0 {
+		return cached[i], cached[i].DeletionTimestamp != nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
+	defer cancel()
+	// Baton's role allows lists of pods, and no get.
+	stored, err := r.cfg.Client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + pod.Name})
+	return pod, err == nil && len(stored.Items) == 0
 }
 
 // explain adds what a finding needs beyond the pod's status.
