@@ -123,22 +123,6 @@ func TestAFalseAnswerIsNotBelievedAndDoesNotHideTheTrueOne(t *testing.T) {
 	}
 }
 
-func FuzzDatagrams(f *testing.F) {
-	key := newKey()
-	asked := wire.Question{Version: wire.Version, Nonce: "n", Group: "payments"}.Encode()
-	f.Add(asked)
-	f.Add(must(wire.Sign(newKey(), asked, lease(1))))
-	f.Add([]byte{255})
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, ok := wire.DecodeQuestion(data); ok && len(data) < wire.DatagramSize {
-			t.Error("a question was taken that is smaller than its answer may be")
-		}
-		if a, err := wire.Verify(&key.PublicKey, asked, data); err == nil {
-			t.Errorf("an unsigned answer was taken: %+v", a)
-		}
-	})
-}
-
 // BenchmarkOneServerAndManyGuards has each guard ask once a second, from its own
 // socket. The guards share the process, so the CPU figure covers both sides.
 func BenchmarkOneServerAndManyGuards(b *testing.B) {

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -30,6 +31,9 @@ const (
 	MaxReason   = 200
 	MaxReplicas = 4
 )
+
+// maxBody leaves room for the longest P-256 signature, and for the byte that holds its length.
+const maxBody = DatagramSize - 72 - 1
 
 // RehearsalGroup is what the guard of a rehearsal pod asks about. It may always run.
 const RehearsalGroup = "~canary"
@@ -76,9 +80,14 @@ func digest(asked, body []byte) []byte {
 	return sum[:]
 }
 
-// Sign returns the signature's length, the signature, and the answer as JSON.
+// Sign returns the signature's length, the signature, and the answer as JSON. It shortens a reason
+// that JSON's escapes have made too long, as a guard that gets no answer stops its pod.
 func Sign(key *ecdsa.PrivateKey, asked []byte, a Answer) ([]byte, error) {
 	body, _ := json.Marshal(a) // Strings and numbers always encode.
+	for len(body) > maxBody && a.Reason != "" {
+		a.Reason = strings.ToValidUTF8(a.Reason[:len(a.Reason)/2], "")
+		body, _ = json.Marshal(a)
+	}
 	signature, err := ecdsa.SignASN1(rand.Reader, key, digest(asked, body))
 	if err != nil {
 		return nil, err
