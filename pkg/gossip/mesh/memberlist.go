@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-msgpack/v2/codec"
 	"github.com/hashicorp/memberlist"
 )
 
@@ -21,6 +23,8 @@ const (
 	// deadRetention is how long memberlist remembers a dead member. It can be short, because
 	// peerSession.contact joins the member again.
 	deadRetention = 3 * time.Second
+	// pushPullType is the first byte of memberlist's list of members, which is all that the mesh's streams carry.
+	pushPullType = 6
 )
 
 // placeholderAddr is the address that every member advertises. Nothing dials it, since the transport routes
@@ -172,12 +176,15 @@ func (m *membership) DialAddressTimeout(to memberlist.Address, timeout time.Dura
 		if err != nil {
 			return nil, err
 		}
-		return bytes.NewReader(rep.body), rep.err()
+		return bytes.NewReader(rep.body), cmp.Or(rep.err(), checkJoin(rep.body))
 	})
 	return s, nil
 }
 
 func (m *membership) receiveJoin(ctx context.Context, from string, body []byte) ([]byte, error) {
+	if err := checkJoin(body); err != nil {
+		return nil, err
+	}
 	in, closed := bytes.NewReader(body), make(chan struct{})
 	s := &stream{member: from, onClose: sync.OnceFunc(func() { close(closed) }), in: func() (io.Reader, error) { return in, nil }}
 	select {
@@ -187,6 +194,17 @@ func (m *membership) receiveJoin(ctx context.Context, from string, body []byte) 
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// checkJoin checks the header of a join or of its reply, because memberlist allocates whatever that declares
+// before it reads on. A list may have members that were removed from the fleet and are not yet forgotten.
+func checkJoin(body []byte) error {
+	var header struct{ Nodes, UserStateLen int }
+	if len(body) == 0 || body[0] != pushPullType || codec.NewDecoderBytes(body[1:], &codec.MsgpackHandle{}).Decode(&header) != nil ||
+		header.Nodes > 2*MaxMembers || header.UserStateLen != 0 {
+		return fmt.Errorf("the join is not a list of at most %d members", 2*MaxMembers)
+	}
+	return nil
 }
 
 // A stream presents one request and its reply to memberlist as a connection. That is enough, because each

@@ -123,7 +123,8 @@ func (r *peerSession) pushState() {
 			return
 		}
 		rep, err := m.send(r.ctx, r, r.peer, request{path: pathState, body: b.encode()})
-		accepted := err == nil && rep.status == http.StatusOK
+		// A peer that reports another version in this very reply would otherwise be sent empty deltas with no pause.
+		accepted := err == nil && rep.status == http.StatusOK && rep.sessionInfo.received == stateVersion{r.session.id, b.version}
 		m.outbox.mu.Lock()
 		if r.sent.sending = false; !accepted {
 			r.sent = sendProgress{}
