@@ -86,6 +86,7 @@ func clusterCommand(log *slog.Logger) *cobra.Command {
 	f.StringVar(&config.GuardDir, "guard-dir", "/etc/baton/guard", "folder with the tls.key that signs the answers to guards, unless the Secret baton-guard-key has one")
 	f.StringVar(&config.GuardListen, "guard-listen", ":7948", "UDP address for guards")
 	f.StringVar(&dnsServer, "dns-server", "", "host:port of the DNS server for members and followDNS; default: the system's")
+	f.BoolVar(&config.Egress.AllowLoopback, "allow-loopback", false, "let checks and followDNS connect to this pod's loopback")
 	f.StringVar(&verdictListen, "verdict-listen", "127.0.0.1:7947", "address for this pod's webhook; it has no authentication, so keep it on loopback")
 	f.StringVar(&publicListen, "public-listen", ":8080", "address for /id and /active/<group>")
 	f.StringVar(&metricsListen, "metrics-listen", ":8081", "address for /metrics, /readyz and /livez")

@@ -15,6 +15,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/pkg/webhook/admission"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
@@ -44,7 +45,7 @@ type enforcer struct {
 }
 
 // newEnforcer builds the parts. None of them calls back before run.
-func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Client, replica string, metrics prometheus.Registerer, log *slog.Logger) *enforcer {
+func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Client, replica string, rule egress.Rule, metrics prometheus.Registerer, log *slog.Logger) *enforcer {
 	e := &enforcer{client: client}
 	e.verdicts = verdicts.New(verdicts.Config{
 		Gossip: gossip, Client: client, Replica: replica,
@@ -86,7 +87,7 @@ func newEnforcer(ctx context.Context, client *kube.Client, gossip *verdictrpc.Cl
 	})
 	e.reconciler = reconcile.New(reconcile.Config{
 		Client: client, Cache: e.cache, Writer: writer, Verdicts: e.verdicts, Registrar: e.registrar, Prober: e.prober, Metrics: metrics, Log: log,
-		GuardStatus: e.guards.Status, Rehearsal: e.rehearsals.Status, Report: gossip.Report,
+		GuardStatus: e.guards.Status, Rehearsal: e.rehearsals.Status, Report: gossip.Report, Egress: rule,
 	})
 	e.mutator = admission.Mutator{
 		Ready: e.ready, Verdicts: e.verdicts, Cache: e.cache, Guards: e.guards, FromAPIServer: e.registrar.FromAPIServer, Rewrite: writer.Rewrite,

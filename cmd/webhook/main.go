@@ -33,6 +33,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	ctrladmission "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/verdictrpc"
@@ -45,6 +46,7 @@ type options struct {
 	listen, certDir                string
 	gossip, metricsListen          string
 	shutdownDelay                  time.Duration
+	egress                         egress.Rule
 }
 
 func main() {
@@ -58,6 +60,7 @@ func main() {
 	flags.StringVar(&o.gossip, "gossip", "http://127.0.0.1:7947", "`URL` at which this replica's gossip gives verdicts")
 	flags.StringVar(&o.metricsListen, "metrics-listen", ":8082", "`address` for /metrics, /readyz and /livez")
 	flags.DurationVar(&o.shutdownDelay, "shutdown-delay", 5*time.Second, "how long to serve on, unready, after SIGTERM, while the Service drops this replica")
+	flags.BoolVar(&o.egress.AllowLoopback, "allow-loopback", false, "admit groups whose URLs name this pod's loopback, and read databases' positions there")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 	if o.replica == "" || o.certDir == "" || flags.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "webhook needs --replica and --cert-dir, and takes no arguments; see --help")
@@ -104,10 +107,10 @@ func run(o options, log *slog.Logger) error {
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), certificateExpiry(o.certDir))
-	enforcer := newEnforcer(ctx, client, verdictrpc.NewClient(o.gossip, log), o.replica, metrics, log)
+	enforcer := newEnforcer(ctx, client, verdictrpc.NewClient(o.gossip, log), o.replica, o.egress, metrics, log)
 	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
 	enforcer.mutator.Register(server)
-	server.Register("/validate", admission.Serve(admission.Validator{Policy: policy.Validate, API: client.Metadata}))
+	server.Register("/validate", admission.Serve(admission.Validator{Policy: policy.Validate, API: client.Metadata, Egress: o.egress}))
 	server.Register("/drills", admission.Serve(ctrladmission.HandlerFunc(admission.RecordOrderer)))
 	server.Register("/labels", admission.Serve(admission.LabelWarner{Cache: enforcer.cache}))
 

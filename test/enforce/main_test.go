@@ -76,7 +76,7 @@ func newReplica(name string, leads bool) (*replica, error) {
 func (r *replica) launch() (err error) {
 	r.process, err = host.Start(file(r.name+".log"), file("webhook"),
 		"--kubeconfig="+r.kubeconfig, "--replica="+r.name, "--cert-dir="+file("serving"), "--gossip="+r.server.URL,
-		"--listen="+r.admission.Addr(), "--metrics-listen="+r.metrics.Addr(), "--shutdown-delay=2s")
+		"--listen="+r.admission.Addr(), "--metrics-listen="+r.metrics.Addr(), "--shutdown-delay=2s", "--allow-loopback")
 	return err
 }
 

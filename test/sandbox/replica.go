@@ -111,6 +111,9 @@ func (r *Replica) configure(ctx context.Context) error {
 	kubeconfig := c.file(r.Name + ".kubeconfig")
 
 	shared := []string{"--kubeconfig=" + kubeconfig, "--namespace=" + controlplane.Namespace, "--replica=" + r.Name}
+	if c.checkout == c.sandbox.root { // The last release has no such flag, and allows loopback.
+		shared = append(shared, "--allow-loopback")
+	}
 	dialFlag := "--mesh-proxy=socks5://" + r.socksPort.Addr()
 	if server := c.sandbox.options.DNSServer; server != "" {
 		dialFlag = "--dns-server=" + server

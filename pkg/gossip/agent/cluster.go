@@ -23,6 +23,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/member"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/gossip/dns"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/gossip/health"
@@ -44,6 +45,8 @@ type Config struct {
 	IdentityDir, Listen, MeshProxy string
 	// GuardDir holds the first key that signs the answers at GuardListen.
 	GuardDir, GuardListen string
+	// Egress limits the addresses that checks and followDNS connect to.
+	Egress egress.Rule
 	// Resolver may be nil, for the system's.
 	Resolver   *net.Resolver
 	Logger     *slog.Logger
@@ -126,7 +129,7 @@ func NewCluster(config Config) (*Cluster, error) {
 	c.jobs.handlers[drillsJob] = c.writeJob("cannot carry out a drill", c.syncDrills)
 	c.jobs.handlers[statusJob] = c.writeJob("cannot write status", c.syncStatus)
 	c.verdicts = verdictrpc.NewServer(c.onReports)
-	c.dnsFollower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Logger: c.log, OnChange: c.onDNS})
+	c.dnsFollower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Egress: config.Egress, Logger: c.log, OnChange: c.onDNS})
 	c.elector = leader.New(leader.Config{
 		Client: kube, Namespace: config.Namespace, Replica: config.Replica, PodUID: config.PodUID, Address: config.Address, Logger: c.log,
 		OnChange: func(s leader.State) {
@@ -137,7 +140,7 @@ func NewCluster(config Config) (*Cluster, error) {
 		},
 	})
 	c.monitor, err = health.NewMonitor(health.Config{
-		Cluster: c.mesh.Name(), Namespace: config.Namespace, REST: config.REST, Policies: c.policies,
+		Cluster: c.mesh.Name(), Namespace: config.Namespace, REST: config.REST, Policies: c.policies, Egress: config.Egress,
 		Logger: c.log, Registerer: config.Registerer, OnChange: c.onHealth,
 	})
 	if err != nil {

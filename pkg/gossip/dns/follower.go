@@ -11,13 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/egress"
 )
 
 // Config is what a Follower needs.
 type Config struct {
 	// Resolver looks names up. If it is nil the system's is used.
 	Resolver *net.Resolver
-	Logger   *slog.Logger
+	// Egress limits the addresses that are polled.
+	Egress egress.Rule
+	Logger *slog.Logger
 	// OnChange is called whenever a group's Answer changes, one call at a time. It may call Set.
 	OnChange func(group string, a Answer)
 }
@@ -65,7 +68,7 @@ type debouncer struct {
 // NewFollower returns a Follower with no groups. Call Run to have it stopped.
 func NewFollower(c Config) *Follower {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Follower{config: c, client: newClient(c.Resolver), ctx: ctx, cancel: cancel, pollers: map[string]*poller{}}
+	return &Follower{config: c, client: newClient(c.Resolver, c.Egress), ctx: ctx, cancel: cancel, pollers: map[string]*poller{}}
 }
 
 // Set starts or changes the polling for a group, whose spec must have the API server's defaults. A nil spec

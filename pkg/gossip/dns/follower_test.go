@@ -14,6 +14,7 @@ import (
 	"github.com/baton-k8s/baton/test/nameserver"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/gossip/dns"
 )
 
@@ -38,14 +39,14 @@ func serveID(t *testing.T, id, address string) *httptest.Server {
 }
 
 // follow runs a Follower. The function that it returns asserts what the next change is.
-func follow(t *testing.T, resolver *net.Resolver) (*dns.Follower, func(string, dns.Answer)) {
+func follow(t *testing.T, resolver *net.Resolver, rule egress.Rule) (*dns.Follower, func(string, dns.Answer)) {
 	type change struct {
 		group  string
 		answer dns.Answer
 	}
 	changes := make(chan change, 100)
 	f := dns.NewFollower(dns.Config{
-		Resolver: resolver, Logger: slog.New(slog.DiscardHandler),
+		Resolver: resolver, Egress: rule, Logger: slog.New(slog.DiscardHandler),
 		OnChange: func(group string, a dns.Answer) { changes <- change{group, a} },
 	})
 	done := make(chan error)
@@ -68,11 +69,22 @@ func spec(url string) *v1alpha1.FollowDNS {
 	return &v1alpha1.FollowDNS{URL: url + "/id", Threshold: 2, Interval: &metav1.Duration{Duration: 10 * time.Millisecond}, Timeout: &metav1.Duration{Duration: testTimeout}}
 }
 
+// The DNS server is on loopback too, so this also shows that the rule leaves lookups alone.
+func TestANameThatLeadsToLoopbackIsNotPolled(t *testing.T) {
+	_, port, _ := net.SplitHostPort(serveID(t, "eu", "127.0.0.1:0").Listener.Addr().String())
+	names := nameserver.Start(t)
+	names.Set("app.example.test", "127.0.0.1")
+	f, want := follow(t, names.Resolver(), egress.Rule{})
+	name := "app.example.test.:" + port
+	f.Set("payments", spec("http://"+name))
+	want("payments", dns.Answer{Err: name + ": Baton does not connect to its own pod's loopback, unless it runs with --allow-loopback"})
+}
+
 func TestTheAnswerFollowsARecordThatMovesWhileTheOldClusterIsStillUp(t *testing.T) {
 	_, port, _ := net.SplitHostPort(serveID(t, "eu", "127.0.0.1:0").Listener.Addr().String())
 	serveID(t, "us", "127.0.0.2:"+port)
 	names := nameserver.Start(t)
-	f, want := follow(t, names.Resolver())
+	f, want := follow(t, names.Resolver(), egress.Rule{AllowLoopback: true})
 	name := "app.example.test.:" + port
 	missing := name + ": the name has no DNS record"
 
@@ -92,7 +104,7 @@ func TestTheAnswerFollowsARecordThatMovesWhileTheOldClusterIsStillUp(t *testing.
 
 func TestOnlyANewURLOrAStopForgetsTheAnswer(t *testing.T) {
 	eu, us := serveID(t, "eu", "127.0.0.1:0"), serveID(t, "us", "127.0.0.1:0")
-	f, want := follow(t, nil)
+	f, want := follow(t, nil, egress.Rule{AllowLoopback: true})
 	f.Set("payments", spec(eu.URL))
 	want("payments", dns.Answer{ID: "eu"})
 
@@ -118,7 +130,7 @@ func TestAHangingPollHoldsUpNoOtherGroupAndEndsWhenItsGroupIsStopped(t *testing.
 		<-r.Context().Done()
 	}))
 	t.Cleanup(hanging.Close)
-	f, want := follow(t, nil)
+	f, want := follow(t, nil, egress.Rule{AllowLoopback: true})
 	slow := spec(hanging.URL)
 	slow.Timeout.Duration = time.Hour
 	f.Set("slow", slow)

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 	"unicode"
+
+	"github.com/baton-k8s/baton/pkg/egress"
 )
 
 const (
@@ -25,10 +27,10 @@ const (
 
 // newClient returns a client that resolves the name and connects again for each request. A reused connection,
 // or a proxy's, would keep reaching the old address after the record changes.
-func newClient(resolver *net.Resolver) *http.Client {
+func newClient(resolver *net.Resolver, rule egress.Rule) *http.Client {
 	return &http.Client{
 		Transport: &http.Transport{
-			DialContext:            (&net.Dialer{Resolver: resolver}).DialContext,
+			DialContext:            (&net.Dialer{Resolver: resolver, Control: rule.Control}).DialContext,
 			DisableKeepAlives:      true,
 			MaxResponseHeaderBytes: maxHeaders,
 		},
@@ -91,6 +93,9 @@ func parseID(body []byte) (string, error) {
 // describeError describes a transport error without ports, addresses or times, which would differ on each
 // poll.
 func describeError(err error, timeout time.Duration) string {
+	if refused, ok := errors.AsType[egress.RefusedError](err); ok {
+		return refused.Error()
+	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		if lookup.IsNotFound {
 			return "the name has no DNS record"

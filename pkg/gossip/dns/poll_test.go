@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/egress"
 )
 
 func TestAPollGivesAnIDOrAStableCause(t *testing.T) {
@@ -43,7 +45,7 @@ func TestAPollGivesAnIDOrAStableCause(t *testing.T) {
 
 func wantPoll(t *testing.T, url string, timeout time.Duration, id, cause string) {
 	t.Helper()
-	client := newClient(nil)
+	client := newClient(nil, egress.Rule{AllowLoopback: true})
 	got := poll(t.Context(), client, url, timeout)
 	if got.ID != id || !strings.Contains(got.Err, cause) || (got.Err == "") != (cause == "") || strings.Contains(got.Err, "secret") {
 		t.Errorf("got %+v, want id %q and cause %q", got, id, cause)

@@ -48,6 +48,7 @@ func (m *Monitor) newEndpoint(ctx context.Context, spec v1alpha1.Endpoint) (*end
 		url:    u,
 		header: http.Header{"User-Agent": {"baton"}, "Baton-Cluster": {m.expand("${cluster}")}},
 		transport: &http.Transport{
+			DialContext:       (&net.Dialer{Control: m.config.Egress.Control}).DialContext,
 			DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10, TLSClientConfig: &tls.Config{MinVersion: tls.VersionTLS12},
 		},
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/gossip/health"
 	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/test/controlplane"
@@ -77,6 +78,7 @@ func startWith(t *testing.T, config *rest.Config) *monitor {
 	var err error
 	m.Monitor, err = health.NewMonitor(health.Config{
 		Cluster: "eu", Namespace: controlplane.Namespace, REST: config, Policies: m.policies, Logger: slog.New(slog.DiscardHandler),
+		Egress: egress.Rule{AllowLoopback: true},
 		OnChange: func(group string, h placement.Health) {
 			m.mu.Lock()
 			defer m.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"net/http"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/egress"
 )
 
 func (m *Monitor) probeHTTP(ctx context.Context, spec *v1alpha1.HTTPCheck) sample {
@@ -24,6 +25,8 @@ func (m *Monitor) probeHTTP(ctx context.Context, spec *v1alpha1.HTTPCheck) sampl
 	}
 	response, err := e.client().Do(request)
 	if refused, ok := errors.AsType[redirectError](err); ok {
+		return newSample(Unknown, "%v", refused)
+	} else if refused, ok := errors.AsType[egress.RefusedError](err); ok {
 		return newSample(Unknown, "%v", refused)
 	} else if err != nil {
 		return newSample(cmp.Or(spec.Unreachable, Unknown), "unreachable: %s", rootCause(err))

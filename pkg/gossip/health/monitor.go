@@ -24,6 +24,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
@@ -37,6 +38,8 @@ type Config struct {
 	Policies   *policy.Registry
 	Logger     *slog.Logger
 	Registerer prometheus.Registerer
+	// Egress limits the addresses that http and prometheus checks connect to.
+	Egress egress.Rule
 	// OnChange gets a group's first health and each change, one call at a time. It may call the Monitor. A
 	// call that is already running may end after RemoveGroup returns.
 	OnChange func(group string, h placement.Health)

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/egress"
 )
 
 // defaultMaxAge is twice the interval at which Prometheus scrapes, and evaluates rules, by default.
@@ -35,6 +36,8 @@ func (m *Monitor) probePrometheus(ctx context.Context, spec *v1alpha1.Prometheus
 	answer, warnings, fresh, err := q.run(ctx, spec.Range)
 	if refused, ok := errors.AsType[*promv1.Error](err); ok {
 		return newSample(Unknown, "Prometheus answered with an error: %s", refused.Msg)
+	} else if refused, ok := errors.AsType[egress.RefusedError](err); ok {
+		return newSample(Unknown, "%v", refused)
 	} else if err != nil {
 		return newSample(Unknown, "no usable answer from Prometheus: %s", rootCause(err))
 	}

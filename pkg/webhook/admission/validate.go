@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/identity"
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -24,6 +25,8 @@ type Validator struct {
 	Policy func(source string) error
 	// API finds the Fleets and groups that exist.
 	API metadata.Interface
+	// Egress says which addresses a new group's URLs may name.
+	Egress egress.Rule
 }
 
 // Handle answers one request.
@@ -37,7 +40,12 @@ func (v Validator) Handle(ctx context.Context, req admission.Request) admission.
 			return v.checkOnlyFleet(ctx, f.Name)
 		})
 	case "failovergroups":
-		return validate(req, func(g *v1alpha1.FailoverGroup) error { return v.checkGroupLimit(ctx, g.Name) })
+		return validate(req, func(g *v1alpha1.FailoverGroup) error {
+			if err := checkURLs(v.Egress, g.Spec); err != nil {
+				return err
+			}
+			return v.checkGroupLimit(ctx, g.Name)
+		})
 	case "failoverpolicies":
 		return validate(req, func(p *v1alpha1.FailoverPolicy) error { return v.Policy(p.Spec.Rego) })
 	case "failoverkinds":

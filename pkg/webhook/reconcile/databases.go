@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
@@ -27,11 +29,17 @@ const (
 	maxPositionPage  = 1 << 20
 )
 
-// positionClient asks pods directly and sends no credentials. Like a kubelet's probe it does not verify them, as their CA is in a Secret.
-var positionClient = &http.Client{
-	Timeout:       positionTimeout,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Transport:     &http.Transport{IdleConnTimeout: time.Minute, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, //nolint:gosec // See above.
+// newPositionClient returns a client that asks pods directly and sends no credentials. Like a kubelet's probe it does not verify them,
+// as their CA is in a Secret. The rule applies because whoever writes a pod's status chooses its address.
+func newPositionClient(rule egress.Rule) *http.Client {
+	return &http.Client{
+		Timeout:       positionTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:     (&net.Dialer{Control: rule.Control}).DialContext,
+			IdleConnTimeout: time.Minute, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // See above.
+		},
+	}
 }
 
 // A reading is the last position of a database, and when to read the next.
@@ -126,7 +134,7 @@ func (p *pass) positions() (positions []contract.Position) {
 		var latest contract.Position
 		p.start(task{
 			key: "position " + m.Key, semaphore: p.reads,
-			do: func(ctx context.Context) error { latest = readPosition(ctx, m); return ctx.Err() },
+			do: func(ctx context.Context) error { latest = readPosition(ctx, p.positionClient, m); return ctx.Err() },
 			done: func() {
 				if r.next = time.Now().Add(positionInterval); r.Error == "" || latest.Error == "" { // The first cause stands, so that status does not churn.
 					r.Position = latest
@@ -138,7 +146,7 @@ func (p *pass) positions() (positions []contract.Position) {
 	return positions
 }
 
-func readPosition(ctx context.Context, m member) contract.Position {
+func readPosition(ctx context.Context, client *http.Client, m member) contract.Position {
 	spec, at := m.Kind.Roles.Position, time.Now().Round(0).UTC()
 	failed := func(err error) contract.Position { return contract.Position{Key: m.Key, Error: brief(err.Error())} }
 	selector := labels.SelectorFromSet(spec.PodLabels)
@@ -153,8 +161,10 @@ func readPosition(ctx context.Context, m member) contract.Position {
 	if err != nil {
 		return failed(err)
 	}
-	response, err := positionClient.Do(request)
-	if err != nil {
+	response, err := client.Do(request)
+	if refused, ok := errors.AsType[egress.RefusedError](err); ok {
+		return failed(fmt.Errorf("its pod has the address %s: %w", m.LivePods[i].IP, refused))
+	} else if err != nil {
 		return failed(err)
 	}
 	defer response.Body.Close()

@@ -13,6 +13,7 @@ package reconcile
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
@@ -79,12 +81,15 @@ type Config struct {
 	Rehearsal func(group string) contract.Rehearsal
 	// Report sends a report to gossip.
 	Report func(contract.Report)
+	// Egress limits the addresses at which databases' positions are read.
+	Egress egress.Rule
 }
 
 // A Reconciler enforces the verdicts on the workloads that exist. Its Enqueue methods never block, and may be called before Run.
 type Reconciler struct {
-	cfg   Config
-	queue workqueue.TypedDelayingInterface[string]
+	cfg            Config
+	queue          workqueue.TypedDelayingInterface[string]
+	positionClient *http.Client
 	// running counts the passes and tasks under way.
 	running sync.WaitGroup
 
@@ -108,7 +113,8 @@ func New(cfg Config) *Reconciler {
 	metrics := promauto.With(cfg.Metrics)
 	return &Reconciler{
 		cfg: cfg, queue: workqueue.NewTypedDelayingQueue[string](), groups: map[string]*group{}, cooling: cache.NewExpiring[string, bool](),
-		stops: make(semaphore, maxConcurrentWrites), starts: make(semaphore, maxConcurrentWrites),
+		positionClient: newPositionClient(cfg.Egress),
+		stops:          make(semaphore, maxConcurrentWrites), starts: make(semaphore, maxConcurrentWrites),
 		proofs: make(semaphore, maxConcurrentOthers), background: make(semaphore, maxConcurrentOthers), reads: make(semaphore, maxConcurrentWrites),
 		proofAttempts: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "baton_sweep_proofs_total",
