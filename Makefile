@@ -22,7 +22,7 @@ RACE_PACKAGES = ./test/enforce $(shell go list ./... | grep -vE '$(PURE_PACKAGES
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: bench chaos help build tools demo test test-unit test-pure race-build test-race e2e-tools test-e2e node-tools test-nodes test-apps simulate mutate lint generate check-generated image dist
+.PHONY: bench chaos fuzz help build tools demo test test-unit test-pure race-build test-race e2e-tools test-e2e node-tools test-nodes test-apps simulate mutate lint generate check-generated image dist
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -81,6 +81,14 @@ simulate: ## Run a million simulated schedules of faults on all cores, or SCHEDU
 
 chaos: build tools ## Inject 100 seeded faults into a sandbox, or FAULTS of them from SEED.
 	go test ./test/e2e -v -count 1 -timeout 0 -run TestChaos -faults $(or $(FAULTS),100) -seed $(or $(SEED),1)
+
+# By default Go spends up to a minute on shrinking each new input, which would be most of the run.
+FUZZ = go test -run '^$$' -fuzztime $(or $(FUZZTIME),10m) -fuzzminimizetime 10x
+
+fuzz: ## Fuzz what the mesh, the guard and the verdicts read from the network, for 10m or FUZZTIME each.
+	$(FUZZ) -fuzz FuzzMesh ./pkg/gossip/agent
+	$(FUZZ) -fuzz FuzzGuard ./pkg/guard/server
+	$(FUZZ) -fuzz FuzzVerdicts ./pkg/verdictrpc
 
 bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about two hours.
 	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
