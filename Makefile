@@ -16,7 +16,8 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
 SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/tools/image
 
 # The race detector has nothing to find in these packages, and their tests do not depend on real time.
-PURE_PACKAGES := /pkg/(core|workload)(/|$$)|/test/(imports|model|mutation|simulation|tools)(/|$$)
+# pkg/policy is here because it tests limits on CPU time and memory, which the race detector would distort.
+PURE_PACKAGES := /pkg/(core|workload)(/|$$)|/pkg/policy$$|/test/(imports|model|mutation|simulation|tools)(/|$$)
 # The enforcement tests take longest and mostly wait, so they start first.
 RACE_PACKAGES = ./test/enforce $(shell go list ./... | grep -vE '$(PURE_PACKAGES)|/test/(e2e|enforce)$$')
 

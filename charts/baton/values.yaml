@@ -22,6 +22,7 @@ webhookPort: 10250
 issuerRef: {}
 
 # Merged into each container's own. A CPU limit can delay a renewal, and so stop the group.
+# With FailoverPolicies, gossip's memory limit must leave 1536Mi for the processes that run them.
 resources:
   gossip: {}
   webhook: {}

@@ -24,9 +24,11 @@ import (
 	"github.com/baton-k8s/baton/pkg/gossip/dns"
 	"github.com/baton-k8s/baton/pkg/gossip/fleet"
 	"github.com/baton-k8s/baton/pkg/plain"
+	"github.com/baton-k8s/baton/pkg/policy"
 )
 
 func main() {
+	policy.ServeIfWorker()
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	slog.SetDefault(log) // net/http logs through the default logger.
 	klog.SetSlogLogger(log)

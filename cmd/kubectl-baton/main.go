@@ -12,9 +12,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/baton-k8s/baton/pkg/cli"
+	"github.com/baton-k8s/baton/pkg/policy"
 )
 
 func main() {
+	policy.ServeIfWorker()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	// After the first interrupt, a second one ends a command that is waiting for its input.
 	context.AfterFunc(ctx, stop)

@@ -35,7 +35,6 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/plain"
-	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/pkg/webhook/admission"
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
@@ -107,10 +106,11 @@ func run(o options, log *slog.Logger) error {
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), certificateExpiry(o.certDir))
-	enforcer := newEnforcer(ctx, client, verdictrpc.NewClient(o.gossip, log), o.replica, o.egress, metrics, log)
+	gossip := verdictrpc.NewClient(o.gossip, log)
+	enforcer := newEnforcer(ctx, client, gossip, o.replica, o.egress, metrics, log)
 	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
 	enforcer.mutator.Register(server)
-	server.Register("/validate", admission.Serve(admission.Validator{Policy: policy.Validate, API: client.Metadata, Egress: o.egress}))
+	server.Register("/validate", admission.Serve(admission.Validator{Policy: gossip.ValidatePolicy, API: client.Metadata, Egress: o.egress}))
 	server.Register("/drills", admission.Serve(ctrladmission.HandlerFunc(admission.RecordOrderer)))
 	server.Register("/labels", admission.Serve(admission.LabelWarner{Cache: enforcer.cache}))
 

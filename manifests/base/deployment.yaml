@@ -77,7 +77,8 @@ spec:
           # Neither container has a CPU limit: throttling would delay a renewal or a park.
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 2Gi}
+            # Of this, 1536Mi is for the processes that run FailoverPolicies. If they filled the container, all of it would be killed.
+            limits: {memory: 3584Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -20,12 +20,14 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/cli"
+	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/test/controlplane"
 )
 
 var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
+	policy.ServeIfWorker()
 	// The parallel tests mostly wait, for a timeout or for their turn, so the number of cores must not limit them.
 	_ = flag.Set("test.parallel", "64") // The flag exists.
 	os.Exit(controlplane.Run(withKubectl{m}, &plane, controlplane.Options{}))
@@ -138,6 +140,7 @@ func TestPolicyTest(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, text := range map[string]string{
 		"policy.yaml": source,
+		"huge.rego":   "package baton\n" + `stop contains concat(sprintf("%999999d", [0]), ["" | some _ in numbers.range(1, 9999)])`,
 		"typo.yaml":   strings.Replace(source, ".value", ".valeu", 1),
 		"case.yaml":   strings.Replace(source, "FailoverPolicy", "failoverpolicy", 1),
 		"net.rego":    "package baton_test\ntest_a if http.send({})",
@@ -160,6 +163,7 @@ Error: 1 failed
 		"policy.yaml twice.rego":           "another test is named test_a",
 		"other.rego":                       "neither in package baton nor has a rule named test_*",
 		"policy.yaml typo.yaml tests.rego": "cannot tell which policy tests.rego tests",
+		"huge.rego":                        "the limit of 192 MiB of memory",
 		"case.yaml":                        "must be spelt FailoverPolicy",
 		"absent.rego":                      "no such file",
 		t.TempDir():                        "holds no Rego",
@@ -168,6 +172,7 @@ Error: 1 failed
 		wantPart(t, got, cause)
 		wantPart(t, got, "Error: ")
 	}
+	wantPart(t, run(t, "checks: {}", "policy eval huge.rego -i -"), "huge.rego: the policy is too costly")
 	wantPart(t, run(t, "", "policy tset"), "Error: unknown command")
 }
 

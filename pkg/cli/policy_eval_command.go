@@ -65,7 +65,13 @@ func (e *evaluation) run(args []string) error {
 		if len(files) != 1 {
 			return fmt.Errorf("%s must be a .rego file or hold one object with \"kind: FailoverPolicy\", and holds %d", args[0], len(files))
 		}
-		if p, err = policy.Compile(files[0].Source); err != nil {
+		workers := policy.NewWorkers(0)
+		defer workers.Close()
+		if p, err = workers.Compile(e.cmd.Context(), files[0].Source); err != nil {
+			return fmt.Errorf("%s: %w", files[0].Name, err)
+		}
+		// The input may reach only one of the policy's entry points, and admission would try both.
+		if err := workers.Validate(e.cmd.Context(), files[0].Source); err != nil {
 			return fmt.Errorf("%s: %w", files[0].Name, err)
 		}
 	}

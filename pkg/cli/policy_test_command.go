@@ -37,13 +37,15 @@ type suite struct {
 }
 
 func testPolicies(cmd *cobra.Command, args []string) error {
-	suites, err := readSuites(cmd, args)
+	workers := policy.NewWorkers(0)
+	defer workers.Close()
+	suites, err := readSuites(cmd, workers, args)
 	if err != nil {
 		return err
 	}
 	out, failures := cmd.OutOrStdout(), 0
 	for _, s := range suites {
-		results, err := policy.Test(cmd.Context(), s.policy.Source, s.tests)
+		results, err := workers.Test(cmd.Context(), s.policy.Source, s.tests)
 		if err != nil {
 			failures++
 			fmt.Fprintf(out, "FAIL  %s\n      %s\n", s.policy.Name, strings.ReplaceAll(err.Error(), "\n", "\n      "))
@@ -69,7 +71,7 @@ func testPolicies(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func readSuites(cmd *cobra.Command, args []string) ([]suite, error) {
+func readSuites(cmd *cobra.Command, workers *policy.Workers, args []string) ([]suite, error) {
 	var suites []suite
 	var tests []policy.File
 	var seen []string
@@ -91,7 +93,7 @@ func readSuites(cmd *cobra.Command, args []string) ([]suite, error) {
 			}
 			for _, file := range files {
 				found = true
-				isPolicy, err := policy.IsPolicy(file)
+				isPolicy, err := workers.IsPolicy(cmd.Context(), file)
 				if err != nil {
 					return nil, err
 				}

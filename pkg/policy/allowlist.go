@@ -15,7 +15,7 @@ const operators = `
 	internal.member_2 internal.member_3 internal.template_string`
 
 // functions are the builtins that a policy may call by name. Each depends on its
-// arguments alone, and its cost is either linear in them or known to the meter.
+// arguments alone.
 const functions = `
 	abs ceil floor round to_number numbers.range
 	count sum max min sort

@@ -9,6 +9,9 @@ import (
 
 const cacheSize = 256
 
+// The caches hold results of the built-in rules alone.
+var placementCache, healthCache = lru.New(cacheSize), lru.New(cacheSize)
+
 // cached returns the result that cache holds for input, or else calls evaluate and caches its result.
 // When a cluster fails, all of its groups are evaluated with nearly the same input.
 func cached[Input, Result any](cache *lru.Cache, input Input, evaluate func() (Result, error)) (Result, error) {

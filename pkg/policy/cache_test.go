@@ -25,8 +25,8 @@ func TestTheBuiltInRankingReadsOnlyItsCacheKey(t *testing.T) {
 				FitFor: few.Draw(t, "fitFor"), Failures: few.Draw(t, "failures"), Running: few.Draw(t, "running"),
 			})
 		}
-		whole, err := Default().place(t.Context(), in)
-		if seen, _ := Default().place(t.Context(), placementCacheKey(in)); err != nil || !reflect.DeepEqual(seen, whole) {
+		whole, err := builtin().place(t.Context(), in)
+		if seen, _ := builtin().place(t.Context(), placementCacheKey(in)); err != nil || !reflect.DeepEqual(seen, whole) {
 			t.Fatalf("the view gives %+v, and the whole input %+v: %v", seen, whole, err)
 		}
 	})
@@ -44,7 +44,7 @@ func TestACachedHealthResultIsTheOneThatTheWholeInputGets(t *testing.T) {
 			}},
 			Workloads: []Workload{{Key: "w", Ready: rapid.Bool().Draw(t, "ready"), UnreadyFor: few.Draw(t, "unreadyFor")}},
 		}
-		whole, err := Default().evaluateHealth(t.Context(), in)
+		whole, err := builtin().evaluateHealth(t.Context(), in)
 		if got, _ := Default().EvaluateHealth(t.Context(), in); err != nil || !reflect.DeepEqual(got, whole) {
 			t.Fatalf("got %+v, want %+v: %v", got, whole, err)
 		}

@@ -8,13 +8,9 @@ import (
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-	"k8s.io/utils/lru"
 
 	"github.com/baton-k8s/baton/policies"
 )
-
-// MaxSource is the most bytes that a policy may have.
-const MaxSource = 64 << 10
 
 // userFile is the file name that distinguishes the user's module from the built-in ones.
 const userFile = "policy"
@@ -46,9 +42,9 @@ var (
 	}
 )
 
-// Compile adds a user's module to the built-in policy. Its error gives the line
-// and the cause of each mistake.
-func Compile(source string) (*Policy, error) {
+// compile adds a user's module to the built-in policy. Its error gives the line and the cause of each mistake.
+// It may never return, so only a worker may call it with a user's source.
+func compile(source string) (*compiledPolicy, error) {
 	user, err := parse(userFile, source)
 	if err != nil {
 		return nil, err
@@ -56,18 +52,14 @@ func Compile(source string) (*Policy, error) {
 	if !user.Package.Path.Equal(userPackage) {
 		return nil, fmt.Errorf("%sthe package must be baton", locationPrefix(user.Package.Location))
 	}
-	if err := errors.Join(checkNesting(user), describe(checkHookForms(user))); err != nil {
+	if err := describe(checkHookForms(user)); err != nil {
 		return nil, err
 	}
 	compiled, err := compileAll(user)
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{
-		digest:         fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthEntry).String()+builtinModule(rankingEntry).String()+user.String()))),
-		readRanking:    readRanking,
-		placementCache: lru.New(cacheSize), healthCache: lru.New(cacheSize),
-	}
+	p := &compiledPolicy{readRanking: readRanking}
 	placementEntry := rankingEntry
 	if slices.ContainsFunc(user.Rules, func(r *ast.Rule) bool { return ruleName(r) == "placement" }) {
 		placementEntry.hooks, placementEntry.query, p.readRanking = []string{"placement"}, `answer = data.baton.placement`, readPlacement
@@ -82,15 +74,21 @@ func Compile(source string) (*Policy, error) {
 	if err := errors.Join(healthErr, placementErr); err != nil {
 		return nil, err
 	}
+	p.traits = traits{
+		Digest:             fmt.Sprintf("%.8x", sha256.Sum256([]byte(builtinModule(healthEntry).String()+builtinModule(rankingEntry).String()+user.String()))),
+		HasHealthRules:     len(p.health.rules) > 0,
+		HasPlacementRules:  len(p.placement.rules) > 0,
+		HealthReadsTime:    mayRead(p.health.rules, "now", "age"),
+		PlacementReadsTime: mayRead(p.placement.rules, "now", "fitFor"),
+		ReadsWorkloads:     mayRead(p.health.rules, "workloads"),
+		ChecksRead:         checksRead(p.health.rules),
+	}
 	return p, nil
 }
 
 var userPackage = ast.MustParseRef("data.baton")
 
 func parse(file, source string) (*ast.Module, error) {
-	if len(source) > MaxSource {
-		return nil, fmt.Errorf("the policy has %d bytes, and the limit is %d", len(source), MaxSource)
-	}
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(source, "\ufeff"))
 	module, err := ast.ParseModuleWithOpts(file, source, ast.ParserOptions{RegoVersion: ast.RegoV1, Capabilities: capabilities()})
 	if list, ok := errors.AsType[ast.Errors](err); ok {

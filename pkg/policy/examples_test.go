@@ -26,7 +26,7 @@ func TestTheExamplesPassTheirTests(t *testing.T) {
 	}
 	for _, example := range examples {
 		tests := filepath.Join(filepath.Dir(example), "policy_test.rego")
-		results, err := policy.Test(t.Context(), read(t, example), []policy.File{{Name: tests, Source: read(t, tests)}})
+		results, err := workers.Test(t.Context(), read(t, example), []policy.File{{Name: tests, Source: read(t, tests)}})
 		if err != nil || len(results) == 0 {
 			t.Errorf("%s: no test ran: %v", example, err)
 		}
@@ -53,7 +53,7 @@ func TestTheDocsExamplesCompile(t *testing.T) {
 			} else {
 				source = text
 			}
-			results, err := policy.Test(t.Context(), source, tests)
+			results, err := workers.Test(t.Context(), source, tests)
 			if err != nil {
 				t.Errorf("%s: %v, in\n%s", page, err, block[0])
 			}

@@ -70,7 +70,7 @@ const maxMessages = 8
 
 // EvaluateHealth decides whether a cluster is healthy and fit. The result may be shared, and must not be changed.
 func (p *Policy) EvaluateHealth(ctx context.Context, in HealthInput) (HealthResult, error) {
-	if !mayRead(p.health.rules, "workloads") { // The built-in rule reads only overdue workloads.
+	if !p.traits.ReadsWorkloads { // The built-in rule reads only overdue workloads.
 		var overdue []Workload
 		for _, w := range in.Workloads {
 			if w.UnreadyFor > in.Group.ReadyTimeout {
@@ -79,23 +79,24 @@ func (p *Policy) EvaluateHealth(ctx context.Context, in HealthInput) (HealthResu
 		}
 		in.Workloads = overdue
 	}
-	if len(p.health.rules) > 0 {
-		return p.evaluateHealth(ctx, in)
+	if p.traits.HasHealthRules {
+		r, err := p.health.evaluate(ctx, in.Group.Name, in)
+		return r.Health, err
 	}
 	// The cache key has only what the built-in rules read.
 	key := HealthInput{Version: in.Version, Group: Group{ReadyTimeout: in.Group.ReadyTimeout}, Checks: map[string]Check{}, Workloads: in.Workloads}
 	for name, c := range in.Checks {
 		key.Checks[name] = Check{Result: c.Result, Message: c.Message, OnFailure: c.OnFailure}
 	}
-	return cached(p.healthCache, key, func() (HealthResult, error) { return p.evaluateHealth(ctx, in) })
+	return cached(healthCache, key, func() (HealthResult, error) { return builtin().evaluateHealth(ctx, in) })
 }
 
-func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (HealthResult, error) {
+func (p *compiledPolicy) evaluateHealth(ctx context.Context, in HealthInput) (HealthResult, error) {
 	if in.Version != HealthVersion {
 		return HealthResult{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, HealthVersion)
 	}
 	in.Workloads, in.Checks, in.Cluster.Labels = orEmpty(in.Workloads), orEmptyMap(in.Checks), orEmptyMap(in.Cluster.Labels)
-	answer, err := evalInput(ctx, p.health, in, len(in.Workloads)/workloadsPerBudget)
+	answer, err := evalInput(ctx, p.health, in)
 	if err != nil {
 		return HealthResult{}, err
 	}
@@ -114,10 +115,9 @@ func (p *Policy) evaluateHealth(ctx context.Context, in HealthInput) (HealthResu
 	return HealthResult{Unhealthy: summarize(unhealthy), Unfit: summarize(unfit)}, nil
 }
 
-// ChecksRead returns the checks that the policy reads by name.
-func (p *Policy) ChecksRead() []string {
+func checksRead(rules []*ast.Rule) []string {
 	var names []string
-	for _, ref := range refsIn(p.health.rules...) {
+	for _, ref := range refsIn(rules...) {
 		if len(ref) > len(checksRef) && ref.HasPrefix(checksRef) {
 			if name, ok := ref[len(checksRef)].Value.(ast.String); ok {
 				names = append(names, string(name))

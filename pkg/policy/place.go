@@ -14,10 +14,11 @@ import (
 // Place says which clusters should hold the group's seats, and why each ranks
 // where it does. After an error nothing should move. The result must not be changed.
 func (p *Policy) Place(ctx context.Context, in placement.Input) (placement.Result, error) {
-	if len(p.placement.rules) > 0 {
-		return p.place(ctx, in)
+	if p.traits.HasPlacementRules {
+		r, err := p.placement.evaluate(ctx, in.Group.Name, in)
+		return r.Placement, err
 	}
-	return cached(p.placementCache, placementCacheKey(in), func() (placement.Result, error) { return p.place(ctx, in) })
+	return cached(placementCache, placementCacheKey(in), func() (placement.Result, error) { return builtin().place(ctx, in) })
 }
 
 // placementCacheKey reduces the input to what the built-in ranking reads when the user has added no rules.
@@ -30,7 +31,7 @@ func placementCacheKey(in placement.Input) placement.Input {
 	return in
 }
 
-func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Result, error) {
+func (p *compiledPolicy) place(ctx context.Context, in placement.Input) (placement.Result, error) {
 	if in.Version != placement.Version {
 		return placement.Result{}, fmt.Errorf("the input has version %d, and this release reads version %d", in.Version, placement.Version)
 	}
@@ -39,7 +40,7 @@ func (p *Policy) place(ctx context.Context, in placement.Input) (placement.Resul
 		c := &in.Clusters[i]
 		c.Unhealthy, c.Unfit, c.Labels = orEmpty(c.Unhealthy), orEmpty(c.Unfit), orEmptyMap(c.Labels)
 	}
-	answer, err := evalInput(ctx, p.placement, in, 0)
+	answer, err := evalInput(ctx, p.placement, in)
 	if err != nil {
 		return placement.Result{}, err
 	}

@@ -42,7 +42,7 @@ func fleet(clusters ...string) placement.Input {
 
 func compile(t testing.TB, rules string) *policy.Policy {
 	t.Helper()
-	p, err := policy.Compile("package baton\n" + rules)
+	p, err := workers.Compile(t.Context(), "package baton\n"+rules)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +147,7 @@ func TestTheDefaultMovesOnlyForCause(t *testing.T) {
 
 func BenchmarkPlace(b *testing.B) {
 	in := fleet("eu active", "us", "ap")
-	for name, p := range map[string]*policy.Policy{"builtin": policy.Default(), "metered": compile(b, `stop contains "x" if input.now < 0`)} {
+	for name, p := range map[string]*policy.Policy{"builtin": policy.Default(), "worker": compile(b, `stop contains "x" if input.now < 0`)} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if _, err := p.Place(b.Context(), in); err != nil {

@@ -23,22 +23,49 @@ type TestResult struct {
 	Failure error
 }
 
-// IsPolicy says whether a file is in package baton, and so is a policy and not
-// tests of one.
-func IsPolicy(file File) (bool, error) {
-	module, err := parse(file.Name, file.Source)
-	return err == nil && module.Package.Path.Equal(userPackage), err
+// IsPolicy says whether a file is in package baton, and so is a policy and not tests of one.
+func (w *Workers) IsPolicy(ctx context.Context, file File) (bool, error) {
+	r, err := w.call(ctx, request{Operation: parseFile, Files: []sourceFile{{file.Name, []byte(file.Source)}}})
+	if _, ok := errors.AsType[*workerError](err); ok {
+		err = fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return r.IsPolicy, err
 }
 
 // Test runs every rule named test_* against a policy, with the builtins and the
 // limits of production. The policy must be one that Validate accepts.
-func Test(ctx context.Context, source string, tests []File) ([]TestResult, error) {
-	if err := Validate(source); err != nil {
+func (w *Workers) Test(ctx context.Context, source string, tests []File) ([]TestResult, error) {
+	if err := w.Validate(ctx, source); err != nil || len(tests) == 0 {
 		return nil, err
 	}
+	files := policyFiles(source)
+	for _, file := range tests {
+		files = append(files, sourceFile{file.Name, []byte(file.Source)})
+	}
+	listed, err := w.call(ctx, request{Operation: listTests, Files: files})
+	if err != nil {
+		return nil, err
+	}
+	var results []TestResult
+	for i, name := range listed.Tests { // Each test is a request of its own, so that one that passes a limit fails alone.
+		_, err := w.call(ctx, request{Operation: runTest, Files: files, Test: i})
+		results = append(results, TestResult{Name: name, Failure: err})
+	}
+	return results, ctx.Err()
+}
+
+// A regoTest is one compiled test.
+type regoTest struct {
+	name     string
+	compiler *ast.Compiler
+	rule     ast.Ref
+}
+
+// compileTests takes a policy followed by the files of its tests. Only a worker may call it.
+func compileTests(files []sourceFile) ([]regoTest, error) {
 	var modules []*ast.Module
-	for _, file := range append([]File{{Name: userFile, Source: source}}, tests...) {
-		module, err := parse(file.Name, file.Source)
+	for _, file := range files {
+		module, err := parse(file.Name, string(file.Source))
 		if err != nil {
 			return nil, err
 		}
@@ -51,7 +78,7 @@ func Test(ctx context.Context, source string, tests []File) ([]TestResult, error
 	if err != nil {
 		return nil, err
 	}
-	var results []TestResult
+	var tests []regoTest
 	seen := map[string]bool{}
 	for _, module := range modules[1:] {
 		for _, rule := range module.Rules {
@@ -65,20 +92,20 @@ func Test(ctx context.Context, source string, tests []File) ([]TestResult, error
 				return nil, fmt.Errorf("%sanother test is named %s", locationPrefix(rule.Location), name)
 			}
 			seen[ref.String()] = true
-			results = append(results, TestResult{Name: locationPrefix(rule.Location) + name, Failure: runTest(ctx, compiler, rule, ref)})
+			tests = append(tests, regoTest{name: locationPrefix(rule.Location) + name, compiler: compiler, rule: ref})
 		}
 	}
-	return results, nil
+	return tests, nil
 }
 
 var builtinPackage = ast.MustParseRef("data.builtin")
 
-func runTest(ctx context.Context, compiler *ast.Compiler, rule *ast.Rule, ref ast.Ref) error {
-	query, err := compiler.QueryCompiler().Compile(ast.NewBody(ast.Equality.Expr(ast.VarTerm("answer"), ast.NewTerm(ref))))
+func (t regoTest) run(ctx context.Context) error {
+	query, err := t.compiler.QueryCompiler().Compile(ast.NewBody(ast.Equality.Expr(ast.VarTerm("answer"), ast.NewTerm(t.rule))))
 	if err != nil {
 		return err
 	}
-	answer, err := program{compiler: compiler, query: query, rules: []*ast.Rule{rule}}.eval(ctx, nil, 0)
+	answer, err := program{compiler: t.compiler, query: query}.eval(ctx, nil)
 	if err == nil && answer != ast.Boolean(true) {
 		return errors.New("it does not hold")
 	}

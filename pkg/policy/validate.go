@@ -9,20 +9,15 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
-// Validate compiles a policy and tries it on sample inputs. It refuses only what would be wrong in any fleet,
+// trySamples evaluates a policy on sample inputs. It returns only what would be wrong in any fleet,
 // because the samples do not have the user's cluster names.
-func Validate(source string) error {
-	p, err := Compile(source)
-	if err != nil {
-		return err
-	}
-	ctx := context.Background()
+func (p *compiledPolicy) trySamples(ctx context.Context) error {
 	now := time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC).UnixNano()
 	for _, healthy := range []bool{true, false} {
-		if _, err := p.EvaluateHealth(ctx, sampleHealth(now, healthy, p.ChecksRead())); failsInAnyFleet(err) {
+		if _, err := p.evaluateHealth(ctx, sampleHealth(now, healthy, p.traits.ChecksRead)); failsInAnyFleet(err) {
 			return err
 		}
-		if _, err := p.Place(ctx, samplePlacement(now, healthy)); failsInAnyFleet(err) {
+		if _, err := p.place(ctx, samplePlacement(now, healthy)); failsInAnyFleet(err) {
 			return err
 		}
 	}
@@ -31,7 +26,7 @@ func Validate(source string) error {
 
 // failsInAnyFleet reports whether an error is independent of the names in the sample input.
 func failsInAnyFleet(err error) bool {
-	return errors.Is(err, errType) || errors.Is(err, errLimit) || err != nil && strings.Contains(err.Error(), "unknown time zone")
+	return errors.Is(err, errType) || err != nil && strings.Contains(err.Error(), "unknown time zone")
 }
 
 func sampleHealth(now int64, healthy bool, checks []string) HealthInput {

@@ -236,15 +236,19 @@ func (c *Client) send(ctx context.Context) {
 
 // post sends a message, and reads the reply into a unless that is nil.
 func (c *Client) post(ctx context.Context, path string, msg any, a *answer) error {
+	return exchange(ctx, c.http, c.url+path, msg, a)
+}
+
+func exchange[Answer any](ctx context.Context, client *http.Client, url string, msg any, a *Answer) error {
 	data, err := json.Marshal(msg)
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+path, bytes.NewReader(data))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
-	resp, err := c.http.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package verdictrpc
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"maps"
@@ -22,6 +23,9 @@ const betweenPolls = time.Second
 // Server publishes verdicts and receives reports. It does not authenticate,
 // so serve it on loopback only. No method blocks on a client.
 type Server struct {
+	// ValidatePolicy says what is wrong with a policy's Rego. Set it before serving.
+	ValidatePolicy func(ctx context.Context, rego string) error
+
 	epoch string
 
 	// reportMu orders the calls of onReport, and guards client and serial.
@@ -116,6 +120,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.servePoll(w, r)
 	case "POST " + reportPath:
 		s.serveReport(w, r)
+	case "POST " + validatePath:
+		s.serveValidate(w, r)
 	default:
 		http.Error(w, "this build speaks wire version 1: run gossip and webhook from one image", http.StatusNotFound)
 	}

@@ -3,6 +3,8 @@ package verdictrpc
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -56,6 +58,25 @@ func eventually(t *testing.T, what string, ok func() bool) {
 	for deadline := time.Now().Add(30 * time.Second); !ok(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never happened: %s", what)
+		}
+	}
+}
+
+func TestAPolicyIsValidOnlyIfGossipSaysSo(t *testing.T) {
+	g := newGossip()
+	g.ValidatePolicy = func(_ context.Context, rego string) error {
+		switch rego {
+		case "good":
+			return nil
+		case "bad":
+			return errors.New("line 1: a mistake")
+		}
+		panic(http.ErrAbortHandler)
+	}
+	c, _ := connect(t, g)
+	for rego, want := range map[string]string{"good": "<nil>", "bad": "line 1: a mistake", "unanswered": "the policy was not checked"} {
+		if got := fmt.Sprint(c.ValidatePolicy(t.Context(), rego)); !strings.HasPrefix(got, want) {
+			t.Errorf("%s: got %s, want %s", rego, got, want)
 		}
 	}
 }

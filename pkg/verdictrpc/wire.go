@@ -1,4 +1,5 @@
-// Package verdictrpc carries verdicts and reports between the two processes of one pod.
+// Package verdictrpc carries verdicts and reports between the two processes of one pod. It also lets the
+// webhook have gossip validate a policy, so that the webhook need not link OPA.
 //
 // A lease is never pushed. The client asks, and counts the time left from when it asked, on its own clock.
 package verdictrpc
@@ -11,12 +12,14 @@ import (
 
 const (
 	// The paths start with the wire version.
-	pollPath   = "/v1/poll"
-	reportPath = "/v1/report"
+	pollPath     = "/v1/poll"
+	reportPath   = "/v1/report"
+	validatePath = "/v1/validate"
 
 	maxPollBytes   = 1 << 10
 	maxAnswerBytes = 256 << 20
 	maxReportBytes = 64 << 20
+	maxPolicyBytes = 1 << 20
 
 	// pollWait is how long the server holds a poll when nothing changes.
 	pollWait = time.Second

@@ -32,11 +32,17 @@ import (
 	"github.com/baton-k8s/baton/test/host"
 )
 
+func TestMain(m *testing.M) {
+	policy.ServeIfWorker()
+	m.Run()
+}
+
 func TestExamples(t *testing.T) {
-	plane := startPlane(t)
+	plane, workers := startPlane(t), policy.NewWorkers(0)
+	defer workers.Close()
 	for _, p := range readPages(t) {
 		t.Run(p.name, func(t *testing.T) {
-			checker := pageChecker{t: t, plane: plane}
+			checker := pageChecker{t: t, plane: plane, workers: workers}
 			if err := checker.check(p); err != nil {
 				t.Error(err)
 			}
@@ -70,7 +76,7 @@ func TestExamples(t *testing.T) {
 			if c.language == "inline" {
 				markdown = "`" + c.text + "`"
 			}
-			checker := pageChecker{t: t, plane: plane}
+			checker := pageChecker{t: t, plane: plane, workers: workers}
 			if err := checker.check(parse("new.md", []byte(markdown))); err == nil || !strings.Contains(err.Error(), c.cause) {
 				t.Errorf("%s\nwant an error about %q, got %v", markdown, c.cause, err)
 			}
@@ -102,8 +108,9 @@ func startPlane(t *testing.T) *controlplane.ControlPlane {
 
 // pageChecker checks one page's examples, from top to bottom.
 type pageChecker struct {
-	t     *testing.T
-	plane *controlplane.ControlPlane
+	t       *testing.T
+	plane   *controlplane.ControlPlane
+	workers *policy.Workers
 	// policy is the source of the page's latest policy, against which the Rego tests after it run.
 	policy string
 }
@@ -184,13 +191,13 @@ func (c *pageChecker) checkEvalInput(input string) error {
 func (c *pageChecker) checkRego(source string) error {
 	c.t.Log("tried Rego")
 	file := policy.File{Name: "example.rego", Source: source}
-	if isPolicy, err := policy.IsPolicy(file); err != nil {
+	if isPolicy, err := c.workers.IsPolicy(c.t.Context(), file); err != nil {
 		return err
 	} else if isPolicy {
 		c.policy = source
-		return policy.Validate(source)
+		return c.workers.Validate(c.t.Context(), source)
 	}
-	results, err := policy.Test(c.t.Context(), cmp.Or(c.policy, "package baton"), []policy.File{file})
+	results, err := c.workers.Test(c.t.Context(), cmp.Or(c.policy, "package baton"), []policy.File{file})
 	if err == nil && len(results) == 0 {
 		return errors.New("it is not in package baton, and has no test")
 	}
@@ -289,5 +296,5 @@ func (c *pageChecker) dryRun(base string, fields map[string]any) error {
 	if c.policy, _, err = unstructured.NestedString(o.Object, "spec", "rego"); err != nil {
 		return err
 	}
-	return policy.Validate(c.policy)
+	return c.workers.Validate(c.t.Context(), c.policy)
 }

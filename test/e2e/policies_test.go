@@ -22,11 +22,12 @@ func (f fleet) policies() {
 		f.kubectlPrints("us", "", []string{"get", "fg", "placed"}, "us is unhealthy: the drill says so")
 	})
 
-	f.run("a policy that fails at run time, never ends or is deleted moves nothing, and says why", func(f fleet) {
+	f.run("a policy that fails at run time, passes a limit or is deleted moves nothing, and says why", func(f fleet) {
 		check := f.expectSamePods("eu", "placed")
 		for _, c := range []struct{ rules, cause string }{
 			{`placement := [sprintf("%v", [1 / 0]) | input.group.name == "placed"] if input.group.name == "placed"`, "divide by zero"},
-			{"placement := [\"us\"] if {\n\tinput.group.name == \"placed\"\n\tr := numbers.range(1, 1000)\n\tcount([1 | some a in r; some b in r; some c in r; a + b + c < 0]) == 0\n}", "line"},
+			{"placement := [\"us\"] if {\n\tinput.group.name == \"placed\"\n\tr := numbers.range(1, 1000)\n\tcount([1 | some a in r; some b in r; some c in r; a + b + c < 0]) == 0\n}", "the limit of 1s of CPU time"},
+			{`placement := [concat(sprintf("%999999d", [0]), ["" | some _ in numbers.range(1, 9999)]) | input.group.name == "placed"]`, "the limit of 192 MiB of memory"},
 		} {
 			f.must(f.ApplyYAML(f.ctx, policyYAML("pick", c.rules)))
 			f.awaitGroup("eu", "placed", "a policy error", func(s v1alpha1.FailoverGroupStatus) bool { return strings.Contains(s.Blocked, "policy fails") })

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/baton-k8s/baton/pkg/contract"
+	"github.com/baton-k8s/baton/pkg/policy"
 	"github.com/baton-k8s/baton/pkg/verdictrpc"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
@@ -63,6 +64,7 @@ func newReplica(name string, leads bool) (*replica, error) {
 			r.reports.Store(report.Group, report)
 		}
 	})
+	r.gossip.ValidatePolicy = policy.NewWorkers(0).Validate
 	r.gossip.SetReplica(verdictrpc.Replica{Cluster: "here", Leader: leads, GuardKey: guardKey})
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if r.gossipDead.Load() {
@@ -186,6 +188,7 @@ func (s suite) Run() int {
 }
 
 func TestMain(m *testing.M) {
+	policy.ServeIfWorker()
 	_ = flag.Set("test.parallel", "8") // The tests mostly wait. The command line still wins.
 	os.Exit(controlplane.Run(suite{m}, &plane, controlplane.Options{RBAC: true, Nodes: 2}))
 }

@@ -36,6 +36,7 @@ func TestABadPolicyIsRefusedAtApply(t *testing.T) {
 	}
 	s.apply(policy(`unhealthy contains "slow" if input.checks["latency"].value > 1`))
 	s.refused(policy(`unhealthy contains "slow" if input.cheks["latency"].value > 1`), "cheks", "3")
+	s.refused(policy(`stop contains "x" if count(concat(sprintf("%999999d", [0]), ["" | some _ in numbers.range(1, 9999)])) == 0`), "the limit of 192 MiB of memory")
 }
 
 func TestABadFailoverKindIsRefused(t *testing.T) {

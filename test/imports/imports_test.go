@@ -40,7 +40,7 @@ func bans(purePackages []string) []ban {
 		from: `pkg/contract|pkg/clock|pkg/guard|cmd/guard`, use: library + `|pkg/[^#]+`, except: `pkg/(contract|clock|guard|guard/wire)`,
 		reason: "the guard runs in every pod, so it and what it imports keep to the standard library",
 	}, {
-		from: `pkg/webhook/.+|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
+		from: `cmd/webhook|pkg/webhook/.+|pkg/guard`, use: `github.com/(open-policy-agent|hashicorp/memberlist)[^#]*`,
 		reason: "an enforcer obeys a verdict, so neither Rego nor gossip can delay an admission or a stop",
 	}, {
 		from: `cmd/webhook|pkg/webhook/.+`, use: `pkg/(gossip|core)/[^#]+`, except: `pkg/core/placement`,
@@ -102,6 +102,7 @@ func TestEachBanCatchesABreach(t *testing.T) {
 		{"pkg/core/member", `import "` + module + `pkg/gossip/store"`, "pkg/core/member -> pkg/gossip/store"},
 		{"pkg/clock", `import "golang.org/x/sys/unix"`, "cmd/guard -> pkg/guard -> pkg/clock -> golang.org/x/sys/unix"},
 		{"pkg/workload", `import "` + module + `pkg/policy"`, "pkg/webhook/reconcile -> pkg/workload -> pkg/policy -> github.com/open-policy-agent/opa/v1/ast"},
+		{"cmd/webhook", `import "` + module + `pkg/policy"`, "cmd/webhook -> pkg/policy -> github.com/open-policy-agent/opa/v1/ast"},
 		{"pkg/webhook/admission", `import "` + module + `pkg/gossip/mesh"`, "pkg/webhook/admission -> pkg/gossip/mesh -> github.com/hashicorp/memberlist"},
 		{"pkg/webhook/reconcile", `import "` + module + `pkg/core/seat"`, "cmd/webhook -> pkg/webhook/reconcile -> pkg/core/seat"},
 		{"pkg/gossip/agent", `import "` + module + `pkg/webhook/reconcile"`, "cmd/gossip -> pkg/gossip/agent -> pkg/webhook/reconcile"},

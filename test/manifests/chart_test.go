@@ -176,7 +176,7 @@ func TestInstallingUpgradingAndRemoving(t *testing.T) {
 			"podLabels.team=sre,podAnnotations.note=x,nodeSelector.kubernetes\\.io/os=linux,tolerations[0].key=spot,tolerations[0].operator=Exists")...)
 		kubectl(t, "-n baton-system rollout status deployment/baton --timeout 2m")
 		got := kubectl(t, "-n baton-system get deployment/baton -o", "jsonpath={range .spec.template}{..image} {..resources.limits} {..imagePullSecrets} {..team} {..note} {..tolerations}{end}")
-		if want := `baton:next baton:next {"memory":"3Gi"} {"memory":"2Gi"} [{"name":"pull"}] sre x [{"key":"spot","operator":"Exists"}]`; !cmp.Equal(countWords(got), countWords(want)) {
+		if want := `baton:next baton:next {"memory":"3Gi"} {"memory":"3584Mi"} [{"name":"pull"}] sre x [{"key":"spot","operator":"Exists"}]`; !cmp.Equal(countWords(got), countWords(want)) {
 			t.Errorf("after the upgrade the pod has\n%s, want\n%s", got, want)
 		}
 		if policies := kubectl(t, "-n baton-system get networkpolicies -o name"); policies != "" {

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/baton-k8s/baton/pkg/core/placement"
 
@@ -63,6 +62,7 @@ type Cluster struct {
 	elector     *leader.Runner
 	cache       cache.Cache
 	writer      status.Writer
+	workers     *policy.Workers
 	policies    *policy.Registry
 	monitor     *health.Monitor
 	dnsFollower *dns.Follower
@@ -75,9 +75,6 @@ type Cluster struct {
 	quota fleet.Quota
 	// accepted is used by syncOrders alone.
 	accepted map[types.UID]acceptance
-
-	// sources has the Rego that each policy in the registry was compiled from.
-	sources atomic.Pointer[map[string]string]
 
 	// registered is closed, by markRegistered, once the other replicas can find this one.
 	registered     chan struct{}
@@ -99,10 +96,11 @@ func NewCluster(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	workers := policy.NewWorkers(workerNice)
 	c := &Cluster{
-		namespace: config.Namespace, kube: kube, configMap: store.NewKubernetes(kube, config.Namespace), policies: policy.NewRegistry(),
-		registered: make(chan struct{}),
-		groups:     map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
+		namespace: config.Namespace, kube: kube, configMap: store.NewKubernetes(kube, config.Namespace),
+		workers: workers, policies: policy.NewRegistry(workers), registered: make(chan struct{}),
+		groups: map[string]*group{}, questions: map[string]map[string]member.Question{}, accepted: map[types.UID]acceptance{},
 	}
 	c.renewalGaps = promauto.With(config.Registerer).NewHistogram(prometheus.HistogramOpts{
 		Name: "baton_renewal_gap_seconds", Help: "From when a held seat's last granted renewal was sent until the next was granted.",
@@ -111,7 +109,6 @@ func NewCluster(config Config) (*Cluster, error) {
 	c.lapses = promauto.With(config.Registerer).NewCounter(prometheus.CounterOpts{
 		Name: "baton_lease_lapses_total", Help: "Leases that ran out while this cluster held their seat.",
 	})
-	c.sources.Store(&map[string]string{})
 	c.markRegistered = sync.OnceFunc(func() { close(c.registered) })
 	c.engine, err = newEngine(config.Replica, mesh.Config{
 		IdentityDir: config.IdentityDir, Listen: config.Listen, Proxy: config.MeshProxy, Resolver: config.Resolver,
@@ -124,11 +121,13 @@ func NewCluster(config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c.beforeStep, c.afterStep = c.prepare, c.dispatch
-	c.jobs.handlers[resourcesJob], c.jobs.handlers[policyJob] = c.syncResources, c.answerQuestions
+	c.jobs.handlers[resourcesJob] = c.syncResources
+	c.jobs.handlers[compileJob], c.jobs.handlers[policyJob] = c.compilePolicy, c.answerQuestions
 	c.jobs.handlers[ordersJob] = c.writeJob("cannot carry out an order", c.syncOrders)
 	c.jobs.handlers[drillsJob] = c.writeJob("cannot carry out a drill", c.syncDrills)
 	c.jobs.handlers[statusJob] = c.writeJob("cannot write status", c.syncStatus)
 	c.verdicts = verdictrpc.NewServer(c.onReports)
+	c.verdicts.ValidatePolicy = workers.Validate
 	c.dnsFollower = dns.NewFollower(dns.Config{Resolver: config.Resolver, Egress: config.Egress, Logger: c.log, OnChange: c.onDNS})
 	c.elector = leader.New(leader.Config{
 		Client: kube, Namespace: config.Namespace, Replica: config.Replica, PodUID: config.PodUID, Address: config.Address, Logger: c.log,
@@ -155,6 +154,7 @@ func NewCluster(config Config) (*Cluster, error) {
 // Run takes part in the fleet until ctx ends. It then hands the leader's Lease
 // over before it stops anything else.
 func (c *Cluster) Run(ctx context.Context) error {
+	defer c.workers.Close()
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	tasks, life := errgroup.WithContext(life)

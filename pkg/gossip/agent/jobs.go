@@ -16,7 +16,8 @@ const (
 	// replicaJob is keyed by the other replica's address.
 	replicaJob
 	resourcesJob
-	// policyJob is keyed by the policy's name.
+	// compileJob and policyJob are keyed by the policy's name.
+	compileJob
 	policyJob
 	ordersJob
 	drillsJob

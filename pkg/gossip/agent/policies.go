@@ -2,7 +2,7 @@ package agent
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
@@ -10,23 +10,31 @@ import (
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/member"
 	"github.com/baton-k8s/baton/pkg/core/placement"
+	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// compile brings the registry in line with the FailoverPolicies. It runs without mu, as a large policy takes a while.
-func (c *Cluster) compile(policies []v1alpha1.FailoverPolicy) {
-	old, sources := *c.sources.Load(), map[string]string{}
+// workerNice makes the processes that run users' Rego yield the CPU to renewals.
+const workerNice = 10
+
+// setPolicies queues the FailoverPolicies that changed. It waits for none of them, so that a policy
+// that is slow to compile delays neither a change to a group nor the first renewal after a restart.
+func (c *Cluster) setPolicies(policies []v1alpha1.FailoverPolicy) {
+	sources := map[string]string{}
 	for _, p := range policies {
 		sources[p.Name] = p.Spec.Rego
-		_ = c.policies.Set(p.Name, p.Spec.Rego) // Get returns the error to whoever uses the policy.
 	}
-	for name := range old {
-		if _, ok := sources[name]; !ok {
-			c.policies.Delete(name)
-		}
+	for _, name := range c.policies.SetSources(sources) {
+		c.jobs.addKey(compileJob, name)
 	}
-	if c.sources.Store(&sources); !maps.Equal(old, sources) {
-		c.monitor.Reevaluate()
-	}
+}
+
+// compilePolicy compiles a policy that changed, and has the groups take up the result.
+func (c *Cluster) compilePolicy(ctx context.Context, name string) time.Duration {
+	retryAfter := c.policies.Compile(ctx, name)
+	c.jobs.add(resourcesJob)
+	c.jobs.addKey(policyJob, name)
+	c.monitor.ReevaluatePolicy(name)
+	return retryAfter
 }
 
 // askPolicy queues a question, in place of the group's last one if that still waits. It needs mu.
@@ -43,8 +51,19 @@ func (c *Cluster) askPolicy(q member.Question) {
 	c.jobs.addKey(policyJob, name)
 }
 
+// redirectQuestion passes a waiting question from a group's former policy to its present one. It needs mu.
+func (c *Cluster) redirectQuestion(formerPolicy, key string) {
+	if q, waiting := c.questions[formerPolicy][key]; waiting {
+		delete(c.questions[formerPolicy], key)
+		c.askPolicy(q)
+	}
+}
+
 // answerQuestions evaluates one policy. Each has a job of its own, so that a slow one delays only its own groups.
 func (c *Cluster) answerQuestions(ctx context.Context, name string) time.Duration {
+	if _, err := c.policies.Get(name); errors.Is(err, policy.ErrCompiling) {
+		return 0 // The questions wait, and compilePolicy adds this job again.
+	}
 	for q, ok := c.nextQuestion(name); ok; q, ok = c.nextQuestion(name) {
 		var result placement.Result
 		p, err := c.policies.Get(name)

@@ -165,7 +165,7 @@ func (c *Cluster) applyResources(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.compile(r.policies.Items)
+	c.setPolicies(r.policies.Items)
 	over := c.quota.Allocate(r.groups.Items)
 	c.update(func(clock.Time) {
 		newFleet := len(r.fleets.Items) > 0 && (c.fleet == nil || specChanged(c.fleet, &r.fleets.Items[0]))
@@ -206,6 +206,9 @@ func (c *Cluster) applyGroup(object *v1alpha1.FailoverGroup, newFleet bool, over
 	if added {
 		g = &group{}
 		c.groups[object.Name] = g
+	}
+	if !added && g.object.Spec.Policy != object.Spec.Policy {
+		defer c.redirectQuestion(g.object.Spec.Policy, g.key)
 	}
 	object = new(*object) // The cache never changes what it has handed out.
 	spec, err := fleet.Spec(object, c.fleet, c.Name())

@@ -83,7 +83,7 @@ func (c *Cluster) syncStatus(ctx context.Context) error {
 	}
 	for i := range r.policies.Items {
 		object := &r.policies.Items[i]
-		if source, known := (*c.sources.Load())[object.Name]; known && source == object.Spec.Rego {
+		if c.policies.IsCurrent(object.Name, object.Spec.Rego) {
 			_, fault := c.policies.Get(object.Name)
 			writes.Go(func() error { return c.writer.Policy(ctx, object, status.Policy(object, fault)) })
 		}

@@ -2,6 +2,7 @@ package health
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -74,8 +75,8 @@ func (m *Monitor) snapshot(g *group, now time.Time) (s groupSnapshot) {
 	return s
 }
 
-// evaluate returns the group's health, and whether the passing of time alone may change it.
-func (m *Monitor) evaluate(ctx context.Context, s groupSnapshot) (h placement.Health, timeDependent bool) {
+// evaluate returns the group's health, and whether the passing of time alone may change it. p is nil if policyErr is not.
+func evaluate(ctx context.Context, s groupSnapshot, p *policy.Policy, policyErr error) (h placement.Health, timeDependent bool) {
 	h.Checks, h.Pending, h.Recheck, h.Recovering = s.checks, s.pending, s.recheck.id, s.recheck.recovering
 	h.DataCheckPassedAt = s.dataCheckPassedAt
 	failed := func(err error) placement.Health {
@@ -83,9 +84,8 @@ func (m *Monitor) evaluate(ctx context.Context, s groupSnapshot) (h placement.He
 		h.Unfit = []string{policy.Clip("the policy cannot judge health: " + h.Error)}
 		return h
 	}
-	p, err := m.config.Policies.Get(s.plan.policy)
-	if err != nil {
-		return failed(err), false
+	if policyErr != nil {
+		return failed(policyErr), false
 	}
 	for _, name := range p.ChecksRead() {
 		if !s.plan.declared[name] {
@@ -111,8 +111,12 @@ func (m *Monitor) reconcile(g *group) {
 		return
 	}
 	s := m.snapshot(g, time.Now())
+	p, err := m.config.Policies.Get(s.plan.policy)
+	if errors.Is(err, policy.ErrCompiling) {
+		return // The last report stands until ReevaluatePolicy is called.
+	}
 	start := time.Now()
-	h, timeDependent := m.evaluate(g.ctx, s)
+	h, timeDependent := evaluate(g.ctx, s, p, err)
 	if timeDependent {
 		// A costly policy may use at most a tenth of a core for these repeats.
 		m.dueGroups.AddAfter(g, max(time.Second, 10*time.Since(start)))

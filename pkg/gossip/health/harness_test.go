@@ -29,6 +29,7 @@ import (
 var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
+	policy.ServeIfWorker()
 	os.Exit(controlplane.Run(m, &plane, controlplane.Options{RBAC: true}))
 }
 
@@ -61,11 +62,20 @@ type transport func(*http.Request) (*http.Response, error)
 
 func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// setPolicy makes source the only policy. If it does not compile, the health of its groups says so.
+func (m *monitor) setPolicy(name, source string) {
+	m.policies.SetSources(map[string]string{name: source})
+	m.policies.Compile(m.t.Context(), name)
+	m.ReevaluatePolicy(name)
+}
+
 func start(t *testing.T) *monitor { return startWith(t, plane.BatonConfig) }
 
 func startWith(t *testing.T, config *rest.Config) *monitor {
 	t.Helper()
-	m := &monitor{t: t, policies: policy.NewRegistry(), reported: map[string][]placement.Health{}}
+	workers := policy.NewWorkers(0)
+	t.Cleanup(workers.Close)
+	m := &monitor{t: t, policies: policy.NewRegistry(workers), reported: map[string][]placement.Health{}}
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return transport(func(r *http.Request) (*http.Response, error) {

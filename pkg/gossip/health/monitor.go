@@ -187,19 +187,23 @@ func (m *Monitor) RemoveGroup(name string) {
 // SetLabels records this cluster's labels in the Fleet.
 func (m *Monitor) SetLabels(labels map[string]string) {
 	m.mu.Lock()
-	same := maps.Equal(m.labels, labels)
+	defer m.mu.Unlock()
+	if maps.Equal(m.labels, labels) {
+		return
+	}
 	m.labels = maps.Clone(labels)
-	m.mu.Unlock()
-	if !same {
-		m.Reevaluate()
+	for _, g := range m.groups {
+		m.dueGroups.Add(g)
 	}
 }
 
-// Reevaluate evaluates every group again, as is needed after a policy changes.
-func (m *Monitor) Reevaluate() {
+// ReevaluatePolicy evaluates the groups that use a policy again, as is needed after it changes.
+func (m *Monitor) ReevaluatePolicy(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, g := range m.groups {
-		m.dueGroups.Add(g)
+		if g.plan.policy == name {
+			m.dueGroups.Add(g)
+		}
 	}
 }

@@ -25,11 +25,11 @@ func TestAFailingCheckEvictsAndRecovers(t *testing.T) {
 func TestNothingIsReportedAtRestThoughValuesChange(t *testing.T) {
 	m, a := start(t), newApp(t)
 	a.status.Store(http.StatusInternalServerError)
-	must(t, m.policies.Set("p", "package baton\n"+`unfit contains $"{input.checks.it.body.backlog} waiting" if input.checks.it.body.backlog`))
+	m.setPolicy("p", "package baton\n"+`unfit contains $"{input.checks.it.body.backlog} waiting" if input.checks.it.body.backlog`)
 	m.set("g", "policy: p, checks: [%s, {name: it, %s, http: {url: %q}}]", noDefaults, quick, a.URL)
 	m.await("g", "it=Fail", " waiting")
 	before := len(m.history("g"))
-	m.Reevaluate()
+	m.ReevaluatePolicy("p")
 	a.awaitHits(t, 6)
 	if after := m.history("g"); len(after) != before {
 		t.Errorf("health changed at rest: %+v", after[before-1:])
@@ -38,10 +38,25 @@ func TestNothingIsReportedAtRestThoughValuesChange(t *testing.T) {
 
 func TestAPolicySeesEachNewValue(t *testing.T) {
 	m, a := start(t), newApp(t)
-	must(t, m.policies.Set("p", "package baton\n"+`unhealthy contains input.cluster.labels.env if input.checks.it.body.backlog > 3`))
+	m.setPolicy("p", "package baton\n"+`unhealthy contains input.cluster.labels.env if input.checks.it.body.backlog > 3`)
 	m.SetLabels(map[string]string{"env": "prod"})
 	m.set("g", "policy: p, checks: [%s, {name: it, %s, http: {url: %q}}]", noDefaults, quick, a.URL)
 	m.await("g", "unhealthy: prod", "it=Pass")
+}
+
+func TestAPolicyThatIsBeingCompiledIsNoFault(t *testing.T) {
+	m := start(t)
+	m.policies.SetSources(map[string]string{"p": "package baton"})
+	m.set("g", "policy: p, checks: [%s]", noDefaults)
+	m.set("other", "checks: [%s]", noDefaults)
+	m.await("other")
+	m.setPolicy("p", "package baton\nunfit contains \"compiled\"")
+	m.await("g", "unfit: compiled")
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if first := m.reported["g"][0]; first.Error != "" {
+		t.Errorf("the first report has the error %q", first.Error)
+	}
 }
 
 func TestAPolicyThatCannotJudgeMakesUnfitNotUnhealthy(t *testing.T) {
@@ -54,15 +69,13 @@ func TestAPolicyThatCannotJudgeMakesUnfitNotUnhealthy(t *testing.T) {
 		`unfit contains "x" if input.checks.ti.value > 1`:       `reads the check "ti", which the group does not have`,
 		`unfit contains "x" if 1 / count(input.workloads) > 10`: "divide by zero",
 	} {
-		_ = m.policies.Set("p", "package baton\n"+rule) // Health reports the error.
-		m.Reevaluate()
+		m.setPolicy("p", "package baton\n"+rule)
 		if h := m.await("g", "unfit: the policy cannot judge", cause); !strings.Contains(h.Error, cause) {
 			t.Errorf("the error is %q", h.Error)
 		}
 	}
 	m.neverUnhealthy("g")
-	must(t, m.policies.Set("p", "package baton"))
-	m.Reevaluate()
+	m.setPolicy("p", "package baton")
 	m.await("g", "unhealthy: check it failed")
 }
 

@@ -62,9 +62,9 @@ func TestPrometheusWithNoUsableAnswerIsUnknownAndNeverEvicts(t *testing.T) {
 	grant(t, getSecrets)
 	addSecret(t, "prometheus", true, map[string]string{"host": url, "username": "baton", "password": "open sesame\n"})
 	m := start(t)
-	must(t, m.policies.Set("p", `package baton
+	m.setPolicy("p", `package baton
 unhealthy contains "the policy saw a low value" if input.checks.it.value < 0.95
-unfit contains $"{count(input.checks.it.values)} samples" if input.checks.it.values`))
+unfit contains $"{count(input.checks.it.values)} samples" if input.checks.it.values`)
 	set := func(name, fields string) {
 		m.set(name, "policy: p, checks: [%s, {name: it, %s, failureThreshold: 1, prometheus: {url: %q, %s}}]", noDefaults, quick, url, fields)
 	}

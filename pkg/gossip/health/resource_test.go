@@ -38,7 +38,7 @@ func TestAKeptnMetricReachesThePolicyOnceRBACAllows(t *testing.T) {
 	m := start(t)
 	source, err := os.ReadFile("../../../policies/examples/keptn/policy.rego")
 	must(t, err)
-	must(t, m.policies.Set("keptn", strings.ReplaceAll(string(source), "checks.keptn", "checks.it")))
+	m.setPolicy("keptn", strings.ReplaceAll(string(source), "checks.keptn", "checks.it"))
 	m.set("g", `policy: keptn, checks: [%s, {name: it, %s,
 		resource: {apiVersion: metrics.keptn.sh/v1, kind: KeptnMetric, namespace: default, name: "rate-${cluster}"}}]`, noDefaults, quick)
 	m.await("g", "it=Unknown: this cluster has no kind KeptnMetric")
@@ -71,7 +71,7 @@ func TestAResourceCheckReadsObjectsButNeverSecrets(t *testing.T) {
 		})
 	}
 	m := start(t)
-	must(t, m.policies.Set("p", "package baton\nunfit contains o.metadata.name if some o in input.checks.it.objects"))
+	m.setPolicy("p", "package baton\nunfit contains o.metadata.name if some o in input.checks.it.objects")
 	m.set("g", `policy: p, checks: [%s, {name: it, %s, resource: {apiVersion: v1, kind: ConfigMap, selector: {matchLabels: {size: "${cluster}-1"}}}}]`, noDefaults, quick)
 	m.grantAsTold("g")
 	m.await("g", "unfit: one; unfit: two; |")

@@ -20,9 +20,8 @@ import (
 
 // Validator admits Fleets, FailoverGroups, FailoverPolicies and FailoverKinds.
 type Validator struct {
-	// Policy says what is wrong with a policy's source. It is passed in so that
-	// this package does not import OPA.
-	Policy func(source string) error
+	// Policy says what is wrong with a policy's source. It asks gossip, as this process runs no Rego.
+	Policy func(ctx context.Context, source string) error
 	// API finds the Fleets and groups that exist.
 	API metadata.Interface
 	// Egress says which addresses a new group's URLs may name.
@@ -47,7 +46,7 @@ func (v Validator) Handle(ctx context.Context, req admission.Request) admission.
 			return v.checkGroupLimit(ctx, g.Name)
 		})
 	case "failoverpolicies":
-		return validate(req, func(p *v1alpha1.FailoverPolicy) error { return v.Policy(p.Spec.Rego) })
+		return validate(req, func(p *v1alpha1.FailoverPolicy) error { return v.Policy(ctx, p.Spec.Rego) })
 	case "failoverkinds":
 		return validate(req, func(k *v1alpha1.FailoverKind) error {
 			_, err := workload.Declare(*k)
