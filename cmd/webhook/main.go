@@ -111,7 +111,9 @@ func run(o options, log *slog.Logger) error {
 	server := webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: o.certDir})
 	enforcer.mutator.Register(server)
 	server.Register("/validate", admission.Serve(admission.Validator{Policy: gossip.ValidatePolicy, API: client.Metadata, Egress: o.egress}))
-	server.Register("/drills", admission.Serve(ctrladmission.HandlerFunc(admission.RecordOrderer)))
+	server.Register("/orders", admission.Serve(ctrladmission.HandlerFunc(admission.RecordOrderer)))
+	server.Register("/steps", admission.Serve(admission.StepCopier{Jobs: client.BatchV1()}))
+	server.Register("/own-writes", admission.Serve(admission.WriteNarrower{Kind: enforcer.cache.Kind}))
 	server.Register("/labels", admission.Serve(admission.LabelWarner{Cache: enforcer.cache}))
 
 	mux := http.NewServeMux()

@@ -7,6 +7,8 @@ resources:
   - crds
   - namespace.yaml
   - rbac.yaml
+  - authorization.yaml
+  - confinement.yaml
   - priority.yaml
   - deployment.yaml
   - mesh.yaml

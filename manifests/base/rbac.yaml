@@ -20,6 +20,9 @@ rules:
   - apiGroups: [baton.dev]
     resources: [failoverorders]
     verbs: [patch, create, delete]
+  - apiGroups: [baton.dev]
+    resources: [failovergroups]
+    verbs: [drill]
   # The health checks of nodes and pods read these.
   - apiGroups: [""]
     resources: [nodes, pods]

@@ -126,20 +126,80 @@ webhooks:
           has(request.options.fieldManager) && request.options.fieldManager == 'baton-direct')
       - name: not-being-deleted
         expression: oldObject == null || !has(oldObject.metadata.deletionTimestamp)
-  # This records who ordered a drill. No other order waits for the webhook.
-  - name: drills.baton.dev
+  # This fills in who gives an order, which the policy baton-orders demands. The plugin fills it in itself, and so never waits here.
+  - name: orders.baton.dev
     clientConfig:
-      service: {name: baton-webhook, namespace: baton-system, path: /drills}
+      service: {name: baton-webhook, namespace: baton-system, path: /orders}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: Never
+    timeoutSeconds: 2
+    rules:
+      - {operations: [CREATE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [failoverorders]}
+    matchConditions:
+      - name: does-not-name-its-user
+        expression: object.?spec.?orderedBy.orValue('') != request.userInfo.username
+  # This keeps Baton's ServiceAccount to copies of step Jobs. An admission policy cannot look the original up.
+  - name: steps.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /steps}
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
     reinvocationPolicy: Never
     timeoutSeconds: 5
     rules:
-      - {operations: [CREATE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [failoverorders]}
+      - {operations: [CREATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs]}
     matchConditions:
-      - name: is-a-drill
-        expression: object.?spec.?action.orValue('') == 'Drill'
+      - name: by-baton
+        expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton'
+---
+# Another project's webhook may change a workload on any write, and the policies in confinement.yaml would then refuse
+# a park or a restore. Baton sends a refused write again with fieldValidation=Ignore, and these entries take the other
+# changes out of it. The API server calls configurations in the order of their names, so this one comes last.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zz-baton
+  annotations:
+    cert-manager.io/inject-ca-from: baton-system/baton-webhook
+    admissions.enforcer/disabled: "true" # AKS would otherwise rewrite the namespace selectors.
+webhooks:
+  - name: own-writes.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /own-writes}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 2
+    rules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      - {operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets]}
+      - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, jobs]}
+      - {operations: [UPDATE], apiGroups: [keda.sh], apiVersions: [v1alpha1], resources: [scaledjobs]}
+      - {operations: [UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
+    matchConditions:
+      - name: sent-again-by-baton
+        expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton' && request.options.?fieldValidation.orValue('') == 'Ignore'
+  # An object of any other kind is a member only by its own label.
+  - name: own-labelled-writes.baton.dev
+    clientConfig:
+      service: {name: baton-webhook, namespace: baton-system, path: /own-writes}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 2
+    objectSelector:
+      matchExpressions:
+        - {key: baton.dev/group, operator: Exists}
+    rules:
+      - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+    matchConditions:
+      - name: sent-again-by-baton
+        expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton' && request.options.?fieldValidation.orValue('') == 'Ignore'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -245,7 +305,7 @@ rules:
   - apiGroups: [postgresql.cnpg.io]
     resources: [clusters]
     verbs: [get, list, watch, patch]
-  # Running step Jobs.
+  # Running step Jobs. The webhook's entry steps.baton.dev refuses any other.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create]

@@ -8,6 +8,17 @@ rules:
   - apiGroups: [baton.dev]
     resources: [fleets, failovergroups, failoverpolicies]
     verbs: [get, list, watch]
+  # Each order takes the verb that is named for its command.
+  - apiGroups: [baton.dev]
+    resources: [failovergroups]
+    verbs: [switch, pause, resume, park, reset, drill, retry, skip, force, accept-loss, rejoin]
+  - apiGroups: [baton.dev]
+    resources: [fleets]
+    verbs: [drain, resume]
+  # With this, doctor checks that the admission policies are there.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get]
   # delete withdraws an order that was never taken up, and clears finished ones.
   - apiGroups: [baton.dev]
     resources: [failoverorders]

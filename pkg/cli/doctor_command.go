@@ -37,7 +37,7 @@ func doctorCommand(c cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that the fleet would fail over, and say how to mend what would not",
-		Long: "Check Baton, its webhook, labels that have no effect and Argo CD's settings in this cluster. Across the fleet, check the quorum, each link\n" +
+		Long: "Check Baton, its webhook and admission policies, labels that have no effect and Argo CD's settings in this cluster. Across the fleet, check the quorum, each link\n" +
 			"in both directions, certificates, specs and policies, missing workloads, unguarded pods and the time that a failover would take.\n" +
 			"It fails if a group could not fail over now. It changes nothing.\n\n" + exitCodes,
 		Example: "  kubectl baton doctor\n  kubectl baton doctor --context us --strict",
@@ -48,7 +48,7 @@ func doctorCommand(c cluster) *cobra.Command {
 				return err
 			}
 			v := snap.view()
-			local := []view.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api)}
+			local := []view.Finding{checkReplicas(cmd.Context(), api), checkWebhook(cmd.Context(), api), checkWebhookCertificate(cmd.Context(), api), checkAdmissionPolicies(cmd.Context(), api)}
 			report := doctorReport{view.Version, v.Self, v.Stale, slices.Concat(local, checkKubelets(cmd.Context(), api), checkLabels(cmd.Context(), c, api, argoCDContext), view.RequireFailover(v.Diagnose(time.Now())))}
 			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { s.findings(report.Findings) }); err != nil {
 				return err

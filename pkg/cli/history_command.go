@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,9 +12,10 @@ import (
 )
 
 type historyReport struct {
-	Version int         `json:"version"`
-	Stale   string      `json:"stale,omitempty"`
-	Moves   []view.Move `json:"moves"`
+	Version int          `json:"version"`
+	Stale   string       `json:"stale,omitempty"`
+	Moves   []view.Move  `json:"moves"`
+	Orders  []view.Order `json:"orders"`
 	// Waits are those of the moves that are under way.
 	Waits []view.Wait `json:"waits,omitempty"`
 }
@@ -22,11 +24,12 @@ func historyCommand(c cluster) *cobra.Command {
 	var output outputFormat
 	cmd := &cobra.Command{
 		Use:   "history [GROUP...]",
-		Short: "List the latest moves and outages, each with its cause and duration",
+		Short: "List the latest moves and outages with their causes and durations, and who gave each order",
 		Long: "List each group's latest moves, and the outages that ended with no move, the newest first.\n\n" +
 			"TOOK runs from when the old cluster began to hand over, or last renewed its lease, until the new one was ready.\n" +
 			"OUTAGE runs from when the old DestroyBeforeCreate pods were told to stop until the new ones were ready. For a cluster that died, it gives the bounds.\n" +
-			"A second table has the waves and steps of each group's latest move, or of every move of a group that you name.",
+			"A second table has the latest orders, each with the user who gave it.\n" +
+			"A third has the waves and steps of each group's latest move, or of every move of a group that you name.",
 		Example: "  kubectl baton history\n  kubectl baton history payments -o json",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, snap, err := c.snapshot(cmd.Context(), args...)
@@ -34,8 +37,12 @@ func historyCommand(c cluster) *cobra.Command {
 				return err
 			}
 			v := snap.view()
-			report := historyReport{view.Version, snap.stale, v.Moves(), v.Waits()}
-			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) { report.draw(s); report.drawSteps(s, snap.now, len(args) > 0) }); err != nil {
+			report := historyReport{view.Version, snap.stale, v.Moves(), v.Orders(), v.Waits()}
+			if err := show(cmd.OutOrStdout(), output, report, func(s *screen) {
+				report.draw(s)
+				report.drawOrders(s)
+				report.drawSteps(s, snap.now, len(args) > 0)
+			}); err != nil {
 				return err
 			}
 			return staleError(snap.stale)
@@ -56,6 +63,14 @@ func (r historyReport) draw(s *screen) {
 	if s.table("TIME|GROUP|FROM|TO|CAUSE|TOOK|OUTAGE|WHY", rows); rows == nil {
 		s.line("", "Nothing has moved yet.")
 	}
+}
+
+func (r historyReport) drawOrders(s *screen) {
+	var rows [][]cell
+	for _, o := range r.Orders {
+		rows = append(rows, cells(o.At.UTC().Format(time.RFC3339), o.Group, o.Action, o.Cluster, o.GivenIn, cmp.Or(o.OrderedBy, "not recorded")))
+	}
+	s.table("TIME|GROUP|ORDER|CLUSTER|GIVEN IN|BY", rows)
 }
 
 // drawSteps lists the steps of the moves that are under way, and of each group's latest move or of all.

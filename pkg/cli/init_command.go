@@ -198,7 +198,8 @@ func (o *initOptions) printNextSteps(out io.Writer, tree *install.Tree) {
 	fmt.Fprintf(out, "\nInstall or upgrade the clusters. Write NAME=CONTEXT for one whose kubeconfig context has another name:\n")
 	fmt.Fprintf(out, "  kubectl baton install %s%s\n", strings.Join(clusters, " "), o.arguments())
 	fmt.Fprintf(out, "\nOptional, in each cluster:\n  kubectl apply -f %s  # for the Prometheus operator and Grafana\n", shellWord(tree.Path("monitoring.yaml")))
-	fmt.Fprintf(out, "  kubectl apply -f %s    # lets the group that it names move workloads\n", shellWord(tree.Path("operator.yaml")))
+	fmt.Fprintf(out, "  kubectl apply -f %s    # lets the group that it names give every order\n", shellWord(tree.Path("operator.yaml")))
+	fmt.Fprintf(out, "  kubectl apply -f %s        # lets a team move only its own groups\n", shellWord(tree.Path("team.yaml")))
 	if len(tree.Members()) < 3 {
 		fmt.Fprintln(out, "\nFailing over from a dead cluster takes three members. Add a cluster, or a --witness.")
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -83,6 +84,12 @@ func (s *session) submit(ctx context.Context, spec v1alpha1.FailoverOrderSpec, w
 
 // place is submit for a whole order, whose status it keeps current.
 func (s *session) place(ctx context.Context, order *v1alpha1.FailoverOrder, watch orderWatcher) error {
+	// With the user's name in it, the order does not depend on Baton's webhook.
+	var user authenticationv1.SelfSubjectReview
+	if err := s.api.Create(ctx, &user); err != nil {
+		return fmt.Errorf("cannot ask the API server who you are: %w", err)
+	}
+	order.Spec.OrderedBy = user.Status.UserInfo.Username
 	if err := s.api.Create(ctx, order); err != nil {
 		return err
 	}
@@ -177,7 +184,8 @@ func (s *session) withdraw(ctx context.Context, order *v1alpha1.FailoverOrder, w
 	}
 }
 
-// pruneOrders deletes the CLI's finished orders, except the newest keptOrders. A dry run's order is deleted at once.
+// pruneOrders deletes the CLI's finished orders, except the newest keptOrders and those that the user
+// could not have given. A dry run's order is deleted at once.
 func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrder) error {
 	if latest.Spec.DryRun {
 		return client.IgnoreNotFound(s.api.Delete(ctx, latest))
@@ -193,7 +201,7 @@ func (s *session) pruneOrders(ctx context.Context, latest *v1alpha1.FailoverOrde
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	for i := keptOrders - 1; i < len(finished); i++ {
-		if err := s.api.Delete(ctx, &finished[i]); client.IgnoreNotFound(err) != nil {
+		if err := s.api.Delete(ctx, &finished[i]); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
 			return err
 		}
 	}

@@ -86,7 +86,7 @@ func TestAStatusCountsOnlyWhileItsWriterIsSeenAlive(t *testing.T) {
 	wantExit(t, "status shop -o wide", 1, "json or yaml")
 	wantExit(t, "status shp", 1, "not found; this cluster has", "shop")
 	wantExit(t, "switch shop", 1, "Usage: kubectl baton switch GROUP --to CLUSTER")
-	wantExit(t, "doctor", 2, "MutatingWebhookConfiguration baton is missing", "ready replicas of Baton in this cluster: 0")
+	wantExit(t, "doctor", 2, "MutatingWebhookConfiguration baton is missing", "ready replicas of Baton in this cluster: 0", "ValidatingAdmissionPolicy baton-orders is missing")
 
 	must(t, plane.ApplyYAML(t.Context(), `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: [baton.dev], resources: ["*"], verbs: [get, list]}]}
 ---

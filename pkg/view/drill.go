@@ -68,7 +68,7 @@ func NewDrillReport(o *v1alpha1.FailoverOrder) DrillReport {
 	spec, record := ptr.Deref(o.Spec.Drill, v1alpha1.Drill{}), ptr.Deref(o.Status.Drill, v1alpha1.DrillStatus{})
 	r := DrillReport{
 		Version: Version, Order: o.Name, UID: string(o.UID), Group: o.Spec.Group, From: record.From, To: string(o.Spec.Cluster),
-		For: metav1.Duration{Duration: drill.Stay(o.Spec)}, OrderedBy: spec.OrderedBy, OrderedAt: o.CreationTimestamp, Unattended: spec.Unattended,
+		For: metav1.Duration{Duration: drill.Stay(o.Spec)}, OrderedBy: o.Spec.OrderedBy, OrderedAt: o.CreationTimestamp, Unattended: spec.Unattended,
 		Result:  cmp.Or(map[v1alpha1.OrderPhase]DrillResult{v1alpha1.OrderDone: DrillPassed, v1alpha1.OrderFailed: DrillFailed}[o.Status.Phase], DrillUnfinished),
 		Message: cmp.Or(o.Status.Message, "Baton has not taken the order up"), Steps: []DrillStep{}, Checks: append([]v1alpha1.CheckStatus{}, record.Checks...),
 	}

@@ -102,3 +102,18 @@ func NewRun(template *batchv1.Job, group string, run contract.JobRun) *batchv1.J
 	}
 	return job
 }
+
+// RemakeRun returns what NewRun makes of a template for the move that job's variables describe, or nil if the template is no step Job.
+func RemakeRun(template, job *batchv1.Job) *batchv1.Job {
+	k := Kinds[slices.IndexFunc(Kinds, func(k *Kind) bool { return k.RunsToCompletion })]
+	step := Read(k, Trim(k, string(valueOf(template))))
+	if !step.IsStep() || len(job.Spec.Template.Spec.Containers) == 0 {
+		return nil
+	}
+	facts := map[string]string{}
+	for _, variable := range slices.Backward(job.Spec.Template.Spec.Containers[0].Env) { // Baton's come first.
+		facts[variable.Name] = variable.Value
+	}
+	term, _ := strconv.ParseUint(facts["BATON_TERM"], 10, 64) // Any number will do for a Job that NewRun did not make.
+	return NewRun(template, step.Group, contract.JobRun{From: facts["BATON_FROM"], To: facts["BATON_TO"], Term: term, Planned: facts["BATON_PLANNED"] == "true"})
+}

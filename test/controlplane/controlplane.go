@@ -46,7 +46,7 @@ type Options struct {
 	Dir string
 	// Checkout is the absolute path of the source whose CRDs and roles are installed. Default: this one.
 	Checkout string
-	// RBAC installs the namespace, ServiceAccount and roles of manifests/base.
+	// RBAC installs the namespace, ServiceAccount, roles and admission policies of manifests/base.
 	RBAC bool
 	// Nodes is the number of Ready nodes. With any, the controller manager,
 	// the scheduler and kwok run too.

@@ -96,7 +96,8 @@ func (p *ControlPlane) ApplyYAML(ctx context.Context, text string) error {
 func (p *ControlPlane) install(ctx context.Context) error {
 	kinds := []string{"CustomResourceDefinition"}
 	if p.options.RBAC {
-		kinds = append(kinds, "Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+		kinds = append(kinds, "Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding",
+			"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 	}
 	objects, err := Kustomize(filepath.Join(p.options.Checkout, "manifests", "base"), kinds...)
 	if err != nil {

@@ -115,7 +115,7 @@ func (f fleet) drillOfBrokenStandby() {
 	f.startForDrill(group)
 	check := f.expectSamePods("eu", group)
 	f.must(f.Cluster("us").ApplyYAML(f.ctx, strings.Replace(deployment(group, 2).String(), "containers:", "serviceAccountName: missing, containers:", 1)))
-	name := f.order("eu", "action: Drill, group: broken, cluster: us, drill: {orderedBy: somebody-else}")
+	name := f.order("eu", "action: Drill, group: broken, cluster: us, orderedBy: somebody-else")
 	f.contains(f.awaitOrder("eu", name, v1alpha1.OrderFailed), "nothing was stopped", "Deployment/broken/app", "missing")
 	f.must(f.checkPlugin("eu", "report "+name, 2, `Ordered by: +`+f.whoAmI()+`\n`, `Planned stay: +5m0s`))
 	check()

@@ -11,12 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/baton-k8s/baton/manifests"
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
 	"github.com/baton-k8s/baton/pkg/gossip/store"
 	"github.com/baton-k8s/baton/test/controlplane"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/sandbox"
 )
+
+// asTeamOf gives a group's team the example role in a cluster, checks that it reaches no further, and returns the flags of one of its members.
+func (f fleet) asTeamOf(cluster, group string) string {
+	const flags = " --as team-member --as-group team"
+	role := strings.NewReplacer("[payments]", "["+group+"]", "payments-team", "team").Replace(string(must(manifests.Files.ReadFile("example/team.yaml"))))
+	f.must(f.Cluster(cluster).ApplyYAML(f.ctx, role))
+	f.awaitPlugin(cluster, "drain "+cluster+flags, 1, `user team-member needs the verb "drain" on fleets`)
+	return flags
+}
 
 func (f fleet) ordersSurviveRestart() {
 	const group = "drained"
@@ -26,8 +36,14 @@ func (f fleet) ordersSurviveRestart() {
 	f.fails(f.startPlugin("us", "", "drain mars"), "the Fleet has no member mars")
 	f.plugin("us", "drain eu", "eu runs no group", "resume --drained eu")
 	f.awaitRunning(group, "us", 2)
-	f.plugin("us", "pause "+group)
+	f.plugin("us", "pause "+group+f.asTeamOf("us", group))
 	f.awaitCondition("eu", group, "FailoverReady", "Paused", "paused it in us")
+	awaitHistory := func() {
+		for _, c := range f.Clusters() {
+			f.awaitPlugin(c.Name, "history "+group, 0, `Z +drained +Pause +us +team-member\n\S+Z +Drain +eu +us +`+f.whoAmI()+`\n`)
+		}
+	}
+	awaitHistory()
 
 	// With the objects gone, and every process killed at once, only the stores still have the drain and the pause.
 	f.kubectlPrints("us", "", []string{"delete", "failoverorders", "--all"})
@@ -50,6 +66,7 @@ func (f fleet) ordersSurviveRestart() {
 		})
 	}
 	f.awaitRunning(group, "us", 2)
+	awaitHistory()
 	f.fails(f.startPlugin("eu", "", "switch "+group+" --to eu"), "eu is not fit: it is drained")
 
 	f.plugin("eu", "resume --drained eu")

@@ -23,7 +23,7 @@ const guardSources = `
 `
 
 func replicaPod(name string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s}, spec: {serviceAccountName: baton,
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s, labels: {app.kubernetes.io/name: baton}}, spec: {serviceAccountName: baton,
   securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, containers: [{name: webhook, image: baton, %s}]}}`, name, controlplane.Namespace, confined)
 }
 

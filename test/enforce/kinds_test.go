@@ -128,4 +128,8 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.setAction(contract.Run)
 	s.becomes("Worker/fast", "spec", "map[run:map[mode:fast] unknown:kept]")
 	s.becomes("Worker/bare", "spec run mode", absent)
+	s.refusesOtherFieldsOf("Worker/fast", map[string]string{
+		"spec: {run: {mode: sleep, command: sh}}": "spec.run.command", "spec: {unknown: null}": "spec.unknown", "metadata: {annotations: {a: b}}": "metadata.annotations.a",
+	})
+	s.must(s.patchAsBaton("Worker/bare", "spec: {run: {mode: sleep}}"))
 }

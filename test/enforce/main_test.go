@@ -156,7 +156,7 @@ func install(ctx context.Context) error {
 }
 
 func applyWebhooks(ctx context.Context) error {
-	return plane.Apply(ctx, webhooks[0].DeepCopy(), webhooks[1].DeepCopy())
+	return plane.Apply(ctx, webhooks...)
 }
 
 type suite struct{ *testing.M }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -81,9 +82,9 @@ func TestLeavingRestoresNothingAndUninstallingLeavesNoWebhook(t *testing.T) {
 	// Deleting the configuration is what an uninstall does. The replicas outlive it for a moment.
 	s, configurations := newFixture(t, contract.Run), plane.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	s.must(configurations.Delete(t.Context(), "baton", metav1.DeleteOptions{}))
-	s.wait("no webhook is left", func() bool {
-		list, err := configurations.List(t.Context(), metav1.ListOptions{})
-		return err == nil && len(list.Items) == 0 && s.problem("WebhookNotConfigured") != ""
+	s.wait("the derived configuration is gone too", func() bool {
+		_, err := configurations.Get(t.Context(), "baton-derived", metav1.GetOptions{})
+		return apierrors.IsNotFound(err) && s.problem("WebhookNotConfigured") != ""
 	})
 	active.is("Deployment/web", replicas, "1")
 	for name, asked := range map[string]string{"Deployment/web": `"asked":3`, "Deployment/leaver": `"asked":2`} {

@@ -1434,6 +1434,41 @@ spec:
                   last acted on.
                 format: int64
                 type: integer
+              orders:
+                description: Orders holds the latest orders for the group, and the
+                  latest drains and their ends, the newest first.
+                items:
+                  description: AcceptedOrder records that a cluster accepted an order,
+                    whatever became of it.
+                  properties:
+                    action:
+                      description: Action is that of the order.
+                      type: string
+                    at:
+                      description: At is when it was accepted.
+                      format: date-time
+                      type: string
+                    cluster:
+                      description: Cluster is the one that the order names, if any.
+                      type: string
+                    givenIn:
+                      description: GivenIn is the cluster that has the FailoverOrder.
+                      type: string
+                    id:
+                      description: ID is the same in every group that the order concerns.
+                      type: string
+                    orderedBy:
+                      description: OrderedBy is the user who gave it, as the API server
+                        of GivenIn authenticated them.
+                      type: string
+                  required:
+                  - action
+                  - at
+                  - givenIn
+                  - id
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               outages:
                 description: Outages holds the latest outages that ended with no move,
                   the newest first.

@@ -99,10 +99,6 @@ spec:
                     - message: must be a duration from 1s to 24h
                       rule: duration(self) >= duration('1s') && duration(self) <=
                         duration('24h')
-                  orderedBy:
-                    description: OrderedBy is the user who created the order, as the
-                      API server authenticated them. Baton overwrites any other value.
-                    type: string
                   unattended:
                     description: Unattended refuses the drill during an incident or
                       a drain. Scheduled drills have it.
@@ -157,6 +153,11 @@ spec:
                 description: Group names a FailoverGroup.
                 maxLength: 63
                 minLength: 1
+                type: string
+              orderedBy:
+                description: OrderedBy is the user who created the order. The API
+                  server admits no other value, and the plugin or the webhook fills
+                  it in.
                 type: string
               skipRehearsal:
                 description: SkipRehearsal makes a Switch or a Drain go ahead with

@@ -28,9 +28,6 @@ type Drill struct {
 	// Unattended refuses the drill during an incident or a drain. Scheduled drills have it.
 	// +optional
 	Unattended bool `json:"unattended,omitempty"`
-	// OrderedBy is the user who created the order, as the API server authenticated them. Baton overwrites any other value.
-	// +optional
-	OrderedBy string `json:"orderedBy,omitempty"`
 }
 
 // DrillStatus is the record of a drill. A new leader carries on from it, and the report is made from it.

@@ -68,6 +68,10 @@ type FailoverGroupStatus struct {
 	// +optional
 	// +listType=atomic
 	Outages []Outage `json:"outages,omitempty"`
+	// Orders holds the latest orders for the group, and the latest drains and their ends, the newest first.
+	// +optional
+	// +listType=atomic
+	Orders []AcceptedOrder `json:"orders,omitempty"`
 	// Drills has each cluster's last passed drill, the newest first.
 	// +optional
 	// +listType=atomic

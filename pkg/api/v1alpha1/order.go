@@ -97,6 +97,10 @@ type FailoverOrderSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	Term *int64 `json:"term,omitempty"`
 
+	// OrderedBy is the user who created the order. The API server admits no other value, and the plugin or the webhook fills it in.
+	// +optional
+	OrderedBy string `json:"orderedBy,omitempty"`
+
 	// +optional
 	Force *Force `json:"force,omitempty"`
 	// +optional
@@ -144,6 +148,24 @@ type FailoverOrderStatus struct {
 
 // Finished reports whether the order is Done or Failed.
 func (s FailoverOrderStatus) Finished() bool { return s.Phase == OrderDone || s.Phase == OrderFailed }
+
+// AcceptedOrder records that a cluster accepted an order, whatever became of it.
+type AcceptedOrder struct {
+	// ID is the same in every group that the order concerns.
+	ID string `json:"id"`
+	// At is when it was accepted.
+	At metav1.MicroTime `json:"at"`
+	// Action is that of the order.
+	Action string `json:"action"`
+	// Cluster is the one that the order names, if any.
+	// +optional
+	Cluster string `json:"cluster,omitempty"`
+	// OrderedBy is the user who gave it, as the API server of GivenIn authenticated them.
+	// +optional
+	OrderedBy string `json:"orderedBy,omitempty"`
+	// GivenIn is the cluster that has the FailoverOrder.
+	GivenIn string `json:"givenIn"`
+}
 
 // FailoverOrderList is a list of FailoverOrders.
 // +kubebuilder:object:root=true

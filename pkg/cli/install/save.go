@@ -94,6 +94,7 @@ func (t *Tree) fleetWideFiles(release string) ([]file, error) {
 		{t.Path("alerts.yaml"), append([]byte(generatedNotice), alerts...), generated},
 		{t.Path("dashboard.json"), must(monitoring.Files.ReadFile("dashboard.json")), generated},
 		{t.Path("operator.yaml"), must(manifests.Files.ReadFile("example/operator.yaml")), createOnly},
+		{t.Path("team.yaml"), must(manifests.Files.ReadFile("example/team.yaml")), createOnly},
 	}, errors.Join(settingsErr, chartErr)
 }
 

@@ -92,6 +92,7 @@ func Advance(object *v1alpha1.FailoverOrder, f Facts, switches Switches) (v1alph
 func (m *machine) out() order.Request {
 	return order.Request{
 		ID: string(m.object.UID) + "-out", Action: order.Switch, Group: m.Name, Cluster: m.to, From: m.record.From, Drill: order.Drill{Stay: Stay(m.object.Spec)},
+		OrderedBy: m.object.Spec.OrderedBy,
 	}
 }
 

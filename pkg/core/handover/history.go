@@ -71,15 +71,17 @@ type StoredHistory struct {
 	Moves   []Move
 	Outages []Outage
 	Drills  []PassedDrill
+	Orders  []AcceptedOrder
 }
 
-// history holds a group's latest moves, outages and passed drills, the newest first. Clusters merge each other's,
+// history holds a group's latest moves, outages, passed drills and orders, the newest first. Clusters merge each other's,
 // and but for which inputs fit, the result does not depend on the order. The slices are shared
 // with gossip and status, so they are replaced and never changed in place.
 type history struct {
 	moves   []Move
 	outages []Outage
 	drills  []PassedDrill
+	orders  []AcceptedOrder
 }
 
 func (h *history) merge(past StoredHistory) {
@@ -91,6 +93,9 @@ func (h *history) merge(past StoredHistory) {
 	}
 	for _, d := range past.Drills {
 		h.addDrill(d)
+	}
+	for _, o := range past.Orders {
+		h.addOrder(o)
 	}
 }
 

@@ -49,6 +49,7 @@ type State struct {
 	History  []Move             `json:"history,omitempty"`
 	Outages  []Outage           `json:"outages,omitempty"`
 	Drills   []PassedDrill      `json:"drills,omitempty"`
+	Orders   []AcceptedOrder    `json:"orders,omitempty"`
 }
 
 // Summary is the part of State that == can compare.
@@ -167,7 +168,7 @@ type Memory struct {
 // Validate checks a state that came from outside.
 func (s State) Validate() error {
 	if s.Seat < 0 || s.Seat >= seat.MaxSeats || s.MaxActive < 1 || s.MaxActive > seat.MaxSeats || len(s.History) > keptMoves || len(s.Outages) > keptOutages ||
-		len(s.Findings) > contract.MaxFindings || len(s.Drills) > keptDrills || max(len(s.Databases), len(s.Positions)) > contract.MaxDatabases {
+		len(s.Findings) > contract.MaxFindings || len(s.Drills) > keptDrills || len(s.Orders) > keptOrders || max(len(s.Databases), len(s.Positions)) > contract.MaxDatabases {
 		return errors.New("a number is out of range")
 	}
 	return s.Base.Validate()
@@ -190,7 +191,8 @@ func (s State) reportedTo() uint64 {
 func (s State) Equal(o State) bool {
 	return s.Summary == o.Summary && slices.Equal(s.Picks, o.Picks) && slices.Equal(s.Findings, o.Findings) && sameHealth(s.Health, o.Health) &&
 		slices.Equal(s.Databases, o.Databases) && slices.Equal(s.Positions, o.Positions) &&
-		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages) && identical(s.Drills, o.Drills)
+		identical(s.Workloads, o.Workloads) && identical(s.History, o.History) && identical(s.Outages, o.Outages) && identical(s.Drills, o.Drills) &&
+		identical(s.Orders, o.Orders)
 }
 
 // OnlyProgressed reports whether s differs from old only in how far its workloads have got, which
@@ -213,7 +215,7 @@ func (s State) WithoutWorkloads() State {
 func (s State) ShareLists(other *State) State {
 	s.Workloads, s.History = reuse(other.Workloads, s.Workloads), reuse(other.History, s.History)
 	s.Health.Checks, s.Outages = reuse(other.Health.Checks, s.Health.Checks), reuse(other.Outages, s.Outages)
-	s.Drills = reuse(other.Drills, s.Drills)
+	s.Drills, s.Orders = reuse(other.Drills, s.Drills), reuse(other.Orders, s.Orders)
 	return s
 }
 

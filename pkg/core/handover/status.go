@@ -43,6 +43,7 @@ type Status struct {
 	History  []Move
 	Outages  []Outage
 	Drills   []PassedDrill
+	Orders   []AcceptedOrder
 	// Takeover is zero unless the group only waits for a lease to run out.
 	Takeover Takeover
 	// Loss is zero unless a takeover waits for an AcceptLoss order.
@@ -115,9 +116,9 @@ func StatusFromGossip(key string, states map[string]State, alive map[string]bool
 			}
 		}
 		s.Clusters, s.Seats, s.Term = append(s.Clusters, newClusterStatus(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		h.merge(StoredHistory{state.History, state.Outages, state.Drills})
+		h.merge(StoredHistory{state.History, state.Outages, state.Drills, state.Orders})
 	}
-	s.History, s.Outages, s.Drills = h.moves, h.outages, h.drills
+	s.History, s.Outages, s.Drills, s.Orders = h.moves, h.outages, h.drills, h.orders
 	return s
 }
 
@@ -172,7 +173,7 @@ func (r reporter) status() Status {
 	s := Status{
 		Self: r.self, Name: r.spec.Name, Observe: r.spec.Rules.Observe, Phase: r.state.Phase, Active: r.active, Seats: r.seats.limit, Term: r.seats.term(),
 		AttemptsLeft: max(0, r.spec.Damping.Attempts-r.history.attemptsUsed()), History: r.history.moves, Outages: r.history.outages, Report: r.local.report, DNSOnly: r.dnsOnly(),
-		Follower: !r.env.Leader, Drills: r.history.drills,
+		Follower: !r.env.Leader, Drills: r.history.drills, Orders: r.history.orders,
 	}
 	if s.DNSOnly {
 		if r.local.dns != "" {

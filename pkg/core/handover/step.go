@@ -274,7 +274,7 @@ func (g *Group) updateState(d decision, data DataState) {
 			MaxActive: g.spec.MaxActive, TTL: g.spec.TTL, Digest: g.spec.Digest, PolicyDigest: g.spec.PolicyDigest,
 		},
 		Picks: g.planner.result.Active, Health: g.local.lastHealth(), Workloads: g.Workloads(),
-		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages, Drills: g.history.drills,
+		History: reuse(g.state.History, g.history.forGossip(g.self, len(g.spec.Clusters))), Outages: g.history.outages, Drills: g.history.drills, Orders: g.history.orders,
 	}
 	s.Data, s.Request, s.Applied, s.Databases = data, g.stored.Request, g.stored.Applied, g.local.report.Databases
 	s.Data.Loss = d.loss

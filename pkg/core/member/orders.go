@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-k8s/baton/pkg/clock"
-
+	"github.com/baton-k8s/baton/pkg/core/handover"
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
@@ -31,8 +31,21 @@ func (m *Replica) HandlesOrders(now clock.Time) bool {
 	return m.node.Voting(now) && now.Sub(m.leadingSince) >= settleTime
 }
 
-// Order accepts an operator's order. The error is for the operator.
+// Order accepts an operator's order, and records it in the history of each group that it concerns. The error is for the operator.
 func (m *Replica) Order(wall time.Time, r order.Request) error {
+	if err := m.accept(wall, r); err != nil || r.DryRun || r.Drill.Back {
+		return err
+	}
+	accepted := handover.NewAcceptedOrder(r, m.name, wall)
+	for _, g := range m.sorted {
+		if !g.Deleted() && g.RecordOrder(r.Group, accepted) {
+			m.markDirty(g)
+		}
+	}
+	return nil
+}
+
+func (m *Replica) accept(wall time.Time, r order.Request) error {
 	if !m.leading {
 		return errors.New("another of Baton's replicas took over just then, and nothing was done; give the order again")
 	}

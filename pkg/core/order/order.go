@@ -59,6 +59,8 @@ type Request struct {
 	ID                   string
 	Action               Action
 	Group, Cluster, From string
+	// OrderedBy is the user who gave it.
+	OrderedBy string
 	// DryRun asks only whether the order would be accepted.
 	DryRun bool
 	// SkipRehearsal lets a Switch or a Drain move groups to a cluster whatever its rehearsal has shown.

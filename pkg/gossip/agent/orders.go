@@ -158,7 +158,7 @@ func markCause(err error) string {
 func request(object *v1alpha1.FailoverOrder) order.Request {
 	spec := object.Spec
 	r := order.Request{ID: string(object.UID), Action: order.Action(spec.Action), Group: spec.Group, Cluster: string(spec.Cluster), From: string(spec.From), DryRun: spec.DryRun}
-	r.SkipRehearsal = spec.SkipRehearsal
+	r.SkipRehearsal, r.OrderedBy = spec.SkipRehearsal, spec.OrderedBy
 	if object.Status.Phase == v1alpha1.OrderRunning {
 		r.WaitingSince = object.CreationTimestamp.Add(time.Second) // The timestamp is rounded down.
 	}

@@ -87,6 +87,9 @@ func (g Group) render(object *v1alpha1.FailoverGroup, clusters []handover.Cluste
 	for _, d := range g.Drills {
 		s.Drills = append(s.Drills, v1alpha1.PassedDrill{Cluster: d.Cluster, At: metav1.Unix(d.At, 0)})
 	}
+	for _, o := range g.Orders {
+		s.Orders = append(s.Orders, toOrder(o))
+	}
 	for _, o := range g.Outages {
 		s.Outages = append(s.Outages, toOutage(o))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/core/handover"
 )
 
-// History returns the moves, outages and passed drills that a group's status holds. Moves that were only
+// History returns the moves, outages, passed drills and orders that a group's status holds. Moves that were only
 // observed do not count once the group is enforced.
 //
 //nolint:gosec // Numbers and terms are below 2^53.
@@ -39,7 +39,16 @@ func History(g *v1alpha1.FailoverGroup) (past handover.StoredHistory) {
 	for _, d := range g.Status.Drills {
 		past.Drills = append(past.Drills, handover.PassedDrill{Cluster: d.Cluster, At: d.At.Unix()})
 	}
+	for _, o := range g.Status.Orders {
+		past.Orders = append(past.Orders, handover.AcceptedOrder{ID: o.ID, At: o.At.UnixMilli(), Action: o.Action, Cluster: o.Cluster, OrderedBy: o.OrderedBy, GivenIn: o.GivenIn})
+	}
 	return past
+}
+
+func toOrder(o handover.AcceptedOrder) v1alpha1.AcceptedOrder {
+	return v1alpha1.AcceptedOrder{
+		ID: o.ID, At: metav1.NewMicroTime(time.UnixMilli(o.At)), Action: o.Action, Cluster: o.Cluster, OrderedBy: cleanMessage(o.OrderedBy), GivenIn: o.GivenIn,
+	}
 }
 
 // Moves returns moves as a status holds them.

@@ -16,7 +16,7 @@ func TestADrillsPageKeepsTextAsTextAndClaimsNoOutageThatItDidNotMeasure(t *testi
 	const markup = "<img src=x>"
 	var out strings.Builder
 	err := page.WriteDrill(&out, view.NewDrillReport(&v1alpha1.FailoverOrder{
-		Spec: v1alpha1.FailoverOrderSpec{Group: markup, Cluster: "us", Drill: &v1alpha1.Drill{OrderedBy: markup}},
+		Spec: v1alpha1.FailoverOrderSpec{Group: markup, Cluster: "us", OrderedBy: markup},
 		Status: v1alpha1.FailoverOrderStatus{Phase: v1alpha1.OrderFailed, Message: markup, Drill: &v1alpha1.DrillStatus{
 			Steps:  []v1alpha1.DrillStep{{Name: v1alpha1.DrillRehearse}, {Name: v1alpha1.DrillSwitch, Failure: markup, Move: &v1alpha1.Move{To: "us"}}},
 			Checks: []v1alpha1.CheckStatus{{Name: markup, Result: markup, Message: markup}},

@@ -6,6 +6,7 @@
 //
 // The Validator (validate.go) refuses those of Baton's own resources whose faults a
 // schema cannot see, and the LabelWarner (labels.go) warns of labels that have no effect.
+// orders.go, steps.go and ownwrites.go do what the admission policies in Baton's manifests cannot.
 package admission
 
 import (

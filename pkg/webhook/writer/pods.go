@@ -19,7 +19,12 @@ import (
 // removeGate is the spec of a strategic merge patch that removes Baton's scheduling gate.
 const removeGate = `{"schedulingGates":[{"$patch":"delete","name":"` + workload.SchedulingGate + `"}]}`
 
-var patchOptions = metav1.PatchOptions{FieldManager: workload.ManagerSweep}
+// patchObject patches a pod, a ReplicaSet or a Job by the Patch method of its typed client.
+func patchObject[T any](ctx context.Context, send func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error), name string, p patch) (T, error) {
+	return sendPatch(workload.ManagerSweep, func(options metav1.PatchOptions) (T, error) {
+		return send(ctx, name, types.StrategicMergePatchType, p.encode(), options)
+	})
+}
 
 // A patch is a merge patch, in which a nil value removes its label or annotation.
 type patch struct {
@@ -110,20 +115,20 @@ func (w *Writer) RemoveFromGroup(ctx context.Context, pod *cache.Pod) error {
 func (w *Writer) patchPod(ctx context.Context, write string, pod *cache.Pod, p patch) error {
 	w.count(write)
 	p.UID = pod.UID
-	_, err := w.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, p.encode(), patchOptions)
+	_, err := patchObject(ctx, w.client.CoreV1().Pods(pod.Namespace).Patch, pod.Name, p)
 	return ignoreGone(err)
 }
 
 // LabelChild sets Baton's label on a ReplicaSet or a Job, or removes it if group is nil. It does nothing for any other kind.
 func (w *Writer) LabelChild(ctx context.Context, ref workload.Ref, group *string) (err error) {
-	data := patch{metadata: metadata{Labels: map[string]*string{workload.LabelMember: group}}}.encode()
+	p := patch{metadata: metadata{Labels: map[string]*string{workload.LabelMember: group}}}
 	switch ref.GroupKind.String() {
 	case "ReplicaSet.apps":
 		w.count("label")
-		_, err = w.client.AppsV1().ReplicaSets(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, data, patchOptions)
+		_, err = patchObject(ctx, w.client.AppsV1().ReplicaSets(ref.Namespace).Patch, ref.Name, p)
 	case "Job.batch":
 		w.count("label")
-		_, err = w.client.BatchV1().Jobs(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, data, patchOptions)
+		_, err = patchObject(ctx, w.client.BatchV1().Jobs(ref.Namespace).Patch, ref.Name, p)
 	}
 	return ignoreGone(err)
 }
@@ -136,7 +141,7 @@ func (w *Writer) StopJob(ctx context.Context, job workload.Ref, unstartedAt time
 		p.Annotations = map[string]*string{workload.AnnotationUnstarted: new(unstartedAt.UTC().Format(time.RFC3339))}
 	}
 	w.count("job")
-	stopped, err := w.client.BatchV1().Jobs(job.Namespace).Patch(ctx, job.Name, types.MergePatchType, p.encode(), patchOptions)
+	stopped, err := patchObject(ctx, w.client.BatchV1().Jobs(job.Namespace).Patch, job.Name, p)
 	if err == nil {
 		w.cache.WroteJob(stopped)
 	}

@@ -105,7 +105,9 @@ func (w *Writer) SetMark(ctx context.Context, o *workload.Object, mark workload.
 
 func (w *Writer) mergePatch(ctx context.Context, write, manager string, o *workload.Object, subresource string, patch []byte) (*workload.Object, error) {
 	w.count(write)
-	result, err := w.client.Workloads(o.Kind, o.Ref.Namespace).Patch(ctx, o.Ref.Name, subresource, patch, metav1.PatchOptions{FieldManager: manager})
+	result, err := sendPatch(manager, func(options metav1.PatchOptions) (*workload.Object, error) {
+		return w.client.Workloads(o.Kind, o.Ref.Namespace).Patch(ctx, o.Ref.Name, subresource, patch, options)
+	})
 	if err == nil {
 		w.cache.WroteWorkload(result)
 	}
@@ -148,7 +150,9 @@ func (w *Writer) directPatch(ctx context.Context, o *workload.Object, u *unstruc
 	if err != nil {
 		return nil, err
 	}
-	u, err = w.resource(o).Patch(ctx, o.Ref.Name, types.JSONPatchType, data, metav1.PatchOptions{FieldManager: workload.ManagerDirect})
+	u, err = sendPatch(workload.ManagerDirect, func(options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+		return w.resource(o).Patch(ctx, o.Ref.Name, types.JSONPatchType, data, options)
+	})
 	if err != nil {
 		return nil, err
 	}

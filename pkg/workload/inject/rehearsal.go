@@ -53,6 +53,12 @@ func Rehearsal(original *corev1.Pod, config SidecarConfig, guarded bool) *corev1
 	smallest = resources(&corev1.PodSpec{Containers: []corev1.Container{{Resources: smallest}}}, config.Limits)
 	// The init containers run beside the others, so that one attempt shows the faults of all.
 	for _, c := range containers(from) {
+		if c.SecurityContext != nil { // A dry run of the real pod shows whether its privileges are admitted.
+			c.SecurityContext.Privileged = nil
+			if c.SecurityContext.Capabilities != nil {
+				c.SecurityContext.Capabilities.Add = nil
+			}
+		}
 		spec.Containers = append(spec.Containers, rehearsalContainer(c, spec.Volumes, smallest))
 		if profile := original.Annotations[appArmorAnnotation+c.Name]; profile != "" {
 			pod.Annotations[appArmorAnnotation+c.Name] = profile

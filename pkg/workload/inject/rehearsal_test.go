@@ -31,6 +31,7 @@ spec:
     - name: app
       image: needed-6
       args: [harmful]
+      securityContext: {privileged: true, capabilities: {add: [harmful]}}
       env: [{name: A, valueFrom: {secretKeyRef: {name: needed-7, key: k}}}]
       envFrom: [{configMapRef: {name: needed-8}}]
       ports: [{name: harmful, containerPort: 80, hostPort: 80}]
@@ -45,7 +46,7 @@ func TestARehearsalPodKeepsWhatAKubeletNeedsAndNothingHarmful(t *testing.T) {
 	for _, guarded := range []bool{false, true} {
 		pod := Rehearsal(parse(everything), config, guarded)
 		text := string(must(yaml.Marshal(pod)))
-		if strings.Contains(text, "harmful") || strings.Count(text, "needed-") != 9 || ReadGuardStatus(pod).Armed() != guarded {
+		if strings.Contains(text, "harmful") || hasPrivileged(&pod.Spec) || strings.Count(text, "needed-") != 9 || ReadGuardStatus(pod).Armed() != guarded {
 			t.Errorf("with guarded %t, the pod is\n%s", guarded, text)
 		}
 		if *pod.Spec.AutomountServiceAccountToken || len(pod.Spec.ReadinessGates) == 0 || pod.Spec.ActiveDeadlineSeconds == nil {
