@@ -277,6 +277,9 @@ func (c *pageChecker) dryRun(base string, fields map[string]any) error {
 			o.Object[key] = value
 		}
 	}
+	if spec, ok := o.Object["spec"].(map[string]any); ok && o.GetKind() == "FailoverOrder" {
+		spec["orderedBy"] = "admin" // No webhook runs here to fill it in.
+	}
 	c.t.Log("tried", o.GetKind(), o.GetName())
 	body, err := o.MarshalJSON()
 	if err != nil {
