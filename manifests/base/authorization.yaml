@@ -9,9 +9,11 @@ spec:
     resourceRules:
       - {operations: [CREATE, UPDATE, DELETE], apiGroups: [baton.dev], apiVersions: [v1alpha1], resources: [failoverorders]}
   matchConditions:
-    # Baton marks every order, and the policy baton-fields keeps it to that.
+    # Baton annotates every order. Nobody can change an order's spec.
     - name: not-a-mark-by-baton
       expression: request.operation != 'UPDATE' || request.userInfo.username != 'system:serviceaccount:baton-system:baton'
+    - name: not-by-the-garbage-collector
+      expression: request.operation == 'CREATE' || !authorizer.group('*').resource('*').check('delete').allowed()
   variables:
     - name: spec
       expression: "request.operation == 'DELETE' ? oldObject.spec : object.spec"
@@ -53,11 +55,12 @@ spec:
     - name: not-by-baton
       expression: request.userInfo.username != 'system:serviceaccount:baton-system:baton'
   variables:
-    # The guard obeys the first annotation. The others make Baton release the guard of a pod that has no owner.
+    # The guard obeys the first annotation. By the others, Baton decides whether a pod that has no workload keeps its guard.
     - name: changes
       expression: >-
-        ['baton.dev/guard', 'baton.dev/leave', 'baton.dev/strategy', 'baton.dev/hook'].filter(key,
-        !(object.metadata.?annotations[?key].orValue('') in ['', oldObject.metadata.?annotations[?key].orValue('')])).map(key, 'annotation ' + key) +
+        ['baton.dev/guard', 'baton.dev/leave', 'baton.dev/strategy', 'baton.dev/hook', 'baton.dev/workload'].filter(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] &&
+        (object.metadata.?annotations[?key].hasValue() || key == 'baton.dev/strategy')).map(key, 'annotation ' + key) +
         oldObject.spec.initContainers.filter(old, old.name.startsWith('baton-guard') &&
         !object.spec.initContainers.exists(c, c.name == old.name && c.image == old.image)).map(c, 'image of container ' + c.name)
     # Unlike a label, the guard's argument cannot be changed.

@@ -17,7 +17,6 @@ spec:
       - {operations: [UPDATE], apiGroups: [keda.sh], apiVersions: ["*"], resources: [scaledobjects, scaledjobs]}
       - {operations: [UPDATE], apiGroups: [argoproj.io], apiVersions: ["*"], resources: [rollouts, rollouts/status, cronworkflows, cronworkflows/status]}
       - {operations: [UPDATE], apiGroups: [postgresql.cnpg.io], apiVersions: ["*"], resources: [clusters]}
-      - {operations: [UPDATE], apiGroups: [baton.dev], apiVersions: ["*"], resources: [failoverorders]}
   matchConditions:
     - name: by-baton
       expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton'
@@ -35,7 +34,7 @@ spec:
         ['baton.dev/parked'] + {'daemonsets': ['deprecated.daemonset.template.generation'], 'jobs': ['baton.dev/stopped-unstarted'],
         'scaledobjects': ['autoscaling.keda.sh/paused-replicas'], 'scaledjobs': ['autoscaling.keda.sh/paused'],
         'clusters': ['baton.dev/role', 'cnpg.io/fencedInstances', 'cnpg.io/hibernation'],
-        'pods': ['baton.dev/workload', 'baton.dev/held', 'baton.dev/guard'], 'failoverorders': ['baton.dev/accepted']}[?variables.kind].orValue([])
+        'pods': ['baton.dev/workload', 'baton.dev/held', 'baton.dev/guard']}[?variables.kind].orValue([])
     - name: maps
       expression: >-
         [{'path': dyn('spec.'), 'old': oldObject.?spec.orValue({}), 'new': object.?spec.orValue({}), 'may': dyn(variables.specFields)},
@@ -103,9 +102,10 @@ spec:
         depth == 5 ? o[?p[1]][?p[2]][?p[3]][?p[4]].orValue({}) : o[?p[1]][?p[2]][?p[3]][?p[4]][?p[5]].orValue({})))].map(both, {
         'path': dyn([1, 2, 3, 4, 5].filter(i, i < depth).map(i, p[i] + '.').join('')), 'old': both[0], 'new': both[1],
         'may': dyn(variables.paths.filter(q, depth < size(q) && [1, 2, 3, 4, 5].all(i, i >= depth || q[i] == p[i])).map(q, q[depth]))})[0]))
+    # When Baton adds a field's parent, the API server may fill in the parent's other fields with their defaults.
     - name: refused
       expression: >-
-        variables.levels.map(maps, maps.map(m, (size(m.new) > size(m.old) + size(m.may) + 8 ? ['*'] :
+        variables.levels.map(maps, maps.filter(m, size(m.old) > 0 || !m.path.startsWith('spec.')).map(m, (size(m.new) > size(m.old) + size(m.may) + 8 ? ['*'] :
         m.new.filter(k, !(k in m.may) && (!(k in m.old) || m.old[k] != m.new[k])) + m.old.filter(k, !(k in m.may) && !(k in m.new)))
         .map(k, m.path + k)).filter(keys, size(keys) > 0)).filter(maps, size(maps) > 0)
   validations:

@@ -158,6 +158,14 @@ func (s DesiredState) WantsGuard(o *Object) bool {
 	return s.Verdict.Rules.Guard && s.Exclusive(o) && !o.Settings.NoGuard
 }
 
+// ReleasesGuard says that a guard which one of o's pods got in some group is no longer wanted. Whoever can
+// patch a pod can change its labels, so those never release the guard of a pod that has no workload.
+func (s DesiredState) ReleasesGuard(o *Object, guardsGroup string) bool {
+	rules := s.Verdict.Rules
+	byLabels := o.Group != guardsGroup || rules.Guard && o.Settings.Strategy == "" && len(rules.Overrides) > 0
+	return !s.WantsGuard(o) && (o.Source != PodLabel || o.Settings.NoGuard || !byLabels)
+}
+
 // RequiresGuard says that a new pod of o must not start without a guard.
 func (s DesiredState) RequiresGuard(o *Object) bool {
 	return s.WantsGuard(o) && !s.Allowances[o.UID].Unguarded

@@ -255,6 +255,21 @@ func TestAGuardThatIsNoLongerWantedIsReleased(t *testing.T) {
 	s.wait("the release of the group's last guard", func() bool { return s.guardStatus("stays").OptedOut })
 }
 
+func TestALabelOnAPodDoesNotReleaseItsGuard(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t, contract.Run)
+	s.verdict.Rules.Overrides = []contract.Override{{Selector: "tier in (cache)", Strategy: contract.CreateOnly}}
+	s.guard()
+	s.apply(barePod("labelled"), barePod("annotated"))
+	s.waitPods(2)
+	s.kubectl("", "label", "pod/labelled", "tier=cache")
+	s.kubectl("", "annotate", "pod/annotated", "baton.dev/strategy=CreateOnly")
+	s.wait("the release of the annotated pod", func() bool { return s.guardStatus("annotated").OptedOut })
+	if !s.guardStatus("labelled").Armed() {
+		t.Error("a label has released the guard")
+	}
+}
+
 func TestAPodThatArrivesWhileAReplicaSaysParkWaitsForTheLeader(t *testing.T) {
 	t.Parallel()
 	s := newFixture(t, contract.Run)

@@ -131,5 +131,5 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 	s.refusesOtherFieldsOf("Worker/fast", map[string]string{
 		"spec: {run: {mode: sleep, command: sh}}": "spec.run.command", "spec: {unknown: null}": "spec.unknown", "metadata: {annotations: {a: b}}": "metadata.annotations.a",
 	})
-	s.must(s.patchAsBaton("Worker/bare", "spec: {run: {mode: sleep}}"))
+	s.must(s.patchAsBaton("Worker/bare", "spec: {run: {mode: sleep, defaulted: true}}"))
 }

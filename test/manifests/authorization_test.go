@@ -91,7 +91,10 @@ func TestEachOrderTakesItsVerbOnItsSubject(t *testing.T) {
 		order := operator.order(spec)
 		must(t, operator.Create(ctx, order))
 		must(t, refusal(team.Delete(ctx, order), fmt.Sprintf("needs the verb %q on fleets.baton.dev", verb)))
-		must(t, operator.Delete(ctx, order))
+		must(t, operator.Delete(ctx, order, client.PropagationPolicy(metav1.DeletePropagationForeground)))
+		must(t, host.Wait(ctx, "the garbage collector", func(ctx context.Context) error {
+			return refusal(operator.Get(ctx, client.ObjectKeyFromObject(order), order), "not found")
+		}))
 	}
 }
 
@@ -115,7 +118,7 @@ func TestReleasingAGuardTakesTheRightToForceItsGroup(t *testing.T) {
   subjects: [{kind: User, name: team}, {kind: User, name: operator}]}`))
 	plain := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "plain"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
 	guarded := plain.DeepCopy()
-	guarded.Name = "guarded"
+	guarded.Name, guarded.Annotations = "guarded", map[string]string{"baton.dev/strategy": "DestroyBeforeCreate"}
 	inject.NewPlan(guarded).Apply(guarded, "payments", inject.SidecarConfig{Image: "baton"})
 	baton, err := client.New(plane.BatonConfig, client.Options{})
 	must(t, errors.Join(err, plane.Client.Create(ctx, plain), plane.Client.Create(ctx, guarded)))
@@ -133,6 +136,8 @@ func TestReleasingAGuardTakesTheRightToForceItsGroup(t *testing.T) {
 		`{"metadata": {"annotations": {"baton.dev/guard": " False "}}}`,
 		`{"metadata": {"annotations": {"baton.dev/leave": "true"}}}`,
 		`{"metadata": {"annotations": {"baton.dev/strategy": "CreateOnly"}}}`,
+		`{"metadata": {"annotations": {"baton.dev/strategy": null}}}`,
+		`{"metadata": {"annotations": {"baton.dev/workload": "another"}}}`,
 		`{"spec": {"initContainers": [{"name": "baton-guard", "image": "idle"}]}}`,
 	} {
 		must(t, refusal(team.Patch(ctx, guarded, patch(text)), needsForce))

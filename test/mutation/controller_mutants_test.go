@@ -1,6 +1,7 @@
 package mutation
 
 var controllerMutants = []mutant{
+	{"a label on a bare pod releases its guard", "pkg/workload/desired.go", "|| !byLabels)", "|| !byLabels || true)", "./test/enforce", "TestALabelOnAPodDoesNot"},
 	{"Baton's account creates a Job from any other", "pkg/workload/steps.go", "!step.IsStep() || ", "", "./test/enforce", "TestBatonsAccountCreatesOnlyRunsOfStepJobs"},
 	{"another webhook's change makes Baton's policy refuse a restore", "pkg/webhook/writer/confined.go", "metav1.FieldValidationIgnore", "metav1.FieldValidationWarn", "./test/enforce", "TestAWebhookThatChangesEveryWrite"},
 	{"a scaler's target inherits no group", "pkg/webhook/cache/inherit.go", "relatives = append(relatives, e.Ref)", "_ = e", "./test/enforce", "TestTheTargetOfAScaledObject"},

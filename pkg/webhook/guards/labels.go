@@ -40,7 +40,7 @@ func (p *pass) reconcileLabels(m cache.GroupMember, desired workload.DesiredStat
 				origin = m.Origin()
 			}
 			p.queueLabelWrite(pod.UID, func(ctx context.Context) error { return w.AddToGroup(ctx, pod, m.Group, origin) })
-		case pod.Guard.Armed() && !pod.Terminating() && desired.AllowsNamespace(m.Object) && !desired.WantsGuard(m.Object) && m.FormerWorkload == nil:
+		case pod.Guard.Armed() && !pod.Terminating() && desired.AllowsNamespace(m.Object) && desired.ReleasesGuard(m.Object, pod.Guard.Group) && m.FormerWorkload == nil:
 			p.queueLabelWrite(pod.UID, func(ctx context.Context) error { return w.ReleaseGuard(ctx, pod) })
 		}
 	}
