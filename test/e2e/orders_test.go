@@ -40,7 +40,7 @@ func (f fleet) ordersSurviveRestart() {
 	f.awaitCondition("eu", group, "FailoverReady", "Paused", "paused it in us")
 	awaitHistory := func() {
 		for _, c := range f.Clusters() {
-			f.awaitPlugin(c.Name, "history "+group, 0, `Z +drained +Pause +us +team-member\n\S+Z +Drain +eu +us +`+f.whoAmI()+`\n`)
+			f.awaitPlugin(c.Name, "history "+group, 0, `Z +drained +Pause +- +us +team-member\n\S+Z +- +Drain +eu +us +`+f.whoAmI()+`\n`)
 		}
 	}
 	awaitHistory()
