@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"math"
 	"net/http"
@@ -22,7 +23,7 @@ import (
 // bytesPerInputByte bounds what JSON costs: "{}," becomes a struct of some hundred bytes, in a slice that grows.
 const bytesPerInputByte = 8 << 10
 
-// FuzzVerdicts gives the same bytes to the server as a poll and as reports, and to the client as an answer.
+// FuzzVerdicts gives the same bytes to the server as each kind of request, and to the client as each kind of answer.
 func FuzzVerdicts(f *testing.F) {
 	at := time.Unix(1_800_000_000, 0).UTC()
 	workloads := []contract.Workload{{Key: "CronJob/n/c", Strategy: contract.DestroyBeforeCreate, Running: true, Pods: 2, LastSlot: at}}
@@ -40,13 +41,14 @@ func FuzzVerdicts(f *testing.F) {
 			Positions: []contract.Position{{Key: "k", At: at}}, Skipped: []contract.Skip{{Key: "k", At: at}}, Problems: []contract.Problem{{Reason: "R"}},
 		}}}))
 	}
-	for _, seed := range []string{"", "null", `{"names":[]}`, `{"epoch":"e","reports":[{}` + strings.Repeat(",{}", 300) + "]}"} {
+	for _, seed := range []string{"", "null", `{"rego":"package baton"}`, `{"fault":"it does not compile"}`, `{"names":[]}`, `{"epoch":"e","reports":[{}` + strings.Repeat(",{}", 300) + "]}"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.AtMost(t, 1<<20+bytesPerInputByte*len(data), func() {
 			checkServer(t, data)
 			checkClient(t, data)
+			checkValidation(t, data)
 		})
 	})
 }
@@ -125,6 +127,21 @@ func checkClient(t *testing.T, data []byte) {
 		if want.Name, want.Lease, got.Lease = name, nil, nil; !known || !bytes.Equal(marshal(t, got), marshal(t, want)) {
 			t.Fatalf("%+v came back as %+v", want, got)
 		}
+	}
+}
+
+// checkValidation requires that the server never hides a policy's fault, and that only a sound answer admits a policy.
+func checkValidation(t *testing.T, data []byte) {
+	s, w := NewServer(nil), httptest.NewRecorder()
+	s.ValidatePolicy = func(context.Context, string) error { return errors.New("it is wrong") }
+	s.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, validatePath, bytes.NewReader(data)))
+	if w.Code == http.StatusOK && !strings.Contains(w.Body.String(), "it is wrong") {
+		t.Fatalf("a faulty policy was answered %s", w.Body)
+	}
+	c := clientOf(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) }))
+	var a policyAnswer
+	if valid := json.Unmarshal(data, &a) == nil && a.Fault == ""; valid != (c.ValidatePolicy(t.Context(), "") == nil) {
+		t.Fatalf("the client misjudged the answer %q", data)
 	}
 }
 
