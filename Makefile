@@ -35,7 +35,7 @@ build: ## Build the programs into bin/.
 tools: ## Put Kubernetes, etcd and kwok in the user's cache directory.
 	@go run ./test/tools/install
 
-demo: build tools ## Show a partition and a failover on three local clusters.
+demo: build tools ## Show a broken standby, a partition, waves and a failover on three local clusters.
 	@bin/sandbox demo
 
 test: test-e2e test-unit ## Run all the tests.

@@ -9,6 +9,7 @@ metadata:
   name: consumer
   namespace: billing
   labels: {baton.dev/group: payments}
+  annotations: {baton.dev/wave: "1"}
 spec:
   replicas: 3
   selector:
@@ -17,6 +18,7 @@ spec:
     metadata:
       labels: {app: consumer}
     spec:
+      serviceAccountName: consumer
       terminationGracePeriodSeconds: 2
       containers: [{name: app, image: consumer}]
 ---
