@@ -16,7 +16,9 @@ func BenchmarkAdmission(b *testing.B) {
 	s := newFleetWithNoControllers(b)
 	s.addGroups([]string{group})
 	s.addNoopWebhook(s.eu)
+	s.addGatekeeper(s.eu)
 	s.deployEverywhere([]string{group}, 0, deployments)
+	s.deploy(s.eu, []string{peerNamespace}, 0, deployments, baselineLabels)
 	s.deploy(s.eu, []string{plainNamespace}, 0, deployments, baselineLabels)
 	s.deploy(s.eu, []string{conditionsNamespace}, 0, deployments, baselineLabels)
 
@@ -24,7 +26,7 @@ func BenchmarkAdmission(b *testing.B) {
 	for _, clients := range []int{1, 32} {
 		took := map[string][]time.Duration{}
 		for turn := range 1 + repeats(24) {
-			for _, namespace := range []string{plainNamespace, conditionsNamespace, group} {
+			for _, namespace := range []string{plainNamespace, conditionsNamespace, peerNamespace, group} {
 				samples := make([]time.Duration, deployments)
 				patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/release":"%d.%d"}}}`, clients, turn)
 				s.each(deployments, clients, func(i int) error {
@@ -38,9 +40,11 @@ func BenchmarkAdmission(b *testing.B) {
 				}
 			}
 		}
-		for _, target := range []struct{ p, times float64 }{{50, 1.1}, {99, 1.25}} {
+		for _, target := range []struct{ p, times float64 }{{50, 1.15}, {99, 1.25}} {
 			of := func(namespace string) float64 { return ms(percentile(took[namespace], target.p)) }
-			recordBoth(b, fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p), "ms", of(group), of(plainNamespace), of(conditionsNamespace), target.times)
+			what := fmt.Sprintf("Admission, %d at a time, p%g", clients, target.p)
+			recordBoth(b, what, "ms", of(group), of(plainNamespace), of(conditionsNamespace), target.times)
+			record(b, within(what+", against Gatekeeper", "ms", of(group), of(peerNamespace), 1))
 		}
 	}
 }

@@ -72,6 +72,18 @@ func (s fleet) bareClient(c *sandbox.Cluster) kubernetes.Interface {
 	return s.client(config)
 }
 
+// plainEntry calls a webhook for the Deployments that have a namespace's baselineLabels.
+func plainEntry(namespace string, config admissionv1.WebhookClientConfig) admissionv1.MutatingWebhook {
+	return admissionv1.MutatingWebhook{
+		Name: namespace + ".bench.baton.dev", ClientConfig: config, AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
+		ObjectSelector: &metav1.LabelSelector{MatchLabels: baselineLabels(namespace)},
+		Rules: []admissionv1.RuleWithOperations{{
+			Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
+			Rule:       admissionv1.Rule{APIGroups: []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"}},
+		}},
+	}
+}
+
 // addNoopWebhook starts the webhook that does nothing, as a process, and registers it in a cluster.
 func (s fleet) addNoopWebhook(c *sandbox.Cluster) {
 	s.b.Helper()
@@ -94,9 +106,7 @@ func (s fleet) addNoopWebhook(c *sandbox.Cluster) {
 	withConditions := baton.Webhooks[0]
 	withConditions.Name, withConditions.ObjectSelector = "conditions.bench.baton.dev", &metav1.LabelSelector{MatchLabels: baselineLabels(conditionsNamespace)}
 	withConditions.ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://" + s.relay(port).Addr() + "/"), CABundle: ca.PEM}
-	plain := withConditions
-	plain.Name, plain.ObjectSelector = "plain.bench.baton.dev", &metav1.LabelSelector{MatchLabels: baselineLabels(plainNamespace)}
-	plain.NamespaceSelector, plain.MatchConditions = nil, nil
+	plain := plainEntry(plainNamespace, withConditions.ClientConfig)
 	_, err = configurations.Create(s.ctx, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "no-op"}, Webhooks: []admissionv1.MutatingWebhook{plain, withConditions},
 	}, metav1.CreateOptions{})

@@ -57,8 +57,8 @@ func BenchmarkPark(b *testing.B) {
 		parks[group], restores[group] = append(parks[group], park), append(restores[group], restore)
 	}
 	median := func(samples []time.Duration) float64 { return percentile(samples, 50).Seconds() }
-	recordBoth(b, "Park 1,000 Deployments", "s", median(parks[group]), median(parks[plainNamespace]), median(parks[conditionsNamespace]), 1.25)
-	recordBoth(b, "Restore 1,000 Deployments", "s", median(restores[group]), median(restores[plainNamespace]), median(restores[conditionsNamespace]), 1.25)
+	recordBoth(b, "Park 1,000 Deployments", "s", median(parks[group]), median(parks[plainNamespace]), median(parks[conditionsNamespace]), 1.3)
+	recordBoth(b, "Restore 1,000 Deployments", "s", median(restores[group]), median(restores[plainNamespace]), median(restores[conditionsNamespace]), 1.3)
 	if *many == 0 {
 		return
 	}

@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-// An App is a program that only `make test-apps` installs.
+// An App is a program that only `make test-apps` or `make bench` installs.
 type App struct {
 	tool    tool
 	program string
@@ -36,6 +36,12 @@ var (
 	ArgoRollouts = App{tool{name: "apps/argo-rollouts", module: "github.com/argoproj/argo-rollouts", packages: "tool"}, "rollouts-controller"}
 	PostgreSQL   = App{tool{name: "apps/postgresql", conda: "18", condaPackages: []string{"postgresql"}, condaPrefix: PostgreSQLPrefix}, "postgres"}
 )
+
+// Gatekeeper is the peer in the benchmark of admission, which installs it.
+var Gatekeeper = App{tool{name: "apps/gatekeeper", module: "github.com/open-policy-agent/gatekeeper/v3", packages: "tool"}, "gatekeeper"}
+
+// Install puts the app in the user's cache directory, unless it is there.
+func (a App) Install(ctx context.Context, progress io.Writer) error { return a.tool.install(ctx, progress) }
 
 type installer func(context.Context, io.Writer) error
 
