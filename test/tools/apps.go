@@ -41,7 +41,9 @@ var (
 var Gatekeeper = App{tool{name: "apps/gatekeeper", module: "github.com/open-policy-agent/gatekeeper/v3", packages: "tool"}, "gatekeeper"}
 
 // Install puts the app in the user's cache directory, unless it is there.
-func (a App) Install(ctx context.Context, progress io.Writer) error { return a.tool.install(ctx, progress) }
+func (a App) Install(ctx context.Context, progress io.Writer) error {
+	return a.tool.install(ctx, progress)
+}
 
 type installer func(context.Context, io.Writer) error
 
