@@ -262,7 +262,7 @@ func TestALabelOnAPodDoesNotReleaseItsGuard(t *testing.T) {
 	s.guard()
 	s.apply(barePod("labelled"), barePod("annotated"))
 	s.waitPods(2)
-	s.kubectl("", "label", "pod/labelled", "tier=cache")
+	s.kubectl("", "label", "pod/labelled", "tier=cache", "baton.dev/member-of-")
 	s.kubectl("", "annotate", "pod/annotated", "baton.dev/strategy=CreateOnly")
 	s.wait("the release of the annotated pod", func() bool { return s.guardStatus("annotated").OptedOut })
 	if !s.guardStatus("labelled").Armed() {
