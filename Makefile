@@ -23,7 +23,7 @@ RACE_PACKAGES = ./test/enforce $(shell go list ./... | grep -vE '$(PURE_PACKAGES
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: bench chaos fuzz help build tools demo test test-unit test-pure race-build test-race e2e-tools test-e2e node-tools test-nodes test-apps simulate mutate lint generate check-generated image dist
+.PHONY: bench bench-nodes chaos fuzz help build tools demo test test-unit test-pure race-build test-race e2e-tools test-e2e node-tools test-nodes test-apps simulate mutate lint generate check-generated image dist
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -93,6 +93,9 @@ fuzz: ## Fuzz what the mesh, the guard and the verdicts read from the network, f
 
 bench: build tools ## Measure each path beside its baseline, or only those that match RUN. It takes about two hours.
 	go test ./test/bench -v -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
+
+bench-nodes: build node-tools ## Time a move on real kubelets, ten times or ROUNDS, or only the cases that match RUN. Needs Linux and root.
+	go test -tags nodes ./test/nodes -v -run '^$$' -bench 'Outage/$(RUN)' -benchtime 1x -timeout 0 -rounds $(or $(ROUNDS),10)
 
 mutate: tools ## Remove each safety rule in turn, and require that a test fails.
 	go test ./test/mutation -v -count 1 -timeout 0 -mutate

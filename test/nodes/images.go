@@ -14,7 +14,7 @@ import (
 	"testing/fstest"
 )
 
-// The images that every node holds. No node can reach a registry.
+// The images that every node holds. No node can reach their registry.
 const (
 	BatonImage  = "registry.example.com/baton:dev"
 	LedgerImage = "registry.example.com/ledger:dev"

@@ -52,7 +52,7 @@ func TestMain(m *testing.M) {
 // TestNodes runs the scenarios in turn on one fleet. Each makes its own groups
 // and repairs what it broke, so any can run alone.
 func TestNodes(t *testing.T) {
-	fleet := install(t)
+	fleet := install(t, nodes.Options{})
 	for _, s := range []struct {
 		name  string
 		steps func(*scenario)
@@ -73,9 +73,9 @@ func TestNodes(t *testing.T) {
 	}
 }
 
-func install(t *testing.T) *nodes.Fleet {
+func install(t testing.TB, options nodes.Options) *nodes.Fleet {
 	start := time.Now()
-	fleet, err := nodes.Start(t.Context(), nodes.Options{})
+	fleet, err := nodes.Start(t.Context(), options)
 	must(t, err)
 	t.Cleanup(func() {
 		if *keep {
@@ -88,7 +88,7 @@ func install(t *testing.T) *nodes.Fleet {
 			must(t, os.RemoveAll(fleet.Logs))
 		}
 	})
-	t.Log("Three clusters with cert-manager came up in", since(start))
+	t.Log("The clusters with cert-manager came up in", since(start))
 
 	start = time.Now()
 	must(t, fleet.Each(t.Context(), func(ctx context.Context, c *nodes.Cluster) error { return c.Apply(ctx, namespaces) }))
@@ -99,7 +99,7 @@ func install(t *testing.T) *nodes.Fleet {
 	return fleet
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -94,6 +94,11 @@ echo "$result"
 EOF
 chmod +x plugins/ptp
 
+# Nothing answers there without Fleet.StartRegistry.
+registry=${address%.*}.1:5000
+mkdir -p "registries/$registry"
+echo "[host.\"http://$registry\"]" >"registries/$registry/hosts.toml"
+
 cat >containerd.toml <<EOF
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -102,6 +107,7 @@ sandbox_image = "registry.example.com/pause:dev"
 restrict_oom_score_adj = true
 disable_apparmor = true
 cni = {bin_dir = "/run/node/plugins", conf_dir = "/run/node/cni"}
+registry = {config_path = "/run/node/registries"}
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options = {BinaryName = "/run/node/runc"}

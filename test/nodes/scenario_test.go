@@ -27,15 +27,17 @@ const shortTTL, defaultTTL = 5 * time.Second, 10 * time.Second
 
 // A scenario is one test on the shared fleet. created has the objects to delete after it.
 type scenario struct {
-	*testing.T
+	testing.TB
 	*nodes.Fleet
+	// run is the test's Run. It is nil in a benchmark.
+	run     func(name string, test func(*testing.T)) bool
 	created []client.Object
 }
 
 // runScenario runs a scenario, and then deletes what it made from the clusters that
 // are up. A failed one is left as it is.
 func runScenario(t *testing.T, fleet *nodes.Fleet, steps func(*scenario)) {
-	s := &scenario{T: t, Fleet: fleet}
+	s := &scenario{TB: t, Fleet: fleet, run: t.Run}
 	defer func() {
 		if t.Failed() {
 			t.Log(fleet.Describe(t.Context()))
@@ -56,7 +58,7 @@ func runScenario(t *testing.T, fleet *nodes.Fleet, steps func(*scenario)) {
 
 // subtest runs checks as a subtest, so that a failure names the behaviour and hides no other.
 func (s *scenario) subtest(name string, check func(*scenario)) {
-	s.Run(name, func(t *testing.T) { check(&scenario{T: t, Fleet: s.Fleet}) })
+	s.run(name, func(t *testing.T) { check(&scenario{TB: t, Fleet: s.Fleet, run: t.Run}) })
 }
 
 func clone(object client.Object) client.Object {
@@ -66,7 +68,7 @@ func clone(object client.Object) client.Object {
 
 func (s *scenario) must(err error) {
 	s.Helper()
-	must(s.T, err)
+	must(s.TB, err)
 }
 
 func (s *scenario) each(do func(context.Context, *nodes.Cluster) error) {

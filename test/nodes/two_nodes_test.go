@@ -31,7 +31,7 @@ func twoNodes(s *scenario) {
 		{"closed-port", closedPort},
 		{"node-down", nodeDown},
 	} {
-		if !s.Run(part.name, func(t *testing.T) { runScenario(t, s.Fleet, func(s *scenario) { part.steps(s, second) }) }) {
+		if !s.run(part.name, func(t *testing.T) { runScenario(t, s.Fleet, func(s *scenario) { part.steps(s, second) }) }) {
 			return
 		}
 	}
