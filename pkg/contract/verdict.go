@@ -65,6 +65,8 @@ type Verdict struct {
 	// Rehearse says that this standby is to rehearse the workloads, and to do so again if it last did before RehearseAfter.
 	Rehearse      bool      `json:"rehearse,omitempty"`
 	RehearseAfter time.Time `json:"rehearseAfter,omitzero"`
+	// Pull says that this standby, which rehearses, will probably take over soon, and is to pull the images meanwhile. It permits nothing else.
+	Pull bool `json:"pull,omitempty"`
 	// Active names the clusters that hold a seat.
 	Active []string `json:"active,omitempty"`
 	// Clusters names those that may hold one.

@@ -19,6 +19,7 @@ spec:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending, Running]}
+      - {key: ".spec.containers[0].image", operator: NotIn, values: [endless-pull]} # A pod of this image stays Pending.
       - key: >-
           (if .metadata.annotations["sandbox.baton.dev/ready"] == "false" then "False" else "True" end) as $wanted
           | if .status.phase == "Running" and any(.status.conditions[]?; .type == "Ready" and .status == $wanted) then "settled" else "due" end

@@ -14,5 +14,7 @@ var rehearsalMutants = []mutant{
 	{"rehearsal: a broken standby is fit", "pkg/core/handover/planner.go", "!v.skipsRehearsal(c.Name)", "false", "./pkg/core/handover", "TestOnlyAFailureMakes"},
 	{"rehearsal: an old one answers a request", rehearsalCore, "case report.Rehearsal.After.Equal(r.after):", "default:", "./pkg/core/handover", "TestARequestIsAnswered"},
 	{"rehearsal: a pass forgives a failed takeover", rehearsalCore, "r.sawFailure && outcome == contract.Passed", "outcome == contract.Passed", "./pkg/core/handover", "TestWhatEndsTheMark"},
+	{"pull: a short fault starts one", "pkg/core/handover/pull.go", "s.Base.Term > 0 && !s.filled() && (p.wants(v.self) ||", "s.Base.Term > 0 && (!v.peers.get(s.holder).live() ||", "./test/simulation", "TestAFaultThatMovesNothingPulls"},
+	{"pull: it takes quota that the takeover needs", "pkg/webhook/rehearsal/pull.go", "demands := slices.Clip(takeover)", "demands := slices.Clip(takeover[:0])", "./test/enforce", "TestImagesArePulled"},
 	{"rehearsal: a bad release moves a running group", "pkg/core/handover/startup.go", " && m.Outcome.ReadyAt == 0", "", "./pkg/core/handover", "TestOnlyATakeoverThatStays"},
 }

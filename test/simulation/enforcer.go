@@ -86,6 +86,12 @@ func (e *enforcer) applyVerdict(v *contract.Verdict, runUntil, stopBy time.Durat
 	s, old := e.node.site, &e.verdict
 	sameRemote := len(v.Remote) == len(old.Remote) && (len(v.Remote) == 0 || &v.Remote[0] == &old.Remote[0])
 	news := v.Seq != old.Seq || v.Inherited != old.Inherited || !sameRemote || e.runUntil <= s.w.now || runUntil <= s.w.now || e.reported != e.source
+	if v.Pull && v.Actions.DestroyBeforeCreate != contract.Park {
+		s.w.check.fail("%s is told to pull images, though its pods may need the room", s.name)
+	}
+	if v.Pull {
+		s.toldToPull = true
+	}
 	e.verdict, e.runUntil, e.stopBy, e.askedAt = *v, runUntil, stopBy, s.w.now
 	e.ranThroughPark = e.ranThroughPark && (v.Actions.DestroyBeforeCreate != contract.Park || !e.node.reachesAPI())
 	if runUntil > s.w.now && runUntil != never {

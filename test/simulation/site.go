@@ -28,6 +28,8 @@ type site struct {
 	sequence sequenceRecord
 	// dataCheckFails is about the check that spec.data names.
 	unhealthy, dataCheckFails bool
+	// toldToPull says that one of its enforcers has had a verdict to pull the images.
+	toldToPull bool
 	// lastOrder is the latest that it accepted.
 	lastOrder *placedOrder
 }

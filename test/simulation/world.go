@@ -104,7 +104,7 @@ func (s setup) spec() handover.Spec {
 	spec := handover.Spec{
 		Name: groupName, MaxActive: s.maxActive, TTL: s.ttl, DrainTimeout: time.Minute, FailbackAfter: s.failback, Damping: s.damping,
 		Rules:        contract.Rules{Namespaces: []string{"*"}, Strategy: contract.DestroyBeforeCreate, StopTimeout: s.stopTimeout, Observe: s.observe},
-		PolicyDigest: string(builtin), MaxLag: s.maxLag, DataCheck: s.dataCheck, TrafficDrain: s.drain,
+		PolicyDigest: string(builtin), Rehearse: true, MaxLag: s.maxLag, DataCheck: s.dataCheck, TrafficDrain: s.drain,
 	}
 	for _, name := range s.clusters {
 		spec.Clusters = append(spec.Clusters, handover.Cluster{Name: name})

@@ -16,6 +16,7 @@
 //	recorder        writes each move into the history
 //	startupWatch    finds that a takeover cannot succeed
 //	rehearsals      asks standbys to rehearse for an order, and remembers a takeover that failed
+//	expectsSeat     finds that this standby is next, so that it pulls the images while it waits
 //	verdictBuilder  tells the enforcers and the guards what to do
 //	outageTracker   records downtime that no move accounts for
 //

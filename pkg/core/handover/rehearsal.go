@@ -54,6 +54,8 @@ type rehearsals struct {
 	requests []string
 	after    time.Time
 	answered string
+	// named says that one of the requests is for this cluster alone, as that of a switch to it is.
+	named bool
 	// sawFailure says that a rehearsal has failed since the takeover that failed.
 	sawFailure bool
 }
@@ -72,9 +74,10 @@ func (r *rehearsals) collect(v *view, report *contract.Report) {
 		r.own = Rehearsal{}
 	}
 	var requests []string
+	r.named = false
 	add := func(from Rehearsal) {
 		if from.Request != "" && cmp.Or(from.RequestOf, v.self) == v.self {
-			requests = append(requests, from.Request)
+			requests, r.named = append(requests, from.Request), r.named || from.RequestOf != ""
 		}
 	}
 	add(r.own)

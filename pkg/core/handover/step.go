@@ -52,7 +52,10 @@ func (g *Group) Step(env Env) {
 	}
 
 	active := g.verdicts.verdict.Active
-	g.verdicts.build(verdictInput{view: &g.view, local: &g.local, history: &g.history, memory: &g.memory, stored: &g.stored, asks: d.asks, rehearseAfter: g.rehearsals.after})
+	g.verdicts.build(verdictInput{
+		view: &g.view, local: &g.local, history: &g.history, memory: &g.memory, stored: &g.stored, asks: d.asks,
+		rehearseAfter: g.rehearsals.after, expectsSeat: expectsSeat(&g.view, &g.planner.plan, &g.rehearsals),
+	})
 	if !identical(active, g.verdicts.verdict.Active) {
 		g.version++
 	}

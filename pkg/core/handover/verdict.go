@@ -28,6 +28,8 @@ type verdictInput struct {
 	asks bool
 	// rehearseAfter is when an order last asked this cluster to rehearse, or zero.
 	rehearseAfter time.Time
+	// expectsSeat says that this cluster will probably take over soon.
+	expectsSeat bool
 }
 
 // verdictBuilder derives this cluster's phase, and what its enforcers and guards must do.
@@ -122,7 +124,7 @@ func (b *verdictBuilder) build(in verdictInput) {
 		b.phase = in.local.readiness()
 	}
 	if v.Rehearse = v.Standby && in.spec.Rehearse && !in.deleted && in.spec.lists(in.self); v.Rehearse {
-		v.RehearseAfter = in.rehearseAfter
+		v.RehearseAfter, v.Pull = in.rehearseAfter, in.expectsSeat
 	}
 	if !decided || reclaiming {
 		b.adoption.until = now.Add(in.spec.TTL)
@@ -285,7 +287,7 @@ func (b *verdictBuilder) commit(v contract.Verdict, withdrawn bool) {
 	b.changed = b.changed || withdrawn != b.withdrawn || v.Lease != old.Lease || v.Term != old.Term || v.Reason != old.Reason ||
 		v.WasActive != old.WasActive || v.Standby != old.Standby || v.Inherited != old.Inherited || !v.UnknownUntil.Equal(old.UnknownUntil) || !v.DrainUntil.Equal(old.DrainUntil) ||
 		!v.ParkOrderedAt.Equal(old.ParkOrderedAt) || v.Rehearse != old.Rehearse || !v.RehearseAfter.Equal(old.RehearseAfter) || !identical(v.Clusters, old.Clusters) ||
-		!identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
+		v.Pull != old.Pull || !identical(v.Active, old.Active) || !identical(v.Remote, old.Remote) || !sameRules(v.Rules, old.Rules)
 	b.verdict, b.withdrawn = v, withdrawn
 	if v.Actions != old.Actions || v.Sequence != old.Sequence || !sameData(v.Data, old.Data) {
 		b.renumber()

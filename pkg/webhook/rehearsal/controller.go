@@ -3,6 +3,8 @@
 // The Controller decides which workloads are due, and sums up each group's findings (summary.go). One rehearsal (run.go)
 // makes a dry run, reads what cannot be tried out (snapshot.go), and then watches a pod that has the workload's images
 // and Baton's program (pod.go). Package preflight judges each of those. Only the leader rehearses, and nothing is stored.
+//
+// A standby that expects a takeover uses such pods to pull the images (pull.go) on the nodes that the real pods will probably get (nodes.go).
 package rehearsal
 
 import (
@@ -16,9 +18,9 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
@@ -31,7 +33,7 @@ import (
 )
 
 const (
-	// maxRunning bounds the rehearsals under way, and so the rehearsal pods.
+	// maxRunning bounds the rehearsals under way.
 	maxRunning = 8
 	// A workload that has passed is rehearsed again within interval, at a multiple of batchInterval.
 	// Rehearsals that run together share the passes over all workloads, which cost more than a rehearsal does.
@@ -73,17 +75,22 @@ type Config struct {
 type Controller struct {
 	loop.Loop
 	cfg Config
-	// Only passes use these. snapshot is nil unless a rehearsal is under way.
-	snapshot   *snapshot
+	// Only passes use shortfalls.
 	shortfalls loop.Stopwatch[string]
+	// planning bounds the pulls that read from the API server at once.
+	planning chan struct{}
 
 	mu       sync.Mutex // guards the rest
 	records  map[types.UID]*record
 	statuses map[string]contract.Rehearsal
 	trials   []cache.GroupMember
 	running  int
-	// pods has the names of the rehearsal pods that are in use. A pass deletes any other.
-	pods sets.Set[string]
+	// snapshot is dropped by a pass that leaves no rehearsal under way.
+	snapshot *snapshot
+	// pods has the rehearsal pods that are in use, by name. A pass deletes any other.
+	pods map[string]*corev1.Pod
+	// pulledAt has when a rehearsal pod last ran from an image. A pass empties it unless some group pulls.
+	pulledAt map[nodeImage]time.Time
 }
 
 // A subject is what one rehearsal is of. A result holds only for as long as its subject is the same.
@@ -100,6 +107,8 @@ type record struct {
 	changed, notBefore time.Time
 	// cancel ends the rehearsal that is under way, and is nil if none is.
 	cancel context.CancelFunc
+	// pull is nil unless its group expects a takeover.
+	pull *pull
 
 	// result is that of the last rehearsal, which was of tried and began at began. Until there is one, began is zero.
 	result result
@@ -112,7 +121,10 @@ type record struct {
 
 // New returns a Controller that does nothing until Run.
 func New(cfg Config) *Controller {
-	return &Controller{Loop: loop.New(), cfg: cfg, records: map[types.UID]*record{}, pods: sets.New[string]()}
+	return &Controller{
+		Loop: loop.New(), cfg: cfg, planning: make(chan struct{}, maxRunning),
+		records: map[types.UID]*record{}, pods: map[string]*corev1.Pod{}, pulledAt: map[nodeImage]time.Time{},
+	}
 }
 
 // Run makes passes until ctx ends. The caches must have synced.
@@ -162,6 +174,7 @@ func (c *Controller) reconcile(ctx context.Context, timer *loop.Timer) error {
 
 	c.mu.Lock()
 	c.updateRecords(timer.Now, standbys, leads)
+	c.startPulls(ctx, timer, standbys)
 	c.startDue(ctx, timer, short)
 	old, fresh := c.statuses, c.summarize(standbys, short)
 	c.statuses = fresh
@@ -221,6 +234,7 @@ func (c *Controller) updateRecords(now time.Time, standbys []cache.Group, leads 
 }
 
 func (r *record) stop() {
+	r.endPull()
 	if r.cancel != nil {
 		r.cancel()
 	}
@@ -257,10 +271,7 @@ func (c *Controller) startDue(ctx context.Context, timer *loop.Timer, short map[
 		return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(withinA, withinB), strings.Compare(a.member.Key, b.member.Key))
 	})
 	for _, r := range due[:min(len(due), maxRunning-c.running)] {
-		if c.snapshot == nil || timer.Now.Sub(c.snapshot.taken) >= firstRetry || c.snapshot.taken.Before(r.notBefore) {
-			c.snapshot = newSnapshot(ctx, c.cfg, timer.Now)
-		}
-		run := run{Controller: c, snapshot: c.snapshot, member: r.member, subject: r.wanted, lastNode: r.result.failedOn}
+		run := run{Controller: c, snapshot: c.snapshotAt(ctx, timer.Now, r.notBefore), member: r.member, subject: r.wanted, lastNode: r.result.failedOn}
 		var runCtx context.Context
 		runCtx, r.cancel = context.WithCancel(ctx)
 		c.running++
@@ -269,6 +280,14 @@ func (c *Controller) startDue(ctx context.Context, timer *loop.Timer, short map[
 	if c.running == 0 {
 		c.snapshot = nil
 	}
+}
+
+// snapshotAt returns a snapshot that is recent, and was not taken before notBefore. The caller must hold mu.
+func (c *Controller) snapshotAt(ctx context.Context, now, notBefore time.Time) *snapshot {
+	if c.snapshot == nil || now.Sub(c.snapshot.taken) >= firstRetry || c.snapshot.taken.Before(notBefore) {
+		c.snapshot = newSnapshot(ctx, c.cfg, now)
+	}
+	return c.snapshot
 }
 
 func (c *Controller) finish(ctx context.Context, r *record, tried subject, began time.Time, res result) {
@@ -313,10 +332,10 @@ func (c *Controller) deleteUnusedPods(ctx context.Context) (err error) {
 	defer cancel()
 	for _, pod := range c.cfg.Cache.RehearsalPods(metav1.NamespaceAll) {
 		c.mu.Lock()
-		inUse := c.pods.Has(pod.Name)
+		inUse := c.pods[pod.Name] != nil
 		c.mu.Unlock()
 		if !inUse && pod.DeletionTimestamp == nil && strings.HasPrefix(pod.Name, preflight.PodName+"-") {
-			err = errors.Join(err, c.cfg.Writer.DeletePod(ctx, &cache.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, nil))
+			err = errors.Join(err, c.deletePod(ctx, pod))
 		}
 	}
 	return err

@@ -82,11 +82,9 @@ func (r *run) inspect(ctx context.Context) contract.Finding {
 	if err != nil {
 		return preflight.CannotRead("it", err)
 	}
-	if r.sidecar, err = r.cfg.Sidecar(m.Ref.Namespace); err != nil {
+	if err := r.setPod(template, set); err != nil {
 		return preflight.CannotRead("what its own program comes from", err)
 	}
-	r.pod = preflight.PodOf(m.Ref.Namespace, template, set.Spec.VolumeClaimTemplates)
-	r.pod.OwnerReferences = r.cfg.Owners()
 	admitted, err := r.cfg.Writer.CreatePod(ctx, r.pod, metav1.DryRunAll)
 	if err == nil {
 		preflight.Adopt(r.pod, admitted)
@@ -110,6 +108,14 @@ func (r *run) inspect(ctx context.Context) contract.Finding {
 	}
 	maps.Copy(podLabels, pod.Labels)
 	return preflight.Worst(preflight.DryRun(err, len(m.LivePods) > 0), r.checkClaims(ctx, preflight.ClaimsOf(template, set, m.Pods())), r.checkNodes(ctx, pod), r.checkNetwork(ctx, podLabels))
+}
+
+// setPod sets r.pod and r.sidecar.
+func (r *run) setPod(template *corev1.PodTemplateSpec, set *appsv1.StatefulSet) (err error) {
+	r.pod = preflight.PodOf(r.member.Ref.Namespace, template, set.Spec.VolumeClaimTemplates)
+	r.pod.OwnerReferences = r.cfg.Owners()
+	r.sidecar, err = r.cfg.Sidecar(r.member.Ref.Namespace)
+	return err
 }
 
 // readWorkload returns the whole pod template, which the cache does not keep. set is zero unless the workload is a StatefulSet.
@@ -151,10 +157,7 @@ func (r *run) checkNodes(ctx context.Context, pod *corev1.Pod) contract.Finding 
 	everyNode := r.member.Kind.WantedPods != nil
 	if f.Outcome == "" && !everyNode {
 		f = preflight.Capacity(pod, int64(r.member.Pods())-int64(len(r.member.LivePods)), r.nodes, func(node string) ([]corev1.Pod, error) {
-			options := fromCache
-			options.FieldSelector = "spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed"
-			pods, err := r.cfg.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
-			return pods.Items, err
+			return podsOn(ctx, r.cfg.Client, node)
 		})
 	}
 	if f.Outcome == "" && !slices.ContainsFunc(r.nodes, isLinux) {

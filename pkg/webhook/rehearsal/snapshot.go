@@ -31,10 +31,14 @@ type snapshot struct {
 	// autoscaled reports whether nodes are added for pods that have none.
 	autoscaled  func() (bool, error)
 	guardServer func() (preflight.GuardServer, error)
+	// requested returns the sum of what the pods on a node request.
+	requested func(node string) (corev1.ResourceList, error)
 }
 
 func newSnapshot(ctx context.Context, cfg Config, now time.Time) *snapshot {
 	client := cfg.Client
+	var mu sync.Mutex // guards byNode
+	byNode := map[string]func() (corev1.ResourceList, error){}
 	return &snapshot{
 		taken: now,
 		nodes: once(ctx, func(ctx context.Context) (*corev1.NodeList, error) {
@@ -50,7 +54,27 @@ func newSnapshot(ctx context.Context, cfg Config, now time.Time) *snapshot {
 		guardServer: once(ctx, func(ctx context.Context) (preflight.GuardServer, error) {
 			return readGuardServer(ctx, client, cfg.Replica)
 		}),
+		requested: func(node string) (corev1.ResourceList, error) {
+			mu.Lock()
+			if byNode[node] == nil {
+				byNode[node] = once(ctx, func(ctx context.Context) (corev1.ResourceList, error) {
+					pods, err := podsOn(ctx, client, node)
+					return sumRequests(pods), err
+				})
+			}
+			read := byNode[node]
+			mu.Unlock()
+			return read()
+		},
 	}
+}
+
+// podsOn returns those that have not finished.
+func podsOn(ctx context.Context, client *kube.Client, node string) ([]corev1.Pod, error) {
+	options := fromCache
+	options.FieldSelector = "spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed"
+	pods, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
+	return pods.Items, err
 }
 
 func once[T any](ctx context.Context, read func(context.Context) (T, error)) func() (T, error) {

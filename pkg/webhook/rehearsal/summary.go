@@ -93,12 +93,9 @@ func (c *Controller) shortfallsIn(namespace string, members []cache.GroupMember,
 	var services []quota.Demand
 	jobs := map[quota.Template][]quota.Demand{}
 	for _, m := range members {
-		d := m.Demand()
+		d := demandOf(m, g)
 		if d.Template == nil {
 			continue
-		}
-		if !g.Desired.RequiresGuard(m.Object) {
-			d.Template = d.Template.WithoutGuards()
 		}
 		if m.Kind.Batch() || m.Kind.StartsJobs {
 			jobs[*d.Template] = append(jobs[*d.Template], d)
@@ -120,4 +117,13 @@ func (c *Controller) shortfallsIn(namespace string, members []cache.GroupMember,
 		}
 	}
 	return all
+}
+
+// demandOf returns what a member's pods would ask of the quotas after a takeover.
+func demandOf(m cache.GroupMember, g cache.Group) quota.Demand {
+	d := m.Demand()
+	if d.Template != nil && !g.Desired.RequiresGuard(m.Object) {
+		d.Template = d.Template.WithoutGuards()
+	}
+	return d
 }
