@@ -25,17 +25,18 @@ func TestAWorkloadThatJoinsLateBringsBackWhatWasPruned(t *testing.T) {
 
 // This test is not parallel, as it changes the stop time of every group.
 func TestTheStopTimeCoversTheWritesOfAllGroups(t *testing.T) {
-	large, small := newFixture(t, contract.Park), newFixture(t, contract.Run)
-	small.guard()
+	large, small, guarded := newFixture(t, contract.Park), newFixture(t, contract.Run), newFixture(t, contract.Run)
+	guarded.guard()
 	small.apply(deployment("web", 0))
-	stopTime := func() time.Duration { return small.report().StopTime }
-	small.wait("the pods' grace", func() bool { return stopTime() == 30*time.Second })
-
 	large.apply(deployment("workers", 15000))
+	stopTime := func() time.Duration { return small.report().StopTime }
 	small.wait("time to delete 15,000 pods", func() bool { return stopTime() >= 5*time.Minute })
+	guarded.apply(deployment("web", 0))
+	guarded.wait("only the grace where guards stop every pod", func() bool { return guarded.report().StopTime == 30*time.Second })
+
 	large.verdict.Rules.Guard = true
 	large.publish()
-	small.wait("no time for pods that have guards", func() bool { return stopTime() == 30*time.Second })
+	small.wait("no time for pods that have guards", func() bool { return stopTime() < time.Minute })
 	large.kubectl("", "delete", "deployment/workers")
 }
 

@@ -22,6 +22,9 @@ var webhookMutants = []mutant{
 	{"a suspended machine misses a lapse", "pkg/webhook/reconcile/reconciler.go", "at != 0 && at < soon", "at != 0 && at < soon && false", "./pkg/webhook/reconcile", "TestAGroupIsQueued"},
 	{"a follower takes over while it cannot read the Lease", "pkg/webhook/verdicts/leader.go", "m.connected, m.unrenewedFor = false, 0", "m.connected = false", "./pkg/webhook/verdicts", "TestTheLeaderIsAbsent"},
 	{"the hold does not cover an unguarded pod's grace", "pkg/webhook/reconcile/stoptime.go", "case unguarded > 0:", "case false:", "./test/enforce", "TestTheStopTimeCovers"},
+	{"the hold leaves out the writes for an unguarded workload", "pkg/webhook/reconcile/stoptime.go", "parking += min(unguarded", "parking = min(unguarded", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
+	{"the hold leaves out the writes for an unguarded pod", "pkg/webhook/reconcile/stoptime.go", "return !pod.Guard.Armed()", "return false", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
+	{"the hold leaves out the writes for a workload with no pods", "pkg/webhook/reconcile/stoptime.go", "awaitsWrites || m.Template == nil", "awaitsWrites || m.Template == nil && false", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
 
 	// These break parking at admission.
 	{"admission parks nothing", "pkg/webhook/admission/mutate.go", "d.Patch(k, u)...", "d.Patch(k, u)[:0]...", "./pkg/webhook/admission", "TestANewWorkloadIsParked"},

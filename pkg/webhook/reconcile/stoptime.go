@@ -2,8 +2,10 @@ package reconcile
 
 import (
 	"math"
+	"slices"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/webhook/guards"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
@@ -34,7 +36,10 @@ func parkingTime(writes int64) time.Duration {
 // pod may be deleted by its controller, after the last park, with its whole grace, and a kubelet never shortens that.
 func (p *pass) stopTime(status guards.Status) time.Duration {
 	var guarded time.Duration
-	unguarded, writes, anyExclusive := status.UnguardedGrace, int64(status.Unguarded), false
+	unguarded, writes := status.UnguardedGrace, int64(status.Unguarded)
+	// awaitsWrites says that something would run on until Baton writes. Guards need no write, but theirs still count, as they delay the others.
+	awaitsWrites := status.Unguarded > 0
+	anyExclusive := false
 	for _, m := range p.members {
 		if !p.desired.Exclusive(m.Object) || m.Finished && !m.IsStep() {
 			continue
@@ -48,12 +53,15 @@ func (p *pass) stopTime(status guards.Status) time.Duration {
 		// A parked workload counts too, as a cluster may be cut off while it restores it.
 		if p.desired.MustStop(m.Object) {
 			writes++
+			// A workload with no pod template may act by other means than pods.
+			awaitsWrites = awaitsWrites || m.Template == nil
 			if !p.desired.WantsGuard(m.Object) { // A guarded pod stops in time whenever it is deleted.
 				writes += int64(m.Pods())
 			}
 		}
 	}
 	if len(p.databases) > 0 { // A fence is one write, and the database gets as long to shut down as a pod that names no grace.
+		awaitsWrites = true
 		anyExclusive, writes, guarded = true, writes+int64(len(p.databases)), max(guarded, min(workload.DefaultGrace, p.desired.Verdict.Rules.StopTimeout))
 	}
 	parking := p.setLapseWrites(writes)
@@ -62,8 +70,21 @@ func (p *pass) stopTime(status guards.Status) time.Duration {
 		return 0
 	case unguarded > 0:
 		parking += min(unguarded, workload.MaxUnguardedGrace) + kubeletDelay
+	case parking > guarded && !awaitsWrites && !slices.ContainsFunc(p.members, p.hasUnguardedPod):
+		parking = 0
 	}
 	return min(max(guarded, parking), maxStopTime)
+}
+
+// hasUnguardedPod asks the cache, as the guards' status comes later and leaves out an opted-out pod with no grace.
+func (p *pass) hasUnguardedPod(m member) bool {
+	if !p.desired.MustStop(m.Object) {
+		return false
+	}
+	if len(m.LivePods) == 0 {
+		m = p.withPods(m)
+	}
+	return slices.ContainsFunc(m.LivePods, func(pod *cache.Pod) bool { return !pod.Guard.Armed() })
 }
 
 // setLapseWrites records how many writes a lapse of this group would need, and returns
