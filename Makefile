@@ -13,7 +13,10 @@ IMAGE_PROGRAMS := $(filter-out kubectl-baton,$(notdir $(wildcard cmd/*)))
 # The modules in test/tools/apps/ are left out, so that CI never downloads them.
 MODULES := . $(patsubst %/go.mod,%,$(wildcard test/tools/*/go.mod))
 # The other modules only pin a program's version.
-SOURCE_MODULES := . test/tools/certmanager test/tools/etcd test/tools/flux test/tools/image
+SOURCE_MODULES := . test/tools/image
+# Each of these is one short file that starts another project's code. The linters that analyse all of a
+# module's dependencies would take minutes on them, so they get only the others, and go vet.
+WRAPPER_MODULES := test/tools/certmanager test/tools/etcd test/tools/flux
 
 # The race detector has nothing to find in these packages, and their tests do not depend on real time.
 # pkg/policy is here because it tests limits on CPU time and memory, which the race detector would distort.
@@ -102,6 +105,7 @@ mutate: tools ## Remove each safety rule in turn, and require that a test fails.
 
 lint: ## Run go vet, golangci-lint and regal.
 	for m in $(SOURCE_MODULES); do (cd $$m && go vet ./... && golangci-lint run --allow-serial-runners ./...) || exit; done
+	for m in $(WRAPPER_MODULES); do (cd $$m && go vet ./... && golangci-lint run --allow-serial-runners --disable govet,staticcheck,unused,exhaustive ./...) || exit; done
 	regal lint policies
 
 generate: ## Write the deep-copy methods, the CRDs, and the API and CLI references.
