@@ -23,11 +23,12 @@ spec:
   variables:
     - name: kind
       expression: request.resource.resource
+    # CloudNativePG's own webhook changes archive_mode with the role, and refuses a Cluster without that change.
     - name: specFields
       expression: >-
         {'deployments': ['replicas'], 'statefulsets': ['replicas'], 'replicasets': ['replicas'], 'rollouts': ['replicas'], 'daemonsets': ['template'],
         'cronjobs': ['suspend'], 'cronworkflows': ['suspend'], 'jobs': ['suspend', 'activeDeadlineSeconds'],
-        'clusters': ['replica'], 'pods': ['schedulingGates']}[?variables.kind].orValue([])
+        'clusters': ['replica', 'postgresql'], 'pods': ['schedulingGates']}[?variables.kind].orValue([])
     # The API server itself counts a DaemonSet's templates in an annotation.
     - name: annotations
       expression: >-
