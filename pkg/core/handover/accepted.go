@@ -2,7 +2,6 @@ package handover
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -46,9 +45,5 @@ func (g *Group) RecordOrder(group string, o AcceptedOrder) bool {
 }
 
 func (h *history) addOrder(o AcceptedOrder) {
-	i, found := slices.BinarySearchFunc(h.orders, o, func(a, b AcceptedOrder) int { return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(a.ID, b.ID)) })
-	if !found && i < keptOrders {
-		all := slices.Insert(slices.Clone(h.orders), i, o)
-		h.orders = all[:min(len(all), keptOrders)]
-	}
+	h.orders = insertOnce(h.orders, o, keptOrders, func(a, b AcceptedOrder) int { return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(a.ID, b.ID)) })
 }

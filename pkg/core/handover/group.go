@@ -129,7 +129,7 @@ func (g *Group) SetPeer(name string, s *State, alive bool) {
 	}
 	p.update(*s)
 	g.node.Learn(g.seat(s.Seat), s.Base)
-	g.history.merge(StoredHistory{s.History, s.Outages, s.Drills, s.Orders})
+	g.history.merge(s.storedHistory())
 }
 
 // SetAlive sets whether another cluster is alive, and reports whether that is a change.

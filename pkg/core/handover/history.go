@@ -74,6 +74,10 @@ type StoredHistory struct {
 	Orders  []AcceptedOrder
 }
 
+func (s *State) storedHistory() StoredHistory {
+	return StoredHistory{s.History, s.Outages, s.Drills, s.Orders}
+}
+
 // history holds a group's latest moves, outages, passed drills and orders, the newest first. Clusters merge each other's,
 // and but for which inputs fit, the result does not depend on the order. The slices are shared
 // with gossip and status, so they are replaced and never changed in place.
@@ -128,13 +132,19 @@ func trim(moves []Move) []Move {
 }
 
 func (h *history) addOutage(o Outage) {
-	i, found := slices.BinarySearchFunc(h.outages, o, func(a, b Outage) int {
+	h.outages = insertOnce(h.outages, o, keptOutages, func(a, b Outage) int {
 		return cmp.Or(cmp.Compare(b.After, a.After), cmp.Compare(b.BeganAt, a.BeganAt), cmp.Compare(a.Cluster, b.Cluster))
 	})
-	if !found && i < keptOutages {
-		all := slices.Insert(slices.Clone(h.outages), i, o)
-		h.outages = all[:min(len(all), keptOutages)]
+}
+
+// insertOnce returns the first limit entries of a sorted list with one more in it. It returns the list itself if that is no change.
+func insertOnce[T any](list []T, entry T, limit int, compare func(a, b T) int) []T {
+	i, found := slices.BinarySearchFunc(list, entry, compare)
+	if found || i >= limit {
+		return list
 	}
+	all := slices.Insert(slices.Clone(list), i, entry)
+	return all[:min(len(all), limit)]
 }
 
 // latest returns the newest move, or the zero Move.

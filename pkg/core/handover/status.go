@@ -116,7 +116,7 @@ func StatusFromGossip(key string, states map[string]State, alive map[string]bool
 			}
 		}
 		s.Clusters, s.Seats, s.Term = append(s.Clusters, newClusterStatus(c, state, c.Live)), max(s.Seats, state.MaxActive), max(s.Term, state.Base.Term)
-		h.merge(StoredHistory{state.History, state.Outages, state.Drills, state.Orders})
+		h.merge(state.storedHistory())
 	}
 	s.History, s.Outages, s.Drills, s.Orders = h.moves, h.outages, h.drills, h.orders
 	return s
