@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/baton-k8s/baton/pkg/api/v1alpha1"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 )
 
 // A Rule is traffic that a firewall must allow.
@@ -35,6 +36,6 @@ func (t *Tree) Firewall(m v1alpha1.Member) (Firewall, error) {
 		{"TCP", port, "every other member", host},
 		{"TCP", cmp.Or(p.webhookPort, webhookPort), "the control plane", "Baton's pods"},
 		{"TCP", meshPort, "every node", "Baton's pods, on any node"},
-		{"UDP", guardPort, "every node and pod", "Baton's pods, on any node"},
+		{"UDP", wire.Port, "every node and pod", "Baton's pods, on any node"},
 	}}, err
 }

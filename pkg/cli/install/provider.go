@@ -10,8 +10,6 @@ import (
 const (
 	// webhookPort is the manifests' own. It is also the kubelet's, so a control plane can reach it on every platform.
 	webhookPort = 10250
-	// guardPort is where guards ask, over UDP.
-	guardPort = 7948
 
 	noProvider = "none"
 

@@ -22,6 +22,9 @@ import (
 // Version is that of the format. A guard lives as long as its pod, so later releases must go on answering it.
 const Version = 1
 
+// Port is the UDP port at which Baton's pods answer guards.
+const Port = 7948
+
 // DatagramSize is that of every question, and bounds every answer. A forged
 // sender address therefore amplifies nothing.
 const DatagramSize = 1024

@@ -11,11 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 )
 
 const (
-	// guardPort is the one at which Baton's pods answer guards.
-	guardPort = 7948
 	// minNodeAge is how long a node must have been Ready to be probed, as its routes may come later.
 	minNodeAge = time.Minute
 	// A round probes at most maxProbes nodes. A node that has answered is due again after reprobeAfter.
@@ -153,9 +153,9 @@ func (nodes probedNodes) status(own string) probeStatus {
 		names += " and perhaps others"
 	}
 	return probeStatus{fault: fmt.Sprintf("pods on %s get no answer from Baton on node %s at UDP port %[3]d, which guards need to let their pods run; "+
-		"allow UDP port %[3]d between all of the cluster's nodes, in their security groups or firewall", names, own, guardPort)}
+		"allow UDP port %[3]d between all of the cluster's nodes, in their security groups or firewall", names, own, wire.Port)}
 }
 
 func unknownStatus(cause string) probeStatus {
-	return probeStatus{doubt: fmt.Sprintf("whether UDP port %d is open between the nodes is not known: %s", guardPort, cause)}
+	return probeStatus{doubt: fmt.Sprintf("whether UDP port %d is open between the nodes is not known: %s", wire.Port, cause)}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
 	"github.com/baton-k8s/baton/pkg/workload/inject"
@@ -30,7 +31,7 @@ var probeNames = regexp.MustCompile(`baton-probe-\w*`)
 // probe runs a pod on a node that asks this replica, whose pod is own. Only the program's exit code counts
 // as a result, so a node that is down, or cannot start the pod, is never taken for a closed port.
 func (p *nodeProber) probe(ctx context.Context, node string, own *corev1.Pod, sidecar inject.SidecarConfig, tolerations []corev1.Toleration) probeResult {
-	pod := inject.Probe(node, net.JoinHostPort(own.Status.PodIP, strconv.Itoa(guardPort)), sidecar)
+	pod := inject.Probe(node, net.JoinHostPort(own.Status.PodIP, strconv.Itoa(wire.Port)), sidecar)
 	pod.Namespace, pod.Spec.Tolerations = own.Namespace, tolerations
 	// The pod goes with this replica's, and kubectl drain refuses a pod that has no controller.
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: own.Name, UID: own.UID, Controller: new(true)}}

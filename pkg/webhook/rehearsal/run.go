@@ -17,6 +17,7 @@ import (
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/guard"
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 	"github.com/baton-k8s/baton/pkg/plain"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
@@ -196,7 +197,7 @@ func (r *run) checkNetwork(ctx context.Context, podLabels map[string]string) con
 	r.guarded = len(server.BlockedBy(policies.Items, inject.RehearsalLabels())) == 0
 	if names := server.BlockedBy(policies.Items, podLabels); len(names) > 0 {
 		return preflight.Failure(preflight.ReasonGuardHolding, "NetworkPolicy %s keeps its guard from reaching Baton; allow egress from pods labelled %s=true to namespace %s on UDP port %d",
-			strings.Join(names, ", "), workload.LabelGuarded, r.cfg.Client.Namespace, guardPort)
+			strings.Join(names, ", "), workload.LabelGuarded, r.cfg.Client.Namespace, wire.Port)
 	}
 	return contract.Finding{}
 }

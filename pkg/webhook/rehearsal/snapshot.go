@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/baton-k8s/baton/pkg/guard/wire"
 	"github.com/baton-k8s/baton/pkg/webhook/kube"
 	"github.com/baton-k8s/baton/pkg/workload/preflight"
 )
@@ -110,8 +111,5 @@ func readGuardServer(ctx context.Context, client *kube.Client, replica string) (
 		return preflight.GuardServer{}, fmt.Errorf("pod %s is gone", replica)
 	}
 	ip, err := netip.ParseAddr(pods.Items[0].Status.PodIP)
-	return preflight.GuardServer{NamespaceLabels: namespaces.Items[0].Labels, PodLabels: pods.Items[0].Labels, Address: netip.AddrPortFrom(ip, guardPort)}, err
+	return preflight.GuardServer{NamespaceLabels: namespaces.Items[0].Labels, PodLabels: pods.Items[0].Labels, Address: netip.AddrPortFrom(ip, wire.Port)}, err
 }
-
-// guardPort is the one at which Baton's pods answer guards.
-const guardPort = 7948
