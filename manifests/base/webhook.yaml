@@ -174,6 +174,9 @@ webhooks:
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 2
+    objectSelector:
+      matchExpressions:
+        - {key: baton.dev/group, operator: DoesNotExist}
     rules:
       - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - {operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets]}
@@ -183,7 +186,7 @@ webhooks:
     matchConditions:
       - name: sent-again-by-baton
         expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton' && request.options.?fieldValidation.orValue('') == 'Ignore'
-  # An object of any other kind is a member only by its own label.
+  # This one takes the labelled objects. One of any other kind is a member only by its own label.
   - name: own-labelled-writes.baton.dev
     clientConfig:
       service: {name: baton-webhook, namespace: baton-system, path: /own-writes}
