@@ -23,7 +23,6 @@ spec:
   variables:
     - name: kind
       expression: request.resource.resource
-    # CloudNativePG's own webhook changes archive_mode with the role, and refuses a Cluster without that change.
     - name: specFields
       expression: >-
         {'deployments': ['replicas'], 'statefulsets': ['replicas'], 'replicasets': ['replicas'], 'rollouts': ['replicas'], 'daemonsets': ['template'],
@@ -36,6 +35,7 @@ spec:
         'scaledobjects': ['autoscaling.keda.sh/paused-replicas'], 'scaledjobs': ['autoscaling.keda.sh/paused'],
         'clusters': ['baton.dev/role', 'cnpg.io/fencedInstances', 'cnpg.io/hibernation'],
         'pods': ['baton.dev/workload', 'baton.dev/held', 'baton.dev/guard']}[?variables.kind].orValue([])
+    # CloudNativePG's own webhook changes archive_mode with the role, and refuses a Cluster without that change.
     - name: maps
       expression: >-
         [{'path': dyn('spec.'), 'old': oldObject.?spec.orValue({}), 'new': object.?spec.orValue({}), 'may': dyn(variables.specFields)},
@@ -45,7 +45,10 @@ spec:
         (variables.kind != 'daemonsets' ? [] : [[dyn(oldObject).spec.template, dyn(object).spec.template]].map(t, [
         {'path': dyn('spec.template.'), 'old': t[0], 'new': t[1], 'may': dyn(['spec'])},
         {'path': dyn('spec.template.spec.'), 'old': t[0].spec, 'new': t[1].spec, 'may': dyn(['nodeSelector'])},
-        {'path': dyn('node selector '), 'old': t[0].spec.?nodeSelector.orValue({}), 'new': t[1].spec.?nodeSelector.orValue({}), 'may': dyn(['baton.dev/parked'])}])[0])
+        {'path': dyn('node selector '), 'old': t[0].spec.?nodeSelector.orValue({}), 'new': t[1].spec.?nodeSelector.orValue({}), 'may': dyn(['baton.dev/parked'])}])[0]) +
+        (variables.kind != 'clusters' ? [] : [[oldObject, object].map(o, dyn(o).spec.?postgresql.orValue({}))].map(p, [
+        {'path': dyn('spec.postgresql.'), 'old': p[0], 'new': p[1], 'may': dyn(['parameters'])},
+        {'path': dyn('parameter '), 'old': p[0].?parameters.orValue({}), 'new': p[1].?parameters.orValue({}), 'may': dyn(['archive_mode'])}])[0])
     # The test of size comes first, so that no request can exhaust CEL's budget with keys of its own.
     - name: refused
       expression: >-
@@ -92,7 +95,8 @@ spec:
       expression: >-
         ['/status', '/metadata/generation', '/metadata/managedFields', '/metadata/labels/baton.dev~1member-of'] + (has(params.spec.field)
         ? ['/metadata/annotations/baton.dev~1parked', string(params.spec.field)]
-        : ['/metadata/annotations/baton.dev~1role'] + (params.spec.roles.active.set + params.spec.roles.standby.set + params.spec.roles.fenced.set).map(f, string(f.field)))
+        : ['/metadata/annotations/baton.dev~1role'] + (params.spec.roles.active.set + params.spec.roles.standby.set + params.spec.roles.fenced.set).map(f, string(f.field))) +
+        params.spec.?operatorFields.orValue([]).map(f, string(f))
     - name: paths
       expression: variables.pointers.map(p, p.split('/').map(step, step.replace('~1', '/').replace('~0', '~')))
     # CEL has no recursion, so this follows a pointer for six steps. Anything below that may change.

@@ -26,12 +26,14 @@ func cloudNativePG() v1alpha1.FailoverKind {
 		phase       = "{.status.phase}"
 		unreachable = "Instance Status Extraction Error: HTTP communication issue"
 		isPrimary   = "{.status.instancesReportedState.*.isPrimary}"
+		// The operator's webhook changes this setting with the role, and refuses a Cluster without that change.
+		archiveMode = "/spec/postgresql/parameters/archive_mode"
 		// An instance has a timeline only while PostgreSQL answers.
 		timelines = "{.status.instancesReportedState.*.timeLineID}"
 	)
 	return v1alpha1.FailoverKind{
 		ObjectMeta: metav1.ObjectMeta{Name: "clusters.postgresql.cnpg.io"},
-		Spec: v1alpha1.FailoverKindSpec{Roles: &v1alpha1.Roles{
+		Spec: v1alpha1.FailoverKindSpec{OperatorFields: []string{archiveMode}, Roles: &v1alpha1.Roles{
 			Name: "{.spec.replica.self}", Token: "{.status.demotionToken}",
 			Active: v1alpha1.Role{
 				Set: []v1alpha1.RoleField{set("/spec/replica/primary", "${self}"), set("/spec/replica/promotionToken", "${token}")},

@@ -58,6 +58,9 @@ type Kind struct {
 	// ReadyCondition is the type of a condition that says that it works.
 	ReadyCondition string
 
+	// OperatorFields are those that its operator's webhook must change along with Baton's writes.
+	OperatorFields []Path
+
 	// Roles make it a database, which has no Field and is never parked.
 	Roles    *Roles
 	Schedule *Schedule
@@ -196,6 +199,13 @@ func Declare(declared v1alpha1.FailoverKind) (_ *Kind, err error) {
 	k.Resource, k.Group, _ = strings.Cut(declared.Name, ".")
 	if slices.ContainsFunc(Kinds, func(b *Kind) bool { return b.GroupResource() == k.GroupResource() }) {
 		return nil, fmt.Errorf("%s is built in, and cannot be declared again", declared.Name)
+	}
+	for _, pointer := range spec.OperatorFields {
+		field, err := parseField(pointer)
+		if err != nil {
+			return nil, fmt.Errorf("operatorFields: %w", err)
+		}
+		k.OperatorFields = append(k.OperatorFields, field)
 	}
 	if spec.Roles != nil {
 		k.Roles, err = newRoles(*spec.Roles)

@@ -16,10 +16,10 @@ var WrittenPodFields = []Path{
 	managedFields, memberLabel, annotation(AnnotationWorkload), annotation(AnnotationHeld), annotation(AnnotationGuard), path("spec.schedulingGates"),
 }
 
-// WrittenFields returns the fields that Baton changes in an object of the kind, other than through a subresource.
+// WrittenFields returns the fields that a write by Baton changes in an object of the kind, other than through a subresource.
 // The policies in manifests/base/confinement.yaml allow the same ones.
 func (k *Kind) WrittenFields() []Path {
-	fields := []Path{managedFields, memberLabel}
+	fields := append([]Path{managedFields, memberLabel}, k.OperatorFields...)
 	if k.Roles != nil {
 		for _, f := range slices.Concat(k.Roles.active, k.Roles.standby, k.Roles.fenced) {
 			fields = append(fields, f.Field)

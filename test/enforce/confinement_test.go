@@ -1,17 +1,12 @@
 package enforce
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	admissionv1 "k8s.io/api/admission/v1"
+	"gomodules.xyz/jsonpatch/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -181,25 +176,19 @@ func TestBatonsAccountCreatesOnlyRunsOfStepJobs(t *testing.T) {
 	}
 }
 
-// rewriteImages has a webhook give each Deployment a new image and a new label on every update, even when it is called again.
+// countCall is a change that differs each time, even when a webhook is called again for one request.
+func countCall() jsonpatch.Operation {
+	return add("/metadata/labels/call", fmt.Sprintf(`"%d"`, mutatorCalls.Add(1)))
+}
+
+var mutatorCalls atomic.Int64
+
+// rewriteImages has a webhook give each Deployment a new image and a new label on every update.
 func (s *fixture) rewriteImages() {
-	var calls atomic.Int64
-	mirror := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: fmt.Appendf(nil,
-			`[{"op": "add", "path": "/spec/template/spec/containers/0/image", "value": "mirror/app"}, {"op": "add", "path": "/metadata/labels/call", "value": "%d"}]`, calls.Add(1))}
-		_ = json.NewEncoder(w).Encode(review) // The API server reports an answer that it does not get.
-	}))
-	s.Cleanup(mirror.Close)
-	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw}))
-	s.apply(yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: mirror-GROUP}, webhooks: [{
-		name: mirror.example.com, clientConfig: {url: "` + mirror.URL + `", caBundle: ` + ca + `}, admissionReviewVersions: [v1], sideEffects: None,
-		reinvocationPolicy: IfNeeded, failurePolicy: Ignore, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: GROUP}},
-		rules: [{operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]}]}`))
+	const entry = "reinvocationPolicy: IfNeeded, failurePolicy: Ignore, rules: [{operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]"
+	addMutator(s, "mirror", entry, func(*struct{}) []jsonpatch.Operation {
+		return []jsonpatch.Operation{add("/spec/template/spec/containers/0/image", `"mirror/app"`), countCall()}
+	})
 	s.wait("Baton's policy refuses what the webhook changes", func() bool { return s.patchAsBaton("Deployment/web", "{}") != nil })
 }
 
@@ -217,4 +206,60 @@ func TestAWebhookThatChangesEveryWriteBlocksNoParkAndNoRestore(t *testing.T) {
 	if image := s.waitPods(1)[0].Spec.Containers[0].Image; image != "app" {
 		t.Errorf("the restore has changed the image to %s", image)
 	}
+}
+
+func TestAnOperatorsWebhookMayChangeTheFieldsThatItsKindLists(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t, contract.Run)
+	declare := func(fields string) {
+		s.apply(yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: mills.example.com}, spec: {field: /spec/mode, parkedValue: sleep, operatorFields: [` + fields + `]}}`))
+	}
+	s.grantBaton("mills")
+	declare("")
+	s.define("Mill", "")
+	const object, rule = "Mill/flour", "operations: [UPDATE], apiGroups: [example.com], resources: [mills]"
+	s.applySoon(manifest{kind: "Mill", name: "flour", spec: "mode: fast, wheel: {mode: fast, size: 1}"})
+	s.forbid("one-mode", rule, "object.spec.wheel.mode == object.spec.mode", "patch", "mill/flour", "--type=merge", `--patch={"spec": {"mode": "slow"}}`)
+	type mill struct{ Spec struct{ Mode string } }
+	addMutator(s, "mills", "failurePolicy: Ignore, rules: [{apiVersions: [v1], "+rule+"}]", func(m *mill) []jsonpatch.Operation {
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/wheel/mode", m.Spec.Mode)}
+	})
+	s.wait("the operator's webhook and Baton's policy", func() bool {
+		return strings.Contains(fmt.Sprint(s.patchAsBaton(object, "spec: {mode: slow}")), "Baton may not change spec.wheel")
+	})
+
+	s.setAction(contract.Park)
+	s.wait("the field is named", func() bool {
+		return strings.Contains(s.problem("CannotPark"), "a webhook also changes spec.wheel, so add that to operatorFields")
+	})
+	declare("/spec/wheel/mode")
+	s.becomes(object, "spec", "map[mode:sleep wheel:map[mode:sleep size:1]]")
+	s.setAction(contract.Run)
+	s.becomes(object, "spec", "map[mode:fast wheel:map[mode:fast size:1]]")
+	s.refusesOtherFieldsOf(object, map[string]string{"spec: {wheel: {size: 2}}": "spec.wheel.size"})
+}
+
+// The webhook here also makes a change that Baton must undo, which shows that the undoing spares archive_mode.
+func TestCloudNativePGsWebhookMayChangeTheArchiveModeWithTheRole(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t, contract.Run)
+	s.defineDatabase("Cluster")
+	const object, rule = "Cluster/orders", "operations: [UPDATE], apiGroups: [postgresql.cnpg.io], resources: [clusters]"
+	s.apply(manifest{kind: "Cluster", name: "orders", spec: "replica: {self: here, primary: there, source: there}, postgresql: {parameters: {archive_mode: there}}"})
+	for patch, field := range map[string]string{"parameters: {archive_command: sh}": "parameter archive_command", "pg_hba: [trust]": "spec.postgresql.pg_hba"} {
+		s.wantRefusal(patch, s.patchAsBaton(object, "spec: {postgresql: {"+patch+"}}"), "Baton may not change "+field)
+	}
+	s.forbid("fixed-parameter", rule, "object.spec.postgresql.parameters.archive_mode == object.spec.replica.primary",
+		"patch", "clusters.postgresql.cnpg.io/orders", "--type=merge", `--patch={"spec": {"postgresql": {"parameters": {"archive_mode": "off"}}}}`)
+	type cluster struct {
+		Spec struct{ Replica struct{ Primary string } }
+	}
+	addMutator(s, "cnpg", "failurePolicy: Ignore, rules: [{apiVersions: [v1], "+rule+"}]", func(c *cluster) []jsonpatch.Operation {
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/postgresql/parameters/archive_mode", c.Spec.Replica.Primary), countCall()}
+	})
+	s.wait("the operator's webhook", func() bool { return s.patchAsBaton(object, "{}") != nil })
+
+	s.lead(2, contract.Grant{Key: s.key(cnpgKey + "orders"), Token: "theirs"})
+	s.becomes(object, primaryName, "here")
+	s.is(object, "spec postgresql parameters archive_mode", "here")
 }

@@ -1,18 +1,14 @@
 package enforce
 
 import (
-	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/baton-k8s/baton/pkg/contract"
@@ -246,23 +242,13 @@ func TestTheWorkflowsOfACronWorkflowAreGuardedStoppedAndRefused(t *testing.T) {
 
 // injectSidecars has a webhook that is called after Baton's give each pod a first init container that is root, and a proxy.
 func (s *fixture) injectSidecars() {
-	injector := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
+	addMutator(s, "mesh", podCreation, func(*corev1.Pod) []jsonpatch.Operation {
+		return []jsonpatch.Operation{
+			add("/spec/initContainers/0/image", `"mirror/baton"`),
+			add("/spec/initContainers/0", `{"name": "mesh-init", "image": "mesh", "securityContext": {"runAsUser": 0}}`),
+			add("/spec/containers/-", `{"name": "mesh-proxy", "image": "mesh", "securityContext": {"runAsUser": 1337}}`),
 		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(`[
-			{"op": "replace", "path": "/spec/initContainers/0/image", "value": "mirror/baton"},
-			{"op": "add", "path": "/spec/initContainers/0", "value": {"name": "mesh-init", "image": "mesh", "securityContext": {"runAsUser": 0}}},
-			{"op": "add", "path": "/spec/containers/-", "value": {"name": "mesh-proxy", "image": "mesh", "securityContext": {"runAsUser": 1337}}}]`)}
-		_ = json.NewEncoder(w).Encode(review) // The API server reports an answer that it does not get.
-	}))
-	s.Cleanup(injector.Close)
-	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: injector.Certificate().Raw}))
-	s.apply(yaml(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: mesh-GROUP}, webhooks: [{
-		name: mesh.example.com, clientConfig: {url: "` + injector.URL + `", caBundle: ` + ca + `}, admissionReviewVersions: [v1], sideEffects: None,
-		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: GROUP}}, rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]}]}`))
+	})
 }
 
 func TestContainersThatALaterWebhookInjectsAreGuardedToo(t *testing.T) {

@@ -255,16 +255,12 @@ func TestADeclaredDatabaseChangesRolesAndReportsItsPosition(t *testing.T) {
 	defer server.Close()
 	address, err := url.Parse(server.URL)
 	s.must(err)
-	s.apply(yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: GROUP},
-			rules: [{apiGroups: [example.com], resources: [ledgers], verbs: [get, list, watch, patch]}]}`),
-		yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: GROUP},
-			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: GROUP},
-			subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]}`),
-		yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: ledgers.example.com}, spec: {podLabel: example.com/ledger, roles: {lossless: true,
+	s.grantBaton("ledgers")
+	s.apply(yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: ledgers.example.com}, spec: {podLabel: example.com/ledger, roles: {lossless: true,
 			active: {set: [{field: /spec/readOnly, value: false}], when: [{jsonPath: "{.status.mode}", equals: writer}]},
 			standby: {set: [{field: /spec/readOnly, value: true}], when: [{jsonPath: "{.status.mode}", equals: reader}]},
 			fenced: {set: [{field: /spec/size, value: 0}], when: [{jsonPath: "{.status.pods}", equals: "0"}]},
-			position: {podLabels: {app: leader}, scheme: http, port: `+address.Port()+`, path: /position, primary: "{.written}", standby: "{.stored}"}}}}`))
+			position: {podLabels: {app: leader}, scheme: http, port: ` + address.Port() + `, path: /position, primary: "{.written}", standby: "{.stored}"}}}}`))
 	s.defineDatabase("Ledger")
 	const object, key = "Ledger/books", "Ledger.example.com/books"
 	books := manifest{kind: "Ledger", name: "books", spec: "readOnly: false, size: 3"}

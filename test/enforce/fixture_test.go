@@ -350,7 +350,7 @@ var apiVersions = map[string]string{
 	"CronJob": "batch/v1", "Job": "batch/v1", "ScaledObject": "keda.sh/v1alpha1", "ScaledJob": "keda.sh/v1alpha1",
 	"Rollout": "argoproj.io/v1alpha1", "CronWorkflow": "argoproj.io/v1alpha1", "Worker": "example.com/v1",
 	"Experiment": "argoproj.io/v1alpha1", "AnalysisRun": "argoproj.io/v1alpha1", "Workflow": "argoproj.io/v1alpha1", "Canary": "flagger.app/v1beta1",
-	"Miner": "example.com/v1", "ReplicationController": "v1", "Pod": "v1", "ConfigMap": "v1",
+	"Miner": "example.com/v1", "Mill": "example.com/v1", "ReplicationController": "v1", "Pod": "v1", "ConfigMap": "v1",
 	"Cluster": "postgresql.cnpg.io/v1", "Ledger": "example.com/v1", "MariaDB": "k8s.mariadb.com/v1alpha1",
 }
 

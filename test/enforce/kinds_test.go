@@ -19,6 +19,16 @@ func (s *fixture) define(kind, subresources string) {
 			schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, strings.ToLower(kind), group, kind, version, subresources)))
 }
 
+// grantBaton gives Baton the rights that it needs on a resource in example.com.
+func (s *fixture) grantBaton(resource string) {
+	s.Helper()
+	s.apply(yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: GROUP},
+			rules: [{apiGroups: [example.com], resources: [`+resource+`], verbs: [get, list, watch, patch]}]}`),
+		yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: GROUP},
+			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: GROUP},
+			subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]}`))
+}
+
 // applySoon waits for the API server to serve a new kind.
 func (s *fixture) applySoon(m manifest) {
 	s.Helper()
@@ -100,11 +110,7 @@ func TestADeclaredKindIsPickedUpWhenItsCRDAndItsRBACArrive(t *testing.T) {
 		spec: {field: /spec/run/mode, parkedValue: sleep, podLabel: example.com/worker}}`))
 	s.define("Worker", "")
 	s.wait("the missing rule is named", func() bool { return strings.Contains(s.problem("KindUnusable"), "workers.example.com") })
-	s.apply(yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: GROUP},
-			rules: [{apiGroups: [example.com], resources: [workers], verbs: [get, list, watch, patch]}]}`),
-		yaml(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: GROUP},
-			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: GROUP},
-			subjects: [{kind: ServiceAccount, name: baton, namespace: baton-system}]}`))
+	s.grantBaton("workers")
 	fast := manifest{kind: "Worker", name: "fast", spec: "run: {mode: fast}, unknown: kept"}
 	s.applySoon(fast)
 	pods := deployment("pods", 1).labelled(unlabelled)

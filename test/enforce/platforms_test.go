@@ -2,25 +2,17 @@ package enforce
 
 import (
 	"cmp"
-	"context"
-	"encoding/base64"
-	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/workload/inject"
@@ -61,15 +53,9 @@ const assignedUser = 1000650000
 // assignUsers imitates OpenShift's default constraint. It gives the namespace's user to each container that names none,
 // before Baton's webhook and again after it, and then refuses any other user and any added capability.
 func (s *fixture) assignUsers() {
-	ctrllog.SetLogger(logr.Discard())
-	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, req admission.Request) admission.Response {
-		var pod corev1.Pod
-		if err := json.Unmarshal(req.Object.Raw, &pod); err != nil {
-			return admission.Denied(err.Error())
-		}
+	addMutator(s, "assign", "reinvocationPolicy: IfNeeded, "+podCreation, func(pod *corev1.Pod) []jsonpatch.Operation {
 		// This limit stands for a sidecar's, which counts towards a quota and shows in no template.
-		resources := json.RawMessage(`{"requests": {"ephemeral-storage": "0"}, "limits": {"ephemeral-storage": "1Mi"}}`)
-		patch := []jsonpatch.Operation{jsonpatch.NewOperation("add", "/spec/containers/0/resources", resources)}
+		patch := []jsonpatch.Operation{add("/spec/containers/0/resources", `{"requests": {"ephemeral-storage": "0"}, "limits": {"ephemeral-storage": "1Mi"}}`)}
 		for list, containers := range map[string][]corev1.Container{"initContainers": pod.Spec.InitContainers, "containers": pod.Spec.Containers} {
 			for i, c := range containers {
 				if security := cmp.Or(c.SecurityContext, &corev1.SecurityContext{}); security.RunAsUser == nil {
@@ -78,15 +64,8 @@ func (s *fixture) assignUsers() {
 				}
 			}
 		}
-		return admission.Patched("", patch...)
-	})})
-	s.Cleanup(server.Close)
-	ca := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
-	// Configurations are called in the order of their names.
-	s.apply(yaml(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: assign-GROUP}, webhooks: [{
-		name: users.example.com, clientConfig: {url: %q, caBundle: %s}, admissionReviewVersions: [v1], sideEffects: None, reinvocationPolicy: IfNeeded,
-		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: GROUP}},
-		rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]}`, server.URL, ca)))
+		return patch
+	})
 	s.wait("users are assigned", func() bool {
 		out, _ := s.try("", "run", "probe", "--image=app", "--dry-run=server", "-o", "json")
 		return strings.Contains(out, strconv.Itoa(assignedUser))

@@ -4,6 +4,7 @@ var controllerMutants = []mutant{
 	{"a label on a bare pod releases its guard", "pkg/workload/desired.go", "|| !byLabels)", "|| !byLabels || true)", "./test/enforce", "TestALabelOnAPodDoesNot"},
 	{"Baton's account creates a Job from any other", "pkg/workload/steps.go", "!step.IsStep() || ", "", "./test/enforce", "TestBatonsAccountCreatesOnlyRunsOfStepJobs"},
 	{"another webhook's change makes Baton's policy refuse a restore", "pkg/webhook/writer/confined.go", "metav1.FieldValidationIgnore", "metav1.FieldValidationWarn", "./test/enforce", "TestAWebhookThatChangesEveryWrite"},
+	{"Baton undoes a change that the operator's webhook must make", "pkg/workload/written.go", "k.OperatorFields...", "[]Path{}...", "./test/enforce", "TestCloudNativePGsWebhookMayChange"},
 	{"a scaler's target inherits no group", "pkg/webhook/cache/inherit.go", "relatives = append(relatives, e.Ref)", "_ = e", "./test/enforce", "TestTheTargetOfAScaledObject"},
 	{"a scaler resumes at its minimum", "pkg/webhook/reconcile/park.go", "if count == 0 || ", "if true || ", "./test/enforce", "TestTheTargetOfAScaledObject"},
 	{"Flagger's copy inherits no group", "pkg/workload/inherit.go", "ok && o.Owner.GroupKind == flaggerCanary", "ok && false", "./test/enforce", "TestFlaggersCopy"},

@@ -64,7 +64,7 @@ func (m mutant) overlay(t *testing.T) string {
 // goTest passes the overlay in the environment, so that it also reaches the programs that a test builds.
 func goTest(t *testing.T, overlay string, args ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-count=1", "-timeout=5m"}, args...)...)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS=-overlay="+overlay)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

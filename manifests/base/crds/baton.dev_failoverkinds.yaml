@@ -63,6 +63,20 @@ spec:
                 - message: cannot change, as parked objects hold values saved from
                     it
                   rule: self == oldSelf
+              operatorFields:
+                description: |-
+                  OperatorFields are JSON pointers to the fields that the operator's own webhook
+                  must change when Baton writes. Baton's writes may change no other field.
+                items:
+                  maxLength: 512
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a JSON pointer into spec, such as /spec/replicas,
+                      or to an annotation, with ~1 for each / in its name
+                    rule: self.matches('^(/spec(/[^/]+)+|/metadata/annotations/[^/]+)$')
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               parkedValue:
                 description: |-
                   ParkedValue is a number, a boolean or a string. With 0 the field counts

@@ -49,6 +49,15 @@ type FailoverKindSpec struct {
 	// +kubebuilder:validation:MaxLength=316
 	ReadyCondition string `json:"readyCondition,omitempty"`
 
+	// OperatorFields are JSON pointers to the fields that the operator's own webhook
+	// must change when Baton writes. Baton's writes may change no other field.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:XValidation:rule="self.matches('^(/spec(/[^/]+)+|/metadata/annotations/[^/]+)$')",message="must be a JSON pointer into spec, such as /spec/replicas, or to an annotation, with ~1 for each / in its name"
+	OperatorFields []string `json:"operatorFields,omitempty"`
+
 	// Roles make the kind a database, which runs in every cluster and is the primary in one.
 	// +optional
 	Roles *Roles `json:"roles,omitempty"`

@@ -704,6 +704,11 @@ func (in *FailoverKindList) DeepCopyObject() runtime.Object {
 func (in *FailoverKindSpec) DeepCopyInto(out *FailoverKindSpec) {
 	*out = *in
 	in.ParkedValue.DeepCopyInto(&out.ParkedValue)
+	if in.OperatorFields != nil {
+		in, out := &in.OperatorFields, &out.OperatorFields
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Roles != nil {
 		in, out := &in.Roles, &out.Roles
 		*out = new(Roles)
