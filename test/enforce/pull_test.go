@@ -53,7 +53,7 @@ func TestImagesArePulledOnEveryLikelyNodeButOnlyWithSpareQuota(t *testing.T) {
 	const quota = `{apiVersion: v1, kind: ResourceQuota, metadata: {name: small, namespace: GROUP}, spec: {hard: {pods: "%d"}}}`
 	s := newRehearsingStandby(t)
 	pulls := s.watchPulls()
-	s.apply(yaml(fmt.Sprintf(quota, 3)), withImage(deployment("app", 3), s.name)) // No other test's pod may bring the image.
+	s.apply(yaml(fmt.Sprintf(quota, 4)), deployment("unrehearsed", 1).annotated(`baton.dev/rehearse: "false"`), withImage(deployment("app", 3), s.name)) // No other test's pod may bring the image.
 	s.waitRehearsal(contract.Passed)
 	s.setPull(true)
 	s.rehearseAgain() // A pull would have begun by the time that this ends.
@@ -65,7 +65,7 @@ func TestImagesArePulledOnEveryLikelyNodeButOnlyWithSpareQuota(t *testing.T) {
 	}
 
 	s.setPull(false)
-	s.apply(yaml(fmt.Sprintf(quota, 4)))
+	s.apply(yaml(fmt.Sprintf(quota, 5)))
 	s.rehearseAgain() // The answer shows that the first pull has ended.
 	s.waitRehearsal(contract.Passed)
 	s.setPull(true)

@@ -166,7 +166,7 @@ func (c *Controller) reconcile(ctx context.Context, timer *loop.Timer) error {
 	leads := c.cfg.Verdicts.IsLeader()
 	for _, name := range c.cfg.Verdicts.Groups() {
 		if desired := c.cfg.Verdicts.Desired(name); leads && desired.Verdict.Rehearse {
-			members := slices.DeleteFunc(c.cfg.Cache.Members(name, true), func(m cache.GroupMember) bool { return !c.needsRehearsal(m, desired) })
+			members := slices.DeleteFunc(c.cfg.Cache.Members(name, true), func(m cache.GroupMember) bool { return m.Settings.NoRehearsal || !c.startsPods(m, desired) })
 			standbys = append(standbys, cache.Group{Name: name, Desired: desired, Members: members})
 		}
 	}
@@ -194,11 +194,11 @@ func (c *Controller) reconcile(ctx context.Context, timer *loop.Timer) error {
 	return err
 }
 
-// needsRehearsal reports whether a takeover would start pods of a member that no other member accounts for.
-func (c *Controller) needsRehearsal(m cache.GroupMember, desired workload.DesiredState) bool {
+// startsPods reports whether a takeover would start pods of a member that no other member accounts for.
+func (c *Controller) startsPods(m cache.GroupMember, desired workload.DesiredState) bool {
 	finished := m.Finished && !m.IsStep() || m.Parked() && m.Record.Finished && !m.Settings.Rerun
 	return desired.AllowsNamespace(m.Object) && m.Database == nil && m.HasCopies() && m.FormerWorkload == nil && !m.Deleting &&
-		!finished && !m.Halted() && !m.Settings.NoRehearsal && c.cfg.Cache.Workload(m.Target) == nil
+		!finished && !m.Halted() && c.cfg.Cache.Workload(m.Target) == nil
 }
 
 // updateRecords keeps a record for each workload that is to be rehearsed. It ends the rehearsals

@@ -48,9 +48,17 @@ func (c *Controller) startPulls(ctx context.Context, timer *loop.Timer, standbys
 			switch r := c.records[m.UID]; {
 			case r == nil:
 			case g.Desired.Verdict.Pull:
-				pulling, demands[m.Ref.Namespace] = append(pulling, r), append(demands[m.Ref.Namespace], demandOf(m, g))
+				pulling = append(pulling, r)
 			default:
 				r.endPull()
+			}
+		}
+		if !g.Desired.Verdict.Pull {
+			continue
+		}
+		for _, m := range c.cfg.Cache.Members(g.Name, true) { // Those that are not rehearsed need their quota too.
+			if m.Template != nil && c.startsPods(m, g.Desired) {
+				demands[m.Ref.Namespace] = append(demands[m.Ref.Namespace], demandOf(m, g))
 			}
 		}
 	}
