@@ -56,12 +56,13 @@ spec:
       expression: request.userInfo.username != 'system:serviceaccount:baton-system:baton'
   variables:
     # The guard obeys the first annotation. By the others, Baton decides whether a pod that has no workload keeps its guard.
+    # A registry mirror may change the image on any write, as when a finished pod loses its finalizer.
     - name: changes
       expression: >-
         ['baton.dev/guard', 'baton.dev/leave', 'baton.dev/strategy', 'baton.dev/hook', 'baton.dev/workload'].filter(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key] &&
         (object.metadata.?annotations[?key].hasValue() || key == 'baton.dev/strategy')).map(key, 'annotation ' + key) +
-        oldObject.spec.initContainers.filter(old, old.name.startsWith('baton-guard') &&
+        oldObject.spec.initContainers.filter(old, old.name.startsWith('baton-guard') && !(oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
         !object.spec.initContainers.exists(c, c.name == old.name && c.image == old.image)).map(c, 'image of container ' + c.name)
     # Unlike a label, the guard's argument cannot be changed.
     - name: group

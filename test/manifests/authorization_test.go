@@ -145,6 +145,8 @@ func TestReleasingAGuardTakesTheRightToForceItsGroup(t *testing.T) {
 	must(t, baton.Patch(ctx, guarded.DeepCopy(), release, client.DryRunAll))
 	must(t, operator.Patch(ctx, guarded, release))
 	must(t, team.Patch(ctx, guarded, patch(`{"metadata": {"annotations": {"note": "still mine"}}}`)))
+	must(t, plane.Client.Status().Patch(ctx, guarded, patch(`{"status": {"phase": "Succeeded"}}`)))
+	must(t, team.Patch(ctx, guarded, patch(`{"spec": {"initContainers": [{"name": "baton-guard", "image": "mirror/baton"}]}}`)))
 }
 
 func TestTheAPIServerFindsNoFaultInThePolicies(t *testing.T) {
