@@ -13,6 +13,8 @@ type RoleChange struct {
 	Fields []FieldValue
 	// Saved goes into AnnotationRole. An empty one removes the annotation.
 	Saved string
+	// Fenced says that Fields hold the fence.
+	Fenced bool
 }
 
 func (c *RoleChange) changes(d *Database) bool {
@@ -21,7 +23,7 @@ func (c *RoleChange) changes(d *Database) bool {
 
 // holdTo returns the decision that makes o's fields match a record. Of o it needs only the name and the UID.
 func holdTo(o *Object, r RoleRecord) Decision {
-	roles, v, change := o.Kind.Roles, o.Database.variables(r), &RoleChange{}
+	roles, v, change := o.Kind.Roles, o.Database.variables(r), &RoleChange{Fenced: r.Unfenced != nil}
 	if r.Role == contract.Primary {
 		change.Fields = v.fill(roles.active)
 	} else if r.Role != "" {

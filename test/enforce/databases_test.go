@@ -347,3 +347,34 @@ func TestTheMariaDBExample(t *testing.T) {
 	s.setStatus(object, `{"currentMultiClusterPrimary":"there"}`)
 	s.becomes(object, "spec maintenance enabled", absent)
 }
+
+func TestADatabaseWhoseFenceIsRefusedLosesItsPods(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t, contract.Run)
+	s.defineDatabase("Cluster")
+	const object = "Cluster/orders"
+	s.apply(postgres("orders"))
+	s.setStatus(object, cnpgPrimary)
+	s.lead(1)
+	s.waitDatabases(1, contract.Database{Role: contract.Primary, Term: 1})
+	instance := yaml(`{apiVersion: v1, kind: Pod, spec: {containers: [{name: postgres, image: postgres}]}, metadata: {name: orders-1, namespace: GROUP,
+		ownerReferences: [{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, name: orders, uid: ` + string(s.get(object).GetUID()) + `, controller: true}]}}`)
+	s.apply(instance)
+	s.waitPods(1)
+	allow := s.forbid("frozen", "apiGroups: [postgresql.cnpg.io], operations: [UPDATE], resources: [clusters]", "false", "annotate", "clusters.postgresql.cnpg.io/orders", "probe=1")
+
+	s.lease(0, time.Minute)
+	s.publish()
+	s.waitPods(0)
+	s.apply(instance) // The operator would replace it.
+	s.wait("the replacement to go", func() bool { _, err := s.try("", "get", "pod/orders-1"); return err != nil })
+	s.wait("the cause", func() bool {
+		return strings.Contains(s.problem("CannotChangeRole"), "deletes its pods until it can fence it")
+	})
+
+	allow()
+	s.becomes(object, cnpgFence, `["*"]`)
+	s.wait("the problem to end", func() bool { return s.problem("CannotChangeRole") == "" })
+	s.apply(instance)
+	s.waitPods(1)
+}

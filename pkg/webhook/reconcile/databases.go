@@ -19,6 +19,7 @@ import (
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/egress"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
@@ -79,8 +80,27 @@ func (p *pass) reconcileDatabase(m member) {
 	}
 	if decide(o).Changes(o) {
 		p.start(task{key: o.Key, semaphore: p.stops, do: func(ctx context.Context) error { return w.Rewrite(ctx, o, decide) }})
+		if p.fenceIsRefused(m) {
+			p.deleteDatabasePods(m)
+		}
 	} else if o.OwnsFields {
 		p.start(task{key: o.Key, semaphore: p.starts, do: func(ctx context.Context) error { return w.Disown(ctx, o) }})
+	}
+}
+
+// fenceIsRefused reports whether a database must be fenced and is not, because the cluster refuses that write.
+func (p *pass) fenceIsRefused(m member) bool {
+	f, change := p.failures[m.Key], p.desired.DecideRole(m.Object).Role
+	return f != nil && kube.IsRefused(f.err) && change != nil && change.Fenced && m.Database.Record.Unfenced == nil
+}
+
+// deleteDatabasePods stands in for a fence. The grace ends with the lease, so a pod that the operator makes later gets the least.
+func (p *pass) deleteDatabasePods(m member) {
+	lease := cmp.Or(p.desired.Verdict.Lease, &contract.Lease{})
+	for _, pod := range m.LivePods {
+		if !pod.Terminating() {
+			p.start(p.deleteTask(pod, lease))
+		}
 	}
 }
 
@@ -111,6 +131,8 @@ func (p *pass) databaseProblem(m member) (reason, message string) {
 		return "CannotChangeRole", tooManyDatabases
 	case m.Database.Fault != "":
 		return "CannotChangeRole", m.Database.Fault
+	case p.fenceIsRefused(m):
+		return "CannotChangeRole", f.err.Error() + "; Baton deletes its pods until it can fence it"
 	case f.needsAttention():
 		return "CannotChangeRole", f.err.Error()
 	case m.Settings.Fault != "":
