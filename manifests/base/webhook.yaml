@@ -180,13 +180,13 @@ webhooks:
     rules:
       - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - {operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets]}
-      - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, jobs]}
+      - {operations: [UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, cronjobs/status, jobs, jobs/status]}
       - {operations: [UPDATE], apiGroups: [keda.sh], apiVersions: [v1alpha1], resources: [scaledjobs]}
-      - {operations: [UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts]}
+      - {operations: [UPDATE], apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts, rollouts/status]}
     matchConditions:
       - name: sent-again-by-baton
         expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton' && request.options.?fieldValidation.orValue('') == 'Ignore'
-  # This one takes the labelled objects. One of any other kind is a member only by its own label.
+  # This one takes the labelled objects, of any kind.
   - name: own-labelled-writes.baton.dev
     clientConfig:
       service: {name: baton-webhook, namespace: baton-system, path: /own-writes}
@@ -200,6 +200,7 @@ webhooks:
         - {key: baton.dev/group, operator: Exists}
     rules:
       - {operations: [UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+      - {operations: [UPDATE], apiGroups: [batch, argoproj.io], apiVersions: ["*"], resources: ["*/status"]}
     matchConditions:
       - name: sent-again-by-baton
         expression: request.userInfo.username == 'system:serviceaccount:baton-system:baton' && request.options.?fieldValidation.orValue('') == 'Ignore'

@@ -196,6 +196,11 @@ func parkedValue(o *Object, asked Value) Value {
 	return cmp.Or(o.Settings.WhenParked, o.Kind.Parked)
 }
 
+// Restored returns the decision that would restore a parked workload now, whatever its group's verdict is.
+func (o *Object) Restored(autoscaler *Bounds) Decision {
+	return Decision{Value: Write{Old: o, New: o, Autoscaler: autoscaler}.restoredValue(*o.Record, true)}
+}
+
 func (w Write) restoredValue(r Record, parked bool) Value {
 	o, v := w.New, r.Requested
 	switch {

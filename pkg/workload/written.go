@@ -6,20 +6,21 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-var (
-	managedFields = path("metadata.managedFields")
-	memberLabel   = Path{"metadata", "labels", LabelMember}
-)
+// anyWrite has the fields that any of Baton's patches may set. The version and the UID are its preconditions.
+var anyWrite = []Path{path("metadata.resourceVersion"), path("metadata.uid"), path("metadata.managedFields"), {"metadata", "labels", LabelMember}}
+
+// WrittenStatusFields are the fields that Baton changes through the subresource status.
+var WrittenStatusFields = slices.Concat(anyWrite, []Path{path("status")})
 
 // WrittenPodFields are the fields that Baton changes in a pod.
-var WrittenPodFields = []Path{
-	managedFields, memberLabel, annotation(AnnotationWorkload), annotation(AnnotationHeld), annotation(AnnotationGuard), path("spec.schedulingGates"),
-}
+var WrittenPodFields = slices.Concat(anyWrite, []Path{
+	annotation(AnnotationWorkload), annotation(AnnotationHeld), annotation(AnnotationGuard), path("spec.schedulingGates"),
+})
 
 // WrittenFields returns the fields that a write by Baton changes in an object of the kind, other than through a subresource.
-// The policies in manifests/base/confinement.yaml allow the same ones.
+// The policies in manifests/base/confinement.yaml must allow all of them.
 func (k *Kind) WrittenFields() []Path {
-	fields := append([]Path{managedFields, memberLabel}, k.OperatorFields...)
+	fields := slices.Concat(anyWrite, k.OperatorFields)
 	if k.Roles != nil {
 		for _, f := range slices.Concat(k.Roles.active, k.Roles.standby, k.Roles.fenced) {
 			fields = append(fields, f.Field)

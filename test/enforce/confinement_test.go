@@ -189,7 +189,9 @@ func (s *fixture) rewriteImages() {
 	addMutator(s, "mirror", entry, func(*struct{}) []jsonpatch.Operation {
 		return []jsonpatch.Operation{add("/spec/template/spec/containers/0/image", `"mirror/app"`), countCall()}
 	})
-	s.wait("Baton's policy refuses what the webhook changes", func() bool { return s.patchAsBaton("Deployment/web", "{}") != nil })
+	s.wait("Baton's policy refuses what the webhook changes", func() bool {
+		return strings.Contains(fmt.Sprint(s.patchAsBaton("Deployment/web", "{}")), "Baton may not change")
+	})
 }
 
 func TestAWebhookThatChangesEveryWriteBlocksNoParkAndNoRestore(t *testing.T) {
@@ -206,6 +208,22 @@ func TestAWebhookThatChangesEveryWriteBlocksNoParkAndNoRestore(t *testing.T) {
 	if image := s.waitPods(1)[0].Spec.Containers[0].Image; image != "app" {
 		t.Errorf("the restore has changed the image to %s", image)
 	}
+	stale := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"resourceVersion": "1"}, "spec": {"replicas": 2}}`))
+	s.wantRefusal("a second attempt with an old version", s.asBaton().Patch(t.Context(), s.get("Deployment/web"), stale, client.FieldValidation("Ignore")), "has been modified")
+}
+
+func TestARehearsalFindsARestoreThatNeedsAnotherWebhooksChange(t *testing.T) {
+	t.Parallel()
+	s := newRehearsingStandby(t)
+	s.apply(deployment("web", 1))
+	s.waitRehearsal(contract.Passed)
+	s.forbid("mirror-only", "apiGroups: [apps], operations: [UPDATE], resources: [deployments]", "object.spec.template.spec.containers[0].image == 'mirror/app'",
+		"annotate", "deployment/web", "probe=1")
+	s.rewriteImages()
+	s.rehearseAgain()
+	s.waitRehearsal(contract.Failed, "CannotRestore", "change to spec.template; if that is the cause, write the object once yourself")
+	s.kubectl("", "annotate", "deployment/web", "written=1")
+	s.waitRehearsal(contract.Passed)
 }
 
 func TestAnOperatorsWebhookMayChangeTheFieldsThatItsKindLists(t *testing.T) {
@@ -215,6 +233,9 @@ func TestAnOperatorsWebhookMayChangeTheFieldsThatItsKindLists(t *testing.T) {
 		s.apply(yaml(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: mills.example.com}, spec: {field: /spec/mode, parkedValue: sleep, operatorFields: [` + fields + `]}}`))
 	}
 	s.grantBaton("mills")
+	out, _ := s.try(`{apiVersion: baton.dev/v1alpha1, kind: FailoverKind, metadata: {name: mills.example.com},
+		spec: {field: /spec/mode, parkedValue: sleep, operatorFields: [/spec/wheels/0/mode]}}`, "create", "-f-")
+	s.mentions(out, "name the list itself")
 	declare("")
 	s.define("Mill", "")
 	const object, rule = "Mill/flour", "operations: [UPDATE], apiGroups: [example.com], resources: [mills]"
@@ -230,7 +251,7 @@ func TestAnOperatorsWebhookMayChangeTheFieldsThatItsKindLists(t *testing.T) {
 
 	s.setAction(contract.Park)
 	s.wait("the field is named", func() bool {
-		return strings.Contains(s.problem("CannotPark"), "a webhook also changes spec.wheel, so add that to operatorFields")
+		return strings.Contains(s.problem("CannotPark"), "change to spec.wheel; if that is the cause, write the object once yourself, or list the field")
 	})
 	declare("/spec/wheel/mode")
 	s.becomes(object, "spec", "map[mode:sleep wheel:map[mode:sleep size:1]]")

@@ -74,6 +74,8 @@ spec:
                   - message: must be a JSON pointer into spec, such as /spec/replicas,
                       or to an annotation, with ~1 for each / in its name
                     rule: self.matches('^(/spec(/[^/]+)+|/metadata/annotations/[^/]+)$')
+                  - message: cannot pass through a list; name the list itself
+                    rule: '!self.matches(''/([0-9]+|[-*])(/|$)'')'
                 maxItems: 8
                 type: array
                 x-kubernetes-list-type: atomic

@@ -56,6 +56,7 @@ type FailoverKindSpec struct {
 	// +kubebuilder:validation:MaxItems=8
 	// +kubebuilder:validation:items:MaxLength=512
 	// +kubebuilder:validation:items:XValidation:rule="self.matches('^(/spec(/[^/]+)+|/metadata/annotations/[^/]+)$')",message="must be a JSON pointer into spec, such as /spec/replicas, or to an annotation, with ~1 for each / in its name"
+	// +kubebuilder:validation:items:XValidation:rule="!self.matches('/([0-9]+|[-*])(/|$)')",message="cannot pass through a list; name the list itself"
 	OperatorFields []string `json:"operatorFields,omitempty"`
 
 	// Roles make the kind a database, which runs in every cluster and is the primary in one.

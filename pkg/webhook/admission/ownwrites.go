@@ -24,7 +24,9 @@ type WriteNarrower struct {
 // Handle answers one request.
 func (n WriteNarrower) Handle(ctx context.Context, req admission.Request) admission.Response {
 	fields := workload.WrittenPodFields
-	if resource := (schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}); resource != corev1.Resource("pods") {
+	if req.SubResource == "status" {
+		fields = workload.WrittenStatusFields
+	} else if resource := (schema.GroupResource{Group: req.Resource.Group, Resource: req.Resource.Resource}); resource != corev1.Resource("pods") {
 		k := n.Kind(resource)
 		if k == nil {
 			return cannotAnswer(ctx, fmt.Errorf("this replica does not know %s yet", resource))

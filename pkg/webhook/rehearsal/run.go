@@ -108,7 +108,8 @@ func (r *run) inspect(ctx context.Context) contract.Finding {
 		podLabels = map[string]string{}
 	}
 	maps.Copy(podLabels, pod.Labels)
-	return preflight.Worst(preflight.DryRun(err, len(m.LivePods) > 0), r.checkClaims(ctx, preflight.ClaimsOf(template, set, m.Pods())), r.checkNodes(ctx, pod), r.checkNetwork(ctx, podLabels))
+	return preflight.Worst(preflight.DryRun(err, len(m.LivePods) > 0), r.checkRestore(ctx),
+		r.checkClaims(ctx, preflight.ClaimsOf(template, set, m.Pods())), r.checkNodes(ctx, pod), r.checkNetwork(ctx, podLabels))
 }
 
 // setPod sets r.pod and r.sidecar.
@@ -131,6 +132,13 @@ func (r *run) readWorkload(ctx context.Context) (_ *corev1.PodTemplateSpec, set 
 		err = errors.New("it has no pod template")
 	}
 	return template, set, err
+}
+
+func (r *run) checkRestore(ctx context.Context) contract.Finding {
+	if !r.member.Parked() {
+		return contract.Finding{}
+	}
+	return preflight.RestoreDryRun(r.cfg.Writer.TryRestore(ctx, r.member.Object, r.member.Autoscaler))
 }
 
 func (r *run) checkClaims(ctx context.Context, wanted []preflight.Claim) contract.Finding {

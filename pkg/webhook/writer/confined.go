@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"regexp"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/baton-k8s/baton/pkg/webhook/kube"
 )
 
 // refusedField matches a refusal by one of the policies that keep Baton to its own fields.
@@ -22,10 +23,13 @@ func sendPatch[T any](manager string, send func(metav1.PatchOptions) (T, error))
 	if match == nil {
 		return result, err
 	}
-	declared, field := match[1] != "", match[2]
 	result, err = send(metav1.PatchOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationIgnore})
-	if denied := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err); denied && declared && !refusedField.MatchString(err.Error()) {
-		err = fmt.Errorf("a webhook also changes %s, so add that to operatorFields in the FailoverKind; without the change, %w", field, err)
+	if kube.IsRefused(err) && !refusedField.MatchString(err.Error()) {
+		remedy := "write the object once yourself"
+		if declared := match[1] != ""; declared {
+			remedy += ", or list the field in its FailoverKind's operatorFields"
+		}
+		err = fmt.Errorf("Baton undid another webhook's change to %s; if that is the cause, %s: %w", match[2], remedy, err) //nolint:staticcheck // Baton is a name.
 	}
 	return result, err
 }

@@ -144,6 +144,27 @@ func (w *Writer) Rewrite(ctx context.Context, o *workload.Object, decide func(*w
 	})
 }
 
+// TryRestore makes a dry run of the direct write that would restore a workload, and does nothing unless that is parked.
+func (w *Writer) TryRestore(ctx context.Context, o *workload.Object, autoscaler *workload.Bounds) error {
+	u, err := w.resource(o).Get(ctx, o.Ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	live := workload.Read(o.Kind, u)
+	if !live.Parked() {
+		return nil
+	}
+	data, err := json.Marshal(live.Restored(autoscaler).Patch(o.Kind, u))
+	if err != nil {
+		return err
+	}
+	_, err = sendPatch(workload.ManagerDirect, func(options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+		options.DryRun = []string{metav1.DryRunAll}
+		return w.resource(o).Patch(ctx, o.Ref.Name, types.JSONPatchType, data, options)
+	})
+	return err
+}
+
 // directPatch skips Baton's admission. It fails with a conflict unless u is the current version.
 func (w *Writer) directPatch(ctx context.Context, o *workload.Object, u *unstructured.Unstructured, operations ...jsonpatch.Operation) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(append(operations, jsonpatch.NewOperation("replace", "/metadata/resourceVersion", u.GetResourceVersion())))

@@ -77,10 +77,26 @@ func DryRun(err error, runs bool) contract.Finding {
 		return contract.Finding{}
 	case full: // The cause may be a webhook's sidecar, which the sums leave out, or only the other rehearsal pods.
 		return Doubt("FailedCreate", "%s", RefusalText(err))
-	case (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !inconclusive.MatchString(err.Error()):
+	case isRefusal(err):
 		return Failure("FailedCreate", "%s", RefusalText(err))
 	}
 	return Doubt("DryRunFailed", "%s", RefusalText(err))
+}
+
+// RestoreDryRun judges the error of a dry run that restores a workload.
+func RestoreDryRun(err error) contract.Finding {
+	switch {
+	case err == nil:
+		return contract.Finding{}
+	case isRefusal(err):
+		return Failure("CannotRestore", "%v", err)
+	}
+	return Doubt("DryRunFailed", "%v", err)
+}
+
+// isRefusal reports whether the real request would fail as a dry run has.
+func isRefusal(err error) bool {
+	return (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) && !inconclusive.MatchString(err.Error())
 }
 
 var (
