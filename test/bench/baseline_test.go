@@ -39,11 +39,11 @@ func baselineLabels(namespace string) map[string]string {
 	return map[string]string{labelBaseline: namespace}
 }
 
-// recordBoth judges a figure against the plain entry, and then against the one like Baton's.
+// recordBoth judges a figure against the plain entry, and then against the floor, which has the admission rules that apply to Baton's case.
 func recordBoth(b *testing.B, what, unit string, value, plain, withConditions, times float64) {
 	b.Helper()
 	record(b, within(what, unit, value, plain, times))
-	record(b, within(what+", same match conditions", unit, value, withConditions, times))
+	record(b, within(what+", same admission rules", unit, value, withConditions, times))
 }
 
 func serveNoopWebhook() error {
@@ -65,9 +65,13 @@ func (s fleet) relay(port host.Port) host.Port {
 	return front
 }
 
-// bareClient reaches a cluster by the same route as Baton.
+// bareClient reaches a cluster by the same route as Baton, as its administrator.
 func (s fleet) bareClient(c *sandbox.Cluster) kubernetes.Interface {
-	config := rest.CopyConfig(c.Config)
+	return s.bareClientAs(c, c.Config)
+}
+
+func (s fleet) bareClientAs(c *sandbox.Cluster, user *rest.Config) kubernetes.Interface {
+	config := rest.CopyConfig(user)
 	config.Host = "https://" + s.relay(c.Port).Addr()
 	return s.client(config)
 }
@@ -84,8 +88,8 @@ func plainEntry(namespace string, config admissionv1.WebhookClientConfig) admiss
 	}
 }
 
-// addNoopWebhook starts the webhook that does nothing, as a process, and registers it in a cluster.
-func (s fleet) addNoopWebhook(c *sandbox.Cluster) {
+// addNoopWebhook starts the webhook that does nothing, as a process, registers it in a cluster, and returns how to call it.
+func (s fleet) addNoopWebhook(c *sandbox.Cluster) admissionv1.WebhookClientConfig {
 	s.b.Helper()
 	dir := s.b.TempDir()
 	ca, err := pki.NewCA("no-op")
@@ -118,6 +122,7 @@ func (s fleet) addNoopWebhook(c *sandbox.Cluster) {
 		}
 		return err
 	})
+	return plain.ClientConfig
 }
 
 func (s fleet) apiMetrics(c *sandbox.Cluster) sandbox.Metrics {

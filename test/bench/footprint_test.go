@@ -19,17 +19,16 @@ const (
 	restTime = time.Minute
 )
 
-// BenchmarkFootprint takes the memory, CPU and writes of the replica that uses most.
+// BenchmarkFootprint takes the memory, CPU and writes of the replica that uses most, and the cost of rehearsals.
 func BenchmarkFootprint(b *testing.B) {
 	const unmanaged = 20 * thousand
 	s := newFleet(b)
 	groups := numbered("team", 100)
-	s.addGroups(groups, rehearse)
+	s.addGroups(groups)
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)
 
-	s.awaitRehearsed(groups...)
-	time.Sleep(restTime / 3) // The last status and events are written.
+	s.measureRehearsals(groups) // It ends with a rest, in which the last status and events are written.
 
 	cpu, writes, podWrites := s.usage(s.cpuSeconds), s.writes(), s.writesTo("resource=pods")
 	if writes < thousand {

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/baton-k8s/baton/pkg/core/seat"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -29,12 +30,13 @@ func BenchmarkPark(b *testing.B) {
 	s.deploy(s.eu, []string{conditionsNamespace}, 0, thousand, baselineLabels)
 	s.deployEverywhere([]string{group}, 0, thousand)
 
-	api := s.bareClient(s.eu).AppsV1()
+	// The second bare client has Baton's ServiceAccount, so the API server applies Baton's admission policy to it.
+	clients := map[string]kubernetes.Interface{plainNamespace: s.bareClient(s.eu), conditionsNamespace: s.bareClientAs(s.eu, s.eu.BatonConfig)}
 	bare := func(namespace string, what change, record string, replicas int) time.Duration {
 		seen := s.expect(s.eu, namespace, what, thousand)
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}},"spec":{"replicas":%d}}`, workload.AnnotationParked, record, replicas)
 		s.each(thousand, atOnce, func(i int) error {
-			_, err := api.Deployments(namespace).Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
+			_, err := clients[namespace].AppsV1().Deployments(namespace).Patch(s.ctx, fmt.Sprint("service-", i), types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		})
 		return span(seen())

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,16 +11,10 @@ import (
 // rehearse is for addGroups.
 const rehearse = "rehearse: true"
 
-// BenchmarkRehearsal takes what the hourly rehearsals of 1,000 workloads cost the standby's webhook processes.
-// Those run in batches, so it times one batch of them all, which begins when the groups turn rehearsals on.
-func BenchmarkRehearsal(b *testing.B) {
+// measureRehearsals takes what the hourly rehearsals of the groups' 1,000 workloads cost the standby's webhook processes.
+// Those run in batches, so it turns rehearsals on and times the one batch that follows.
+func (s fleet) measureRehearsals(groups []string) {
 	const rest, shortestInterval = 20 * time.Second, 50 * time.Minute
-	s := newFleet(b)
-	groups := numbered("team", 100)
-	s.addGroups(groups)
-	s.deployEverywhere(groups, 0, thousand)
-	s.awaitAllKnown(groups, thousand)
-
 	cpu := func() (seconds float64) {
 		for _, r := range s.us.Replicas() {
 			seconds += s.cpuSeconds(r.Webhook)
@@ -35,8 +28,8 @@ func BenchmarkRehearsal(b *testing.B) {
 	before = cpu()
 	time.Sleep(rest)
 	busy -= (cpu() - before) * took.Seconds() / rest.Seconds()
-	record(b, figure{What: "Rehearsing 1,000 workloads once", Unit: "s", Value: took.Seconds()})
-	record(b, atMost("Rehearsing 1,000 workloads hourly: CPU, less that at rest", "% of a core", 100*busy/shortestInterval.Seconds(), 1))
+	record(s.b, figure{What: "Rehearsing 1,000 workloads once", Unit: "s", Value: took.Seconds()})
+	record(s.b, atMost("Rehearsing 1,000 workloads hourly: CPU, less that at rest", "% of a core", 100*busy/shortestInterval.Seconds(), 1))
 }
 
 func (s fleet) awaitRehearsed(groups ...string) {

@@ -21,18 +21,24 @@ import (
 // A change is what a watch waits for.
 type change struct {
 	resource schema.GroupVersionResource
-	is       func(watch.EventType, metav1.Object) bool
+	// fields is a field selector.
+	fields string
+	is     func(watch.EventType, metav1.Object) bool
 }
 
 var (
-	parked = change{appsv1.SchemeGroupVersion.WithResource("deployments"), func(_ watch.EventType, o metav1.Object) bool {
+	parked = change{appsv1.SchemeGroupVersion.WithResource("deployments"), "", func(_ watch.EventType, o metav1.Object) bool {
 		return o.GetAnnotations()[workload.AnnotationParked] != ""
 	}}
-	restored = change{parked.resource, func(t watch.EventType, o metav1.Object) bool { return !parked.is(t, o) }}
-	podGone  = change{corev1.SchemeGroupVersion.WithResource("pods"), func(t watch.EventType, o metav1.Object) bool {
+	restored = change{parked.resource, "", func(t watch.EventType, o metav1.Object) bool { return !parked.is(t, o) }}
+	podGone  = change{corev1.SchemeGroupVersion.WithResource("pods"), "", func(t watch.EventType, o metav1.Object) bool {
 		return t == watch.Deleted && o.GetLabels()[workload.LabelRehearsal] == ""
 	}}
+	setCreated = change{appsv1.SchemeGroupVersion.WithResource("replicasets"), "", isAdded}
+	podRuns    = change{podGone.resource, "status.phase=Running", isAdded}
 )
+
+func isAdded(t watch.EventType, _ metav1.Object) bool { return t == watch.Added }
 
 // An observation is the moment at which a watch first showed a change to one object.
 type observation struct {
@@ -49,7 +55,12 @@ func (s fleet) expect(c *sandbox.Cluster, namespace string, what change, n int) 
 	objects := client.Resource(what.resource).Namespace(namespace)
 	now, err := objects.List(ctx, metav1.ListOptions{Limit: 1})
 	s.must(err)
-	events, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: objects.Watch})
+	events, err := watchtools.NewRetryWatcherWithContext(ctx, now.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = what.fields
+			return objects.Watch(ctx, options)
+		},
+	})
 	s.must(err)
 
 	done := make(chan []observation, 1)
