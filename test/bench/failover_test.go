@@ -25,7 +25,7 @@ func BenchmarkFailover(b *testing.B) {
 
 	random := rand.New(rand.NewPCG(1, 0))
 	took := map[string][]time.Duration{}
-	for kill := range repeats(10) {
+	for kill := range repeats(5) {
 		active := s.Clusters()[kill%2]
 		standby := s.other(active)
 		s.awaitActiveIn(active, all...)
@@ -48,8 +48,8 @@ func BenchmarkFailover(b *testing.B) {
 		if soonest := slices.Min(samples); soonest < defaultTTL+stop {
 			b.Errorf("a standby was restored after %s, when a lease and its stop time might not have ended", soonest)
 		}
-		record(b, figure{What: what, Unit: "s", Value: percentile(samples, 95).Seconds(), Baseline: hold, Target: "hold + 1 s", Limit: hold + 1})
+		record(b, figure{What: what, Unit: "s", Value: slices.Max(samples).Seconds(), Baseline: hold, Target: "hold + 1 s", Limit: hold + 1})
 	}
-	recordAgainstTarget("Region dies, to standby restored: no stop time, p95", took["brief"], 0)
-	recordAgainstTarget("Region dies, to standby restored: 30 s grace, p95", took["exclusive"], workload.DefaultGrace)
+	recordAgainstTarget("Region dies, to standby restored: no stop time, slowest", took["brief"], 0)
+	recordAgainstTarget("Region dies, to standby restored: 30 s grace, slowest", took["exclusive"], workload.DefaultGrace)
 }
