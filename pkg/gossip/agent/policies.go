@@ -13,8 +13,9 @@ import (
 	"github.com/baton-k8s/baton/pkg/policy"
 )
 
-// workerNice makes the processes that run users' Rego yield the CPU to renewals.
-const workerNice = 10
+// workerNice makes the processes that run users' Rego yield the CPU to renewals, which need very little of it.
+// With a much higher value, a worker on a busy machine would take seconds over an ordinary policy.
+const workerNice = 2
 
 // setPolicies queues the FailoverPolicies that changed. It waits for none of them, so that a policy
 // that is slow to compile delays neither a change to a group nor the first renewal after a restart.
