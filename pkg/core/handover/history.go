@@ -74,7 +74,7 @@ type StoredHistory struct {
 	Orders  []AcceptedOrder
 }
 
-func (s *State) storedHistory() StoredHistory {
+func (s State) storedHistory() StoredHistory {
 	return StoredHistory{s.History, s.Outages, s.Drills, s.Orders}
 }
 
