@@ -90,16 +90,19 @@ func (p *pass) reconcileDatabase(m member) {
 
 // fenceIsRefused reports whether a database must be fenced and is not, because the cluster refuses that write.
 func (p *pass) fenceIsRefused(m member) bool {
-	f, change := p.failures[m.Key], p.desired.DecideRole(m.Object).Role
-	return f != nil && kube.IsRefused(f.err) && change != nil && change.Fenced && m.Database.Record.Unfenced == nil
+	if f := p.failures[m.Key]; f == nil || !kube.IsRefused(f.err) || m.Database.Record.Unfenced != nil {
+		return false
+	}
+	change := p.desired.DecideRole(m.Object).Role
+	return change != nil && change.Fenced
 }
 
 // deleteDatabasePods stands in for a fence. The grace ends with the lease, so a pod that the operator makes later gets the least.
 func (p *pass) deleteDatabasePods(m member) {
 	lease := cmp.Or(p.desired.Verdict.Lease, &contract.Lease{})
 	for _, pod := range m.LivePods {
-		if !pod.Terminating() {
-			p.start(p.deleteTask(pod, lease))
+		if !p.stopsInTime(pod, lease) {
+			p.start(p.cutGraceTask(pod, lease))
 		}
 	}
 }
