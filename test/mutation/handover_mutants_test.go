@@ -8,6 +8,7 @@ var handoverMutants = []mutant{
 	{"H5 an old list of replicas", "pkg/core/member/sync.go", "s.listed >= write && ", "", "./pkg/core/member", "TestH5_"},
 	{"H5 pods may remain", "pkg/core/handover/release.go", "stopped := parked && report.Stopped", "stopped := parked", "./test/simulation", "TestH5_APlannedHandover"},
 	{"H5 an old proof", "pkg/core/handover/release.go", " && report.Seq >= r.proofSeq:", ":", "./test/simulation", "TestH5_TheSeatWaits"},
+	{"L1 one slow check decides where a new group runs", "pkg/core/handover/take.go", "vacantSince) < firstDecisionGrace", "vacantSince) < 0", "./pkg/core/handover", "TestTheFirstDecisionWaitsForAPreferredCluster"},
 	{"L3 an unheard holder allows any seat", "pkg/core/handover/take.go", "other == nil || other.present", "other != nil && other.present", "./test/simulation", "TestL3_"},
 	{"L3 a lapsing holder does not count", "pkg/core/handover/take.go", "!s.renewing && t.env.Now >= s.FreeAt", "!s.renewing", "./test/simulation", "TestL3_"},
 	{"P1 the verdict goes before the pin is granted", "pkg/core/handover/seats.go", "s.Holding.Pin == seat.PinGranted ||", "s.Holding.Pin != seat.Unpinned ||", "./test/simulation", "TestP1_ADeletionThatNoQuorum"},

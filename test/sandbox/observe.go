@@ -26,6 +26,9 @@ func (c *Cluster) AwaitPhase(ctx context.Context, group, phase string) error {
 		g, err := c.Group(ctx, group)
 		if err == nil && g.Status.Phase != phase {
 			err = fmt.Errorf("its phase is %q, active %v, reason %q, blocked %q", g.Status.Phase, g.Status.Active, g.Status.Reason, g.Status.Blocked)
+			if moves := g.Status.History; len(moves) > 0 {
+				err = fmt.Errorf("%w; the policy's input for the last move was %s", err, moves[0].Input)
+			}
 		}
 		return err
 	})

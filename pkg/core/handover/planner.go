@@ -29,6 +29,8 @@ type Question struct {
 type plan struct {
 	// clusters is how the policy is shown the group's clusters.
 	clusters []placement.Cluster
+	// decided says that the first decision is over.
+	decided bool
 	// result and policyErr are the policy's latest answer.
 	result    placement.Result
 	policyErr error
@@ -107,7 +109,7 @@ func (p *planner) ask(v *view, l *local, own *State, h *history, decided bool) {
 	if p.fitFor == nil {
 		p.fitFor = map[string]stopwatch{}
 	}
-	p.clusters = p.clusters[:0]
+	p.clusters, p.decided = p.clusters[:0], decided
 	for _, listed := range v.spec.Clusters {
 		c, watch := describeCluster(v, l, own, h, listed), p.fitFor[listed.Name]
 		c.FitFor = int(watch.elapsed(now, fit(c)) / time.Second)

@@ -3,10 +3,17 @@ package handover
 import (
 	"slices"
 	"time"
+
+	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
-// turn is how long each cluster in line leaves an empty seat to those ahead of it (L2).
-const turn = 3 * time.Second
+const (
+	// turn is how long each cluster in line leaves an empty seat to those ahead of it (L2).
+	turn = 3 * time.Second
+	// firstDecisionGrace is how long the first decision waits for a preferred cluster to become fit.
+	// It covers the runs that a check with default settings needs to confirm a failure, and one more.
+	firstDecisionGrace = 20 * time.Second
+)
 
 // taker decides which seat, if any, a cluster that holds none campaigns for.
 type taker struct {
@@ -47,7 +54,28 @@ func (t taker) decide(recheck *recheck, askedBefore bool) decision {
 	if target < 0 || t.mustWait(t.seats.all[target]) {
 		return decision{asks: asks}
 	}
+	if c := t.preferredButUnfit(); c != nil && t.env.Now.Sub(t.seats.all[target].vacantSince) < firstDecisionGrace {
+		why := ListFew(slices.Concat(c.Unhealthy, c.Unfit))
+		return decision{blocked: blockf(ReasonAwaiting, "the first decision waits up to %s for %s to become fit: %s", firstDecisionGrace, c.Name, why)}
+	}
 	return decision{campaign: true, target: target, byPolicy: true, asks: asks}
+}
+
+// preferredButUnfit returns a cluster that the first decision would choose before this one if it were fit, or nil.
+// A new check has no history, so one slow answer makes a cluster unfit, and by default the group never moves back.
+func (t taker) preferredButUnfit() *placement.Cluster {
+	if t.plan.decided || t.spec.FollowDNS || t.plan.switching || t.plan.cluster(t.self).Running > 0 {
+		return nil
+	}
+	for _, c := range t.plan.clusters {
+		if c.Name == t.self {
+			break
+		}
+		if rank, _ := t.plan.rank(c.Name, &t.seats); rank >= 0 && !fit(c) && !t.plan.wants(c.Name) && !t.env.Orders.Drains(c.Name) {
+			return &c
+		}
+	}
+	return nil
 }
 
 // barredBy names a cluster that may still run under a seat below target, and whose maxActive is

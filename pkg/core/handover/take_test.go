@@ -42,3 +42,29 @@ func TestWhichSeatAStandbyCampaignsFor(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstDecisionWaitsForAPreferredClusterToBecomeFit(t *testing.T) {
+	first := decision{campaign: true, byPolicy: true, asks: true}
+	waits := decision{blocked: Block{ReasonAwaiting, "the first decision waits up to 20s for b to become fit: a check fails"}}
+	preferB := func(f *fixture) { f.plan.clusters[0], f.plan.clusters[1] = f.plan.clusters[1], f.plan.clusters[0] }
+	for name, c := range map[string]struct {
+		given  []change
+		waited time.Duration
+		want   decision
+	}{
+		"it waits":                          {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace - 1, want: waits},
+		"but not for ever":                  {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace, want: first},
+		"not for a less preferred cluster":  {given: []change{unhealthy("b")}, want: first},
+		"not if it runs the workloads":      {given: []change{unhealthy("b"), func(f *fixture) { f.plan.clusters[0].Running = 1 }, preferB}, want: first},
+		"not for one that is excluded":      {given: []change{unhealthy("b"), func(f *fixture) { f.plan.result.Ranking[1].Eligible = false }, preferB}, want: first},
+		"not for one that is drained":       {given: []change{unhealthy("b"), ordered(order.Effect{Drained: []string{"b"}}), preferB}, want: first},
+		"not when DNS decides":              {given: []change{unhealthy("b"), func(f *fixture) { f.spec.FollowDNS = true }, preferB}, want: first},
+		"a failover never waits for anyone": {given: []change{lostBy(0, "c"), unhealthy("b"), func(f *fixture) { f.plan.decided = true }, preferB}, want: first},
+	} {
+		f := newFixture(c.given...)
+		f.apply(after(c.waited))
+		if got := (taker{&f.view, &f.plan}).decide(&f.recheck, false); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
