@@ -359,19 +359,13 @@ func TestADatabaseWhoseFenceIsRefusedLosesItsPods(t *testing.T) {
 	s.waitDatabases(1, contract.Database{Role: contract.Primary, Term: 1})
 	instance := yaml(`{apiVersion: v1, kind: Pod, spec: {containers: [{name: postgres, image: postgres}]}, metadata: {name: orders-1, namespace: GROUP,
 		ownerReferences: [{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, name: orders, uid: ` + string(s.get(object).GetUID()) + `, controller: true}]}}`)
-	s.apply(instance, yaml(strings.NewReplacer("name: orders-1,", "name: orders-2, annotations: {"+slowToStop+"},",
-		"spec: {", "spec: {terminationGracePeriodSeconds: 1800, ").Replace(string(instance))))
-	s.waitPods(2)
-	s.kubectl("", "delete", "pod/orders-2", "--wait=false")
+	s.apply(instance)
+	s.waitPods(1)
 	allow := s.forbid("frozen", "apiGroups: [postgresql.cnpg.io], operations: [UPDATE], resources: [clusters]", "false", "annotate", "clusters.postgresql.cnpg.io/orders", "probe=1")
 
 	s.lease(0, time.Minute)
 	s.publish()
-	s.wait("one pod to go, and the one that was terminating to lose its long grace", func() bool {
-		pods := s.pods()
-		return len(pods) == 1 && pods[0].Name == "orders-2" && *pods[0].DeletionGracePeriodSeconds <= 60
-	})
-	s.kubectl("", "delete", "pod/orders-2", "--force")
+	s.waitPods(0)
 	s.apply(instance) // The operator would replace it.
 	s.wait("the replacement to go", func() bool { _, err := s.try("", "get", "pod/orders-1"); return err != nil })
 	s.wait("the cause", func() bool {

@@ -4,7 +4,6 @@ var controllerMutants = []mutant{
 	{"a label on a bare pod releases its guard", "pkg/workload/desired.go", "|| !byLabels)", "|| !byLabels || true)", "./test/enforce", "TestALabelOnAPodDoesNot"},
 	{"Baton's account creates a Job from any other", "pkg/workload/steps.go", "!step.IsStep() || ", "", "./test/enforce", "TestBatonsAccountCreatesOnlyRunsOfStepJobs"},
 	{"another webhook's change makes Baton's policy refuse a restore", "pkg/webhook/writer/confined.go", "metav1.FieldValidationIgnore", "metav1.FieldValidationWarn", "./test/enforce", "TestAWebhookThatChangesEveryWrite"},
-	{"a terminating primary whose fence is refused keeps its long grace", "pkg/webhook/reconcile/databases.go", "!p.stopsInTime(pod, lease)", "!pod.Terminating()", "./test/enforce", "TestADatabaseWhoseFenceIsRefused"},
 	{"a primary whose fence is refused runs on", "pkg/webhook/reconcile/databases.go", "\t\t\tp.deleteDatabasePods(m)\n", "", "./test/enforce", "TestADatabaseWhoseFenceIsRefused"},
 	{"a write that is sent again loses its precondition", "pkg/workload/written.go", `path("metadata.resourceVersion"), `, "", "./test/enforce", "TestAWebhookThatChangesEveryWrite"},
 	{"a rehearsal passes though the restore would be refused", "pkg/webhook/rehearsal/run.go", " r.checkRestore(ctx),", "", "./test/enforce", "TestARehearsalFindsARestore"},

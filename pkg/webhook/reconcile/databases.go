@@ -98,11 +98,12 @@ func (p *pass) fenceIsRefused(m member) bool {
 }
 
 // deleteDatabasePods stands in for a fence. The grace ends with the lease, so a pod that the operator makes later gets the least.
+// A pod that is terminating already is left alone, as a kubelet never shortens a termination that has begun.
 func (p *pass) deleteDatabasePods(m member) {
 	lease := cmp.Or(p.desired.Verdict.Lease, &contract.Lease{})
 	for _, pod := range m.LivePods {
-		if !p.stopsInTime(pod, lease) {
-			p.start(p.cutGraceTask(pod, lease))
+		if !pod.Terminating() {
+			p.start(p.deleteTask(pod, lease))
 		}
 	}
 }

@@ -3,9 +3,6 @@ package reconcile
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
 	"github.com/baton-k8s/baton/pkg/webhook/loop"
 	"github.com/baton-k8s/baton/pkg/workload"
@@ -35,8 +32,6 @@ type pass struct {
 	allDatabases, databases []member
 	// activeJob names work that a drain waits for, or is empty.
 	activeJob string
-	// stillFits becomes the round's graceFits, which so forgets the pods that are gone.
-	stillFits sets.Set[types.UID]
 }
 
 // A member is a workload with what the pass has found out about it.
@@ -92,7 +87,6 @@ func (p *pass) drains() bool {
 }
 
 func (p *pass) startWrites() {
-	p.stillFits = sets.New[types.UID]()
 	p.verifyLooseMembers()
 	for _, m := range p.databases {
 		p.reconcileDatabase(m)
@@ -111,7 +105,6 @@ func (p *pass) startWrites() {
 	if p.desired.Stopping() && !p.desired.Draining && (p.activeJob == "" || !p.proving()) {
 		p.stopRemaining()
 	}
-	p.round.graceFits = p.stillFits
 }
 
 // pause returns the least time from this pass to the next, unless that is urgent.

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/contract"
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
@@ -22,6 +25,7 @@ const (
 
 // stopRemaining stops the Jobs and pods that parking leaves running or stops too slowly, and those of what cannot be parked.
 func (p *pass) stopRemaining() {
+	graceFits := sets.New[types.UID]()
 	for _, m := range p.members {
 		if !p.desired.Exclusive(m.Object) || p.unverified(m) || p.desired.ServesOn(m.Object) || !m.held && !m.Stopped() && !m.Finished {
 			continue
@@ -41,7 +45,7 @@ func (p *pass) stopRemaining() {
 		}
 		switch {
 		case p.desired.Lapsed:
-			p.shortenGrace(m)
+			p.shortenGrace(m, graceFits)
 		case m.held || m.stalled:
 			for _, pod := range m.LivePods {
 				if !pod.Terminating() {
@@ -58,6 +62,7 @@ func (p *pass) stopRemaining() {
 			}
 		}
 	}
+	p.round.graceFits = graceFits
 }
 
 // unblockOrdered deletes the pods that an ordered controller, such as a StatefulSet's, would never get to.
@@ -80,7 +85,8 @@ func (p *pass) unblockOrdered(m member) {
 }
 
 // shortenGrace deletes each of a member's pods once, with a grace period that ends with the lease.
-func (p *pass) shortenGrace(m member) {
+// It adds the pods that have such a grace already to graceFits.
+func (p *pass) shortenGrace(m member, graceFits sets.Set[types.UID]) {
 	lease, round := p.desired.Verdict.Lease, p.round
 	if round.parkedAfterLapse[m.UID].IsZero() {
 		round.parkedAfterLapse[m.UID] = p.Now
@@ -89,35 +95,21 @@ func (p *pass) shortenGrace(m member) {
 	wait := min(round.parkedAfterLapse[m.UID].Add(controllerDelay).Sub(p.Now), lease.RunUntil.Add(lapseWebhookTimeout+controllerDelay).Sub(clock.Now()))
 	for _, pod := range m.LivePods {
 		switch {
-		case p.stopsInTime(pod, lease):
+		case round.graceFits.Has(pod.UID), pod.Terminating() && pod.Grace <= max(lease.StopBy.Sub(clock.Now()), time.Second):
+			graceFits.Insert(pod.UID)
 		case pod.Guard.Armed() && p.atTaskLimit: // Its guard stops it anyway, and the task would take the place of a park.
 		case wait > 0 && !pod.Terminating() && m.whyMayStartPods() != "":
 			p.RequeueAfter(wait)
 		default:
-			t := p.cutGraceTask(pod, lease)
+			t := p.deleteTask(pod, lease)
 			if pod.Guard.Armed() {
 				t.semaphore = p.background
 			}
+			t.coolDown = false // The pod may have been deleted with a longer grace a moment ago.
+			t.done = func() { round.graceFits.Insert(pod.UID) }
 			p.start(t)
 		}
 	}
-}
-
-// stopsInTime reports whether a pod has been deleted with a grace period that ends with the lease. It notes that for the next pass.
-func (p *pass) stopsInTime(pod *cache.Pod, lease *contract.Lease) bool {
-	fits := p.round.graceFits.Has(pod.UID) || pod.Terminating() && pod.Grace <= max(lease.StopBy.Sub(clock.Now()), time.Second)
-	if fits {
-		p.stillFits.Insert(pod.UID)
-	}
-	return fits
-}
-
-// cutGraceTask deletes a pod with a grace period that ends with the lease, even if it is terminating already.
-func (p *pass) cutGraceTask(pod *cache.Pod, lease *contract.Lease) task {
-	t, round := p.deleteTask(pod, lease), p.round
-	t.coolDown = false // The pod may have been deleted with a longer grace a moment ago.
-	t.done = func() { round.graceFits.Insert(pod.UID) }
-	return t
 }
 
 // deleteTask deletes a pod with its own grace period, or with what is left of lapsed unless that is nil.
