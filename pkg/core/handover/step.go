@@ -117,6 +117,8 @@ func (g *Group) decide() (d decision) {
 			for i := range g.seats.all { // No cluster's turn (L2) begins before the first decision can.
 				g.seats.all[i].vacantSince = g.env.Now
 			}
+		} else if g.firstReadyAt == 0 && !g.planner.decided {
+			g.firstReadyAt = g.env.Now
 		}
 		if d = (taker{&g.view, &g.planner.plan}).decide(&g.recheck, g.state.Asks); d.byPolicy {
 			g.recorder.policyInput = g.planner.question.Input

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/placement"
 )
 
@@ -54,11 +55,19 @@ func (t taker) decide(recheck *recheck, askedBefore bool) decision {
 	if target < 0 || t.mustWait(t.seats.all[target]) {
 		return decision{asks: asks}
 	}
-	if c := t.preferredButUnfit(); c != nil && t.env.Now.Sub(t.seats.all[target].vacantSince) < firstDecisionGrace {
+	if c := t.preferredButUnfit(); c != nil && t.env.Now < t.graceEnd() {
 		why := ListFew(slices.Concat(c.Unhealthy, c.Unfit))
 		return decision{blocked: blockf(ReasonAwaiting, "the first decision waits up to %s for %s to become fit: %s", firstDecisionGrace, c.Name, why)}
 	}
 	return decision{campaign: true, target: target, byPolicy: true, asks: asks}
+}
+
+// graceEnd returns when the first decision stops waiting for unfit clusters. It is zero if none is unfit.
+func (t taker) graceEnd() clock.Time {
+	if t.firstReadyAt == 0 || !slices.ContainsFunc(t.plan.clusters, func(c placement.Cluster) bool { return !fit(c) }) {
+		return 0
+	}
+	return t.firstReadyAt.Add(firstDecisionGrace)
 }
 
 // preferredButUnfit returns a cluster that the first decision would choose before this one if it were fit, or nil.
@@ -172,6 +181,10 @@ func (t taker) neglectedSeat() int {
 		return -1
 	}
 	return slices.IndexFunc(t.seats.allowed(), func(s seatState) bool {
-		return !s.filled() && t.env.Now.Sub(max(s.vacantSince, s.FreeAt)) >= turn*time.Duration(rank+1)
+		since := max(s.vacantSince, s.FreeAt)
+		if s.Base.Term == 0 { // The wanted cluster may be waiting for an unfit one, which is no neglect.
+			since = max(since, t.graceEnd())
+		}
+		return !s.filled() && t.env.Now.Sub(since) >= turn*time.Duration(rank+1)
 	})
 }

@@ -52,16 +52,27 @@ func TestTheFirstDecisionWaitsForAPreferredClusterToBecomeFit(t *testing.T) {
 		waited time.Duration
 		want   decision
 	}{
-		"it waits":                          {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace - 1, want: waits},
-		"but not for ever":                  {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace, want: first},
-		"not for a less preferred cluster":  {given: []change{unhealthy("b")}, want: first},
-		"not if it runs the workloads":      {given: []change{unhealthy("b"), func(f *fixture) { f.plan.clusters[0].Running = 1 }, preferB}, want: first},
-		"not for one that is excluded":      {given: []change{unhealthy("b"), func(f *fixture) { f.plan.result.Ranking[1].Eligible = false }, preferB}, want: first},
-		"not for one that is drained":       {given: []change{unhealthy("b"), ordered(order.Effect{Drained: []string{"b"}}), preferB}, want: first},
-		"not when DNS decides":              {given: []change{unhealthy("b"), func(f *fixture) { f.spec.FollowDNS = true }, preferB}, want: first},
+		"it waits":                         {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace - 1, want: waits},
+		"but not for ever":                 {given: []change{unhealthy("b"), preferB}, waited: firstDecisionGrace, want: first},
+		"not for a less preferred cluster": {given: []change{unhealthy("b")}, want: first},
+		"not if it runs the workloads":     {given: []change{unhealthy("b"), func(f *fixture) { f.plan.clusters[0].Running = 1 }, preferB}, want: first},
+		"not for one that is excluded":     {given: []change{unhealthy("b"), func(f *fixture) { f.plan.result.Ranking[1].Eligible = false }, preferB}, want: first},
+		"not for one that is drained":      {given: []change{unhealthy("b"), ordered(order.Effect{Drained: []string{"b"}}), preferB}, want: first},
+		"not when DNS decides":             {given: []change{unhealthy("b"), func(f *fixture) { f.spec.FollowDNS = true }, preferB}, want: first},
+		"a cluster that drops out does not restart the wait": {
+			given: []change{unhealthy("b"), preferB, func(f *fixture) { f.apply(after(firstDecisionGrace)); f.seats.all[0].vacantSince = f.env.Now }}, want: first,
+		},
+		"the unfit cluster does not take a second seat meanwhile": {
+			given: []change{maxActive(2), heldBy(0, "b"), unhealthy("a"), wants("b", "c")}, waited: firstDecisionGrace,
+		},
+		"but does if the wanted one neglects it afterwards": {
+			given:  []change{maxActive(2), heldBy(0, "b"), unhealthy("a"), wants("b", "c")},
+			waited: firstDecisionGrace + turn, want: decision{campaign: true, target: 1, byPolicy: true},
+		},
 		"a failover never waits for anyone": {given: []change{lostBy(0, "c"), unhealthy("b"), func(f *fixture) { f.plan.decided = true }, preferB}, want: first},
 	} {
 		f := newFixture(c.given...)
+		f.firstReadyAt = start
 		f.apply(after(c.waited))
 		if got := (taker{&f.view, &f.plan}).decide(&f.recheck, false); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)

@@ -41,6 +41,8 @@ type view struct {
 	seats   seatTable
 	// leadsDatabases says that this cluster runs the group, with the primary of some database.
 	leadsDatabases bool
+	// firstReadyAt is when every cluster was first seen ready for the first decision, or zero.
+	firstReadyAt clock.Time
 	// unready is why this cluster could not take a seat, whatever its checks say, or is empty.
 	unready string
 }
