@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/baton-k8s/baton/pkg/webhook/cache"
@@ -65,6 +66,8 @@ func (c *Controller) startPulls(ctx context.Context, timer *loop.Timer, standbys
 	if len(pulling) == 0 {
 		clear(c.pulledAt)
 	}
+	// full has the namespaces whose quotas have refused a pod in this pass. Each test sums all of a namespace's workloads, so it is not repeated.
+	full := sets.New[string]()
 	for _, r := range pulling {
 		if r.pull == nil {
 			r.pull = &pull{began: timer.Now}
@@ -75,7 +78,11 @@ func (c *Controller) startPulls(ctx context.Context, timer *loop.Timer, standbys
 			if c.pulledSince(r.pull.began, pod) {
 				return true
 			}
-			if !c.hasRoomFor(pod, demands[pod.Namespace]) {
+			if full.Has(pod.Namespace) || !c.mayPullOn(pod.Spec.NodeName) {
+				return false
+			}
+			if !c.fitsQuotas(pod, demands[pod.Namespace]) {
+				full.Insert(pod.Namespace)
 				return false
 			}
 			c.pods[pod.Name] = pod
@@ -99,17 +106,21 @@ func (c *Controller) pulledSince(since time.Time, pod *corev1.Pod) bool {
 	})
 }
 
-// hasRoomFor reports whether a pull's pod may be created now, beside what a takeover demands of its namespace. The caller must hold mu.
+// mayPullOn reports whether a node may get a pull's pod now. The caller must hold mu.
 // A kubelet pulls one image at a time, so a real pod's pull would wait behind every one that is queued on its node.
-func (c *Controller) hasRoomFor(pod *corev1.Pod, takeover []quota.Demand) bool {
-	if len(c.pods) >= maxPods {
-		return false
-	}
-	beside := []*corev1.Pod{pod}
+func (c *Controller) mayPullOn(node string) bool {
 	for _, other := range c.pods {
-		if other.Spec.NodeName == pod.Spec.NodeName {
+		if other.Spec.NodeName == node {
 			return false
 		}
+	}
+	return len(c.pods) < maxPods
+}
+
+// fitsQuotas reports whether a pull's pod fits its namespace beside what a takeover demands. The caller must hold mu.
+func (c *Controller) fitsQuotas(pod *corev1.Pod, takeover []quota.Demand) bool {
+	beside := []*corev1.Pod{pod}
+	for _, other := range c.pods {
 		if other.Namespace == pod.Namespace {
 			beside = append(beside, other)
 		}
@@ -191,9 +202,11 @@ func (c *Controller) pullWith(ctx context.Context, group string, pod *corev1.Pod
 }
 
 // lacksImage goes by the node's status, which lists only its largest images, and those up to 40 s late.
+// A tag that is always pulled counts as lacking, as it may have been pushed again.
 func lacksImage(node *corev1.Node, pod *corev1.Pod) bool {
 	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
-		return !slices.ContainsFunc(node.Status.Images, func(image corev1.ContainerImage) bool {
+		mayHaveMoved := c.ImagePullPolicy == corev1.PullAlways && !strings.Contains(c.Image, "@")
+		return mayHaveMoved || !slices.ContainsFunc(node.Status.Images, func(image corev1.ContainerImage) bool {
 			return slices.ContainsFunc(image.Names, func(name string) bool { return shortName(name) == shortName(c.Image) })
 		})
 	})

@@ -25,6 +25,16 @@ func TestANodeHasAnImageUnderItsFullName(t *testing.T) {
 	}
 }
 
+func TestATagThatIsAlwaysPulledIsPulledAgain(t *testing.T) {
+	node := &corev1.Node{Status: corev1.NodeStatus{Images: []corev1.ContainerImage{{Names: []string{"web@sha256:ab", "web:2"}}}}}
+	for image, lacks := range map[string]bool{"web:2": true, "web:2@sha256:ab": false} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: image, ImagePullPolicy: corev1.PullAlways}}}}
+		if lacksImage(node, pod) != lacks {
+			t.Errorf("the node lacks %s: %t", image, !lacks)
+		}
+	}
+}
+
 func TestImagesGoToTheEmptiestNodesThatHaveRoomForBothPods(t *testing.T) {
 	amounts := func(cpu, pods int64) corev1.ResourceList {
 		return corev1.ResourceList{
