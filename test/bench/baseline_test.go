@@ -2,19 +2,26 @@ package bench
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 
+	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/baton-k8s/baton/pkg/workload/inject"
 	"github.com/baton-k8s/baton/test/host"
 	"github.com/baton-k8s/baton/test/network"
 	"github.com/baton-k8s/baton/test/pki"
@@ -33,6 +40,8 @@ const (
 	conditionsNamespace = "conditions"
 
 	labelBaseline = "bench.baton.dev/baseline"
+	// sidecarPath follows that webhook's URL, for its sidecarAdder.
+	sidecarPath = "sidecar"
 )
 
 func baselineLabels(namespace string) map[string]string {
@@ -51,7 +60,29 @@ func serveNoopWebhook() error {
 	server.Register("/", &webhook.Admission{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
 		return admission.Allowed("")
 	})})
+	server.Register("/"+sidecarPath, &webhook.Admission{Handler: &sidecarAdder{}})
 	return server.Start(context.Background())
+}
+
+// A sidecarAdder gives pods the guard's container and volumes, and none of Baton's labels. All get the patch that it made for the first.
+type sidecarAdder struct {
+	once  sync.Once
+	patch []jsonpatch.Operation
+	err   error
+}
+
+func (a *sidecarAdder) Handle(_ context.Context, request admission.Request) admission.Response {
+	a.once.Do(func() {
+		var pod corev1.Pod
+		if a.err = json.Unmarshal(request.Object.Raw, &pod); a.err == nil {
+			patch := inject.NewPlan(&pod).Patch(&pod, "none", inject.SidecarConfig{Image: "baton", Address: "127.0.0.1:7948", Key: "none"})
+			a.patch = slices.DeleteFunc(patch, func(op jsonpatch.Operation) bool { return op.Path == "/metadata/labels" })
+		}
+	})
+	if a.err != nil {
+		return admission.Errored(http.StatusBadRequest, a.err)
+	}
+	return admission.Patched("", a.patch...)
 }
 
 // relay puts a proxy in front of a port, as the sandbox does for all that Baton serves and calls.

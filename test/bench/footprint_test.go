@@ -24,6 +24,9 @@ func BenchmarkFootprint(b *testing.B) {
 	const unmanaged = 20 * thousand
 	s := newFleet(b)
 	groups := numbered("team", 100)
+	time.Sleep(restTime / 6)
+	record(b, figure{What: "Memory, no groups", Unit: "MiB", Value: s.memory(resident)})
+	record(b, figure{What: "Memory, no groups, without the programs' files", Unit: "MiB", Value: s.memory(anonymous)})
 	s.addGroups(groups)
 	s.deployEverywhere(groups, 0, thousand)
 	s.awaitAllKnown(groups, thousand)

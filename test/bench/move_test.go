@@ -15,16 +15,22 @@ import (
 
 // BenchmarkMove kills an active that runs 1,000 guarded Deployments, under real controllers. Before each
 // kill, a bare client scales as many Deployments that are in no group up and down in the standby.
+// For the floor it does that again, through webhooks that decide nothing and only give each pod the guard's container.
 func BenchmarkMove(b *testing.B) {
 	const group, ungrouped, stop = "shop", "ungrouped", 3 * time.Second
 	s := newFleet(b)
 	s.addGroups([]string{group}, fmt.Sprint("stopTimeout: ", stop))
 	s.must(s.ApplyYAML(s.ctx, namespaceYAML(ungrouped)))
+	for _, c := range s.Clusters() {
+		config := s.addNoopWebhook(c)
+		config.URL = new(*config.URL + sidecarPath)
+		s.addPodEntries(c, config)
+	}
 	running := s.expect(s.eu, group, podRuns, thousand)
 	s.deployEverywhere([]string{group}, 0, thousand)
 	running()
 
-	var waited, started, bare time.Duration
+	var waited, started, bare, floor time.Duration
 	for _, active := range s.Clusters() {
 		standby := s.other(active)
 		if standby == s.eu {
@@ -37,7 +43,8 @@ func BenchmarkMove(b *testing.B) {
 				return err
 			})
 		}
-		bare += s.bareScaleUp(standby, ungrouped)
+		bare += s.bareScaleUp(standby, ungrouped, nil)
+		floor += s.bareScaleUp(standby, plainNamespace, baselineLabels(plainNamespace))
 		s.awaitActiveIn(active, group)
 		s.awaitKnown(standby, group, thousand)
 
@@ -50,14 +57,15 @@ func BenchmarkMove(b *testing.B) {
 	hold := seat.Hold(defaultTTL, stop).Seconds()
 	record(b, figure{What: "Region dies with 1,000 guarded Deployments, to the first restore", Unit: "s", Value: waited.Seconds(), Baseline: hold, Target: "hold + 1 s", Limit: hold + 1})
 	record(b, within("From then until all their pods run, against a bare scale-up", "s", started.Seconds()/2, bare.Seconds()/2, 1.1))
+	record(b, within("The same, against one whose pods get a sidecar from a webhook", "s", started.Seconds()/2, floor.Seconds()/2, 1.1))
 }
 
 // bareScaleUp creates 1,000 Deployments with no replicas, and returns the time from scaling the first until all their pods run. It leaves no pod.
-func (s fleet) bareScaleUp(c *sandbox.Cluster, namespace string) time.Duration {
+func (s fleet) bareScaleUp(c *sandbox.Cluster, namespace string, labels map[string]string) time.Duration {
 	api := s.bareClient(c).AppsV1()
 	sets := s.expect(c, namespace, setCreated, thousand)
 	s.each(thousand, atOnce, func(i int) error {
-		d := application(namespace, i, nil)
+		d := application(namespace, i, labels)
 		d.Spec.Replicas = new(int32(0))
 		_, err := api.Deployments(namespace).Create(s.ctx, d, metav1.CreateOptions{})
 		return err
