@@ -47,5 +47,5 @@ var webhookMutants = []mutant{
 
 	{"a stop is proven while a step may run", "pkg/webhook/reconcile/proof.go", "if p.desired.Verdict.Sequence.Limited {", "if false {", "./test/enforce", "TestNoStopIsProven"},
 	{"a step starts before its Job is stored", "pkg/webhook/reconcile/steps.go", "case r.job != nil && !sequence.Job.Created:", "case false:", "./test/enforce", "TestAStepRunsOnce"},
-	{"a deleted run is created again", "pkg/webhook/reconcile/steps.go", "case !sequence.Job.Created && m.earl", "case m.earl", "./test/enforce", "TestAStepRunsOnce"},
+	{"a deleted run is created again", "pkg/webhook/reconcile/steps.go", "case !sequence.Job.Created && m.earl", "case m.earl", "./pkg/webhook/reconcile", "TestARunThatWasDeleted"},
 }

@@ -382,10 +382,11 @@ func TestACronSlotThatACutOffActiveMayHaveRunIsSkipped(t *testing.T) {
 
 func TestACronSlotDoesNotRunAgainIfTheNewActiveForgetsTheLastReport(t *testing.T) {
 	runScenario(t, witnessed().with(func(s *setup) { s.cron = 20 * second }), func(s *scenario) {
-		s.pass(21*second - s.now)
+		s.pass(19*second - s.now)
 		for _, n := range s.b.nodes {
 			n.lagVerdicts(time.Hour) // b records its move, but marks and restores nothing.
 		}
+		s.pass(2 * second)
 		s.orders(s.a, order.Switch, "b")
 		s.await("b to record the move", 5*second, func() bool { return len(s.b.status().History) == 2 })
 		s.pass(100 * ms)
