@@ -5,9 +5,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -78,6 +81,9 @@ func TestManyMembersInOneProcess(t *testing.T) {
 		time.Sleep(rest)
 		f.Resting, f.Voting = (received(others)-before)/rest.Seconds(), (received(voters)-votersBefore)/rest.Seconds()
 
+		// At the memory limit the collector never rests, and one cycle over the heap that 200 members share takes longer than a change.
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
+		runtime.GC()
 		for sample := range 5 {
 			f.Spread = max(f.Spread, c.timeUnfitSpreading(sample*len(c.members)/5))
 		}
