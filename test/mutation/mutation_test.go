@@ -62,9 +62,10 @@ func (m mutant) overlay(t *testing.T) string {
 }
 
 // goTest passes the overlay in the environment, so that it also reaches the programs that a test builds.
+// A property test that a mutant fails must leave no file in the source tree.
 func goTest(t *testing.T, overlay string, args ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-count=1", "-timeout=5m"}, args...)...)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay, "RAPID_NOFAILFILE=true")
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
