@@ -297,7 +297,7 @@ func (g *Group) StatusFingerprint() StatusFingerprint { return g.reporter().fing
 
 // Orders returns the group's answers to questions about orders.
 func (g *Group) Orders() OrderView {
-	return OrderView{g.reporter(), g.seats.takenBy(g.memory.Move), g.rehearsals.own.Request, g.memory.Request, g.stored.Request, g.memory.Applied, g.stored.Applied}
+	return OrderView{g.reporter(), g.seats.takenBy(g.memory.Move), g.rehearsals.own.Request, g.memory.Request, g.stored.Request, g.memory.Applied}
 }
 
 func (g *Group) reporter() reporter {

@@ -234,7 +234,7 @@ func (o OrderView) RequestProgress(r order.Request) order.Result {
 	switch {
 	case cluster == "" && o.pending.ID == r.ID:
 		return running("%s", cmp.Or(o.TakeoverProgress(o.pending.Cluster).Message, "waiting for "+o.pending.Cluster))
-	case cluster == "" && (o.stored.ID == r.ID || o.applied.has(r.ID) && !o.storedApplied.has(r.ID)): // Its end, or its effect here, is being stored.
+	case cluster == "" && (o.stored.ID == r.ID || o.applied.has(r.ID) && !o.state.Applied.has(r.ID)): // Its end, or its effect here, is being stored.
 		return order.Result{}
 	case cluster == "" && r.Action == order.AcceptLoss && o.seats.countFilled() > 0:
 		return order.Result{Phase: order.Failed, Message: "the order was not needed, and nothing was lost by it: " + o.seats.all[0].holder + " holds the group"}

@@ -22,8 +22,8 @@ type OrderView struct {
 	request string
 	// pending is this cluster's open Request, or zero. stored is the one that the other clusters may still hear of.
 	pending, stored Request
-	// applied has the requests that this cluster has carried out, and storedApplied those of them that it has stored.
-	applied, storedApplied Applied
+	// applied has the requests that this cluster has carried out. Its state shows each one only once that is stored.
+	applied Applied
 }
 
 // Validate checks an order for this group against what is known now, and fills in
