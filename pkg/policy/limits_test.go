@@ -27,13 +27,14 @@ func chain(first, step string, n int) string {
 	return rules + fmt.Sprintf("last := r%d\n", n)
 }
 
+// No policy here may cost only a little more than a limit, because a faster machine would finish it.
 func TestARunawayPolicyIsRefusedWithItsLimit(t *testing.T) {
 	for name, c := range map[string]struct{ rules, limit string }{
 		"a range without end":       {`last := numbers.range(-1e400, 0)`, eitherLimit},
 		"a join in one expression":  {"odd := numbers.range(1, 9000)\neven := numbers.range(-9000, -1)\nlast if odd[_] == even[_]", cpuLimit},
 		"nested comprehensions":     {"last := " + strings.Repeat("{", 30) + "0" + strings.Repeat(" | input.now > 0}", 30), eitherLimit},
 		"types that double":         {chain(`1`, `[PREV, PREV]`, 60), eitherLimit},
-		"recursion in the parser":   {"last := " + strings.Repeat("[", 30000) + strings.Repeat("]", 30000), eitherLimit},
+		"recursion in the parser":   {"last := " + strings.Repeat("(", 65000), "max parsing recursion depth exceeded"},
 		"arithmetic in one builtin": {chain(`99999`, `PREV * PREV`, 60), eitherLimit},
 		"text that doubles":         {chain(`"ab"`, `concat("", [PREV, PREV])`, 60), eitherLimit},
 		"one huge allocation":       {"last := " + hugeText, memoryLimit},

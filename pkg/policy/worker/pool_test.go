@@ -32,6 +32,8 @@ func TestMain(m *testing.M) {
 		case "hold too much":
 			kept = append(kept, make([]byte, memoryLimit))
 			time.Sleep(time.Hour)
+		case "recurse":
+			return fmt.Sprint(recurse(0))
 		case "grow":
 			kept = append(kept, make([]byte, retireAbove))
 		case "map unseen":
@@ -45,6 +47,14 @@ func TestMain(m *testing.M) {
 		return strconv.Itoa(os.Getpid())
 	})
 	m.Run()
+}
+
+// recurse fills the stack until the process ends.
+func recurse(depth int) int {
+	if depth < 0 {
+		return 0
+	}
+	return recurse(depth+1) + 1
 }
 
 func newPool(t *testing.T) *Pool[string, string] {
@@ -71,6 +81,7 @@ func TestARequestThatEndsItsWorkerGetsTheCause(t *testing.T) {
 	for request, want := range map[string]string{
 		"spin":          "it needs more than the limit of 20ms of CPU time",
 		"hold too much": "it needs more than the limit of 192 MiB of memory",
+		"recurse":       "it needs more than the limit of 192 MiB of memory",
 		"exit":          "the worker process died (exit status 1: a defect)",
 	} {
 		before := pidOf(t, p, "")
