@@ -58,7 +58,8 @@ func (s *site) runSlot() {
 	if s.apiDown > 0 || !slot.After(l.lastSlot) {
 		return
 	}
-	for missed := slot.Add(-w.cron); missed.After(l.lastSlot) && missed.After(s.resumedAt); missed = missed.Add(-w.cron) {
+	// Baton leaves the controller the latest slot before it resumed the CronJob, and must report the earlier ones.
+	for missed := slot.Add(-w.cron); missed.After(l.lastSlot) && missed.Add(w.cron).After(s.resumedAt); missed = missed.Add(-w.cron) {
 		w.check.excusedSlots[missed.Unix()] = true // Kubernetes itself missed it, while its API server was down.
 	}
 	const historyLimit = 3

@@ -422,7 +422,10 @@ func (s *site) rebuild() healFunc {
 		l.on = false
 		if l == s.cronJob {
 			l.mark(s.wall().Truncate(second)) // It has no slots before its creation.
-			s.jobs, s.w.check.slotsFrom = nil, s.wall()
+			s.jobs = nil
+			if c := &s.w.check; s.wall().After(c.slotsFrom) { // Its clock may be behind that of an earlier creation.
+				c.slotsFrom = s.wall()
+			}
 		}
 	}
 	return revive
