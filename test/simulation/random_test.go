@@ -118,7 +118,7 @@ func TestRandomSchedulesKeepThePromisesAndComeToRest(t *testing.T) {
 
 // These once failed, and lie beyond those that run by default. They reach the same faults until the schedules change.
 func TestRareSchedules(t *testing.T) {
-	for _, seed := range []uint64{19009, 27666, 65061, 69146, 129070, 161979, 263843, 287952, 344828, 726092, 758268, 837458, 957688, 1000002443, 1000003624, 1000003843, 1000009942, 1000101588, 1000201170, 1000403890} {
+	for _, seed := range []uint64{4891, 19009, 27666, 31330, 33073, 34317, 40152, 47546, 65061, 69146, 129070, 161979, 263843, 287952, 344828, 726092, 758268, 837458, 957688, 1000002443, 1000003624, 1000003843, 1000009923, 1000009942, 1000101588, 1000201170, 1000403890} {
 		if err := play(seed, nil).check.err; err != nil {
 			t.Errorf("-seed %d: %v", seed, err)
 		}

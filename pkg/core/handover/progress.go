@@ -33,7 +33,7 @@ func (o OrderView) TakeoverProgress(cluster string) order.Result {
 		// Gossip may bring a move before the voters show its term.
 		newer := slices.ContainsFunc(o.history.moves, func(m Move) bool { return m.Seat == i && m.To == cluster && m.Term > s.Base.Term })
 		switch from := s.winner(); {
-		case s.handover == nil && from == cluster, newer:
+		case i < o.seats.limit && (s.handover == nil && from == cluster || newer): // Nobody wins a seat above the limit again.
 			return running("%s has won the vote, but is not known to have started", cluster)
 		case s.handover == nil || s.handover.To != cluster:
 		case o.stuck(from) != "":
@@ -131,7 +131,8 @@ func (o OrderView) MustConfirm() (must, others []string) {
 // detail, unless empty, adds to that for the operator.
 func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 	state, live := o.stateOf(cluster)
-	has := slices.Contains(o.active, cluster) || live && (state.Phase.holds() || state.Phase == Lapsed || state.Phase == Forced)
+	// A cluster that is Waiting or Undecided may have won a term that is not known here yet.
+	has := slices.Contains(o.active, cluster) || live && state.Phase != Standby && (state.Phase != Undecided || o.seats.won)
 	for _, s := range o.seats.all {
 		if h := s.handover; h != nil && (h.To == cluster || h.To != "" && !has && s.winner() == cluster) {
 			return true, "it is being handed over to " + h.To
@@ -147,6 +148,8 @@ func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 	switch {
 	case has, !o.seats.won && live && slices.ContainsFunc(state.Workloads, isRunning) && !o.dnsOnly():
 		return true, o.blocked().Message
+	case o.state.Phase == Lapsed && o.spec.lists(cluster): // The seat still counts as filled here.
+		return true, "it may, as " + o.self + " cannot renew its lease, and cannot tell whether another cluster has taken over"
 	case unknown && !live:
 		return true, "it may, as neither it nor a quorum answers"
 	case unknown && last != o.self && !o.peers.get(last).live():
