@@ -24,6 +24,8 @@ var webhookMutants = []mutant{
 	{"the hold does not cover an unguarded pod's grace", "pkg/webhook/reconcile/stoptime.go", "case unguarded > 0:", "case false:", "./test/enforce", "TestTheStopTimeCovers"},
 	{"the hold leaves out the writes for an unguarded workload", "pkg/webhook/reconcile/stoptime.go", "parking += min(unguarded", "parking = min(unguarded", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
 	{"the hold leaves out the writes for an unguarded pod", "pkg/webhook/reconcile/stoptime.go", "return !pod.Guard.Armed()", "return false", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
+	{"a Job is suspended last", "pkg/webhook/reconcile/pass.go", "range []bool{true, false}", "range []bool{false, true}", "./pkg/webhook/reconcile", "TestALapseSuspendsJobs"},
+	{"the hold leaves out the write for a Job", "pkg/webhook/reconcile/stoptime.go", " || m.Kind.RunsToCompletion", "", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
 	{"the hold leaves out the writes for a workload with no pods", "pkg/webhook/reconcile/stoptime.go", "awaitsWrites || m.Template == nil", "awaitsWrites || m.Template == nil && false", "./pkg/webhook/reconcile", "TestOnlyWhatGuardsStop"},
 
 	// These break parking at admission.

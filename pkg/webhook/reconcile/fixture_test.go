@@ -18,6 +18,8 @@ import (
 	"github.com/baton-k8s/baton/pkg/workload"
 )
 
+var jobKind = workload.Kinds[slices.IndexFunc(workload.Kinds, func(k *workload.Kind) bool { return k.RunsToCompletion })]
+
 // verdict gives every strategy one action. It has a lease that ended a minute ago if lapsed is set.
 func verdict(action contract.Action, lapsed bool) contract.Verdict {
 	v := contract.Verdict{

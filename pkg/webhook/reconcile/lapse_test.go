@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -18,6 +19,18 @@ func TestALapseParksThoughTheVerdictSaysRun(t *testing.T) {
 		if p.startWrites(); !slices.Equal(p.taskKeys(), want) {
 			t.Errorf("when lapsed is %t, the tasks are %q", lapsed, p.taskKeys())
 		}
+	}
+}
+
+func TestALapseSuspendsJobsBeforeItParksTheRest(t *testing.T) {
+	var members []member
+	for i := range maxTasks {
+		members = append(members, with(web("2"), func(m *member) { m.Key = fmt.Sprint("Deployment/shop/web-", i) }))
+	}
+	job := with(web("false"), func(m *member) { m.Kind, m.Key = jobKind, "Job/shop/import" })
+	p := newTestPass(t, verdict(contract.Run, true), append(members, job)...)
+	if p.startWrites(); !p.atTaskLimit || p.tasks[job.Key] == nil {
+		t.Errorf("the Job is not among the first %d tasks", len(p.tasks))
 	}
 }
 

@@ -91,19 +91,28 @@ func (p *pass) startWrites() {
 	for _, m := range p.databases {
 		p.reconcileDatabase(m)
 	}
-	for _, m := range p.members {
-		// A failed write is asked for even at the task limit, or its failure would be forgotten.
-		if !m.Loose() && (!p.atTaskLimit || p.failures[m.Key] != nil) {
-			p.reconcileWorkload(m)
-		}
-		if m.IsStep() {
-			p.runStep(m)
-		} else {
-			p.releaseGatedPods(m)
+	// Jobs come first. If a guard ends a Job's pod before the Job is suspended, its controller takes the exit for the Job's result.
+	for _, jobs := range []bool{true, false} {
+		for _, m := range p.members {
+			if m.Kind.RunsToCompletion == jobs {
+				p.reconcileMember(m)
+			}
 		}
 	}
 	if p.desired.Stopping() && !p.desired.Draining && (p.activeJob == "" || !p.proving()) {
 		p.stopRemaining()
+	}
+}
+
+func (p *pass) reconcileMember(m member) {
+	// A failed write is asked for even at the task limit, or its failure would be forgotten.
+	if !m.Loose() && (!p.atTaskLimit || p.failures[m.Key] != nil) {
+		p.reconcileWorkload(m)
+	}
+	if m.IsStep() {
+		p.runStep(m)
+	} else {
+		p.releaseGatedPods(m)
 	}
 }
 

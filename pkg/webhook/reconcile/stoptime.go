@@ -53,8 +53,8 @@ func (p *pass) stopTime(status guards.Status) time.Duration {
 		// A parked workload counts too, as a cluster may be cut off while it restores it.
 		if p.desired.MustStop(m.Object) {
 			writes++
-			// A workload with no pod template may act by other means than pods.
-			awaitsWrites = awaitsWrites || m.Template == nil
+			// A workload with no pod template may act by other means than pods. A Job should be suspended before its guard acts.
+			awaitsWrites = awaitsWrites || m.Template == nil || m.Kind.RunsToCompletion
 			if !p.desired.WantsGuard(m.Object) { // A guarded pod stops in time whenever it is deleted.
 				writes += int64(m.Pods())
 			}

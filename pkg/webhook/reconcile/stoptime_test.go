@@ -32,6 +32,7 @@ func TestOnlyWhatGuardsStopNeedsNoParkingTime(t *testing.T) {
 		"such a pod has no grace":  {status: guards.Status{Guards: contract.Guards{Unguarded: 1}}, want: parking},
 		"a pod has opted out":      {change: func(_ *pass, m *member) { m.LivePods[0].Guard.OptedOut = true }, want: parking},
 		"a workload has no pods":   {change: func(_ *pass, m *member) { m.Template = nil }, want: parking},
+		"a Job must be suspended":  {change: func(_ *pass, m *member) { m.Kind = jobKind }, want: parking},
 		"an upgrade left a workload unguarded": {change: func(p *pass, m *member) {
 			m.UID, p.desired.Allowances = "old", map[types.UID]workload.Allowance{"old": {Unguarded: true}}
 		}, want: parking + grace + kubeletDelay},
