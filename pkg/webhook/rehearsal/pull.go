@@ -153,7 +153,7 @@ func (c *Controller) plan(p *pull, r *run) {
 	})
 }
 
-// pullPods returns a pod for each likely node that lacks one of the workload's images.
+// pullPods returns a pod for each likely node that lacks one of the workload's images, or the guard's.
 func (r *run) pullPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
@@ -169,7 +169,7 @@ func (r *run) pullPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 		return nil, err
 	}
 	// This spares the API server a dry run for each workload whose images are everywhere.
-	if !slices.ContainsFunc(all.Items, func(node corev1.Node) bool { return lacksImage(&node, r.pod) }) {
+	if !slices.ContainsFunc(all.Items, func(node corev1.Node) bool { return lacksImage(&node, r.pod, r.sidecar.Image) }) {
 		return nil, nil
 	}
 	admitted, err := r.cfg.Writer.CreatePod(ctx, r.pod, metav1.DryRunAll)
@@ -182,7 +182,7 @@ func (r *run) pullPods(ctx context.Context) (pods []*corev1.Pod, _ error) {
 	fitting, _ := preflight.FittingNodes(admitted, all.Items)
 	nodes, err := likelyNodes(fitting, int(r.member.Pods()), []corev1.Pod{*admitted, *r.newPod("")}, r.snapshot.requested)
 	for _, node := range nodes {
-		if lacksImage(node, admitted) {
+		if lacksImage(node, admitted, r.sidecar.Image) {
 			pods = append(pods, r.newPod(node.Name))
 		}
 	}
@@ -203,8 +203,8 @@ func (c *Controller) pullWith(ctx context.Context, group string, pod *corev1.Pod
 
 // lacksImage goes by the node's status, which lists only its largest images, and those up to 40 s late.
 // A tag that is always pulled counts as lacking, as it may have been pushed again.
-func lacksImage(node *corev1.Node, pod *corev1.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+func lacksImage(node *corev1.Node, pod *corev1.Pod, guardImage string) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers, []corev1.Container{{Image: guardImage}}), func(c corev1.Container) bool {
 		mayHaveMoved := c.ImagePullPolicy == corev1.PullAlways && !strings.Contains(c.Image, "@")
 		return mayHaveMoved || !slices.ContainsFunc(node.Status.Images, func(image corev1.ContainerImage) bool {
 			return slices.ContainsFunc(image.Names, func(name string) bool { return shortName(name) == shortName(c.Image) })

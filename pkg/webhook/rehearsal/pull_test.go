@@ -19,8 +19,11 @@ func TestANodeHasAnImageUnderItsFullName(t *testing.T) {
 		"example.com:5000/shop/web:2": false, "shop/web:2": true, "example.com:5000/shop/web:3@sha256:ab": false, "example.com:5000/shop/web:2@sha256:cd": true,
 	} {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: "nginx"}}, InitContainers: []corev1.Container{{Image: image}}}}
-		if lacksImage(node, pod) != lacks {
+		if lacksImage(node, pod, "nginx") != lacks {
 			t.Errorf("the node lacks %s: %t", image, !lacks)
+		}
+		if pod.Spec.InitContainers = nil; lacksImage(node, pod, image) != lacks {
+			t.Errorf("the node lacks the guard's image %s: %t", image, !lacks)
 		}
 	}
 }
@@ -29,7 +32,7 @@ func TestATagThatIsAlwaysPulledIsPulledAgain(t *testing.T) {
 	node := &corev1.Node{Status: corev1.NodeStatus{Images: []corev1.ContainerImage{{Names: []string{"web@sha256:ab", "web:2"}}}}}
 	for image, lacks := range map[string]bool{"web:2": true, "web:2@sha256:ab": false} {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: image, ImagePullPolicy: corev1.PullAlways}}}}
-		if lacksImage(node, pod) != lacks {
+		if lacksImage(node, pod, "web:2") != lacks {
 			t.Errorf("the node lacks %s: %t", image, !lacks)
 		}
 	}
