@@ -33,19 +33,19 @@ func BenchmarkFootprint(b *testing.B) {
 
 	s.measureRehearsals(groups) // It ends with a rest, in which the last status and events are written.
 
-	cpu, writes, podWrites := s.usage(s.cpuSeconds), s.writes(), s.writesTo("resource=pods")
-	if writes < thousand {
-		b.Fatalf("the API servers count only %g writes so far", writes)
+	cpu, before := s.usage(s.cpuSeconds), s.writes()
+	if before.other < thousand {
+		b.Fatalf("the API servers count only %g writes so far", before.other)
 	}
 	time.Sleep(restTime)
 	for i, now := range s.usage(s.cpuSeconds) {
 		cpu[i] = now - cpu[i]
 	}
 	record(b, atMost("At rest, 1,000 workloads in 100 groups: CPU", "% of a core", 100*slices.Max(cpu)/restTime.Seconds(), 2))
-	podWrites = s.writesTo("resource=pods") - podWrites
-	record(b, atMost("At rest: writes other than Leases and probe pods", "writes", s.writes()-writes-podWrites, 0))
+	after := s.writes()
+	record(b, atMost("At rest: writes other than Leases and probe pods", "writes", after.other-before.other, 0))
 	// Each of two clusters makes at most two probe pods meanwhile. Each is created, gets up to three statuses, and is deleted.
-	record(b, atMost("At rest: writes to probe pods", "writes", podWrites, 2*2*5))
+	record(b, atMost("At rest: writes to probe pods", "writes", after.pods-before.pods, 2*2*5))
 	small := s.memory(resident)
 	record(b, atMost("Memory, 1,000 workloads", "MiB", small, 96))
 	record(b, figure{What: "Memory, 1,000 workloads, without the programs' files", Unit: "MiB", Value: s.memory(anonymous)})
@@ -117,17 +117,21 @@ func resident(s procfs.ProcStatus) uint64  { return s.VmRSS }
 func anonymous(s procfs.ProcStatus) uint64 { return s.RssAnon }
 func peak(s procfs.ProcStatus) uint64      { return s.VmHWM }
 
-// writes counts what anyone has asked either API server to store, other than Leases.
-func (s fleet) writes() float64 { return s.writesTo() - s.writesTo("resource=leases") }
+// writeCounts are the writes to pods, and those to anything but pods and Leases.
+type writeCounts struct{ pods, other float64 }
 
-// writesTo counts the writes whose metric has all the labels.
-func (s fleet) writesTo(labels ...string) (n float64) {
+// writes counts what anyone has asked either API server to store. It scrapes each once, as Leases are written all the time.
+func (s fleet) writes() (n writeCounts) {
 	s.b.Helper()
 	for _, c := range s.Clusters() {
 		metrics := s.apiMetrics(c)
 		for _, verb := range []string{"POST", "PUT", "PATCH", "APPLY", "DELETE"} {
-			count, _ := metrics.Sum("apiserver_request_total", append([]string{"verb=" + verb, "dry_run="}, labels...)...)
-			n += count
+			count := func(labels ...string) float64 {
+				sum, _ := metrics.Sum("apiserver_request_total", append([]string{"verb=" + verb, "dry_run="}, labels...)...)
+				return sum
+			}
+			n.pods += count("resource=pods")
+			n.other += count() - count("resource=pods") - count("resource=leases")
 		}
 	}
 	return n
