@@ -316,6 +316,23 @@ func TestTheFirstDecisionGoesToTheClusterThatRunsTheWorkloads(t *testing.T) {
 	}
 }
 
+func TestTheFirstDecisionWaitsAWhileForAPreferredClusterThatIsUnfit(t *testing.T) {
+	for name, c := range map[string]struct {
+		unfitFor time.Duration
+		first    string
+	}{"briefly": {10 * second, "a"}, "for long": {30 * second, "b"}} {
+		t.Run(name, func(t *testing.T) {
+			runScenarioFromStart(t, witnessed(), func(s *scenario) {
+				s.a.refuseNewPods(quotaTooSmall)
+				s.pass(c.unfitFor)
+				s.a.refuseNewPods("")
+				s.convergesOn(c.first)
+				s.moved(c.first)
+			})
+		})
+	}
+}
+
 func TestAnObservedGroupChangesNothingAndEnforcingItAdoptsWhatRuns(t *testing.T) {
 	runScenarioFromStart(t, witnessed().with(func(s *setup) { s.running, s.observe = "b", true }), func(s *scenario) {
 		s.stays("b", 5*second)

@@ -94,6 +94,33 @@ func TestADrainInAClusterThatIsCutOffIsNotDone(t *testing.T) {
 	})
 }
 
+func TestADrainInALapsedClusterIsNotDone(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		back := s.a.isolate()
+		s.becomes("b", 2*hold)
+		s.a.setVoters("a", "b") // It is then half of the voters that must confirm the order.
+		s.orders(s.a, order.Drain, "b")
+		s.stays("b", hold)
+		s.waits(s.a, "a cannot renew its lease")
+		s.a.setVoters(s.voters...)
+		back()
+		s.becomes("a", 2*hold)
+		s.done(s.a)
+	})
+}
+
+func TestAStandbyThatOnlyAsksForTheSeatCanBeDrained(t *testing.T) {
+	runScenario(t, witnessed(), func(s *scenario) {
+		s.orders(s.b, order.Pause, "")
+		s.done(s.b)
+		s.a.kill()
+		s.pass(2 * hold)
+		s.orders(s.b, order.Drain, "b")
+		s.done(s.b)
+		s.must(s.b.phase() == handover.Waiting, "b is %s", s.b.phase())
+	})
+}
+
 func TestADeadClusterCanBeDrained(t *testing.T) {
 	for _, fleet := range []setup{pair(), trio()} {
 		runScenario(t, fleet, func(s *scenario) {

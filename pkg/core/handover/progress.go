@@ -131,8 +131,7 @@ func (o OrderView) MustConfirm() (must, others []string) {
 // detail, unless empty, adds to that for the operator.
 func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 	state, live := o.stateOf(cluster)
-	// A cluster that is Waiting or Undecided may have won a term that is not known here yet.
-	has := slices.Contains(o.active, cluster) || live && state.Phase != Standby && (state.Phase != Undecided || o.seats.won)
+	has := slices.Contains(o.active, cluster) || live && state.mayHaveSeat(o.seats.won)
 	for _, s := range o.seats.all {
 		if h := s.handover; h != nil && (h.To == cluster || h.To != "" && !has && s.winner() == cluster) {
 			return true, "it is being handed over to " + h.To

@@ -91,6 +91,12 @@ func (s Summary) claims(b seat.Base) bool {
 	return s.Phase.holds() && s.Base.Holder == b.Holder && s.Base.Since == b.Since
 }
 
+// mayHaveSeat reports whether the cluster's phase allows that it has a seat, or runs without one. A cluster is Waiting
+// or Undecided between a win and its first renewal. decided says that some seat of the group has been won.
+func (s Summary) mayHaveSeat(decided bool) bool {
+	return s.Phase.holds() || s.Phase == Lapsed || s.Phase == Forced || s.Phase == Waiting && !s.Asks || s.Phase == Undecided && decided
+}
+
 // Enforcement is what a cluster's enforcers report. It is only shown to people, and no decision rests on it.
 type Enforcement struct {
 	StopTime  time.Duration `json:"stopTime,omitempty"`
@@ -221,7 +227,7 @@ func (s State) ShareLists(other *State) State {
 
 // Involves reports whether the state, which the cluster from gossips, shows that a cluster runs the group or is being handed it.
 func (s State) Involves(from, cluster string) bool {
-	return from == cluster && (s.Phase.holds() || s.Phase == Forced) || s.Phase == Stopping && s.Handover.To == cluster
+	return from == cluster && s.mayHaveSeat(len(s.History) > 0) || s.Phase == Stopping && s.Handover.To == cluster
 }
 
 func sameHealth(a, b placement.Health) bool {
