@@ -21,6 +21,8 @@ type checker struct {
 	winners map[term]seat.MemberID
 	// latest is the highest term won for each seat.
 	latest [4]seat.Base
+	// unbrokenSince is the first of the tenures that the first seat's holder has had in a row.
+	unbrokenSince uint64
 	// slots has where each cron slot ran, and reportedSlots who reported it as skipped. excusedSlots need neither,
 	// nor do those up to slotsFrom, when a CronJob was last created.
 	slots, reportedSlots map[int64]*site
@@ -160,6 +162,9 @@ func (c *checker) stored(s *site, doc *member.Document) {
 		case !known:
 			c.winners[t] = h.Base.Holder
 			if h.Base.Term > c.latest[h.Seat.Index].Term {
+				if h.Seat.Index == 0 && h.Base.Holder != c.latest[0].Holder {
+					c.unbrokenSince = h.Base.Since
+				}
 				c.latest[h.Seat.Index] = h.Base
 			}
 			if c.w.trace != nil {

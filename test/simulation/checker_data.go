@@ -108,7 +108,8 @@ func (c *checker) changingRole(d *database, next databaseSpec) {
 	case !c.judgesData() || c.storeReplaced:
 	case lineage.Diverged && (unfences || next.follows != d.spec.follows):
 		c.fail("%s changed a database that has diverged", s.name)
-	case (promotes || unfences && next.follows == s.name) && lineage.Term < c.latest[0].Since:
+	// A replica whose watch is behind may still lead under the tenure that its cluster had just before, with no other holder between.
+	case (promotes || unfences && next.follows == s.name) && lineage.Term < c.unbrokenSince:
 		c.fail("%s leads under term %d, but has stored term %d", s.name, c.latest[0].Since, lineage.Term)
 	}
 }

@@ -149,7 +149,10 @@ func (c *checker) noSlotIsLost() {
 		return
 	}
 	until := epoch.Add(w.now - second)
-	w.run(w.cron + w.jobDelay) // A controller that has missed slots looks again at the next.
+	w.run(w.cron + w.jobDelay)            // A controller that has missed slots looks again at the next.
+	if w.whyNotConverged() != converged { // A write that was held up has begun one more move.
+		w.converge(2*time.Minute, w.cron+w.jobDelay)
+	}
 	for slot := every(w.cron).Next(c.slotsFrom); slot.Before(until); slot = slot.Add(w.cron) {
 		if at := slot.Unix(); c.slots[at] == nil && c.reportedSlots[at] == nil && !c.excusedSlots[at] {
 			c.fail("the slot at %v neither ran nor was reported as skipped", slot.Sub(epoch))

@@ -20,7 +20,8 @@ func (w *world) dataAtRest() bool {
 	primary := w.site(w.active()).db
 	for _, s := range w.clusterSites() {
 		d, lineage := s.db, memoryIn(s.store.doc).Lineage
-		if d == nil || !d.labelled {
+		// Once an assumption has broken, two primaries may have had one term. The one that lost stays fenced.
+		if d == nil || !d.labelled || w.check.brokenAssumption != "" && d != primary && d.fenced && !lineage.Diverged {
 			continue
 		}
 		if d.spec.follows != w.active() || d.primary != (d == primary) || d.fenced || !primary.log.has(d.log) || lineage.Diverged || lineage.Rejoining {

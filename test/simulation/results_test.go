@@ -101,7 +101,7 @@ func TestADrainInALapsedClusterIsNotDone(t *testing.T) {
 		s.a.setVoters("a", "b") // It is then half of the voters that must confirm the order.
 		s.orders(s.a, order.Drain, "b")
 		s.stays("b", hold)
-		s.waits(s.a, "a cannot renew its lease")
+		s.waits(s.a, "a has no lease")
 		s.a.setVoters(s.voters...)
 		back()
 		s.becomes("a", 2*hold)
@@ -109,15 +109,29 @@ func TestADrainInALapsedClusterIsNotDone(t *testing.T) {
 	})
 }
 
-func TestAStandbyThatOnlyAsksForTheSeatCanBeDrained(t *testing.T) {
+func TestADrainIsNotDoneWhileItsClusterMayTakeOverFromADeadOne(t *testing.T) {
 	runScenario(t, witnessed(), func(s *scenario) {
 		s.orders(s.b, order.Pause, "")
 		s.done(s.b)
 		s.a.kill()
 		s.pass(2 * hold)
 		s.orders(s.b, order.Drain, "b")
-		s.done(s.b)
-		s.must(s.b.phase() == handover.Waiting, "b is %s", s.b.phase())
+		s.pass(10 * second)
+		s.waits(s.b, "it may, as a does not answer")
+	})
+}
+
+func TestAResetIsNotDoneInAClusterThatMissedTheMove(t *testing.T) {
+	runScenario(t, trio().with(func(s *setup) { s.grace = 100 * ms }), func(s *scenario) {
+		back := s.c.isolate()
+		s.a.makeUnhealthy()
+		s.becomes("b", 3*second)
+		s.pass(200 * ms)
+		s.orders(s.c, order.Reset, "")
+		s.pass(2 * hold)
+		s.waits(s.c, "")
+		back()
+		s.done(s.c)
 	})
 }
 

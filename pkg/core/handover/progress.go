@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/baton-k8s/baton/pkg/clock"
 	"github.com/baton-k8s/baton/pkg/core/order"
 )
 
@@ -29,11 +30,11 @@ func (o OrderView) TakeoverProgress(cluster string) order.Result {
 	if i := o.seats.filledBy(cluster); i >= 0 {
 		return o.startupProgress(cluster, i)
 	}
-	for i, s := range o.seats.all {
+	for i, s := range o.seats.allowed() {
 		// Gossip may bring a move before the voters show its term.
 		newer := slices.ContainsFunc(o.history.moves, func(m Move) bool { return m.Seat == i && m.To == cluster && m.Term > s.Base.Term })
 		switch from := s.winner(); {
-		case i < o.seats.limit && (s.handover == nil && from == cluster || newer): // Nobody wins a seat above the limit again.
+		case s.handover == nil && from == cluster, newer:
 			return running("%s has won the vote, but is not known to have started", cluster)
 		case s.handover == nil || s.handover.To != cluster:
 		case o.stuck(from) != "":
@@ -132,36 +133,59 @@ func (o OrderView) MustConfirm() (must, others []string) {
 func (o OrderView) Occupies(cluster string) (occupies bool, detail string) {
 	state, live := o.stateOf(cluster)
 	has := slices.Contains(o.active, cluster) || live && state.mayHaveSeat(o.seats.won)
-	for _, s := range o.seats.all {
-		if h := s.handover; h != nil && (h.To == cluster || h.To != "" && !has && s.winner() == cluster) {
+	for i, s := range o.seats.all {
+		if h := o.seats.openHandover(i); h != nil && (h.To == cluster || !has && s.winner() == cluster) {
 			return true, "it is being handed over to " + h.To
 		}
 		has = has || s.holder == cluster && s.renewing || s.winner() == cluster && o.env.Now < s.FreeAt
 	}
-	// Without a quorum, this cluster cannot tell who has taken a vacant seat.
-	unknown := o.seats.won && o.spec.lists(cluster) && o.seats.missingVoters != nil && o.seats.countFilled() < o.seats.limit
-	var last string
-	if unknown {
-		last = o.seats.lastWinner()
-	}
-	switch {
+	switch doubt := o.Doubt(cluster); {
 	case has, !o.seats.won && live && slices.ContainsFunc(state.Workloads, isRunning) && !o.dnsOnly():
 		return true, o.blocked().Message
-	case o.state.Phase == Lapsed && o.spec.lists(cluster): // The seat still counts as filled here.
-		return true, "it may, as " + o.self + " cannot renew its lease, and cannot tell whether another cluster has taken over"
-	case unknown && !live:
-		return true, "it may, as neither it nor a quorum answers"
-	case unknown && last != o.self && !o.peers.get(last).live():
-		return true, "it may be being handed the group, as neither " + last + " nor a quorum answers"
+	case doubt != "" && o.spec.lists(cluster):
+		return true, "it may, as " + doubt
+	case live && state.Asks && o.seats.firstVacant() >= 0:
+		return true, "it is in line to take over"
 	default:
 		return false, ""
 	}
 }
 
+// Doubt says why this cluster cannot tell who has the group's seats or is about to, or returns "".
+// The silence of the cluster named by except is no reason, once a quorum shows that it has lost its seat.
+func (o OrderView) Doubt(except string) string {
+	silent := func(name string) bool {
+		_, live := o.stateOf(name)
+		return !live && o.spec.lists(name)
+	}
+	switch {
+	case o.state.Phase == Lapsed || o.state.Phase == Forced: // Its own seat counts as filled all the same.
+		return o.self + " has no lease, and cannot tell whether another cluster has taken over"
+	case o.seats.winning:
+		return o.self + " has yet to store that it won the vote"
+	case !o.seats.won || o.seats.firstVacant() < 0:
+		return ""
+	}
+	if i := slices.IndexFunc(o.clusterNames, silent); i >= 0 && o.seats.missingVoters != nil {
+		return "neither " + o.clusterNames[i] + " nor a quorum answers"
+	}
+	for _, s := range o.seats.allowed() {
+		next := s.winner() // It may have begun a handover that nobody has heard of.
+		if s.handover != nil {
+			next = s.handover.To
+		}
+		lapsed := s.Ended || s.UnrenewedFor() >= o.longestTTL(next)
+		if !s.filled() && silent(next) && (next != except || !lapsed) {
+			return next + " does not answer, and no cluster is known to have taken over"
+		}
+	}
+	return ""
+}
+
 // Leaving reports whether a cluster holds a seat, and whether it has given one up on an order that nobody has taken yet.
 func (o OrderView) Leaving(cluster string) (holds, ordered bool) {
-	for _, s := range o.seats.all {
-		if s.winner() == cluster {
+	for i, s := range o.seats.all {
+		if s.winner() == cluster && (i < o.seats.limit || s.renewing) {
 			holds, ordered = true, ordered || s.Winning || s.handover != nil && s.handover.Cause == CauseOrder
 		}
 	}
@@ -197,12 +221,17 @@ func (o OrderView) ParkProgress(cluster string, after uint64, heard bool) order.
 	}
 }
 
-// HoldersWithUsedAttempts names the other holders that may still count attempts as spent.
-func (o OrderView) HoldersWithUsedAttempts() (names []string) {
-	for _, s := range o.seats.all {
+// HoldersWithUsedAttempts names the other clusters that may hold a seat and still count attempts as spent. A holder's
+// gossip counts only if a voter has renewed its seat since the given time, as the group may have moved unnoticed.
+func (o OrderView) HoldersWithUsedAttempts(since clock.Time, alive map[string]bool) (names []string) {
+	for i, s := range o.seats.all {
 		other := o.peers.get(s.holder)
-		if s.holder != "" && s.holder != o.self && !s.Pinned &&
-			(!other.live() || slices.ContainsFunc(other.History, Move.usesAttempt)) {
+		switch h := o.seats.openHandover(i); {
+		case h != nil && !s.renewing: // The move that ends it may use an attempt.
+			names = append(names, h.To)
+		case s.holder == "" || s.holder == o.self, i >= o.seats.limit && !s.renewing:
+		case s.Pinned && !other.live() && alive[s.holder]: // It has no group to count them for.
+		case !other.live() || !other.claims(s.Base) || s.RenewedAt < since || slices.ContainsFunc(other.History, Move.usesAttempt):
 			names = append(names, s.holder)
 		}
 	}
@@ -212,7 +241,7 @@ func (o OrderView) HoldersWithUsedAttempts() (names []string) {
 // SwitchOver reports whether a switch has nothing left to ask for: the group has moved,
 // or the handover has not begun in time. Its result may still be open.
 func (o OrderView) SwitchOver(d order.Directive) bool {
-	begun := slices.ContainsFunc(o.seats.all, func(s seatState) bool {
+	begun := slices.ContainsFunc(o.seats.allowed(), func(s seatState) bool {
 		return s.handover != nil && s.handover.To == d.Cluster || !s.renewing && o.env.Now < s.FreeAt
 	})
 	moved := o.history.latest().Number > d.After || o.seats.fills(d.Cluster) || o.TakenBack(d.ID) != ""

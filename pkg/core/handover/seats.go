@@ -146,6 +146,14 @@ func (t *seatTable) takenBy(m Move) bool {
 // allowed returns the seats that may be filled.
 func (t *seatTable) allowed() []seatState { return t.all[:t.limit] }
 
+// openHandover returns a seat's handover if it names a cluster, and the seat may still be filled.
+func (t *seatTable) openHandover(i int) *Handover {
+	if h := t.all[i].handover; h != nil && h.To != "" && i < t.limit {
+		return h
+	}
+	return nil
+}
+
 // filledBy returns the seat that a cluster fills, or -1.
 func (t *seatTable) filledBy(cluster string) int {
 	return slices.IndexFunc(t.all, func(s seatState) bool { return s.holder == cluster && s.filled() })

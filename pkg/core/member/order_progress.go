@@ -43,7 +43,7 @@ func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
 	}
 	switch {
 	case r.Action == order.Reset:
-		return m.resetProgress(r, g)
+		return m.resetProgress(now, r, g)
 	case r.Action.IsRequest() && g == nil:
 		return result(order.Failed, groupDeleted, r.Group)
 	case r.Action.IsRequest():
@@ -68,6 +68,8 @@ func (m *Replica) Progress(now clock.Time, r order.Request) order.Result {
 	d := latest[0]
 	var res order.Result
 	switch {
+	case (r.Action == order.Pause || r.Action == order.Resume) && r.Group != "" && g == nil:
+		return result(order.Running, groupDeleted, r.Group)
 	case r.Action == order.Pause || r.Action == order.Resume:
 		return m.pauseProgress(r, latest)
 	case r.Action == order.Drain:
@@ -156,15 +158,18 @@ func overridden(by order.Directive) order.Result {
 		action, by.By, by.At.Format(time.RFC3339))
 }
 
-func (m *Replica) resetProgress(r order.Request, g *group) order.Result {
+func (m *Replica) resetProgress(now clock.Time, r order.Request, g *group) order.Result {
 	if g == nil {
 		return result(order.Running, groupDeleted, r.Group)
 	}
 	m.reset(g) // A reset is not stored, so an earlier leader's may be lost.
-	if g.Phase() == handover.Lapsed {
-		return result(order.Running, "%s cannot renew its lease, and cannot tell whether another cluster has taken over", m.name)
+	if g.resetAt <= m.leadingSince {
+		g.resetAt = now
 	}
-	if holders := g.Orders().HoldersWithUsedAttempts(); len(holders) > 0 {
+	if doubt := g.Orders().Doubt(""); doubt != "" {
+		return result(order.Running, "%s", doubt)
+	}
+	if holders := g.Orders().HoldersWithUsedAttempts(g.resetAt, m.alive); len(holders) > 0 {
 		return result(order.Running, "waiting for confirmation from %s", handover.ListFew(holders))
 	}
 	return result(order.Done, "bad health may move the group again")
@@ -198,6 +203,9 @@ func (m *Replica) forceProgress(r order.Request, d order.Directive, g *group) or
 
 func (m *Replica) switchProgress(r order.Request, d order.Directive, g *group) order.Result {
 	if res := g.Orders().TakeoverProgress(r.Cluster); res.Phase != "" {
+		if res.Phase == order.Done && !m.receipts.Has(r.Cluster, d) { // Its gossip may be from before the order.
+			return awaiting(m.name, []string{r.Cluster})
+		}
 		return res
 	}
 	status, own := g.Status(), d.ID == r.ID

@@ -77,7 +77,9 @@ func (m *Replica) accept(wall time.Time, r order.Request) error {
 	}
 	switch r.Action {
 	case order.Reset:
-		m.reset(m.existing(r.Group))
+		g := m.existing(r.Group)
+		g.resetAt = 0
+		m.reset(g)
 		return nil
 	case order.Resume:
 		m.resume(d)

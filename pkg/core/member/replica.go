@@ -96,6 +96,8 @@ type group struct {
 	dropped           handover.Tenure
 	// lapsedAt is the end of the last lease that was counted as lapsed.
 	lapsedAt clock.Time
+	// resetAt is when this leader first reported on the latest Reset order, or zero.
+	resetAt clock.Time
 }
 
 // New returns a replica that has read nothing yet. Give it the groups before the store.
