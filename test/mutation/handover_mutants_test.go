@@ -48,7 +48,7 @@ var handoverMutants = []mutant{
 	{"O2 a pause is done with too few voters", "pkg/core/member/order_progress.go", "2*len(m.unconfirmed(voters, directives...)) > len(voters)", "false", "./test/simulation", "TestAPauseIsDoneOnly"},
 	{"O2 a resume that loses is done", "pkg/core/member/order_progress.go", "if d.Ended == (r.Action == order.Pause) {", "if d.Ended && r.Action == order.Pause {", "./test/simulation", "TestAResumeThatLoses"},
 	{"O2 a park is done unheard", "pkg/core/handover/progress.go", "case !live && (!heard || o.spec.lists(cluster)):", "case !live:\n\t\treturn order.Result{Phase: order.Done}\n\tcase false:", "./test/simulation", "TestAParkIsDone"},
-	{"O2 a reset is done unheard", "pkg/core/member/order_progress.go", "m.alive); len(holders) > 0", "m.alive); false", "./test/simulation", "TestAResetIsDone"},
+	{"O2 a reset is done unheard", "pkg/core/member/order_progress.go", "(g.resetAt); len(holders) > 0", "(g.resetAt); false", "./test/simulation", "TestAResetIsDone"},
 	{"O3 a resume ends only a force that it knows", "pkg/core/member/orders.go", "if m.directives.CheckLimit(ended) == nil {", `if subject.Action != order.Force || ended.Cluster != "" {`, "./test/simulation", "TestAResumeEndsAForce"},
 	{"P4 a pin goes with its store", "pkg/core/handover/adoption.go", "a.pinnedSeat = new(v.seats.mine)", "", "./test/simulation", "TestP4_AnActivesStore"},
 	{"an order is validated before the first step", "pkg/core/handover/validate.go", `if o.state.Phase == "" {`, "if r.Action == order.Force {", "./pkg/core/member", "TestAnOrderIsRefusedBefore"},

@@ -162,8 +162,8 @@ func (w *world) operate(waited time.Duration) {
 		if at < 0 {
 			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return !s.runs() })
 		}
-		if at < 0 { // A pinned holder runs on without its voters.
-			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.leader().Node().View(w.seat(i)).Mine })
+		if at < 0 { // A pinned holder runs on without its voters, and without its store.
+			at = slices.IndexFunc(w.clusterSites(), func(s *site) bool { return s.leader().Node().View(w.seat(i)).Base.Holder.Name() == s.name })
 		}
 		if at >= 0 {
 			_ = w.sites[at].force(w.sites[at].config.voters...)

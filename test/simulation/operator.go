@@ -34,7 +34,8 @@ func (w *world) dataAtRest() bool {
 // request places an order that travels as a request. It tells the checker which stage a Skip names.
 func (s *site) request(action order.Action, cluster string) error {
 	req := order.Request{Action: action, Cluster: cluster}
-	if r := s.leader(); r != nil && r.group() != nil && action == order.AcceptLoss {
+	r := s.leader() // It may crash as it stores the order.
+	if r != nil && r.group() != nil && action == order.AcceptLoss {
 		req.Term = r.group().Status().Term
 	}
 	err := s.order(req)
@@ -42,7 +43,7 @@ func (s *site) request(action order.Action, cluster string) error {
 		s.w.check.first = ""
 	}
 	if err == nil && action == order.Skip {
-		for _, c := range s.leader().group().Status().Clusters {
+		for _, c := range r.group().Status().Clusters {
 			if record := &s.w.site(c.Name).sequence; c.Progress.Name != "" {
 				record.skipped = append(record.skipped, c.Progress.Stage)
 			}

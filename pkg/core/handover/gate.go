@@ -96,6 +96,9 @@ func (g gate) owner() (name, why string) {
 			return "", cluster + " has not said whether it was promoted"
 		}
 		lineage, databases, _ := g.stateOf(cluster)
+		if term := primaryTerm(databases); term > lineage.Term && !lineage.Rejoining { // Its store was lost or restored.
+			lineage = Lineage{Term: term}
+		}
 		if lineage.after(newest) && !lineage.Diverged {
 			name, newest = cluster, lineage
 		}

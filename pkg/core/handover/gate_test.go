@@ -64,6 +64,7 @@ func TestD2_TheGateOpensOnlyIfNothingIsLostOrTheSpecAllowsIt(t *testing.T) {
 		"b may have been promoted":          {edits: []edit{neverLed, led(Lineage{Term: 3})}, why: "b has not said whether"},
 		"b has not heard of its term":       {edits: []edit{neverLed, returned, led(Lineage{Term: 3}), func(f *fixture, _ *replicas) { b(f).Data.Seen = 4 }}, why: "b has not said whether"},
 		"b was never promoted":              {edits: []edit{neverLed, returned, led(Lineage{Term: 3})}},
+		"b's store has lost its term":       {edits: []edit{returned, led(Lineage{Term: 3}), func(f *fixture, _ *replicas) { b(f).Data.Lineage = Lineage{Term: 1, Diverged: true} }}, why: "b has the primary"},
 		"a was forced since":                {edits: []edit{led(Lineage{Term: 6, Forced: true})}},
 		"no primary":                        {edits: []edit{neverLed, returned}, why: "no cluster has a primary"},
 	} {

@@ -85,22 +85,41 @@ func isStandby(d contract.Database) bool { return d.Role == contract.Standby }
 
 func isDemoting(d contract.Database) bool { return d.Role == contract.Demoting }
 
+// primaryTerm returns the highest Term of the databases that are not standbys. It outlasts a store that is lost or restored.
+func primaryTerm(databases []contract.Database) (term uint64) {
+	for _, d := range databases {
+		if isPrimary(d) {
+			term = max(term, d.Term)
+		}
+	}
+	return term
+}
+
+// leadingPeer returns the other cluster that holds the seat and leads the data under it, or nil.
+func (v *view) leadingPeer() *peer {
+	s := v.seats.all[0]
+	if p := v.peers.get(s.holder); s.filled() && p.live() && p.claims(s.Base) && p.Data.Term == s.Base.Since && !p.Data.Diverged {
+		return p
+	}
+	return nil
+}
+
 // updated returns the lineage as what is now known of the other clusters leaves it.
 func (l Lineage) updated(v *view, databases []contract.Database) Lineage {
+	shown, newest, leader := primaryTerm(databases), v.peers.newest(), v.leadingPeer()
+	// A store that was restored from a backup may have a mark from before the cluster last led.
+	if l.Diverged && shown > l.Term || l.Rejoining && leader == nil && newest != nil && shown > newest.Data.Term {
+		l = Lineage{}
+	}
 	if l.Rejoining {
 		l.Rejoining = slices.ContainsFunc(databases, func(d contract.Database) bool { return isPrimary(d) || d.Term != 0 })
 		return l
 	}
-	// The databases themselves show the Term of a cluster that has lost its store.
-	term, undemoted := l.Term, false
-	for _, d := range databases {
-		if isPrimary(d) && d.Term != 0 {
-			term, undemoted = max(term, d.Term), true
-		}
-	}
-	newest := v.peers.newest()
+	term, undemoted := max(l.Term, shown), shown != 0
 	switch {
 	case l.Diverged:
+	case leader != nil && shown >= leader.Data.Term && !l.Forced: // Its store no longer says that it was forced, or the terms began anew.
+		l.Term, l.Diverged = term, true
 	case newest == nil || !newest.Data.after(Lineage{Term: term, Forced: l.Forced}):
 		if term != l.Term {
 			l.Term, l.Line = term, term

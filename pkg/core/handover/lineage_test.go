@@ -32,6 +32,8 @@ func TestD4_APrimaryHasDivergedOnlyIfAnotherWasPromotedWithoutItsToken(t *testin
 		"a group with no database":            {led, nil, Lineage{Term: 5, Line: 5, Lost: "a"}, Lineage{}},
 		"a lost store":                        {Lineage{}, primary, Lineage{}, Lineage{Term: 3, Line: 3}},
 		"a lost store and a lost primary":     {Lineage{}, primary, Lineage{Term: 5, Line: 5}, Lineage{Term: 3, Diverged: true}},
+		"a mark from before it last led":      {Lineage{Term: 1, Diverged: true}, primary, Lineage{Term: 2, Line: 2}, Lineage{Term: 3, Line: 3}},
+		"a rejoin from before it last led":    {Lineage{Rejoining: true}, primary, Lineage{Term: 2, Line: 2}, Lineage{Term: 3, Line: 3}},
 		"a second primary from the outset":    {Lineage{}, foreignPrimary, Lineage{Term: 5, Line: 5}, Lineage{Diverged: true}},
 		"a standby is to replace it":          {Lineage{}, foreignPrimary, Lineage{Term: 5, Line: 5, Pending: true}, Lineage{Diverged: true}},
 		"another won the term that it forced": {Lineage{Term: 3, Forced: true}, primary, led, Lineage{Term: 3, Forced: true, Diverged: true}},
@@ -46,6 +48,20 @@ func TestD4_APrimaryHasDivergedOnlyIfAnotherWasPromotedWithoutItsToken(t *testin
 		}
 		if got := c.own.updated(&f.view, c.databases); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestD4_APrimaryWithALaterTermThanTheLeadersHasDiverged(t *testing.T) {
+	f := newFixture(heldBy(0, "b"))
+	f.peers.get("b").Data.Lineage = Lineage{Term: 5, Line: 1}
+	for own, want := range map[Lineage]Lineage{
+		{}:                      {Term: 6, Diverged: true},
+		{Term: 6, Forced: true}: {Term: 6, Forced: true}, // It is the leader that gives way.
+		{Rejoining: true}:       {Rejoining: true},
+	} {
+		if got := own.updated(&f.view, databaseIn(contract.Primary, 6, "")); got != want {
+			t.Errorf("%+v became %+v, want %+v", own, got, want)
 		}
 	}
 }

@@ -223,14 +223,13 @@ func (o OrderView) ParkProgress(cluster string, after uint64, heard bool) order.
 
 // HoldersWithUsedAttempts names the other clusters that may hold a seat and still count attempts as spent. A holder's
 // gossip counts only if a voter has renewed its seat since the given time, as the group may have moved unnoticed.
-func (o OrderView) HoldersWithUsedAttempts(since clock.Time, alive map[string]bool) (names []string) {
+func (o OrderView) HoldersWithUsedAttempts(since clock.Time) (names []string) {
 	for i, s := range o.seats.all {
 		other := o.peers.get(s.holder)
 		switch h := o.seats.openHandover(i); {
 		case h != nil && !s.renewing: // The move that ends it may use an attempt.
 			names = append(names, h.To)
 		case s.holder == "" || s.holder == o.self, i >= o.seats.limit && !s.renewing:
-		case s.Pinned && !other.live() && alive[s.holder]: // It has no group to count them for.
 		case !other.live() || !other.claims(s.Base) || s.RenewedAt < since || slices.ContainsFunc(other.History, Move.usesAttempt):
 			names = append(names, s.holder)
 		}

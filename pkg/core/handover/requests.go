@@ -57,9 +57,10 @@ func (g *Group) requests(yield func(Request) bool) {
 func (g *Group) overrulingAcceptance() Request { return g.acceptance(g.seats.all[0].Base.Since) }
 
 // acceptance returns the latest AcceptLoss request that was given in a tenure or after it, or the zero Request.
+// Of two from the same second, every cluster chooses the same one.
 func (g *Group) acceptance(since uint64) (found Request) {
 	for r := range g.requests {
-		if r.Action == order.AcceptLoss && r.Term >= since && r.Until >= found.Until {
+		if r.Action == order.AcceptLoss && r.Term >= since && cmp.Or(cmp.Compare(r.Until, found.Until), cmp.Compare(r.ID, found.ID)) > 0 {
 			found = r
 		}
 	}

@@ -169,7 +169,7 @@ func (m *Replica) resetProgress(now clock.Time, r order.Request, g *group) order
 	if doubt := g.Orders().Doubt(""); doubt != "" {
 		return result(order.Running, "%s", doubt)
 	}
-	if holders := g.Orders().HoldersWithUsedAttempts(g.resetAt, m.alive); len(holders) > 0 {
+	if holders := g.Orders().HoldersWithUsedAttempts(g.resetAt); len(holders) > 0 {
 		return result(order.Running, "waiting for confirmation from %s", handover.ListFew(holders))
 	}
 	return result(order.Done, "bad health may move the group again")
