@@ -229,7 +229,7 @@ func (o OrderView) HoldersWithUsedAttempts(since clock.Time) (names []string) {
 		switch h := o.seats.openHandover(i); {
 		case h != nil && !s.renewing: // The move that ends it may use an attempt.
 			names = append(names, h.To)
-		case s.holder == "" || s.holder == o.self, i >= o.seats.limit && !s.renewing:
+		case s.holder == "" || s.holder == o.self, i >= o.seats.limit && !s.renewing && o.env.Now >= s.FreeAt:
 		case !other.live() || !other.claims(s.Base) || s.RenewedAt < since || slices.ContainsFunc(other.History, Move.usesAttempt):
 			names = append(names, s.holder)
 		}
