@@ -150,7 +150,8 @@ func (c *checker) noSlotIsLost() {
 	}
 	until := epoch.Add(w.now - second)
 	w.run(w.cron + w.jobDelay)            // A controller that has missed slots looks again at the next.
-	if w.whyNotConverged() != converged { // A write that was held up has begun one more move.
+	// A write that was held up may have begun one more move. A scenario that leaves a cluster dead never comes to rest.
+	if w.whyNotConverged() != converged && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.down > 0 }) {
 		w.converge(2*time.Minute, w.cron+w.jobDelay)
 	}
 	for slot := every(w.cron).Next(c.slotsFrom); slot.Before(until); slot = slot.Add(w.cron) {
