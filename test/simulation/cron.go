@@ -149,7 +149,7 @@ func (c *checker) noSlotIsLost() {
 		return
 	}
 	until := epoch.Add(w.now - second)
-	w.run(w.cron + w.jobDelay)            // A controller that has missed slots looks again at the next.
+	w.run(w.cron + w.jobDelay) // A controller that has missed slots looks again at the next.
 	// A write that was held up may have begun one more move. A scenario that leaves a cluster dead never comes to rest.
 	if w.whyNotConverged() != converged && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.down > 0 }) {
 		w.converge(2*time.Minute, w.cron+w.jobDelay)
