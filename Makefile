@@ -95,7 +95,7 @@ fuzz: ## Fuzz what the mesh, the guard and the verdicts read from the network, f
 	$(FUZZ) -fuzz FuzzVerdicts ./pkg/verdictrpc
 
 bench: build tools ## Measure each path beside its baseline, or only those that match RUN. Only RUN starts the long ones.
-	go test ./test/bench -v -run '^$$' -bench $(if $(RUN),'$(RUN)',. -skip 'Soak|LossyLink|Lapse' -workloads 0) -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
+	go test ./test/bench -v -run '^$$' -bench $(if $(RUN),'$(RUN)',. -skip 'Soak|LossyLink|Lapse|LargeFleet' -workloads 0) -benchtime 1x -timeout 0 -out "$$PWD/bin" -minutes $(or $(MINUTES),30)
 
 bench-nodes: build node-tools ## Time a move on real kubelets, ten times or ROUNDS, or only the cases that match RUN. Needs Linux and root.
 	go test -tags nodes ./test/nodes -v -run '^$$' -bench 'Outage/$(RUN)' -benchtime 1x -timeout 0 -rounds $(or $(ROUNDS),10)

@@ -28,17 +28,25 @@ var (
 	figuresFile = flag.String("members-figures", "", "a `file` for what TestManyMembersInOneProcess measures")
 )
 
-// BenchmarkMembers runs 20 members with 100 groups, and then 200 with 1,000, which takes 13 GiB.
-func BenchmarkMembers(b *testing.B) {
-	few, many := measureMembers(b, 20), measureMembers(b, 200)
-	spread := atMost("200 members: a health change reaches all, slowest of 5", "s", many.Spread.Seconds(), 3)
+// BenchmarkMembers runs 100 members with 500 groups, which takes 4 GiB.
+func BenchmarkMembers(b *testing.B) { compareWithFewMembers(b, 100) }
+
+// BenchmarkLargeFleet runs 200 members with 1,000 groups, which takes more than 13 GiB.
+func BenchmarkLargeFleet(b *testing.B) { compareWithFewMembers(b, 200) }
+
+// compareWithFewMembers records the figures of a fleet of the given size, beside those of 20 members.
+func compareWithFewMembers(b *testing.B, size int) {
+	b.Helper()
+	few, many := measureMembers(b, 20), measureMembers(b, size)
+	prefix := fmt.Sprint(size, " members: ")
+	spread := atMost(prefix+"a health change reaches all, slowest of 5", "s", many.Spread.Seconds(), 3)
 	spread.Baseline = few.Spread.Seconds()
 	record(b, spread)
-	record(b, figure{What: "200 members: state that a member must hear", Unit: "KiB", Value: many.State, Baseline: few.State})
+	record(b, figure{What: prefix + "state that a member must hear", Unit: "KiB", Value: many.State, Baseline: few.State})
 	growth := float64(int(10*many.State/few.State)) / 10
-	record(b, within("200 members: received by a member while the groups are decided", "KiB", many.Deciding, few.Deciding, growth))
-	record(b, within("200 members: received by a member at rest", "KiB/s", many.Resting, few.Resting, growth))
-	record(b, within("200 members: received by a voter at rest", "KiB/s", many.Voting, few.Voting, growth))
+	record(b, within(prefix+"received by a member while the groups are decided", "KiB", many.Deciding, few.Deciding, growth))
+	record(b, within(prefix+"received by a member at rest", "KiB/s", many.Resting, few.Resting, growth))
+	record(b, within(prefix+"received by a voter at rest", "KiB/s", many.Voting, few.Voting, growth))
 }
 
 // trafficFigures are in KiB. All but Voting are means over the members that do not vote.
@@ -52,7 +60,9 @@ func measureMembers(b *testing.B, size int) (f trafficFigures) {
 	b.Helper()
 	file := filepath.Join(b.TempDir(), "figures.json")
 	run := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^TestManyMembersInOneProcess$", "-test.v", fmt.Sprint("-members=", size), "-members-figures="+file)
-	run.Env, run.Stdout, run.Stderr = append(os.Environ(), "GOMEMLIMIT=13GiB"), b.Output(), b.Output()
+	// Every member holds every group, so the heap grows with the square of the size. The limit is 13 GiB for 200.
+	limit := fmt.Sprintf("GOMEMLIMIT=%dMiB", max(size*size/3, 1024))
+	run.Env, run.Stdout, run.Stderr = append(os.Environ(), limit), b.Output(), b.Output()
 	if err := run.Run(); err != nil {
 		b.Fatal(err)
 	}
@@ -81,7 +91,7 @@ func TestManyMembersInOneProcess(t *testing.T) {
 		time.Sleep(rest)
 		f.Resting, f.Voting = (received(others)-before)/rest.Seconds(), (received(voters)-votersBefore)/rest.Seconds()
 
-		// At the memory limit the collector never rests, and one cycle over the heap that 200 members share takes longer than a change.
+		// At the memory limit the collector never rests, and one cycle over the heap that the members share takes longer than a change.
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
 		runtime.GC()
 		for sample := range 5 {
